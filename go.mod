@@ -1,0 +1,3 @@
+module github.com/godnn/godnn
+
+go 1.26
