@@ -1,0 +1,33 @@
+// Package errs holds godnn's error kinds, so that every layer can report them. The root package exports them.
+package errs
+
+import (
+	"errors"
+	"fmt"
+)
+
+// The kinds of failure, for errors.Is.
+var (
+	ErrInvalid     = errors.New("invalid argument")
+	ErrUnsupported = errors.New("unsupported")
+	ErrOutOfMemory = errors.New("out of memory")
+	ErrNoDevice    = errors.New("no such device")
+	ErrClosed      = errors.New("already closed")
+)
+
+// kinded matches its kind without repeating the kind's text in the message.
+type kinded struct{ kind, cause error }
+
+func (e kinded) Error() string   { return e.cause.Error() }
+func (e kinded) Unwrap() []error { return []error{e.kind, e.cause} }
+
+// New returns an error of the given kind, with a message formatted as by fmt.Errorf.
+func New(kind error, format string, args ...any) error {
+	return kinded{kind, fmt.Errorf(format, args...)}
+}
+
+// Invalid reports a request that can never be right.
+func Invalid(format string, args ...any) error { return New(ErrInvalid, format, args...) }
+
+// Unsupported reports a valid request that godnn, or one implementation, cannot serve.
+func Unsupported(format string, args ...any) error { return New(ErrUnsupported, format, args...) }

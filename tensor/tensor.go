@@ -1,0 +1,170 @@
+package tensor
+
+import (
+	"encoding/binary"
+	"slices"
+	"unsafe"
+
+	"github.com/godnn/godnn/internal/errs"
+)
+
+// Tensor is a dense, row-major array in host memory.
+type Tensor struct {
+	desc Desc
+	data []byte
+}
+
+// Element lists the Go types that a [Tensor] can share its memory with.
+type Element interface {
+	float32 | Float16 | BFloat16 | float64 | int64 | int32 | int16 | int8 | uint64 | uint32 | uint16 | uint8 | bool
+}
+
+var elementTypes = map[any]DType{
+	float32(0): F32, Float16(0): F16, BFloat16(0): BF16, float64(0): F64,
+	int64(0): S64, int32(0): S32, int16(0): S16, int8(0): S8,
+	uint64(0): U64, uint32(0): U32, uint16(0): U16, uint8(0): U8, false: Bool,
+}
+
+// DTypeOf returns the element type that T holds.
+func DTypeOf[T Element]() DType { return elementTypes[*new(T)] }
+
+// maxHostBytes is far above any machine's memory, and below the size at which make panics.
+const maxHostBytes = 1 << 42
+
+// New returns a tensor of zeros. With no dims it is a scalar.
+func New(t DType, dims ...int) (*Tensor, error) {
+	desc, err := staticDense(t, dims)
+	if err != nil {
+		return nil, err
+	}
+	size := desc.Size()
+	if size > maxHostBytes {
+		return nil, errs.New(errs.ErrOutOfMemory, "a tensor of %v needs %d bytes", desc, size)
+	}
+	// Allocating words aligns the data for every element type.
+	return &Tensor{desc, bytesOf(make([]uint64, (size+7)/8))[:size:size]}, nil
+}
+
+// FromSlice returns a tensor that shares data, which must hold exactly the elements that dims call for.
+func FromSlice[T Element](data []T, dims ...int) (*Tensor, error) {
+	return FromBytes(DTypeOf[T](), bytesOf(data), dims...)
+}
+
+// FromBytes returns a tensor that shares data, which holds its elements in little-endian order.
+func FromBytes(t DType, data []byte, dims ...int) (*Tensor, error) {
+	desc, err := staticDense(t, dims)
+	if err != nil {
+		return nil, err
+	}
+	if len(data) != desc.Size() {
+		return nil, errs.Invalid("a tensor of %v needs %d elements (%d bytes), but the data has %d (%d bytes)",
+			desc, desc.Len(), desc.Size(), len(data)*8/t.Bits(), len(data))
+	}
+	return &Tensor{desc, data}, nil
+}
+
+func staticDense(t DType, dims []int) (Desc, error) {
+	desc := Dense(t, dims...)
+	if desc.IsDynamic() {
+		return desc, errs.Invalid("a tensor cannot have the negative dims %v", dims)
+	}
+	return desc, desc.Err()
+}
+
+func bytesOf[T Element](s []T) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s))), len(s)*int(unsafe.Sizeof(*new(T))))
+}
+
+// Slice returns the elements of t, sharing its memory. T must be the Go type of those elements.
+func Slice[T Element](t *Tensor) ([]T, error) {
+	if want := DTypeOf[T](); t.DType() != want {
+		return nil, errs.Invalid("the tensor holds %v, not %v", t.DType(), want)
+	}
+	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(t.data))), t.Len()), nil
+}
+
+// Desc returns the tensor's descriptor.
+func (t *Tensor) Desc() Desc { return t.desc }
+
+// DType returns the type of the elements.
+func (t *Tensor) DType() DType { return t.desc.DType() }
+
+// Dims returns the size of each dimension.
+func (t *Tensor) Dims() []int { return t.desc.Dims() }
+
+// Len returns the number of elements.
+func (t *Tensor) Len() int { return t.desc.Len() }
+
+// Bytes returns the tensor's memory.
+func (t *Tensor) Bytes() []byte { return t.data }
+
+// String returns the type and dims, such as "f32[1x3x224x224]".
+func (t *Tensor) String() string { return t.desc.String() }
+
+// Reshape returns a tensor with other dims that shares t's memory.
+func (t *Tensor) Reshape(dims ...int) (*Tensor, error) {
+	desc := t.desc.Reshape(dims...)
+	if err := desc.Err(); err != nil {
+		return nil, err
+	}
+	return &Tensor{desc, t.data}, nil
+}
+
+// Clone returns a copy of t with memory of its own.
+func (t *Tensor) Clone() *Tensor { return &Tensor{t.desc, slices.Clone(t.data)} }
+
+// At returns element i in row-major order. Like indexing a slice, it panics if there is none.
+func (t *Tensor) At(i int) float64 { return t.DType().decode(t.bitsAt(i)) }
+
+// Set stores the value nearest to x as element i, ties to even. Integers saturate, and take NaN as zero.
+func (t *Tensor) Set(i int, x float64) { t.setBits(i, t.DType().encode(x)) }
+
+// Convert returns a copy of t with another element type. Values round and saturate as in [Tensor.Set], and
+// integers that fit stay exact.
+func (t *Tensor) Convert(to DType) (*Tensor, error) {
+	from := t.DType()
+	if to == from {
+		return t.Clone(), nil
+	}
+	out, err := New(to, t.Dims()...)
+	if err != nil {
+		return nil, err
+	}
+	wideInts := from.IsInt() && to.IsInt() && from.Bits() == 64 && to.Bits() == 64
+	for i := range t.Len() {
+		bits := t.bitsAt(i)
+		if !wideInts || int64(bits) < 0 {
+			bits = to.encode(from.decode(bits))
+		}
+		out.setBits(i, bits)
+	}
+	return out, nil
+}
+
+func (t *Tensor) bitsAt(i int) uint64 {
+	switch width := t.DType().Bits(); width {
+	case 64:
+		return binary.LittleEndian.Uint64(t.data[8*i:])
+	case 32:
+		return uint64(binary.LittleEndian.Uint32(t.data[4*i:]))
+	case 16:
+		return uint64(binary.LittleEndian.Uint16(t.data[2*i:]))
+	default:
+		return uint64(t.data[i*width>>3]) >> (i * width & 7) & (1<<width - 1)
+	}
+}
+
+func (t *Tensor) setBits(i int, bits uint64) {
+	switch width := t.DType().Bits(); width {
+	case 64:
+		binary.LittleEndian.PutUint64(t.data[8*i:], bits)
+	case 32:
+		binary.LittleEndian.PutUint32(t.data[4*i:], uint32(bits))
+	case 16:
+		binary.LittleEndian.PutUint16(t.data[2*i:], uint16(bits))
+	default:
+		cell, shift := &t.data[i*width>>3], i*width&7
+		mask := byte(1<<width-1) << shift
+		*cell = *cell&^mask | byte(bits)<<shift&mask
+	}
+}
