@@ -1,0 +1,220 @@
+package onnxpb
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+)
+
+var (
+	errNodes   = fmt.Errorf("more than %d nodes", MaxNodes)
+	errNesting = fmt.Errorf("subgraphs and functions nest more than %d deep, or a function calls itself", MaxNesting)
+)
+
+type functionID struct{ domain, name, overload string }
+
+// function is a decoded FunctionProto.
+type function struct {
+	id       functionID
+	inputs   []string
+	outputs  []string
+	defaults []*Attr
+	nodes    []*Node
+	opsets   map[string]int
+}
+
+// inliner replaces calls of local functions by their bodies, and gives every node its opset.
+type inliner struct {
+	functions map[functionID]*function
+	sizes     map[*function]int
+	calls     int
+	nodes     int
+}
+
+// frame is one call of a function, or the main graph.
+type frame struct {
+	call     *Node
+	defaults []*Attr
+	prefix   string            // makes the function's own names unique
+	names    map[string]string // the caller's names for the function's parameters
+	opsets   map[string]int
+}
+
+func inline(m *Model, functions []*function) error {
+	in := inliner{functions: map[functionID]*function{}, sizes: map[*function]int{}}
+	for _, fn := range functions {
+		in.functions[fn.id] = fn
+	}
+	// A few functions that call each other twice can expand without bound, so count before copying.
+	if _, err := in.size(m.Graph.Nodes, 0); err != nil {
+		return err
+	}
+	var err error
+	m.Graph, err = in.graph(m.Graph, &frame{opsets: m.Opsets}, 0)
+	return err
+}
+
+func (in *inliner) callee(n *Node) *function {
+	return in.functions[functionID{n.Domain, n.Op, n.overload}]
+}
+
+// size returns the number of nodes that a list expands to.
+func (in *inliner) size(nodes []*Node, depth int) (int, error) {
+	if depth > MaxNesting {
+		return 0, errNesting
+	}
+	total := len(nodes)
+	for _, n := range nodes {
+		if fn := in.callee(n); fn != nil {
+			if _, known := in.sizes[fn]; !known {
+				size, err := in.size(fn.nodes, depth+1)
+				if err != nil {
+					return 0, err
+				}
+				in.sizes[fn] = size
+			}
+			total += in.sizes[fn]
+		}
+		for _, a := range n.Attrs {
+			if a.Graph != nil {
+				size, err := in.size(a.Graph.Nodes, depth+1)
+				if err != nil {
+					return 0, err
+				}
+				total += size
+			}
+		}
+		if total > MaxNodes {
+			return 0, errNodes
+		}
+	}
+	return total, nil
+}
+
+func (in *inliner) graph(g *Graph, f *frame, depth int) (*Graph, error) {
+	out := &Graph{Name: g.Name, Inputs: f.renameValues(g.Inputs), Outputs: f.renameValues(g.Outputs)}
+	for _, t := range g.Initializers {
+		out.Initializers = append(out.Initializers, &Tensor{Name: f.rename(t.Name), tensorData: t.tensorData})
+	}
+	var err error
+	out.Nodes, err = in.appendNodes(nil, g.Nodes, f, depth)
+	return out, err
+}
+
+func (in *inliner) appendNodes(out, nodes []*Node, f *frame, depth int) ([]*Node, error) {
+	if depth > MaxNesting {
+		return nil, errNesting
+	}
+	for _, original := range nodes {
+		n, err := in.node(original, f, depth)
+		if err != nil {
+			return nil, err
+		}
+		if fn := in.callee(n); fn == nil {
+			out = append(out, n)
+		} else if out, err = in.appendCall(out, n, fn, f.opsets, depth+1); err != nil {
+			return nil, err
+		}
+	}
+	return out, nil
+}
+
+// node returns a copy of n as the frame's caller sees it.
+func (in *inliner) node(n *Node, f *frame, depth int) (*Node, error) {
+	if in.nodes++; in.nodes > MaxNodes {
+		return nil, errNodes
+	}
+	out := *n
+	out.Opset, out.Attrs = f.opsets[n.Domain], nil
+	out.Inputs, out.Outputs = f.renameAll(n.Inputs), f.renameAll(n.Outputs)
+	if f.call != nil {
+		out.Name = f.prefix + n.Label()
+	}
+	for _, a := range n.Attrs {
+		switch {
+		case a.ref != "":
+			a = f.resolve(a)
+		case a.Graph != nil:
+			g, err := in.graph(a.Graph, f, depth+1)
+			if err != nil {
+				return nil, err
+			}
+			a = &Attr{Name: a.Name, Graph: g}
+		}
+		if a != nil {
+			out.Attrs = append(out.Attrs, a)
+		}
+	}
+	return &out, nil
+}
+
+func (in *inliner) appendCall(out []*Node, call *Node, fn *function, opsets map[string]int, depth int) ([]*Node, error) {
+	if len(call.Inputs) > len(fn.inputs) || len(call.Outputs) > len(fn.outputs) {
+		return nil, fmt.Errorf("%v has more inputs or outputs than its function", call)
+	}
+	in.calls++
+	f := &frame{call: call, defaults: fn.defaults, names: map[string]string{}, opsets: maps.Clone(opsets)}
+	f.prefix = fmt.Sprintf("%.100s#%d/", cmp.Or(call.Name, call.Op), in.calls)
+	maps.Copy(f.opsets, fn.opsets)
+	for i, name := range fn.inputs {
+		f.names[name] = ""
+		if i < len(call.Inputs) {
+			f.names[name] = call.Inputs[i]
+		}
+	}
+	for i, name := range call.Outputs {
+		if name == "" {
+			continue
+		}
+		if source, taken := f.names[fn.outputs[i]]; taken {
+			out = append(out, &Node{Op: "Identity", Opset: opsets[""], Inputs: []string{source}, Outputs: []string{name}})
+		} else {
+			f.names[fn.outputs[i]] = name
+		}
+	}
+	return in.appendNodes(out, fn.nodes, f, depth)
+}
+
+// resolve returns the attribute that a reference stands for, or nil if there is none.
+func (f *frame) resolve(ref *Attr) *Attr {
+	if f.call == nil {
+		return nil
+	}
+	a := cmp.Or(f.call.Attr(ref.ref), (&Node{Attrs: f.defaults}).Attr(ref.ref))
+	if a == nil {
+		return nil
+	}
+	renamed := *a
+	renamed.Name = ref.Name
+	return &renamed
+}
+
+func (f *frame) rename(name string) string {
+	if outer, ok := f.names[name]; ok {
+		return outer
+	}
+	if name == "" {
+		return ""
+	}
+	return f.prefix + name
+}
+
+func (f *frame) renameAll(names []string) []string {
+	if f.call == nil {
+		return names
+	}
+	out := make([]string, len(names))
+	for i, name := range names {
+		out[i] = f.rename(name)
+	}
+	return out
+}
+
+func (f *frame) renameValues(values []ValueInfo) []ValueInfo {
+	out := slices.Clone(values)
+	for i := range out {
+		out[i].Name = f.rename(out[i].Name)
+	}
+	return out
+}

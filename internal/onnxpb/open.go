@@ -1,0 +1,216 @@
+package onnxpb
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strconv"
+
+	"github.com/edsrzf/mmap-go"
+
+	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/tensor"
+)
+
+// readFunc returns the contents of a file, named by a clean, slash-separated path within the model's folder.
+type readFunc func(name string) ([]byte, error)
+
+// Open reads the model at a path. Its weights alias read-only mappings of its files until Close or Detach.
+// External data must lie within the model's folder, even after symbolic links are followed.
+func Open(name string) (*Model, error) {
+	var mapped mappings
+	data, err := mapped.add(name, os.Stat, os.Open)
+	if err != nil {
+		return nil, err
+	}
+	m, err := decode(data, func(location string) ([]byte, error) {
+		root, err := os.OpenRoot(filepath.Dir(name))
+		if err != nil {
+			return nil, err
+		}
+		defer func() { _ = root.Close() }()
+		return mapped.add(filepath.FromSlash(location), root.Stat, root.Open)
+	})
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("%s: %w", name, err), mapped.close())
+	}
+	m.mapped = mapped
+	return m, nil
+}
+
+// OpenFS reads the named model, and its external data, from a file system.
+func OpenFS(files fs.FS, name string) (*Model, error) {
+	data, err := fs.ReadFile(files, name)
+	if err != nil {
+		return nil, err
+	}
+	m, err := decode(data, func(location string) ([]byte, error) {
+		return fs.ReadFile(files, path.Join(path.Dir(name), location))
+	})
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	return m, nil
+}
+
+// Decode reads a model that has no external data. Its weights alias data until Detach.
+func Decode(data []byte) (*Model, error) {
+	return decode(data, func(string) ([]byte, error) {
+		return nil, errors.New("a model in memory has no folder: open it by its path, or from a file system")
+	})
+}
+
+// DecodeTensor reads a serialized TensorProto, as in a .pb file. The tensor may alias data.
+func DecodeTensor(data []byte) (name string, value *tensor.Tensor, err error) {
+	d := decoder{err: checkContents(data)}
+	t := d.tensor(data)
+	switch {
+	case d.err != nil:
+		return "", nil, errs.Invalid("%w", d.err)
+	case t.external != nil:
+		return "", nil, errs.Unsupported("tensor %q keeps its data in another file", t.Name)
+	case t.Value == nil:
+		return "", nil, errs.Unsupported("tensor %q holds %s elements", t.Name, TypeName(t.Code))
+	}
+	return t.Name, t.Value, nil
+}
+
+// Detach gives the model its own copy of the weights, and lets go of the files or bytes that it came from.
+func (m *Model) Detach() error {
+	for _, t := range m.tensors {
+		if t.Value != nil {
+			t.Value = t.Value.Clone()
+		}
+	}
+	return m.Close()
+}
+
+// Close releases the model's files. Unless it was detached, its tensors must not be read afterwards.
+func (m *Model) Close() error { return m.mapped.close() }
+
+func decode(data []byte, read readFunc) (*Model, error) {
+	d := decoder{err: checkContents(data)}
+	m, functions := d.model(data)
+	m.tensors = d.tensors
+	if d.err == nil {
+		d.err = m.link(functions, read)
+	}
+	if d.err != nil {
+		return nil, errs.Invalid("%w", d.err)
+	}
+	return m, nil
+}
+
+func checkContents(data []byte) error {
+	switch {
+	case len(data) == 0:
+		return errors.New("the file is empty")
+	case isLFSPointer(data):
+		return errLFSPointer
+	}
+	return nil
+}
+
+var errLFSPointer = errors.New(`the file is a Git LFS pointer: fetch its contents with "git lfs pull"`)
+
+func isLFSPointer(data []byte) bool { return bytes.HasPrefix(data, []byte("version https://git-lfs")) }
+
+// link turns the decoded messages into a model that is ready to translate.
+func (m *Model) link(functions []*function, read readFunc) error {
+	switch {
+	case m.Graph == nil:
+		return errors.New("there is no graph: the file is truncated, or is not an ONNX model")
+	case len(m.Opsets) == 0:
+		return errors.New("there is no opset import: the file is truncated, or is not an ONNX model")
+	}
+	if err := inline(m, functions); err != nil {
+		return err
+	}
+	if err := order(m.Graph); err != nil {
+		return err
+	}
+	if missing := m.Graph.Captures; len(missing) > 0 {
+		return fmt.Errorf("the value %q is used, but no node, input or initializer defines it", missing[0])
+	}
+	files := map[string][]byte{}
+	for _, t := range m.tensors {
+		if t.external == nil {
+			continue
+		}
+		data, err := t.externalData(files, read)
+		if err != nil {
+			return fmt.Errorf("tensor %q: external data %q: %w", t.Name, t.external["location"], err)
+		}
+		if err := t.setData(data); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *Tensor) externalData(files map[string][]byte, read readFunc) ([]byte, error) {
+	location := path.Clean(t.external["location"])
+	if !filepath.IsLocal(location) {
+		return nil, errors.New("it lies outside the model's folder")
+	}
+	data, known := files[location]
+	if !known {
+		var err error
+		if data, err = read(location); err != nil {
+			return nil, err
+		}
+		files[location] = data
+	}
+	dtype, _ := DType(t.Code)
+	offset, offsetErr := strconv.Atoi(cmp.Or(t.external["offset"], "0"))
+	length, lengthErr := strconv.Atoi(cmp.Or(t.external["length"], strconv.Itoa(tensor.Dense(dtype, t.dims...).Size())))
+	switch {
+	case offsetErr != nil || lengthErr != nil || offset < 0 || length < 0:
+		return nil, fmt.Errorf("offset %q and length %q must be sizes", t.external["offset"], t.external["length"])
+	case isLFSPointer(data):
+		return nil, errLFSPointer
+	case length > len(data)-offset:
+		return nil, fmt.Errorf("%d bytes are needed at offset %d, but the file has only %d", length, offset, len(data))
+	}
+	return data[offset:][:length:length], nil
+}
+
+type mappings []mmap.MMap
+
+// add maps a whole file. It looks before it opens, since opening a pipe would block.
+func (m *mappings) add(name string, stat func(string) (fs.FileInfo, error), open func(string) (*os.File, error)) ([]byte, error) {
+	info, err := stat(name)
+	switch {
+	case err != nil:
+		return nil, err
+	case !info.Mode().IsRegular():
+		return nil, errs.Invalid("%s is not a regular file", name)
+	case info.Size() == 0:
+		return nil, nil
+	}
+	file, err := open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	data, err := mmap.Map(file, mmap.RDONLY, 0)
+	if err != nil {
+		return nil, fmt.Errorf("map %s: %w", name, err)
+	}
+	*m = append(*m, data)
+	return data, nil
+}
+
+func (m *mappings) close() error {
+	var err error
+	for _, data := range *m {
+		err = errors.Join(err, data.Unmap())
+	}
+	*m = nil
+	return err
+}
