@@ -1,0 +1,75 @@
+// Package clgen is what the OpenCL kernel generators share. A generator is a pure function from a kernel to source
+// text and launches, so it can be tested without a device.
+//
+// Source depends on a kernel's structure and never on a batch, a length or an image size. Those are arguments, so
+// that one build serves many shapes.
+package clgen
+
+import "github.com/godnn/godnn/internal/kernel"
+
+// Device holds the facts that generators choose by.
+type Device struct {
+	ComputeUnits int
+	MaxGroupSize int
+	LocalBytes   int
+	IsCPU        bool
+	Doubles      bool // cl_khr_fp64
+	// SM is the compute capability of an NVIDIA device, such as 90, and 0 for any other.
+	SM int
+}
+
+// VectorBytes is the widest access of any kernel.
+const VectorBytes = 16
+
+// Request is a kernel to generate.
+type Request struct {
+	Device Device
+	Kernel kernel.Kernel
+	// Aligned promises that every region starts at a multiple of VectorBytes. An engine asks again without it
+	// when it meets one that does not.
+	Aligned bool
+}
+
+// Generator is one implementation.
+type Generator struct {
+	Name string
+	// Generate returns an error that says why when it declines.
+	Generate func(Request) (Plan, error)
+}
+
+// Plan is the launches, in order, that carry out a kernel.
+type Plan struct {
+	Name     string // of the implementation, such as "ocl:map"
+	Launches []Launch
+	Scratch  int // bytes
+}
+
+// Program is OpenCL C source, and how to build it.
+type Program struct {
+	Source, Options string
+	// Patch, if set, edits the binary that the source builds to. It depends on nothing but that binary.
+	Patch func(binary []byte) []byte
+}
+
+// Launch is one enqueued range. Global is a multiple of Local, and neither has a zero.
+type Launch struct {
+	Program       Program
+	Entry         string
+	Global, Local [3]int
+	Args          []Arg
+}
+
+// The buffers that an Arg can name besides the kernel's own.
+const (
+	// Scratch is the plan's working memory.
+	Scratch = -2
+	// BadIndex is an int that a kernel sets to 1 to fail the stream's next Wait.
+	BadIndex = -3
+)
+
+// Arg is an argument of a launch. With a Value it is one parameter, passed as those bytes. Otherwise it is two: a
+// __global pointer to a buffer, and the offset of the region in it, as a long that counts bytes.
+type Arg struct {
+	Value  []byte
+	Buffer int
+}

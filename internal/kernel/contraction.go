@@ -1,0 +1,71 @@
+package kernel
+
+import (
+	"slices"
+
+	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/tensor"
+)
+
+// Contraction is a Loop seen as a batch of matrix products:
+//
+//	Fold(0)[batch, m, n] = Σ over k of A[batch, m, k] * B[batch, k, n]
+//
+// The stores are its epilogue. Convolution is the case with bounds, which always couple an axis of M with one of K,
+// and guard only A.
+type Contraction struct {
+	*Loop
+	// The numbers of the axes in each role, outermost first. Batch and M may have none.
+	Batch, M, N, K []int
+	// A and B are both Float or both Int. Each is a plain load, or a prologue such as the decoding of weights.
+	A, B expr.Value
+}
+
+// Contraction recognizes a simplified loop whose only fold is the sum of A.Mul(B), and whose stores run once.
+func (l *Loop) Contraction() (Contraction, bool) {
+	if len(l.Folds) != 1 || l.Folds[0].Op != expr.OpAdd || l.Folds[0].Value.Op() != expr.OpMul ||
+		slices.ContainsFunc(l.Stores, func(s Store) bool { return l.Sweeps(s.View) }) {
+		return Contraction{}, false
+	}
+	factors := l.Folds[0].Value.Args()
+	c := Contraction{Loop: l, K: l.Folded(), A: factors[0], B: factors[1]}
+	viewsOfA, viewsOfB := pick(l.Views, expr.Inputs(c.A)), pick(l.Views, expr.Inputs(c.B))
+	for _, axis := range l.Kept() {
+		moves := func(v View) bool { return v.Moves(axis) }
+		switch {
+		case !slices.ContainsFunc(viewsOfB, moves):
+			c.M = append(c.M, axis)
+		case l.IsBounded(axis):
+			return Contraction{}, false
+		case !slices.ContainsFunc(viewsOfA, moves):
+			c.N = append(c.N, axis)
+		default:
+			c.Batch = append(c.Batch, axis)
+		}
+	}
+	return c, len(c.N) > 0 && (c.A.Type() == expr.Float || c.A.Type() == expr.Int)
+}
+
+// Plain returns the view that an operand is a plain load of.
+func (c Contraction) Plain(operand expr.Value) (View, bool) {
+	if operand.Op() != expr.OpInput || c.Views[operand.Index()].Buffer == Counter {
+		return View{}, false
+	}
+	return c.Views[operand.Index()], true
+}
+
+// Weights describes the B operand of a contraction whose layout is free. It leaves M out, so that packed weights
+// never depend on a batch, a length or an image size.
+type Weights struct {
+	Src, Type tensor.DType // of A and of B
+	Math      Math
+	Batch, N  int
+	Taps, K   int // the volume of the outer folded axes, and the size of the innermost
+}
+
+// Packing is the layout in which an engine runs weights fastest:
+//
+//	[batch][N/NBlock][taps][K/KBlock][NBlock][KBlock]
+//
+// Both axes are padded with zeros to whole blocks. An engine also takes any B that has no blocks.
+type Packing struct{ NBlock, KBlock int }

@@ -1,0 +1,161 @@
+// Package kernel is the language between operations and engines. Shared code lowers every operation to a few
+// kernels, and an engine needs to know only these: the [Loop], and [Attention].
+//
+// The shape of a Loop tells its family. Without folded axes it is a map. With bounds it is a window. If
+// [Loop.Contraction] recognizes it, it is a contraction. Otherwise it is a reduction.
+package kernel
+
+import (
+	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/tensor"
+)
+
+// Kernel is a *Loop or an *Attention.
+type Kernel interface {
+	// Buffers returns the numbers of the buffers that the kernel reads, and of those that it writes.
+	Buffers() (read, written []int)
+}
+
+// Counter is the Buffer of a view that loads nothing: its element is its own position, as an S32 or S64.
+// It gives programs coordinates in a form that survives the merging and splitting of axes.
+const Counter = -1
+
+// View maps each point of a kernel's axes to an element of a buffer. Positions count elements.
+type View struct {
+	Buffer  int // which of the launch's buffers, or Counter
+	Type    tensor.DType
+	Offset  int   // the position at the origin; outside the buffer only if a bound excludes that point
+	Strides []int // one per axis, of any sign; along a blocked axis, from one block to the next
+
+	// Blocks appear only in the B operand of a contraction, and only as the engine's [Packing] asked.
+	Blocks []Block
+
+	// An expr.Gather of n steps loads from n*Step positions further on, or gives zero unless 0 <= n < Limit.
+	Step, Limit int
+}
+
+// Block splits an axis: index i adds i%Size*Stride to the position, and i/Size goes on to the blocks before
+// this one and then to the axis's own stride.
+type Block struct{ Axis, Size, Stride int }
+
+// Position returns where the view is at a point.
+func (v View) Position(point []int) int {
+	position := v.Offset
+	for axis, i := range point {
+		for b := len(v.Blocks) - 1; b >= 0; b-- {
+			if block := v.Blocks[b]; block.Axis == axis {
+				position += i % block.Size * block.Stride
+				i /= block.Size
+			}
+		}
+		position += i * v.Strides[axis]
+	}
+	return position
+}
+
+// Moves reports whether the view's position depends on an axis.
+func (v View) Moves(axis int) bool { return v.Strides[axis] != 0 || v.isBlocked(axis) }
+
+func (v View) isBlocked(axis int) bool {
+	for _, b := range v.Blocks {
+		if b.Axis == axis {
+			return true
+		}
+	}
+	return false
+}
+
+// Math is the least precision that a kernel may multiply f32 operands in. Sums are always f32.
+type Math uint8
+
+// The precisions. F16 and BF16 also allow TF32.
+const (
+	Strict Math = iota
+	TF32
+	BF16
+	F16
+)
+
+// Axis is one level of a loop nest.
+type Axis struct {
+	Size   int
+	Folded bool // the folds run along it; otherwise it is kept, and its points are independent
+}
+
+// Bound keeps a window inside its source. A point takes part in the folds, and loads, only if
+//
+//	0 <= Offset + KeptStep*point[Kept] + FoldedStep*point[Folded] < Size
+//
+// An axis is in at most one bound. Steps are not zero, and may be negative.
+type Bound struct {
+	Kept, KeptStep     int
+	Folded, FoldedStep int
+	Offset, Size       int
+}
+
+// Fold combines a value over all points of the folded axes, in an order that the engine chooses but repeats.
+type Fold struct {
+	Op    expr.Op    // OpAdd, OpMul, OpMin or OpMax
+	Value expr.Value // not a Bool; may use earlier folds
+}
+
+// Store writes a value through a view. A float going to an integer type is rounded to nearest even, NaN giving 0.
+// Integers saturate, except that a Long keeps its bits in a U64. Types narrower than a byte are never stored.
+type Store struct {
+	View  int
+	Value expr.Value
+}
+
+// Loop is a loop nest. For each point of the kept axes it computes the folds, and then runs the stores.
+//
+// In its programs, expr.Input(i) is the element of Views[i] and expr.Fold(i) the result of Folds[i]. A store whose
+// view moves along folded axes runs at each of their points, which never happens in a loop with bounds. Any other
+// store runs once, and loads only through views that do not move along them.
+//
+// No element is stored twice. An element that is stored may be loaded too, through another view or even another
+// buffer, but only at the same point, where all loads see the old value.
+type Loop struct {
+	Axes   []Axis // in no particular order; after Simplify, none is empty
+	Views  []View
+	Bounds []Bound
+	Folds  []Fold
+	Stores []Store
+	Math   Math
+
+	// BadIndex, if set in a map, is a Bool that fails the run with ErrInvalid if it holds at any point.
+	BadIndex expr.Value
+}
+
+// Attention computes softmax(score(Q·Kᵀ))·V without storing the scores. A row with no finite score gives zeros.
+type Attention struct {
+	// Sizes has the batch axes and then four more: see [Attention.Axes]. Grouped heads are two batch axes.
+	Sizes []int
+	// Views has Q, K, V and the result, and then what Score loads. All have a stride for every axis.
+	Views []View
+	// Score scales and masks the dot product of a query and a key, which is expr.Fold(0).
+	Score expr.Value
+	// With Causal set, query i sees only the keys up to i + Diagonal.
+	Causal   bool
+	Diagonal int
+	Math     Math
+}
+
+// The first views of an Attention.
+const (
+	Queries = iota
+	Keys
+	Values
+	Result
+)
+
+// Axes returns the numbers of the axes that follow the batch axes.
+func (a *Attention) Axes() (query, key, depth, valueDepth int) {
+	n := len(a.Sizes)
+	return n - 4, n - 3, n - 2, n - 1
+}
+
+// Buffers implements [Kernel].
+func (a *Attention) Buffers() (read, written []int) {
+	return buffers(a.Views, append([]int{Queries, Keys, Values}, expr.Inputs(a.Score)...)),
+		buffers(a.Views, []int{Result})
+}

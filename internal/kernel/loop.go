@@ -1,0 +1,132 @@
+package kernel
+
+import (
+	"math"
+	"slices"
+
+	"github.com/godnn/godnn/internal/expr"
+)
+
+// Load adds a view to the loop, and returns its element.
+func (l *Loop) Load(v View) expr.Value {
+	l.Views = append(l.Views, v)
+	return expr.Input(len(l.Views)-1, expr.TypeOf(v.Type))
+}
+
+// Gather adds a view to the loop, and returns the element that lies a number of its steps further on.
+func (l *Loop) Gather(v View, steps expr.Value) expr.Value {
+	element := l.Load(v)
+	return expr.Gather(element.Index(), element.Type(), steps)
+}
+
+// Fold adds a fold to the loop, and returns its result.
+func (l *Loop) Fold(op expr.Op, value expr.Value) expr.Value {
+	l.Folds = append(l.Folds, Fold{op, value})
+	return expr.Fold(len(l.Folds)-1, value.Type())
+}
+
+// Store adds a store to the loop.
+func (l *Loop) Store(v View, value expr.Value) {
+	l.Stores = append(l.Stores, Store{l.Load(v).Index(), value})
+}
+
+// Programs returns the values of the folds, then those of the stores, then BadIndex if it is set.
+func (l *Loop) Programs() []expr.Value {
+	var values []expr.Value
+	for _, f := range l.Folds {
+		values = append(values, f.Value)
+	}
+	for _, s := range l.Stores {
+		values = append(values, s.Value)
+	}
+	if !l.BadIndex.IsZero() {
+		values = append(values, l.BadIndex)
+	}
+	return values
+}
+
+// Buffers implements [Kernel].
+func (l *Loop) Buffers() (read, written []int) {
+	var stored []int
+	for _, s := range l.Stores {
+		stored = append(stored, s.View)
+	}
+	return buffers(l.Views, expr.Inputs(l.Programs()...)), buffers(l.Views, stored)
+}
+
+func buffers(views []View, used []int) []int {
+	var numbers []int
+	for _, i := range used {
+		if n := views[i].Buffer; n != Counter && !slices.Contains(numbers, n) {
+			numbers = append(numbers, n)
+		}
+	}
+	return numbers
+}
+
+// Kept returns the numbers of the axes that are not folded.
+func (l *Loop) Kept() []int { return l.axesWhere(false) }
+
+// Folded returns the numbers of the folded axes.
+func (l *Loop) Folded() []int { return l.axesWhere(true) }
+
+func (l *Loop) axesWhere(folded bool) []int {
+	var axes []int
+	for i, axis := range l.Axes {
+		if axis.Folded == folded {
+			axes = append(axes, i)
+		}
+	}
+	return axes
+}
+
+// Volume returns the number of points that some axes span.
+func (l *Loop) Volume(axes []int) int {
+	volume := 1
+	for _, axis := range axes {
+		volume *= l.Axes[axis].Size
+	}
+	return volume
+}
+
+// Sweeps reports whether a view moves along any folded axis.
+func (l *Loop) Sweeps(view int) bool { return slices.ContainsFunc(l.Folded(), l.Views[view].Moves) }
+
+// Passes groups the numbers of the folds so that each needs only the results of earlier groups.
+func (l *Loop) Passes() [][]int {
+	var passes [][]int
+	passOf := make([]int, len(l.Folds))
+	for i, f := range l.Folds {
+		for _, earlier := range expr.Folds(f.Value) {
+			passOf[i] = max(passOf[i], passOf[earlier]+1)
+		}
+		if passOf[i] == len(passes) {
+			passes = append(passes, nil)
+		}
+		passes[passOf[i]] = append(passes[passOf[i]], i)
+	}
+	return passes
+}
+
+// Identity returns the result of the fold over no points.
+func (f Fold) Identity() expr.Value {
+	return f.Value.Const(map[expr.Op]float64{expr.OpMul: 1, expr.OpMin: math.Inf(1), expr.OpMax: math.Inf(-1)}[f.Op])
+}
+
+// Range returns the indices [first, end) of the folded axis, of the given size, that are inside the bound when
+// the kept axis is at an index.
+func (b Bound) Range(kept, size int) (first, end int) {
+	origin, step := b.Offset+b.KeptStep*kept, b.FoldedStep
+	if step < 0 {
+		origin, step = b.Size-1-origin, -step
+	}
+	first = min((max(-origin, 0)+step-1)/step, size)
+	end = min((max(b.Size-origin, 0)+step-1)/step, size)
+	return first, max(first, end)
+}
+
+// Swapped returns the bound with the roles of its axes exchanged, so that Range gives indices of the kept axis.
+func (b Bound) Swapped() Bound {
+	b.Kept, b.KeptStep, b.Folded, b.FoldedStep = b.Folded, b.FoldedStep, b.Kept, b.KeptStep
+	return b
+}

@@ -1,0 +1,176 @@
+package kernel
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/godnn/godnn/internal/expr"
+)
+
+// Simplify returns the same loop in the form that engines expect, or nil if it stores nothing:
+//
+//   - every view is used, and every bound excludes some point;
+//   - no axis is empty, and only an axis of a bound has size 1;
+//   - axes that are contiguous in every view are merged;
+//   - there are folds if and only if there are folded axes;
+//   - kept axes come first, ordered as in the first store's memory; folded axes follow, ordered as in the first
+//     view that moves along them.
+func (l *Loop) Simplify() *Loop {
+	s := l.Clone()
+	if s.Volume(s.Folded()) == 0 {
+		s.Stores = slices.DeleteFunc(s.Stores, func(store Store) bool { return s.Sweeps(store.View) })
+		s.unfold(Fold.Identity)
+	}
+	if s.Volume(s.Kept()) == 0 || len(s.Stores) == 0 {
+		return nil
+	}
+	s.Bounds = slices.DeleteFunc(s.Bounds, s.alwaysHolds)
+	if s.Volume(s.Folded()) == 1 && len(s.Bounds) == 0 {
+		s.unfold(func(f Fold) expr.Value { return f.Value })
+	}
+	for i := range s.Axes {
+		s.Axes[i].Folded = s.Axes[i].Folded && len(s.Folds) > 0
+	}
+	s.dropUnusedViews()
+	s.mergeAxes()
+	s.sortAxes()
+	return s
+}
+
+// Clone returns a copy that shares no memory with l.
+func (l *Loop) Clone() *Loop {
+	c := *l
+	c.Axes, c.Views, c.Bounds = slices.Clone(l.Axes), slices.Clone(l.Views), slices.Clone(l.Bounds)
+	c.Folds, c.Stores = slices.Clone(l.Folds), slices.Clone(l.Stores)
+	for i, v := range c.Views {
+		c.Views[i].Strides, c.Views[i].Blocks = slices.Clone(v.Strides), slices.Clone(v.Blocks)
+	}
+	return &c
+}
+
+// Rewrite applies [expr.Value.Rewrite] to every program of the loop, folds first.
+func (l *Loop) Rewrite(replace func(expr.Value) expr.Value) {
+	for i := range l.Folds {
+		l.Folds[i].Value = l.Folds[i].Value.Rewrite(replace)
+	}
+	for i := range l.Stores {
+		l.Stores[i].Value = l.Stores[i].Value.Rewrite(replace)
+	}
+	l.BadIndex = l.BadIndex.Rewrite(replace)
+}
+
+// unfold replaces each fold by a result that needs no loop.
+func (l *Loop) unfold(result func(Fold) expr.Value) {
+	if len(l.Folds) > 0 {
+		l.Rewrite(func(v expr.Value) expr.Value {
+			if v.Op() == expr.OpFold {
+				return result(l.Folds[v.Index()])
+			}
+			return v
+		})
+	}
+	l.Folds, l.Bounds = nil, nil
+	for _, axis := range l.Folded() {
+		l.Axes[axis] = Axis{Size: 1}
+	}
+}
+
+func (l *Loop) alwaysHolds(b Bound) bool {
+	size := l.Axes[b.Folded].Size
+	for _, kept := range []int{0, l.Axes[b.Kept].Size - 1} {
+		if first, end := b.Range(kept, size); end-first < size {
+			return false
+		}
+	}
+	return true
+}
+
+func (l *Loop) dropUnusedViews() {
+	used := expr.Inputs(l.Programs()...)
+	for _, s := range l.Stores {
+		used = append(used, s.View)
+	}
+	slices.Sort(used)
+	if used = slices.Compact(used); len(used) == len(l.Views) {
+		return
+	}
+	l.Views = pick(l.Views, used)
+	for i, s := range l.Stores {
+		l.Stores[i].View = slices.Index(used, s.View)
+	}
+	l.Rewrite(func(v expr.Value) expr.Value {
+		switch v.Op() {
+		case expr.OpInput:
+			return expr.Input(slices.Index(used, v.Index()), v.Type())
+		case expr.OpGather:
+			return expr.Gather(slices.Index(used, v.Index()), v.Type(), v.Args()[0])
+		default:
+			return v
+		}
+	})
+}
+
+func pick[T any](all []T, indices []int) []T {
+	picked := make([]T, len(indices))
+	for i, index := range indices {
+		picked[i] = all[index]
+	}
+	return picked
+}
+
+// IsBounded reports whether an axis is in a bound.
+func (l *Loop) IsBounded(axis int) bool {
+	return slices.ContainsFunc(l.Bounds, func(b Bound) bool { return b.Kept == axis || b.Folded == axis })
+}
+
+// mergeAxes moves the size of an axis into another that it continues, and leaves it with size 1.
+func (l *Loop) mergeAxes() {
+	for inner := range l.Axes {
+		for outer := 0; outer < len(l.Axes); outer++ {
+			if l.continues(outer, inner) {
+				l.Axes[inner].Size *= l.Axes[outer].Size
+				l.Axes[outer].Size = 1
+				outer = -1
+			}
+		}
+	}
+}
+
+func (l *Loop) continues(outer, inner int) bool {
+	a, b := l.Axes[outer], l.Axes[inner]
+	if outer == inner || a.Size == 1 || b.Size == 1 || a.Folded != b.Folded || l.IsBounded(outer) || l.IsBounded(inner) {
+		return false
+	}
+	return !slices.ContainsFunc(l.Views, func(v View) bool {
+		return v.Strides[outer] != v.Strides[inner]*b.Size || v.isBlocked(outer) || v.isBlocked(inner)
+	})
+}
+
+// sortAxes puts the axes in order, and drops those of size 1.
+func (l *Loop) sortAxes() {
+	stride := func(axis int) int {
+		view := l.Stores[0].View
+		if l.Axes[axis].Folded {
+			view = max(slices.IndexFunc(l.Views, func(v View) bool { return v.Buffer != Counter && v.Moves(axis) }), 0)
+		}
+		return max(l.Views[view].Strides[axis], -l.Views[view].Strides[axis])
+	}
+	var order []int
+	for _, axes := range [][]int{l.Kept(), l.Folded()} {
+		axes = slices.DeleteFunc(axes, func(axis int) bool { return l.Axes[axis].Size == 1 && !l.IsBounded(axis) })
+		slices.SortStableFunc(axes, func(a, b int) int { return cmp.Compare(stride(b), stride(a)) })
+		order = append(order, axes...)
+	}
+	l.Axes = pick(l.Axes, order)
+	for i, b := range l.Bounds {
+		l.Bounds[i].Kept, l.Bounds[i].Folded = slices.Index(order, b.Kept), slices.Index(order, b.Folded)
+	}
+	for i := range l.Views {
+		v := &l.Views[i]
+		v.Strides = pick(v.Strides, order)
+		for j, b := range v.Blocks {
+			v.Blocks[j].Axis = slices.Index(order, b.Axis)
+		}
+		v.Blocks = slices.DeleteFunc(v.Blocks, func(b Block) bool { return b.Axis < 0 })
+	}
+}
