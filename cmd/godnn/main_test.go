@@ -47,7 +47,7 @@ func TestErrorsAreOneLineWithTheirStatus(t *testing.T) {
 		{t.Context(), "fail", usageErrorf("bad --shape"), 2, "bad --shape (see 'godnn fail --help')"},
 		{t.Context(), "fail --nope", nil, 2, "unknown flag: --nope"},
 		{t.Context(), "version extra", nil, 2, "extra"},
-		{t.Context(), "versoin", nil, 2, "Did you mean this? version"},
+		{t.Context(), "versi", nil, 2, "Did you mean this? version"},
 	} {
 		root := newRootCommand()
 		root.AddCommand(&cobra.Command{Use: "fail", RunE: func(*cobra.Command, []string) error { return c.err }})
