@@ -1,0 +1,9 @@
+//go:build !amd64
+
+package jit
+
+import "unsafe"
+
+const returnInstruction = ""
+
+func call(_, _ unsafe.Pointer) { panic("jit: code called although Probe fails") }

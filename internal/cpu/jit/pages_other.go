@@ -1,0 +1,11 @@
+//go:build !unix && !windows
+
+package jit
+
+import "errors"
+
+func mapWritable(int) ([]byte, error) { return nil, errors.ErrUnsupported }
+
+func seal([]byte) error { return errors.ErrUnsupported }
+
+func unmap([]byte) error { return errors.ErrUnsupported }

@@ -1,0 +1,75 @@
+package vec
+
+import "github.com/godnn/godnn/internal/cpu/x86"
+
+func (b *avx) Permute(dst V, indices Source, src V) {
+	b.Emit(x86.Vpermps, b.v(dst), b.v(b.register(indices, b.tmp1)), b.v(src))
+}
+
+func (b *avx) FillTail(dst, src V, n int, fill Source) {
+	switch {
+	case n == b.lanes:
+		b.Move(dst, src)
+	case b.evex:
+		rest := b.register(fill, b.tmp1)
+		b.Emit(x86.Vblendmps, b.v(dst).Masked(b.tailMask(n)), b.v(rest), b.v(src))
+	default:
+		b.Emit(x86.Vblendps, b.v(dst), b.v(src), b.source(fill, b.tmp1), x86.Imm(0xff<<n&0xff))
+	}
+}
+
+// shuffle picks four groups by a selector of four 2-bit fields, the first two from x and the others from y.
+// Below a distance of 4 the groups are the lanes within each 128 bits; from there on they are the 128-bit chunks.
+func (b *avx) shuffle(dst, x, y V, distance int, selector int64) {
+	op := x86.Vshufps
+	if distance >= 4 && b.evex {
+		op = x86.Vshuff32x4
+	} else if distance >= 4 { // there are only two chunks, and the first and third fields pick them
+		op, selector = x86.Vperm2f128, selector&0x11|0x20
+	}
+	b.Emit(op, b.v(dst), b.v(x), b.v(y), x86.Imm(selector))
+}
+
+// Selectors for shuffle.
+const (
+	evens      = 0b10_00_10_00
+	odds       = 0b11_01_11_01
+	neighbours = 0b10_11_00_01
+	halves     = 0b01_00_11_10
+)
+
+func (b *avx) Fold(op Op, dst, src V) {
+	for distance := b.lanes / 2; distance > 0; distance /= 2 {
+		selector := int64(halves)
+		if distance == 1 || distance == 4 {
+			selector = neighbours
+		}
+		b.shuffle(b.tmp1, src, src, distance, selector)
+		b.Binary(op, dst, src, b.tmp1)
+		src = dst
+	}
+}
+
+func (b *avx) FoldRows(op Op, rows []V) {
+	for distance := 1; distance < b.lanes; distance *= 2 {
+		for i := 0; i < len(rows); i += 2 * distance {
+			x, y := rows[i], rows[min(i+distance, len(rows)-1)]
+			b.shuffle(b.tmp1, x, y, distance, odds)
+			b.shuffle(x, x, y, distance, evens)
+			b.Binary(op, x, x, b.tmp1)
+		}
+	}
+}
+
+func (b *avx) Transpose(rows []V) {
+	for distance := 1; distance < b.lanes; distance *= 2 {
+		for i, x := range rows {
+			if i&distance == 0 {
+				y := rows[i+distance]
+				b.shuffle(b.tmp1, x, y, distance, odds)
+				b.shuffle(x, x, y, distance, evens)
+				b.Move(y, b.tmp1)
+			}
+		}
+	}
+}

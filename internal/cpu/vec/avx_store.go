@@ -1,0 +1,131 @@
+package vec
+
+import (
+	"github.com/godnn/godnn/internal/cpu/x86"
+	"github.com/godnn/godnn/tensor"
+)
+
+// narrow returns a register, src or the first scratch one, that starts with the lanes of src packed as type t.
+func (b *avx) narrow(t tensor.DType, src V) V {
+	const nearestEven = 0
+	switch t {
+	case tensor.F32, tensor.S32:
+		return src
+	case tensor.F16:
+		b.Emit(x86.Vcvtps2ph, b.v(b.tmp0).Resized(b.bytes/2), b.v(src), x86.Imm(nearestEven))
+	case tensor.BF16:
+		b.roundToBF16(b.tmp0, src)
+		b.pack(tensor.U16, b.tmp0)
+	case tensor.Bool:
+		b.Binary(MinUnsigned, b.tmp0, src, Const(1))
+		b.pack(tensor.U8, b.tmp0)
+	default:
+		if b.evex { // AVX2 saturates as it packs
+			lowest, highest := t.Range()
+			b.Binary(MaxInt, b.tmp0, src, Int(int32(lowest)))
+			b.Binary(MinInt, b.tmp0, b.tmp0, Int(int32(highest)))
+			src = b.tmp0
+		}
+		b.pack(t, src)
+	}
+	return b.tmp0
+}
+
+// roundToBF16 leaves the rounded upper half of each lane in its lower half. dst and src differ.
+func (b *avx) roundToBF16(dst, src V) {
+	const quietNaN = 0x7fc00000
+	b.Binary(ShiftRight, dst, src, Const(16))
+	b.Binary(And, dst, dst, Const(1))
+	b.Binary(AddInt, dst, dst, Const(0x7fff))
+	b.Binary(AddInt, dst, dst, src)
+	b.Select(Unordered, dst, src, src, Const(quietNaN), dst)
+	b.Binary(ShiftRight, dst, dst, Const(16))
+}
+
+// pack narrows integers into the first scratch register.
+func (b *avx) pack(t tensor.DType, src V) {
+	out := b.v(b.tmp0).Resized(t.Bytes(b.lanes))
+	switch {
+	case b.evex && t.Bits() == 16:
+		b.Emit(x86.Vpmovdw, out, b.v(src))
+		return
+	case b.evex:
+		b.Emit(x86.Vpmovdb, out, b.v(src))
+		return
+	}
+	toWords := x86.Vpackssdw
+	if t == tensor.U16 {
+		toWords = x86.Vpackusdw
+	}
+	b.Emit(toWords, out, xmm(src), b.chunk(src, 1))
+	if t == tensor.S8 {
+		b.Emit(x86.Vpacksswb, out, out, out)
+	}
+	if t == tensor.U8 {
+		b.Emit(x86.Vpackuswb, out, out, out)
+	}
+}
+
+// chunk returns a register, src or the second scratch one, that starts with the i-th 16 bytes of src.
+func (b *avx) chunk(src V, i int) x86.Operand {
+	if i == 0 {
+		return xmm(src)
+	}
+	b.Emit(x86.Vextractf128, xmm(b.tmp1), b.v(src), x86.Imm(int64(i)))
+	return xmm(b.tmp1)
+}
+
+func (b *avx) Store(to Mem, t tensor.DType, src V, n int) {
+	size := b.elementSize(t, n)
+	if size == 0 {
+		return
+	}
+	raw := b.narrow(t, src)
+	switch bytes := size * n; {
+	case bytes == vectorFor(bytes):
+		b.Emit(x86.Vmovups, b.mem(to), b.v(raw).Resized(bytes))
+	case b.evex && bytes > 8:
+		b.Emit(elementOps[size].masked, b.mem(to).Masked(b.tailMask(n)), b.v(raw).Resized(vectorFor(bytes)))
+	case bytes > 16: // a masked store would take dozens of cycles on AMD processors
+		b.Emit(x86.Vmovups, b.mem(to), xmm(raw))
+		b.storePart(to.Plus(16), b.chunk(raw, 1), bytes-16)
+	default:
+		b.storePart(to, xmm(raw), bytes)
+	}
+}
+
+// storePart writes fewer than 16 bytes.
+func (b *avx) storePart(to Mem, src x86.Operand, bytes int) {
+	if bytes >= 8 {
+		b.Emit(x86.Vmovsd, b.mem(to), src)
+	}
+	pieces(bytes&8, bytes, func(offset, size int) { b.storeElement(to.Plus(offset), src, size, offset/size) })
+}
+
+func (b *avx) storeElement(to Mem, src x86.Operand, size, index int) {
+	if size == 4 && index == 0 {
+		b.Emit(x86.Vmovd, b.mem(to), src)
+	} else {
+		b.Emit(elementOps[size].extract, b.mem(to), src, x86.Imm(int64(index)))
+	}
+}
+
+func (b *avx) StoreStrided(to Mem, t tensor.DType, src V, stride, n int) {
+	size := b.elementSize(t, n)
+	if size == 0 || stride == size {
+		b.Store(to, t, src, n)
+		return
+	}
+	raw, perChunk := b.narrow(t, src), 16/size
+	for first := 0; first < n; first += perChunk {
+		chunk := b.chunk(raw, first/perChunk)
+		for i := range min(perChunk, n-first) {
+			b.storeElement(to.Plus((first+i)*stride), chunk, size, i)
+		}
+	}
+}
+
+func (b *avx) Stream(to Mem, src V) {
+	b.streamed = true
+	b.Emit(x86.Vmovntps, b.mem(to), b.v(src))
+}

@@ -1,0 +1,141 @@
+// Package vec is the vector machine that kernel generators write for. It hides the instruction set: a generator asks
+// an [ISA] how many lanes and registers there are, and emits through a [Builder].
+package vec
+
+import (
+	"github.com/godnn/godnn/internal/cpu/jit"
+	"github.com/godnn/godnn/tensor"
+)
+
+// Builder emits one function, which takes the address of an argument block in [Args].
+// A destination may be the same register as any source. Mistakes are reported by Finish.
+type Builder interface {
+	Arithmetic
+	Memory
+	Shuffles
+	Control
+
+	// ISA returns the instruction set that is being emitted.
+	ISA() ISA
+	// Fail makes Finish return err, unless there was an earlier mistake.
+	Fail(err error)
+	// Finish ends the function and returns its machine code.
+	Finish() ([]byte, error)
+}
+
+// Arithmetic works lane by lane. A mask is a vector whose lanes are 0 or -1.
+type Arithmetic interface {
+	// Move sets dst = src. It is direct.
+	Move(dst V, src Source)
+	// Binary sets dst = a op b.
+	Binary(op Op, dst, a V, b Source)
+	// Unary sets dst = op(a).
+	Unary(op UnaryOp, dst, a V)
+	// MulAdd sets dst = a*b + c with one rounding. It is direct when b and c are registers,
+	// or when dst is c and b is not a Splat that the ISA does not fold.
+	MulAdd(dst, a V, b, c Source)
+	// NegMulAdd is MulAdd with the product negated.
+	NegMulAdd(dst, a V, b, c Source)
+	// Dot2 adds to each lane of acc the two products of the int16 pairs in a and b. Where the ISA has Dot4 it is direct;
+	// elsewhere it overwrites the last register, and the one before only if b is a Splat or a Const.
+	Dot2(acc, a V, b Source)
+	// Dot4 adds to each lane of acc the four products of the bytes in unsigned and signed. It is direct.
+	Dot4(acc, unsigned V, signed Source)
+	// Compare sets dst to the mask of a cond b.
+	Compare(cond Cond, dst, a V, b Source)
+	// Select sets dst to yes where a cond b, and to no elsewhere.
+	Select(cond Cond, dst, a V, b, yes Source, no V)
+	// Blend sets dst to yes where the mask is set, and to no elsewhere.
+	Blend(dst, mask V, yes Source, no V)
+}
+
+// Memory moves the first n lanes, and touches no byte before the first element or after the last.
+// Loads zero the other lanes; stores keep their source. Floating-point types (f32, f16, bf16) are float32 in a lane
+// and are stored rounding to nearest even. Integers (s32, s16, u16, s8, u8; s4 and u4 for Load alone) are int32 in a
+// lane and are stored saturating. Bool turns every value but 0 into 1.
+type Memory interface {
+	// Load reads adjacent elements. It is direct for a whole vector of any type of 8 bits or more.
+	Load(dst V, t tensor.DType, from Mem, n int)
+	// LoadPairs reads up to twice Lanes elements of s8 or u8 as int16. It is direct.
+	LoadPairs(dst V, t tensor.DType, from Mem, n int)
+	// Broadcast reads one element into every lane. It is direct.
+	Broadcast(dst V, t tensor.DType, from Mem)
+	// LoadStrided reads elements that are stride bytes apart.
+	LoadStrided(dst V, t tensor.DType, from Mem, stride, n int)
+	// Gather reads the elements whose signed indices, counted in elements from base+offset, are in a vector.
+	Gather(dst V, t tensor.DType, base R, offset int, indices V, n int)
+	// Store writes adjacent elements. It is direct for a whole vector of f32 or s32.
+	Store(to Mem, t tensor.DType, src V, n int)
+	// StoreStrided writes elements that are stride bytes apart.
+	StoreStrided(to Mem, t tensor.DType, src V, stride, n int)
+	// Stream writes a whole vector of 32-bit lanes past the caches. The address must be aligned to the vector's size.
+	Stream(to Mem, src V)
+	// Prefetch hints that an address, which need not be valid, will soon be used. It is direct.
+	Prefetch(at Mem, into Locality)
+	// Reserve returns that many bytes of the spill area, aligned to their size up to a vector's.
+	Reserve(bytes int) Mem
+}
+
+// Shuffles moves values between lanes.
+type Shuffles interface {
+	// Permute sets lane i of dst to lane indices[i] of src.
+	Permute(dst V, indices Source, src V)
+	// FillTail sets the first n lanes of dst from src, and the others from fill.
+	FillTail(dst, src V, n int, fill Source)
+	// Fold sets every lane of dst to all the lanes of src combined by op.
+	Fold(op Op, dst, src V)
+	// FoldRows sets lane i of rows[0] to all the lanes of rows[i] combined by op, and destroys the other rows.
+	FoldRows(op Op, rows []V)
+	// Transpose exchanges lane j of rows[i] with lane i of rows[j]. There are Lanes rows.
+	Transpose(rows []V)
+}
+
+// Control is scalar arithmetic and jumps. All of it is direct.
+type Control interface {
+	// Scalar sets dst = dst op src.
+	Scalar(op ScalarOp, dst R, src Scalar)
+	// Address sets dst to the address itself.
+	Address(dst R, of Mem)
+	// LoadScalar reads one s64, s32, s16, u16, s8, u8 or bool.
+	LoadScalar(dst R, t tensor.DType, from Mem)
+	// StoreScalar writes 64 bits.
+	StoreScalar(to Mem, src R)
+	// AddTo adds a register or a constant to the 64 bits at an address.
+	AddTo(at Mem, src Scalar)
+	// BroadcastScalar puts the low 32 bits of src in every lane.
+	BroadcastScalar(dst V, src R)
+	// NewLabel returns a label that has no position yet.
+	NewLabel() Label
+	// Bind puts the label at the next instruction.
+	Bind(l Label)
+	// Jump goes to the label.
+	Jump(to Label)
+	// JumpIf goes to the label if a cond b. At most one of a and b is a Mem, and a is no Imm.
+	JumpIf(cond Cond, a, b Scalar, to Label)
+	// Loop runs body, subtracts 1 from the counter (an R or a Mem), and repeats while that is positive.
+	Loop(counter Scalar, body func())
+}
+
+// Build generates a function and makes it executable.
+func Build(isa ISA, generate func(Builder)) (*jit.Code, error) {
+	b := New(isa)
+	generate(b)
+	machineCode, err := b.Finish()
+	if err != nil {
+		return nil, err
+	}
+	return jit.Install(machineCode)
+}
+
+// CanLoad reports whether [Memory.Load] takes the type.
+func CanLoad(t tensor.DType) bool { return CanStore(t) || t == tensor.S4 || t == tensor.U4 }
+
+// CanStore reports whether every method of [Memory] takes the type.
+func CanStore(t tensor.DType) bool {
+	switch t {
+	case tensor.F32, tensor.F16, tensor.BF16, tensor.S32, tensor.S16, tensor.U16, tensor.S8, tensor.U8, tensor.Bool:
+		return true
+	default:
+		return false
+	}
+}

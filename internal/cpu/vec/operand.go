@@ -1,0 +1,170 @@
+package vec
+
+import "math"
+
+// V is a vector register, from 0 up to [ISA.Vectors]. Each lane holds a float32 or an int32.
+type V int
+
+// Scratch is how many vector registers, at the end of the file, a [Builder] may overwrite in any call.
+// The calls documented as direct leave them alone, so an inner loop made only of those can use every register.
+const Scratch = 2
+
+// R is a 64-bit scalar register, from 0 up to [ISA.Scalars].
+type R int
+
+const (
+	// Args holds the address of the argument block on entry. It is otherwise an ordinary register.
+	Args R = 0
+	// frame holds the address of the spill area.
+	frame R = -1
+)
+
+// Mem is the address Base + Index*Scale + Offset, in bytes. Scale is 1, 2, 4 or 8, or 0 for no index.
+// As a [Source] it is a whole vector of 32-bit lanes; as a [Scalar], 64 bits.
+type Mem struct {
+	Base, Index R
+	Scale       int
+	Offset      int
+}
+
+// At returns the address base + offset.
+func At(base R, offset int) Mem { return Mem{Base: base, Offset: offset} }
+
+// Plus returns the address that many bytes further on.
+func (m Mem) Plus(bytes int) Mem {
+	m.Offset += bytes
+	return m
+}
+
+// Source is an operand that need not be in a register: a [V], [Mem], [Splat], [Const] or [Table].
+type Source interface{ isSource() }
+
+// Splat is the 32 bits at an address, in every lane.
+type Splat Mem
+
+// Const is the same 32 bits in every lane.
+type Const uint32
+
+// Table is a constant with one value for each lane.
+type Table []uint32
+
+// Float returns x in every lane.
+func Float(x float32) Const { return Const(math.Float32bits(x)) }
+
+// Int returns x in every lane.
+func Int(x int32) Const { return Const(x) }
+
+// Tabulate returns the table that holds value(i) in lane i.
+func Tabulate(lanes int, value func(lane int) int) Table {
+	table := make(Table, lanes)
+	for i := range table {
+		table[i] = uint32(value(i))
+	}
+	return table
+}
+
+func (V) isSource()     {}
+func (Mem) isSource()   {}
+func (Splat) isSource() {}
+func (Const) isSource() {}
+func (Table) isSource() {}
+
+// Scalar is an operand of scalar arithmetic: an [R], [Mem] or [Imm].
+type Scalar interface{ isScalar() }
+
+// Imm is a scalar constant.
+type Imm int64
+
+func (R) isScalar()   {}
+func (Mem) isScalar() {}
+func (Imm) isScalar() {}
+
+// Label names a position in the code.
+type Label int
+
+// Op is an operation on two vectors, lane by lane.
+type Op uint8
+
+// The operations on two vectors. All but Min and Max are direct, unless given a Splat that the ISA does not fold.
+const (
+	Add Op = iota
+	Sub
+	Mul
+	Div
+	Min     // NaN if either operand is
+	Max     // NaN if either operand is
+	MinFast // NaN if the second operand is; a NaN in the first may be lost
+	MaxFast // NaN if the second operand is; a NaN in the first may be lost
+	AddInt
+	SubInt
+	MulInt
+	MinInt
+	MaxInt
+	MinUnsigned
+	And
+	Or
+	Xor
+	NotAnd // ^a & b
+	ShiftLeft
+	ShiftRight
+	ShiftRightSigned
+	SubPairs // each lane is two int16
+)
+
+// UnaryOp is an operation on one vector, lane by lane.
+type UnaryOp uint8
+
+// The operations on one vector.
+const (
+	Sqrt UnaryOp = iota
+	RoundEven
+	Floor
+	Ceil
+	Trunc
+	AbsInt
+	ToFloat
+	ToInt        // rounds to nearest even and saturates; NaN becomes 0
+	ToIntInRange // rounds to nearest even; the result is unspecified unless it fits
+)
+
+// Cond is a comparison. Of floats, only NotEqual and Unordered hold when an operand is NaN.
+type Cond uint8
+
+// The comparisons. Integer lanes and scalars are signed.
+const (
+	Equal Cond = iota
+	NotEqual
+	Less
+	LessEqual
+	Greater
+	GreaterEqual
+	Ordered    // floats only: neither is NaN
+	Unordered  // floats only
+	EqualInt   // vectors of integers only
+	GreaterInt // vectors of integers only
+)
+
+// ScalarOp is an operation that updates a scalar register.
+type ScalarOp uint8
+
+// The scalar operations. A shift's count is an [Imm].
+const (
+	Set ScalarOp = iota
+	Plus
+	Minus
+	Times
+	AtMost
+	AtLeast
+	Mask
+	Shift // right, signed
+)
+
+// Locality says which cache a prefetch fills.
+type Locality uint8
+
+// The localities.
+const (
+	IntoL1 Locality = iota
+	IntoL2
+	ForWrite
+)

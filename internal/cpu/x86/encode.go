@@ -1,0 +1,160 @@
+package x86
+
+import (
+	"encoding/binary"
+	"math/bits"
+)
+
+// encoding is an instruction whose operands have been sorted into their fields.
+type encoding struct {
+	*form
+	shape
+	at          [fieldCount]Operand
+	memoryBytes uint8 // the size of the memory access, by which EVEX scales a short displacement
+	tailBytes   uint8 // the size of the immediate
+	mask        uint8
+	zeroing     bool
+	byteReg     bool // spl, bpl, sil or dil is named, which takes a REX prefix
+}
+
+func (a *Assembler) encode(f *form, sh shape, operands []Operand) {
+	e := encoding{form: f, shape: sh}
+	e.place(operands)
+	switch {
+	case sh.evex:
+		a.code = e.appendEVEX(a.code)
+	case f.has(hasVEX):
+		a.code = e.appendVEX(a.code)
+	default:
+		a.code = e.appendLegacy(a.code)
+	}
+	a.code = append(a.code, f.opcode+e.at[inOpcode].reg&7)
+	if e.at[inRM].kind != 0 {
+		a.modRM(&e)
+	}
+	tail := e.at[inImmediate].value | int64(e.at[inImmediate].reg)<<4
+	for i := range e.tailBytes {
+		a.code = append(a.code, byte(tail>>(8*i)))
+	}
+}
+
+func (e *encoding) place(operands []Operand) {
+	e.at[inReg].reg = e.digit
+	for i, s := range e.slots {
+		o := &operands[i]
+		e.at[s.field] = *o
+		e.mask |= o.mask
+		e.zeroing = e.zeroing || o.zeroing
+		e.byteReg = e.byteReg || o.kind == kindGPR && s.bytes == 1 && o.reg >= 4
+		switch {
+		case s.field == inImmediate:
+			e.tailBytes = max(s.bytes, 1)
+		case o.broadcast && e.has(broadcasts64):
+			e.memoryBytes = 8
+		case o.broadcast:
+			e.memoryBytes = 4
+		case o.isMemory():
+			e.memoryBytes = s.width(e.length)
+		}
+	}
+}
+
+// extensions returns the R, X and B bits: the high bits of the register numbers, which live in the prefix.
+func (e *encoding) extensions() byte {
+	rm := &e.at[inRM]
+	rxb := e.at[inReg].reg>>3&1<<2 | e.at[inOpcode].reg>>3
+	switch {
+	case rm.reg == poolBase:
+		return rxb
+	case rm.isMemory():
+		return rxb | rm.index>>3&1<<1 | rm.reg>>3
+	default:
+		return rxb | rm.reg>>3
+	}
+}
+
+func bit(set bool, position int) byte {
+	if set {
+		return 1 << position
+	}
+	return 0
+}
+
+func (e *encoding) appendLegacy(code []byte) []byte {
+	if e.prefix != 0 {
+		code = append(code, [...]byte{1: 0x66, 2: 0xf3, 3: 0xf2}[e.prefix])
+	}
+	if rex := bit(e.has(wide), 3) | e.extensions(); rex != 0 || e.byteReg {
+		code = append(code, 0x40|rex)
+	}
+	return append(code, [...]string{"", "\x0f", "\x0f\x38", "\x0f\x3a"}[e.escape]...)
+}
+
+func (e *encoding) appendVEX(code []byte) []byte {
+	rxb := e.extensions()
+	last := ^e.at[inVVVV].reg&15<<3 | bit(e.length == 32, 2) | e.prefix
+	if rxb&3 == 0 && e.escape == 1 && !e.has(wide) {
+		return append(code, 0xc5, bit(rxb == 0, 7)|last)
+	}
+	return append(code, 0xc4, ^rxb<<5|e.escape, bit(e.has(wide), 7)|last)
+}
+
+func (e *encoding) appendEVEX(code []byte) []byte {
+	vvvv, rm := e.at[inVVVV].reg, &e.at[inRM]
+	upperV := vvvv >= 16 || rm.kind == kindGather && rm.index >= 16
+	return append(code, 0x62,
+		^e.extensions()<<5|bit(e.at[inReg].reg < 16, 4)|e.escape,
+		bit(e.has(wide|wideInEVEX), 7)|^vvvv&15<<3|4|e.prefix,
+		bit(e.zeroing, 7)|e.length>>5<<5|bit(rm.broadcast, 4)|bit(!upperV, 3)|e.mask)
+}
+
+// modRM appends the ModRM byte and the address that follows it.
+func (a *Assembler) modRM(e *encoding) {
+	const direct, disp8, disp32, hasSIB, ripRelative = 0xc0, 0x40, 0x80, 4, 5
+	reg, rm := e.at[inReg].reg&7<<3, &e.at[inRM]
+	if !rm.isMemory() {
+		a.code = append(a.code, direct|reg|rm.reg&7)
+		return
+	}
+	if rm.reg == poolBase {
+		a.code = append(a.code, reg|ripRelative)
+		a.poolUses = append(a.poolUses, len(a.code))
+		a.append32(int(rm.value) - len(a.code) - 4 - int(e.tailBytes))
+		return
+	}
+	var unit int
+	if e.evex {
+		unit = bits.TrailingZeros8(e.memoryBytes)
+	}
+	short := int8(rm.value >> unit)
+	mode := byte(disp32)
+	if rm.value == 0 && rm.reg&7 != ripRelative {
+		mode = 0
+	} else if int64(short)<<unit == rm.value {
+		mode = disp8
+	}
+	switch {
+	case rm.scale != 0:
+		a.code = append(a.code, mode|reg|hasSIB, byte(bits.TrailingZeros8(rm.scale))<<6|rm.index&7<<3|rm.reg&7)
+	case rm.reg&7 == hasSIB:
+		a.code = append(a.code, mode|reg|hasSIB, hasSIB<<3|hasSIB)
+	default:
+		a.code = append(a.code, mode|reg|rm.reg&7)
+	}
+	switch mode {
+	case disp8:
+		a.code = append(a.code, byte(short))
+	case disp32:
+		a.append32(int(rm.value))
+	}
+}
+
+func (a *Assembler) append32(value int) {
+	a.code = binary.LittleEndian.AppendUint32(a.code, uint32(value))
+}
+
+// add32 adds delta to the 32-bit field at the given position.
+func (a *Assembler) add32(position, delta int) {
+	field := a.code[position:]
+	binary.LittleEndian.PutUint32(field, binary.LittleEndian.Uint32(field)+uint32(delta))
+}
