@@ -1,0 +1,104 @@
+package progcache
+
+import (
+	"encoding/hex"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"sync"
+	"time"
+)
+
+// DefaultLimit bounds the disk cache, in bytes.
+const DefaultLimit = 512 << 20
+
+// DefaultDir returns GODNN_CACHE_DIR or else a folder in the user's cache. It is empty if there is none, or if the
+// variable is "off".
+func DefaultDir() string {
+	if dir := os.Getenv("GODNN_CACHE_DIR"); dir == "off" {
+		return ""
+	} else if dir != "" {
+		return dir
+	}
+	base, err := os.UserCacheDir()
+	if err != nil {
+		return ""
+	}
+	return filepath.Join(base, "godnn")
+}
+
+// A Disk keeps one file for each program, and drops the least recently used. Processes may share it without locks,
+// since a file appears whole or not at all. Any failure is only a miss. A nil Disk keeps nothing.
+type Disk struct {
+	dir   string
+	limit int64
+
+	mu   sync.Mutex
+	room int64 // bytes to write before the next look at the folder
+}
+
+// NewDisk returns the cache under dir, or nil if dir is empty.
+func NewDisk(dir string, limit int64) *Disk {
+	if dir == "" {
+		return nil
+	}
+	return &Disk{dir: filepath.Join(dir, "kernels"), limit: limit}
+}
+
+// ownFile matches entries and their temporaries. Nothing else is ever removed.
+var ownFile = regexp.MustCompile(`^[0-9a-f]{64}\.bin[0-9]*$`)
+
+func (d *Disk) path(k key) string { return filepath.Join(d.dir, hex.EncodeToString(k[:])+".bin") }
+
+func (d *Disk) read(k key) []byte {
+	if d == nil {
+		return nil
+	}
+	data, err := os.ReadFile(d.path(k))
+	if err != nil {
+		return nil
+	}
+	_ = os.Chtimes(d.path(k), time.Time{}, time.Now())
+	return data
+}
+
+func (d *Disk) write(k key, data []byte) {
+	if int64(len(data)) > d.limit || os.MkdirAll(d.dir, 0o700) != nil {
+		return
+	}
+	file, err := os.CreateTemp(d.dir, filepath.Base(d.path(k)))
+	if err != nil {
+		return
+	}
+	_, err = file.Write(data)
+	if errors.Join(err, file.Close()) != nil || os.Rename(file.Name(), d.path(k)) != nil {
+		_ = os.Remove(file.Name())
+		return
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.room -= int64(len(data)); d.room < 0 {
+		d.room = d.limit / 8
+		d.trim(d.limit - d.room)
+	}
+}
+
+// trim keeps the newest files that fit in size bytes.
+func (d *Disk) trim(size int64) {
+	entries, _ := os.ReadDir(d.dir)
+	var files []fs.FileInfo
+	for _, entry := range entries {
+		if info, err := entry.Info(); err == nil && ownFile.MatchString(entry.Name()) {
+			files = append(files, info)
+		}
+	}
+	slices.SortFunc(files, func(a, b fs.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
+	for _, file := range files {
+		if size -= file.Size(); size < 0 {
+			_ = os.Remove(filepath.Join(d.dir, file.Name()))
+		}
+	}
+}
