@@ -24,20 +24,22 @@ type function struct {
 	opsets   map[string]int
 }
 
-// inliner replaces calls of local functions by their bodies, and gives every node its opset.
+// inliner replaces calls of local functions by their bodies, gives every node its opset, and renames the values
+// of subgraphs so that no two graphs define the same name.
 type inliner struct {
 	functions map[functionID]*function
 	sizes     map[*function]int
-	calls     int
+	frames    int
 	nodes     int
 }
 
-// frame is one call of a function, or the main graph.
+// frame is the main graph, a subgraph, or one call of a function.
 type frame struct {
+	outer    *frame // around a subgraph
 	call     *Node
 	defaults []*Attr
 	prefix   string            // makes the function's own names unique
-	names    map[string]string // the caller's names for the function's parameters
+	names    map[string]string // new names, such as the caller's for a function's parameters
 	opsets   map[string]int
 }
 
@@ -102,6 +104,26 @@ func (in *inliner) graph(g *Graph, f *frame, depth int) (*Graph, error) {
 	return out, err
 }
 
+// enter returns the frame of a subgraph.
+func (in *inliner) enter(g *Graph, outer *frame) *frame {
+	in.frames++
+	f := *outer
+	f.outer, f.names = outer, map[string]string{}
+	define := func(name string) { f.names[name] = fmt.Sprintf("%s#%d", name, in.frames) }
+	for _, v := range g.Inputs {
+		define(v.Name)
+	}
+	for _, t := range g.Initializers {
+		define(t.Name)
+	}
+	for _, n := range g.Nodes {
+		for _, name := range n.Outputs {
+			define(name)
+		}
+	}
+	return &f
+}
+
 func (in *inliner) appendNodes(out, nodes []*Node, f *frame, depth int) ([]*Node, error) {
 	if depth > MaxNesting {
 		return nil, errNesting
@@ -136,7 +158,7 @@ func (in *inliner) node(n *Node, f *frame, depth int) (*Node, error) {
 		case a.ref != "":
 			a = f.resolve(a)
 		case a.Graph != nil:
-			g, err := in.graph(a.Graph, f, depth+1)
+			g, err := in.graph(a.Graph, in.enter(a.Graph, f), depth+1)
 			if err != nil {
 				return nil, err
 			}
@@ -153,9 +175,9 @@ func (in *inliner) appendCall(out []*Node, call *Node, fn *function, opsets map[
 	if len(call.Inputs) > len(fn.inputs) || len(call.Outputs) > len(fn.outputs) {
 		return nil, fmt.Errorf("%v has more inputs or outputs than its function", call)
 	}
-	in.calls++
+	in.frames++
 	f := &frame{call: call, defaults: fn.defaults, names: map[string]string{}, opsets: maps.Clone(opsets)}
-	f.prefix = fmt.Sprintf("%.100s#%d/", cmp.Or(call.Name, call.Op), in.calls)
+	f.prefix = fmt.Sprintf("%.100s#%d/", cmp.Or(call.Name, call.Op), in.frames)
 	maps.Copy(f.opsets, fn.opsets)
 	for i, name := range fn.inputs {
 		f.names[name] = ""
@@ -191,17 +213,20 @@ func (f *frame) resolve(ref *Attr) *Attr {
 }
 
 func (f *frame) rename(name string) string {
-	if outer, ok := f.names[name]; ok {
-		return outer
-	}
-	if name == "" {
+	switch renamed, ok := f.names[name]; {
+	case name == "":
 		return ""
+	case ok:
+		return renamed
+	case f.outer != nil:
+		return f.outer.rename(name)
+	default:
+		return f.prefix + name
 	}
-	return f.prefix + name
 }
 
 func (f *frame) renameAll(names []string) []string {
-	if f.call == nil {
+	if f.names == nil {
 		return names
 	}
 	out := make([]string, len(names))

@@ -1,7 +1,7 @@
 // Package onnxpb reads ONNX files. It decodes the wire format directly, so that weights alias the file's bytes.
 //
 // A decoded model is ready to translate: local functions are inlined, every graph is in dependency order, every
-// name that a node reads is defined, and every tensor's data agrees with its dims.
+// name that a node reads is defined once in the whole model, and every tensor's data agrees with its dims.
 package onnxpb
 
 import (
