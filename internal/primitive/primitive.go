@@ -1,0 +1,136 @@
+// Package primitive compiles operations for an engine, and caches them. The root package and graph both build on it.
+package primitive
+
+import (
+	"fmt"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/godnn/godnn/internal/backend"
+	"github.com/godnn/godnn/internal/lower"
+	"github.com/godnn/godnn/op"
+	"github.com/godnn/godnn/tensor"
+)
+
+// Primitive is an operation that is ready to run. It never changes.
+type Primitive struct {
+	lower.Plan
+	// Compiled has the engine's form of each of the plan's kernels.
+	Compiled []backend.Kernel
+	// Scratch is the bytes of working memory that a run needs: the plan's temps, and then the kernels' own.
+	Scratch int
+
+	offsets []int // of each temp in the scratch, and last of the kernels' own
+}
+
+// Align rounds a size up to backend.Alignment.
+func Align(bytes int) int {
+	return (bytes + backend.Alignment - 1) / backend.Alignment * backend.Alignment
+}
+
+// New compiles an operation without dynamic dims.
+func New(engine backend.Engine, o op.Op, epilogue lower.Epilogue) (*Primitive, error) {
+	plan, err := lower.Lower(engine, o, epilogue)
+	if err != nil {
+		return nil, err
+	}
+	p := &Primitive{Plan: plan, Compiled: make([]backend.Kernel, len(plan.Kernels)), offsets: []int{0}}
+	var builds errgroup.Group
+	builds.SetLimit(runtime.GOMAXPROCS(0))
+	for i, k := range plan.Kernels {
+		builds.Go(func() (err error) {
+			p.Compiled[i], err = engine.Compile(k)
+			return err
+		})
+	}
+	if err := builds.Wait(); err != nil {
+		return nil, fmt.Errorf("%s: %w", o.Kind(), err)
+	}
+	temps := 0
+	for _, size := range plan.Temps {
+		temps += Align(size)
+		p.offsets = append(p.offsets, temps)
+	}
+	p.Scratch = temps
+	for _, k := range p.Compiled {
+		p.Scratch = max(p.Scratch, temps+k.Scratch())
+	}
+	return p, nil
+}
+
+// Name lists the implementations of the kernels, each once.
+func (p *Primitive) Name() string {
+	var names []string
+	for _, k := range p.Compiled {
+		if !slices.Contains(names, k.Name()) {
+			names = append(names, k.Name())
+		}
+	}
+	if names == nil {
+		return "none"
+	}
+	return strings.Join(names, "+")
+}
+
+// Bind appends the regions of the temps to those of the operands. It returns these, and the scratch of the kernels.
+func (p *Primitive) Bind(operands []backend.Region, scratch backend.Region) ([]backend.Region, backend.Region) {
+	for _, offset := range p.offsets[:len(p.Temps)] {
+		operands = append(operands, scratch.At(offset))
+	}
+	return operands, scratch.At(p.offsets[len(p.Temps)])
+}
+
+// Launch queues the kernels on what Bind returned.
+func (p *Primitive) Launch(stream backend.Stream, buffers []backend.Region, scratch backend.Region) error {
+	for _, k := range p.Compiled {
+		if err := stream.Launch(k, buffers, scratch); err != nil {
+			return fmt.Errorf("%s: %w", p.Op.Kind(), err)
+		}
+	}
+	return nil
+}
+
+// Cache keeps the primitives of one engine that were used last. It is safe for concurrent use.
+type Cache struct {
+	engine  backend.Engine
+	entries *lru.Cache[string, *entry] // nil if nothing is kept
+}
+
+type entry struct {
+	build func() (*Primitive, error)
+	// A key holds the addresses of interned descriptors and programs, which stay taken while they are held here.
+	op       op.Op
+	epilogue lower.Epilogue
+}
+
+// NewCache returns a cache of up to capacity primitives.
+func NewCache(engine backend.Engine, capacity int) *Cache {
+	entries, _ := lru.New[string, *entry](capacity) // it fails only for a capacity below 1
+	return &Cache{engine, entries}
+}
+
+// Get returns the primitive for an operation, and whether it was there. Concurrent calls build it once.
+func (c *Cache) Get(o op.Op, epilogue lower.Epilogue) (p *Primitive, hit bool, err error) {
+	e := &entry{op: o, epilogue: epilogue}
+	e.build = sync.OnceValues(func() (*Primitive, error) { return New(c.engine, o, epilogue) })
+	if c.entries == nil {
+		p, err = e.build()
+		return p, false, err
+	}
+	// Rebind copies the slices and maps that hold descriptors, which the caller may go on to change.
+	e.op = op.Rebind(o, func(operand op.Operand) tensor.Desc { return operand.Desc })
+	key := fmt.Sprintf("%#v %#v", o, epilogue)
+	if earlier, found, _ := c.entries.PeekOrAdd(key, e); found {
+		c.entries.Get(key)
+		e, hit = earlier, true
+	}
+	if p, err = e.build(); err != nil {
+		c.entries.Remove(key)
+	}
+	return p, hit, err
+}
