@@ -24,8 +24,8 @@ func (b *avx) shuffle(dst, x, y V, distance int, selector int64) {
 	op := x86.Vshufps
 	if distance >= 4 && b.evex {
 		op = x86.Vshuff32x4
-	} else if distance >= 4 { // there are only two chunks, and the first and third fields pick them
-		op, selector = x86.Vperm2f128, selector&0x11|0x20
+	} else if distance >= 4 { // there are only two chunks, and the first two fields pick them
+		op, selector = x86.Vperm2f128, selector&1|selector&4<<2|0x20
 	}
 	b.Emit(op, b.v(dst), b.v(x), b.v(y), x86.Imm(selector))
 }

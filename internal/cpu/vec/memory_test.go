@@ -1,0 +1,140 @@
+package vec
+
+import (
+	"bytes"
+	"math/rand/v2"
+	"testing"
+
+	"github.com/godnn/godnn/internal/testenv"
+	"github.com/godnn/godnn/tensor"
+)
+
+var storable = []tensor.DType{
+	tensor.F32, tensor.F16, tensor.BF16, tensor.S32, tensor.S16, tensor.U16, tensor.S8, tensor.U8, tensor.Bool,
+}
+
+func (m machine) wrap(t tensor.DType, data []byte, n int) *tensor.Tensor {
+	m.Helper()
+	wrapped, err := tensor.FromBytes(t, data, n)
+	if err != nil {
+		m.Fatal(err)
+	}
+	return wrapped
+}
+
+func laneType(t tensor.DType) tensor.DType {
+	if t.IsFloat() {
+		return tensor.F32
+	}
+	return tensor.S32
+}
+
+// checkLoad fills count elements that end at a guard page, and checks that lane i < n gets element(i).
+func (m machine) checkLoad(name string, t tensor.DType, count, n int, element func(lane int) int, load func(Builder)) {
+	m.Helper()
+	data, out := testenv.Fenced(m, t.Bytes(count)), make([]byte, 4*m.lanes)
+	_, _ = rand.NewChaCha8([32]byte{byte(n)}).Read(data)
+	for i := 0; t == tensor.Bool && i < count; i++ {
+		data[i] &= 1
+	}
+	if !m.run(func(b Builder) {
+		b.Move(3, Int(-1))
+		load(b)
+		b.Store(At(2, 0), tensor.S32, 3, m.lanes)
+	}, data, out) {
+		return
+	}
+	got, source := m.wrap(laneType(t), out, m.lanes), m.wrap(t, data, count)
+	for i := range m.lanes {
+		var want float64
+		if i < n {
+			want = source.At(element(i))
+		}
+		if !same(got.At(i), want) {
+			m.Fatalf("%s of %d %v among %d: lane %d is %v, want %v", name, n, t, count, i, got.At(i), want)
+		}
+	}
+}
+
+func TestLoads(t *testing.T) {
+	onEveryISA(t, func(m machine) {
+		for n := 1; n <= m.lanes; n++ {
+			for _, t := range append(storable, tensor.S4, tensor.U4) {
+				m.checkLoad("load", t, n, n, func(i int) int { return i }, func(b Builder) { b.Load(3, t, At(1, 0), n) })
+			}
+			for _, t := range storable {
+				for step := 2; step <= 3; step++ {
+					m.checkLoad("strided load", t, (n-1)*step+1, n, func(i int) int { return i * step },
+						func(b Builder) { b.LoadStrided(3, t, At(1, 0), t.Bytes(step), n) })
+				}
+				m.checkLoad("gather", t, n, n, func(i int) int { return n - 1 - i }, func(b Builder) {
+					b.Move(3, Tabulate(m.lanes, func(i int) int { return -i + i/n<<28 }))
+					b.Gather(3, t, 1, t.Bytes(n-1), 3, n)
+				})
+				m.checkLoad("broadcast", t, n, m.lanes, func(int) int { return n - 1 },
+					func(b Builder) { b.Broadcast(3, t, At(1, t.Bytes(n-1))) })
+			}
+		}
+	})
+}
+
+func TestLoadPairs(t *testing.T) {
+	onEveryISA(t, func(m machine) {
+		for n := 1; n <= 2*m.lanes; n++ {
+			for t, poison := range map[tensor.DType]int16{tensor.S8: -1, tensor.U8: 255} {
+				got := make([]int16, 2*m.lanes)
+				ran := m.run(func(b Builder) {
+					b.LoadPairs(0, t, At(1, 0), n)
+					b.Store(At(2, 0), tensor.S32, 0, m.lanes)
+				}, testenv.Fenced(m, n), bytesOf(got))
+				for i := 0; ran && i < len(got); i++ {
+					if i < n && got[i] != poison || i >= n && got[i] != 0 {
+						m.Fatalf("%d of %v: got %v", n, t, got)
+					}
+				}
+			}
+		}
+	})
+}
+
+func (m machine) checkStore(t tensor.DType, lanes []uint32, step, n int) {
+	m.Helper()
+	count := (n-1)*step + 1
+	out, kept := testenv.Fenced(m, t.Bytes(count)), make([]byte, 4*m.lanes)
+	want := m.wrap(t, bytes.Clone(out), count)
+	if !m.run(func(b Builder) {
+		b.Move(3, At(1, 0))
+		b.StoreStrided(At(2, 0), t, 3, t.Bytes(step), n)
+		b.Store(At(3, 0), tensor.S32, 3, m.lanes)
+	}, bytesOf(lanes), out, kept) {
+		return
+	}
+	source, got := m.wrap(laneType(t), bytesOf(lanes), m.lanes), m.wrap(t, out, count)
+	for i := range n {
+		want.Set(i*step, source.At(i))
+	}
+	for i := range count {
+		if !same(got.At(i), want.At(i)) {
+			m.Fatalf("%d of %v, step %d: element %d is %v, want %v", n, t, step, i, got.At(i), want.At(i))
+		}
+	}
+	if !bytes.Equal(kept, bytesOf(lanes)) {
+		m.Fatalf("%d of %v, step %d: the source changed", n, t, step)
+	}
+}
+
+func TestStores(t *testing.T) {
+	onEveryISA(t, func(m machine) {
+		random := rand.New(rand.NewPCG(1, 2))
+		for n := 1; n <= m.lanes; n++ {
+			for _, t := range storable {
+				lanes := floats(random, m.lanes)
+				for i := 0; !t.IsFloat() && i < len(lanes); i++ {
+					lanes[i] = uint32(int32(random.Uint32()) >> random.IntN(32))
+				}
+				m.checkStore(t, lanes, 1, n)
+				m.checkStore(t, lanes, 3, n)
+			}
+		}
+	})
+}
