@@ -1,0 +1,77 @@
+package cpu
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/godnn/godnn/internal/backend"
+	"github.com/godnn/godnn/internal/cpu/plan"
+	"github.com/godnn/godnn/internal/cpu/portable"
+	"github.com/godnn/godnn/internal/cpu/vec"
+	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/kernel"
+)
+
+// implementation compiles kernels of one kind. It returns an error to say why it declines one,
+// or neither a plan nor an error for a kernel that is not of its family.
+type implementation[K kernel.Kernel] struct {
+	name      string
+	generated bool // it needs an instruction set above Portable
+	compile   func(plan.Target, K) (*plan.Plan, error)
+}
+
+// The implementations, in the order in which they are tried.
+var (
+	loops = []implementation[*kernel.Loop]{
+		{"loop", false, portable.Loop},
+	}
+	attentions = []implementation[*kernel.Attention]{
+		{"attention", false, portable.Attention},
+	}
+)
+
+type compiled struct {
+	*plan.Plan
+	name     string
+	declined []string
+}
+
+func (e *engine) Compile(k kernel.Kernel) (backend.Kernel, error) {
+	if l, ok := k.(*kernel.Loop); ok {
+		return firstThatAccepts(e, loops, l)
+	}
+	return firstThatAccepts(e, attentions, k.(*kernel.Attention))
+}
+
+func firstThatAccepts[K kernel.Kernel](e *engine, list []implementation[K], k K) (backend.Kernel, error) {
+	var declined []string
+	if e.noCode != nil {
+		declined = append(declined, fmt.Sprint("generated code: ", e.noCode))
+	}
+	for _, candidate := range list {
+		t := e.target()
+		if !candidate.generated {
+			t.ISA = vec.Portable
+		} else if t.ISA == vec.Portable {
+			continue
+		}
+		if p, err := candidate.compile(t, k); err != nil {
+			declined = append(declined, fmt.Sprintf("%v:%s: %v", t.ISA, candidate.name, err))
+		} else if p != nil {
+			return &compiled{p, t.ISA.String() + ":" + p.Name, declined}, nil
+		}
+	}
+	return nil, errs.Unsupported("no CPU implementation takes the kernel: %s", strings.Join(declined, "; "))
+}
+
+func (c *compiled) Name() string                   { return c.name }
+func (c *compiled) Declined() []string             { return c.declined }
+func (c *compiled) Clone() (backend.Kernel, error) { return c, nil }
+
+// Scratch leaves room to align the shared memory.
+func (c *compiled) Scratch() int {
+	if c.Shared == 0 {
+		return 0
+	}
+	return c.Shared + cacheLine
+}

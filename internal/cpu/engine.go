@@ -1,0 +1,106 @@
+// Package cpu is the engine that runs on the host's processor.
+package cpu
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"runtime"
+	"unsafe"
+
+	"github.com/klauspost/cpuid/v2"
+	"github.com/pbnjay/memory"
+
+	"github.com/godnn/godnn/internal/backend"
+	"github.com/godnn/godnn/internal/cpu/jit"
+	"github.com/godnn/godnn/internal/cpu/plan"
+	"github.com/godnn/godnn/internal/cpu/vec"
+	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/kernel"
+)
+
+// Options configure an engine. The zero value gives the defaults.
+type Options struct {
+	Threads int    // the most that one launch uses; by default GOMAXPROCS, which is never exceeded
+	MaxISA  string // the greatest instruction set to use; by default $GODNN_MAX_CPU_ISA, or no limit
+}
+
+type engine struct {
+	threads int
+	isa     vec.ISA
+	noCode  error // why the processor's instruction set is not used
+}
+
+// New returns a CPU engine.
+func New(o Options) (backend.Engine, error) {
+	if o.Threads < 0 {
+		return nil, errs.Invalid("the number of threads is %d, and cannot be negative", o.Threads)
+	}
+	limit := vec.All()[len(vec.All())-1]
+	if name := cmp.Or(o.MaxISA, os.Getenv("GODNN_MAX_CPU_ISA")); name != "" {
+		var err error
+		if limit, err = vec.ParseISA(name); err != nil {
+			return nil, err
+		}
+	}
+	e := &engine{threads: o.Threads, isa: vec.Best(limit)}
+	if e.isa != vec.Portable {
+		if e.noCode = jit.Probe(); e.noCode != nil {
+			e.isa = vec.Portable
+		}
+	}
+	return e, nil
+}
+
+func (e *engine) Info() backend.Info {
+	name := fmt.Sprintf("%s (%v)", cmp.Or(cpuid.CPU.BrandName, runtime.GOARCH), e.isa)
+	if e.noCode != nil {
+		name += ", which forbids generated code"
+	}
+	return backend.Info{Engine: "cpu", Name: name, Kind: "cpu"}
+}
+
+func (e *engine) target() plan.Target {
+	// The least sizes also stand in where the processor does not tell.
+	const leastL1, leastL2 = 32 << 10, 256 << 10
+	threads := runtime.GOMAXPROCS(0)
+	return plan.Target{
+		ISA:     e.isa,
+		Threads: min(threads, cmp.Or(e.threads, threads)),
+		L1:      max(cpuid.CPU.Cache.L1D, leastL1),
+		L2:      max(cpuid.CPU.Cache.L2, leastL2),
+	}
+}
+
+var physicalMemory = memory.TotalMemory()
+
+func (*engine) Alloc(bytes int) (backend.Buffer, error) {
+	// Go ends the process when the system refuses memory, so hopeless requests stop here.
+	if physicalMemory > 0 && uint64(bytes) > physicalMemory {
+		return nil, errs.New(errs.ErrOutOfMemory, "cannot allocate %d bytes: the host has %d", bytes, physicalMemory)
+	}
+	return backend.HostBuffer(allocate(bytes)), nil
+}
+
+// allocate returns aligned memory. It is in huge pages where that wastes little, which spares the TLB.
+func allocate(bytes int) []byte {
+	const hugePage = 2 << 20
+	if bytes < hugePage {
+		return aligned(bytes, backend.Alignment)
+	}
+	pages := aligned(bytes, hugePage)
+	adviseHugePages(pages)
+	return pages
+}
+
+func aligned(bytes, alignment int) []byte {
+	raw := make([]byte, bytes+alignment)
+	skip := int(-uintptr(unsafe.Pointer(&raw[0])) & uintptr(alignment-1))
+	return raw[skip : skip+bytes : skip+bytes]
+}
+
+func (e *engine) NewStream() (backend.Stream, error) { return &stream{threads: e.threads}, nil }
+
+func (e *engine) Packing(kernel.Weights) kernel.Packing { return kernel.Packing{NBlock: 16, KBlock: 1} }
+
+func (*engine) Close() error { return nil }

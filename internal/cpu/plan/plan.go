@@ -1,0 +1,87 @@
+// Package plan is what the CPU engine and its implementations agree on. An implementation turns a kernel into a
+// [Plan]: phases of independent tasks, which the engine spreads over threads.
+package plan
+
+import (
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/godnn/godnn/internal/cpu/vec"
+)
+
+// Target is the machine that a plan is made for.
+type Target struct {
+	ISA     vec.ISA
+	Threads int
+	L1, L2  int // bytes of data cache that one core has
+}
+
+// Plan is a compiled kernel. Several launches may run it at once, so all that changes belongs in the [Worker].
+type Plan struct {
+	Name    string  // such as "contraction:6x16"; the engine puts the instruction set in front
+	Phases  []Phase // each finishes before the next begins
+	Shared  int     // the bytes at Worker.Shared
+	Private int     // the bytes at Worker.Private
+}
+
+// Phase is a set of tasks that may run in any order and on any thread. No result may depend on which.
+// Each thread starts on its own run of consecutive tasks.
+type Phase struct {
+	Tasks int
+	Run   func(w *Worker, task int)
+}
+
+// Worker is what one thread has during a launch. Shared and Private are aligned to 64 bytes, hold no Go pointers,
+// and start with undefined contents.
+type Worker struct {
+	Buffers []unsafe.Pointer // indexed by View.Buffer
+	Shared  unsafe.Pointer   // the launch's scratch memory
+	Private unsafe.Pointer   // this thread's own, kept from task to task within the launch
+	// Memo is zero when a phase begins. Tasks note in it what they have left in Private.
+	Memo     [2]int
+	BadIndex *atomic.Bool // set to fail the launch
+}
+
+// taskNanos is about the least work that is worth handing to another thread.
+const taskNanos = 3000
+
+// Tasks returns how many tasks to cut some items into, given a rough time for all of them on one thread.
+// Each thread gets several, so that a slow one can be relieved.
+func (t Target) Tasks(items int, nanos float64) int {
+	const perThread = 4
+	tasks := int(min(nanos/taskNanos, float64(perThread*t.Threads)))
+	if tasks > t.Threads {
+		tasks -= tasks % t.Threads
+	}
+	if t.Threads == 1 {
+		tasks = 1
+	}
+	return max(1, min(tasks, items))
+}
+
+// Split returns the items [first, end) of one of some even parts.
+func Split(items, parts, part int) (first, end int) {
+	each, extra := items/parts, items%parts
+	return part*each + min(part, extra), (part+1)*each + min(part+1, extra)
+}
+
+// Ceil returns how many pieces of a size cover n.
+func Ceil(n, size int) int { return (n + size - 1) / size }
+
+// RoundUp returns the least multiple of size that is not below n.
+func RoundUp(n, size int) int { return Ceil(n, size) * size }
+
+// Arena lays out the parts of shared or private memory. Its value is their size so far.
+type Arena int
+
+// Take returns the offset of a new part, aligned to a cache line.
+func (a *Arena) Take(bytes int) int {
+	offset := int(*a)
+	*a += Arena(RoundUp(bytes, 64))
+	return offset
+}
+
+// Slice returns the n elements that lie some bytes from an address.
+func Slice[T any](base unsafe.Pointer, offset, n int) []T {
+	return unsafe.Slice((*T)(unsafe.Add(base, offset)), n)
+}

@@ -1,0 +1,257 @@
+package portable
+
+import (
+	"math"
+	"unsafe"
+
+	"github.com/godnn/godnn/internal/cpu/plan"
+	"github.com/godnn/godnn/internal/expr"
+)
+
+type (
+	float   interface{ float32 | float64 }
+	integer interface{ int32 | int64 }
+	number  interface{ float | integer }
+)
+
+// kind makes the steps that work on one compute type.
+type kind interface {
+	fill(dst Register, constant expr.Value) step
+	apply(op expr.Op, dst Register, args [3]Register) step
+	convert(to expr.Type, dst, src Register) step
+	// spread combines the active lanes of a register, and gives the result to them all.
+	spread(op expr.Op, r Register) step
+}
+
+func kindOf(t expr.Type) kind {
+	switch t {
+	case expr.Float:
+		return floats[float32]{}
+	case expr.Double:
+		return floats[float64]{}
+	case expr.Long:
+		return integers[int64]{}
+	default:
+		return integers[int32]{}
+	}
+}
+
+// lanewise returns a step that hands the active lanes of a result and two arguments to a loop.
+func lanewise[D, S number](dst Register, args [3]Register, loop func(d []D, x, y []S)) step {
+	return func(_ *plan.Worker, m *Machine) {
+		loop(Active[D](m, dst), Active[S](m, args[0]), Active[S](m, args[1]))
+	}
+}
+
+// each is for operations that are rare, or slow enough to hide a call per lane.
+func each[D, S number](dst Register, args [3]Register, f func(x, y S) D) step {
+	return lanewise(dst, args, func(d []D, x, y []S) {
+		for i := range d {
+			d[i] = f(x[i], y[i])
+		}
+	})
+}
+
+func truth(b bool) int32 {
+	if b {
+		return 1
+	}
+	return 0
+}
+
+func fill[T number](lanes []T, x T) {
+	for i := range lanes {
+		lanes[i] = x
+	}
+}
+
+type numbers[T number] struct{}
+
+func (numbers[T]) fill(dst Register, constant expr.Value) step {
+	x := T(constant.Int())
+	if constant.Type().IsFloat() {
+		x = T(constant.Float())
+	}
+	return func(_ *plan.Worker, m *Machine) { fill(Active[T](m, dst), x) }
+}
+
+func (n numbers[T]) spread(op expr.Op, r Register) step {
+	combine := n.arithmetic(op)
+	return func(_ *plan.Worker, m *Machine) {
+		lanes := Active[T](m, r)
+		for n := len(lanes); n > 1; n -= n / 2 {
+			combine(lanes[:n/2], lanes, lanes[n-n/2:])
+		}
+		fill(lanes, lanes[0])
+	}
+}
+
+// arithmetic returns the loop of an operation that can also fold.
+func (numbers[T]) arithmetic(op expr.Op) func(d, x, y []T) {
+	switch op {
+	case expr.OpAdd:
+		return func(d, x, y []T) {
+			for i, y := range y[:len(d)] {
+				d[i] = x[i] + y
+			}
+		}
+	case expr.OpMul:
+		return func(d, x, y []T) {
+			for i, y := range y[:len(d)] {
+				d[i] = x[i] * y
+			}
+		}
+	case expr.OpMin:
+		return func(d, x, y []T) {
+			for i, y := range y[:len(d)] {
+				d[i] = min(x[i], y)
+			}
+		}
+	default:
+		return func(d, x, y []T) {
+			for i, y := range y[:len(d)] {
+				d[i] = max(x[i], y)
+			}
+		}
+	}
+}
+
+func (n numbers[T]) apply(op expr.Op, dst Register, args [3]Register) step {
+	switch op {
+	case expr.OpSub:
+		return lanewise(dst, args, func(d, x, y []T) {
+			for i, y := range y[:len(d)] {
+				d[i] = x[i] - y
+			}
+		})
+	case expr.OpFMA:
+		return func(_ *plan.Worker, m *Machine) {
+			d, x, y, z := Active[T](m, dst), Active[T](m, args[0]), Active[T](m, args[1]), Active[T](m, args[2])
+			for i := range d {
+				d[i] = x[i]*y[i] + z[i]
+			}
+		}
+	case expr.OpSelect:
+		return func(_ *plan.Worker, m *Machine) {
+			d, choices := Active[T](m, dst), [2][]T{Active[T](m, args[2]), Active[T](m, args[1])}
+			for i, holds := range Active[int32](m, args[0]) {
+				d[i] = choices[holds&1][i]
+			}
+		}
+	case expr.OpNeg:
+		return each(dst, args, func(x, _ T) T { return -x })
+	case expr.OpLess:
+		return each(dst, args, func(x, y T) int32 { return truth(x < y) })
+	case expr.OpLessEqual:
+		return each(dst, args, func(x, y T) int32 { return truth(x <= y) })
+	case expr.OpEqual:
+		return each(dst, args, func(x, y T) int32 { return truth(x == y) })
+	case expr.OpBitcast:
+		return lanewise(dst, args, func(d, x, _ []int32) { copy(d, x) })
+	default:
+		return lanewise(dst, args, n.arithmetic(op))
+	}
+}
+
+func cast[D, S number](dst, src Register) step {
+	return lanewise(dst, [3]Register{src}, func(d []D, x, _ []S) {
+		for i, x := range x[:len(d)] {
+			d[i] = D(x)
+		}
+	})
+}
+
+func (numbers[T]) convert(to expr.Type, dst, src Register) step {
+	switch to {
+	case expr.Float:
+		return cast[float32, T](dst, src)
+	case expr.Double:
+		return cast[float64, T](dst, src)
+	case expr.Int:
+		return cast[int32, T](dst, src)
+	case expr.Long:
+		return cast[int64, T](dst, src)
+	default:
+		return each(dst, [3]Register{src}, func(x, _ T) int32 { return truth(x != 0) })
+	}
+}
+
+type floats[T float] struct{ numbers[T] }
+
+var functions = map[expr.Op]func(float64) float64{
+	expr.OpAbs: math.Abs, expr.OpSqrt: math.Sqrt, expr.OpRound: math.RoundToEven, expr.OpFloor: math.Floor,
+	expr.OpExp: math.Exp, expr.OpLog: math.Log, expr.OpTanh: math.Tanh, expr.OpErf: math.Erf,
+	expr.OpSin: math.Sin, expr.OpCos: math.Cos,
+}
+
+func (f floats[T]) apply(op expr.Op, dst Register, args [3]Register) step {
+	switch function := functions[op]; {
+	case function != nil:
+		return lanewise(dst, args, func(d, x, _ []T) {
+			for i, x := range x[:len(d)] {
+				d[i] = T(function(float64(x)))
+			}
+		})
+	case op == expr.OpDiv:
+		return lanewise(dst, args, func(d, x, y []T) {
+			for i, y := range y[:len(d)] {
+				d[i] = x[i] / y
+			}
+		})
+	case op == expr.OpPow:
+		return each(dst, args, func(x, y T) T { return T(math.Pow(float64(x), float64(y))) })
+	default:
+		return f.numbers.apply(op, dst, args)
+	}
+}
+
+func (f floats[T]) convert(to expr.Type, dst, src Register) step {
+	switch to {
+	case expr.Int:
+		return each(dst, [3]Register{src}, func(x, _ T) int32 { return saturate[int32](float64(x), math.MaxInt32) })
+	case expr.Long:
+		return each(dst, [3]Register{src}, func(x, _ T) int64 { return saturate[int64](float64(x), math.MaxInt64) })
+	default:
+		return f.numbers.convert(to, dst, src)
+	}
+}
+
+func saturate[T integer](x float64, greatest T) T {
+	switch {
+	case math.IsNaN(x):
+		return 0
+	case x >= float64(greatest):
+		return greatest
+	default:
+		return T(max(x, float64(^greatest)))
+	}
+}
+
+type integers[T integer] struct{ numbers[T] }
+
+func (n integers[T]) apply(op expr.Op, dst Register, args [3]Register) step {
+	unsigned := ^uint64(0) >> (64 - 8*unsafe.Sizeof(T(0)))
+	switch op {
+	case expr.OpAbs:
+		return each(dst, args, func(x, _ T) T { return max(x, -x) })
+	case expr.OpAnd:
+		return each(dst, args, func(x, y T) T { return x & y })
+	case expr.OpOr:
+		return each(dst, args, func(x, y T) T { return x | y })
+	case expr.OpXor:
+		return each(dst, args, func(x, y T) T { return x ^ y })
+	case expr.OpShiftLeft:
+		return each(dst, args, func(x, y T) T { return x << uint64(y) })
+	case expr.OpShiftRight:
+		return each(dst, args, func(x, y T) T { return T(uint64(x) & unsigned >> uint64(y)) })
+	case expr.OpDiv:
+		return each(dst, args, func(x, y T) T {
+			if y == 0 {
+				return 0
+			}
+			return x / y
+		})
+	default:
+		return n.numbers.apply(op, dst, args)
+	}
+}

@@ -1,0 +1,159 @@
+package portable
+
+import (
+	"math"
+	"slices"
+	"unsafe"
+
+	"github.com/godnn/godnn/internal/cpu/plan"
+	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/kernel"
+)
+
+// queryBlock is how many queries share one fetch of the keys and values.
+const queryBlock = 64
+
+// attention takes the keys Lanes at a time, and rescales its sums whenever a row's greatest score grows.
+type attention struct {
+	*kernel.Attention
+	parts    [kernel.Result + 2]fetcher // by view, and then the score
+	machines [kernel.Result + 2]int     // offsets in private memory, as are the matrices
+	q, k, v  int
+	s, out   int
+}
+
+const scorePart = kernel.Result + 1
+
+// Attention compiles any attention.
+func Attention(t plan.Target, k *kernel.Attention) (*plan.Plan, error) {
+	a := &attention{Attention: k}
+	query, key, depth, valueDepth := k.Axes()
+	for view, axis := range []int{kernel.Queries: depth, kernel.Keys: depth, kernel.Values: key} {
+		element := expr.Input(view, expr.TypeOf(k.Views[view].Type))
+		a.parts[view] = newFetcher(NewCompiler(k.Views, axis), element.Convert(expr.Float))
+	}
+	result := NewCompiler(k.Views, valueDepth)
+	stores := result.Stores([]kernel.Store{{View: kernel.Result, Value: sum}}, expr.Value{})
+	a.parts[kernel.Result] = fetcher{result, stores, result.Pin(sum)}
+	a.parts[scorePart] = newFetcher(NewCompiler(k.Views, key), k.Score)
+	a.parts[scorePart].Pin(sum)
+
+	var private plan.Arena
+	for i, part := range a.parts {
+		a.machines[i] = private.Take(part.Bytes())
+	}
+	d, width := k.Sizes[depth], plan.RoundUp(k.Sizes[valueDepth], tileColumns)
+	a.q, a.k, a.v = private.Take(4*queryBlock*d), private.Take(4*Lanes*d), private.Take(4*Lanes*width)
+	a.s, a.out = private.Take(4*queryBlock*Lanes), private.Take(4*queryBlock*width)
+	tasks := plan.Ceil(k.Sizes[query], queryBlock)
+	for _, size := range k.Sizes[:query] {
+		tasks *= size
+	}
+	return &plan.Plan{Name: "attention", Phases: []plan.Phase{{Tasks: tasks, Run: a.run}}, Private: int(private) + 64},
+		result.Err()
+}
+
+var sum = expr.Fold(0, expr.Float)
+
+// rowState is the greatest score of a query so far, and the sum of its weights relative to that.
+type rowState struct{ greatest, total float32 }
+
+func (a *attention) run(w *plan.Worker, task int) {
+	query, key, depth, valueDepth := a.Axes()
+	blocks := plan.Ceil(a.Sizes[query], queryBlock)
+	first := task % blocks * queryBlock
+	rows := min(queryBlock, a.Sizes[query]-first)
+	var machines [len(a.parts)]*Machine
+	for i, part := range a.parts {
+		machines[i] = part.Start(w, unsafe.Add(w.Private, a.machines[i]), Lanes)
+		rest := task / blocks
+		for axis, size := range slices.Backward(a.Sizes[:query]) {
+			machines[i].Point[axis], rest = rest%size, rest/size
+		}
+	}
+	gather := func(view, axis, from, count, length int, dst []float32) {
+		for i := range count {
+			machines[view].Point[axis] = from + i
+			fetch(&a.parts[view], w, machines[view], dst[i*length:][:length])
+		}
+	}
+	d, width := a.Sizes[depth], plan.RoundUp(a.Sizes[valueDepth], tileColumns)
+	q, k := plan.Slice[float32](w.Private, a.q, queryBlock*d), plan.Slice[float32](w.Private, a.k, Lanes*d)
+	v, s := plan.Slice[float32](w.Private, a.v, Lanes*width), plan.Slice[float32](w.Private, a.s, queryBlock*Lanes)
+	out := plan.Slice[float32](w.Private, a.out, queryBlock*width)
+	clear(out)
+	gather(kernel.Queries, query, first, rows, d, q)
+	var states [queryBlock]rowState
+	for i := range states {
+		states[i].greatest = -math.MaxFloat32
+	}
+	for from, end := 0, a.visible(first+rows-1); from < end; from += Lanes {
+		keys := min(Lanes, end-from)
+		machines[kernel.Values].Point[key], machines[scorePart].Point[key] = from, from
+		gather(kernel.Keys, key, from, keys, d, k)
+		gather(kernel.Values, valueDepth, 0, a.Sizes[valueDepth], keys, v)
+		clear(s)
+		multiply(s, q, k, rows, keys, d, Lanes)
+		for i := range rows {
+			machines[scorePart].Point[query] = first + i
+			seen := min(keys, max(a.visible(first+i)-from, 0))
+			scores := a.score(w, machines[scorePart], s[i*Lanes:][:seen])
+			states[i].absorb(scores, s[i*keys:][:keys], out[i*width:][:width])
+		}
+		multiply(out, s, v, rows, width, keys, width)
+	}
+	for i := range rows {
+		machines[kernel.Result].Point[query] = first + i
+		a.store(w, machines[kernel.Result], out[i*width:][:a.Sizes[valueDepth]], states[i].total)
+	}
+}
+
+// visible returns how many keys a query sees.
+func (a *attention) visible(query int) int {
+	_, key, _, _ := a.Axes()
+	if a.Causal {
+		return min(a.Sizes[key], query+a.Diagonal+1)
+	}
+	return a.Sizes[key]
+}
+
+func (a *attention) score(w *plan.Worker, m *Machine, products []float32) []float32 {
+	part := &a.parts[scorePart]
+	m.Hi = len(products)
+	copy(Active[float32](m, part.pinned[sum]), products)
+	part.program.Run(w, m)
+	return Active[float32](m, part.result)
+}
+
+// absorb turns scores into weights, followed by zeros, and brings the sums so far to their scale.
+func (r *rowState) absorb(scores, weights, sums []float32) {
+	greatest := r.greatest
+	for _, score := range scores {
+		greatest = max(greatest, score)
+	}
+	scale := float32(math.Exp(float64(r.greatest - greatest)))
+	for i := range sums {
+		sums[i] *= scale
+	}
+	clear(weights)
+	var total float32
+	for i, score := range scores {
+		weights[i] = float32(math.Exp(float64(score - greatest)))
+		total += weights[i]
+	}
+	r.greatest, r.total = greatest, r.total*scale+total
+}
+
+func (a *attention) store(w *plan.Worker, m *Machine, sums []float32, total float32) {
+	part := &a.parts[kernel.Result]
+	for done := 0; done < len(sums); done += Lanes {
+		m.Point[part.axis], m.Hi = done, min(Lanes, len(sums)-done)
+		lanes := Active[float32](m, part.result)
+		for i := range lanes {
+			if lanes[i] = 0; total != 0 {
+				lanes[i] = sums[done+i] / total
+			}
+		}
+		part.program.Run(w, m)
+	}
+}

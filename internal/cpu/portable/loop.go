@@ -1,0 +1,170 @@
+// Package portable runs any kernel in plain Go. It serves processors for which no code is generated, hosts that
+// forbid executable pages, and the kernels that every generator declines.
+//
+// Programs are interpreted over chunks of lanes, so that the cost of a step is spread over many points.
+package portable
+
+import (
+	"slices"
+
+	"github.com/godnn/godnn/internal/cpu/plan"
+	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/kernel"
+)
+
+// nest is a compiled loop. Its lanes lie along one axis, kept or folded.
+type nest struct {
+	*kernel.Loop
+	compiler     *Compiler
+	axis, width  int // width is the most lanes that are ever active
+	kept, folded []int
+	bounds       [maxAxes]*kernel.Bound // by folded axis
+	passes       []pass
+	sweep, once  Program
+}
+
+// pass computes the folds that need only earlier passes.
+type pass struct{ start, body, finish Program }
+
+// Loop compiles any loop.
+func Loop(t plan.Target, l *kernel.Loop) (*plan.Plan, error) {
+	if len(l.Axes) > maxAxes {
+		return nil, errs.Unsupported("%d axes are more than the limit of %d", len(l.Axes), maxAxes)
+	}
+	n := &nest{Loop: l, axis: laneAxis(l), width: 1, kept: l.Kept(), folded: l.Folded()}
+	n.compiler = NewCompiler(l.Views, n.axis)
+	if n.axis >= 0 {
+		n.width = min(Lanes, l.Axes[n.axis].Size)
+	}
+	for i, b := range l.Bounds {
+		n.bounds[b.Folded] = &l.Bounds[i]
+	}
+	for _, folds := range l.Passes() {
+		n.passes = append(n.passes, n.compilePass(folds))
+	}
+	sweeps := func(s kernel.Store) bool { return l.Sweeps(s.View) }
+	n.once = n.compiler.Stores(slices.DeleteFunc(slices.Clone(l.Stores), sweeps), l.BadIndex)
+	n.sweep = n.compiler.Stores(
+		slices.DeleteFunc(slices.Clone(l.Stores), func(s kernel.Store) bool { return !sweeps(s) }), expr.Value{})
+
+	items := 1
+	for _, axis := range n.kept {
+		items *= n.chunks(axis)
+	}
+	tasks := t.Tasks(items, float64(l.Volume(n.kept))*float64(l.Volume(n.folded))*float64(n.compiler.registers))
+	run := func(w *plan.Worker, task int) {
+		m := n.compiler.Start(w, w.Private, n.width)
+		for item, end := plan.Split(items, tasks, task); item < end; item++ {
+			n.runItem(w, m, item)
+		}
+	}
+	return &plan.Plan{Name: "loop", Phases: []plan.Phase{{Tasks: tasks, Run: run}}, Private: n.compiler.Bytes()},
+		n.compiler.Err()
+}
+
+// laneAxis picks the axis that fills the most lanes with the fewest scattered accesses, or -1 if there is none.
+func laneAxis(l *kernel.Loop) int {
+	best, bestCost := -1, 0.0
+	for axis, a := range l.Axes {
+		const perStep, perScattered = 16, 2
+		cost := perStep / float64(min(a.Size, Lanes))
+		for i, v := range l.Views {
+			if s := v.Strides[axis]; (s > 1 || s < -1) && len(v.Blocks) == 0 && (len(l.Folds) == 0 || l.Sweeps(i)) {
+				cost += perScattered / float64(len(l.Views))
+			}
+		}
+		if a.Folded { // the lanes have to be combined
+			cost += 4 * float64(min(a.Size, Lanes)) / float64(l.Volume(l.Folded()))
+		}
+		if best < 0 || cost <= bestCost {
+			best, bestCost = axis, cost
+		}
+	}
+	return best
+}
+
+func (n *nest) compilePass(folds []int) (p pass) {
+	values := make([]expr.Value, len(folds))
+	for i, index := range folds {
+		// A long sum in 32 bits would lose its small terms.
+		if values[i] = n.Folds[index].Value; n.Folds[index].Op == expr.OpAdd && values[i].Type() == expr.Float {
+			values[i] = values[i].Convert(expr.Double)
+		}
+	}
+	body, terms := n.compiler.Compile(values...)
+	for i, index := range folds {
+		f, k, total := kernel.Fold{Op: n.Folds[index].Op, Value: values[i]}, kindOf(values[i].Type()), n.compiler.newRegister()
+		p.start = append(p.start, k.fill(total, f.Identity()))
+		body = append(body, k.apply(f.Op, total, [3]Register{total, terms[i]}))
+		if n.Axes[n.axis].Folded {
+			p.finish = append(p.finish, k.spread(f.Op, total))
+		}
+		result := expr.Fold(index, n.Folds[index].Value.Type())
+		p.finish = append(p.finish, k.convert(result.Type(), n.compiler.Pin(result), total))
+	}
+	p.body = body
+	return p
+}
+
+func (n *nest) chunks(axis int) int {
+	if axis == n.axis {
+		return plan.Ceil(n.Axes[axis].Size, Lanes)
+	}
+	return n.Axes[axis].Size
+}
+
+// runItem does the work of one point of the kept axes, or of one chunk of them.
+func (n *nest) runItem(w *plan.Worker, m *Machine, item int) {
+	for _, axis := range slices.Backward(n.kept) {
+		m.Point[axis], item = item%n.chunks(axis), item/n.chunks(axis)
+	}
+	m.Lo, m.Hi = 0, n.width
+	alongKept := n.axis >= 0 && !n.Axes[n.axis].Folded
+	if alongKept {
+		m.Point[n.axis] *= Lanes
+		m.Hi = min(Lanes, n.Axes[n.axis].Size-m.Point[n.axis])
+	}
+	for _, p := range n.passes {
+		p.start.Run(w, m)
+		n.visit(w, m, p.body, n.folded)
+		p.finish.Run(w, m)
+	}
+	if len(n.sweep) > 0 {
+		n.visit(w, m, n.sweep, n.folded)
+	}
+	if !alongKept {
+		m.Hi = 1
+	}
+	n.once.Run(w, m)
+}
+
+// visit runs a program at each point of some folded axes that lies inside the bounds.
+func (n *nest) visit(w *plan.Worker, m *Machine, p Program, axes []int) {
+	if len(axes) == 0 {
+		p.Run(w, m)
+		return
+	}
+	axis, b := axes[0], n.bounds[axes[0]]
+	first, end, stride := 0, n.Axes[axis].Size, 1
+	if b != nil && b.Kept != n.axis {
+		first, end = b.Range(m.Point[b.Kept], end)
+	}
+	if axis == n.axis {
+		stride = Lanes
+	}
+	lo, hi := m.Lo, m.Hi
+	for i := first; i < end; i += stride {
+		m.Point[axis] = i
+		if axis == n.axis {
+			m.Hi = min(Lanes, end-i)
+		} else if b != nil && b.Kept == n.axis {
+			from, to := b.Swapped().Range(i, n.Axes[n.axis].Size)
+			m.Lo, m.Hi = max(lo, from-m.Point[n.axis]), min(hi, to-m.Point[n.axis])
+		}
+		if m.Lo < m.Hi {
+			n.visit(w, m, p, axes[1:])
+		}
+	}
+	m.Lo, m.Hi = lo, hi
+}

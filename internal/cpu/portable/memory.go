@@ -1,0 +1,202 @@
+package portable
+
+import (
+	"math"
+	"slices"
+	"unsafe"
+
+	"github.com/godnn/godnn/internal/cpu/plan"
+	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/kernel"
+	"github.com/godnn/godnn/tensor"
+)
+
+// mover moves the active lanes of a register from or to evenly spaced elements.
+type mover func(m *Machine, r Register, base unsafe.Pointer, position, stride int)
+
+type stored interface {
+	number | int8 | int16 | uint8 | uint16 | uint32
+}
+
+func element[E any](base unsafe.Pointer, position int) *E {
+	return (*E)(unsafe.Add(base, position*int(unsafe.Sizeof(*new(E)))))
+}
+
+func read[E stored, T number](m *Machine, r Register, base unsafe.Pointer, position, stride int) {
+	lanes := Active[T](m, r)
+	for i := range lanes {
+		lanes[i] = T(*element[E](base, position+i*stride))
+	}
+}
+
+func write[E stored, T number](m *Machine, r Register, base unsafe.Pointer, position, stride int) {
+	for i, x := range Active[T](m, r) {
+		*element[E](base, position+i*stride) = E(x)
+	}
+}
+
+func decoding[E any, T number](decode func(E) T) mover {
+	return func(m *Machine, r Register, base unsafe.Pointer, position, stride int) {
+		lanes := Active[T](m, r)
+		for i := range lanes {
+			lanes[i] = decode(*element[E](base, position+i*stride))
+		}
+	}
+}
+
+func encoding[E any](encode func(float32) E) mover {
+	return func(m *Machine, r Register, base unsafe.Pointer, position, stride int) {
+		for i, x := range Active[float32](m, r) {
+			*element[E](base, position+i*stride) = encode(x)
+		}
+	}
+}
+
+func count[T integer](m *Machine, r Register, _ unsafe.Pointer, position, stride int) {
+	lanes := Active[T](m, r)
+	for i := range lanes {
+		lanes[i] = T(position + i*stride)
+	}
+}
+
+// lookUp reads a type of at most 8 bits through a table of its values.
+func lookUp[T number](t tensor.DType) mover {
+	var table [256]T
+	code, width := []byte{0}, t.Bits()
+	one, _ := tensor.FromBytes(t, code) // a scalar of such a type takes one byte
+	for i := range table {
+		code[0] = byte(i)
+		table[i] = T(one.At(0))
+	}
+	return func(m *Machine, r Register, base unsafe.Pointer, position, stride int) {
+		lanes := Active[T](m, r)
+		for i := range lanes {
+			bit := (position + i*stride) * width
+			lanes[i] = table[*element[byte](base, bit>>3)>>(bit&7)]
+		}
+	}
+}
+
+var movers = map[tensor.DType]struct{ load, store mover }{
+	tensor.F32:  {read[float32, float32], write[float32, float32]},
+	tensor.F64:  {read[float64, float64], write[float64, float64]},
+	tensor.F16:  {decoding(tensor.Float16.Float32), encoding(tensor.ToFloat16)},
+	tensor.BF16: {decoding(tensor.BFloat16.Float32), encoding(tensor.ToBFloat16)},
+	tensor.S64:  {read[int64, int64], write[int64, int64]},
+	tensor.U64:  {read[int64, int64], write[int64, int64]},
+	tensor.U32:  {read[uint32, int64], write[uint32, int64]},
+	tensor.S32:  {read[int32, int32], write[int32, int32]},
+	tensor.S16:  {read[int16, int32], write[int16, int32]},
+	tensor.U16:  {read[uint16, int32], write[uint16, int32]},
+	tensor.S8:   {read[int8, int32], write[int8, int32]},
+	tensor.U8:   {read[uint8, int32], write[uint8, int32]},
+	tensor.Bool: {decoding(func(b byte) int32 { return truth(b != 0) }), write[uint8, int32]},
+}
+
+func loader(v kernel.View) mover {
+	switch native := movers[v.Type].load; {
+	case v.Buffer == kernel.Counter && v.Type == tensor.S32:
+		return count[int32]
+	case v.Buffer == kernel.Counter:
+		return count[int64]
+	case native != nil:
+		return native
+	case v.Type.IsFloat():
+		return lookUp[float32](v.Type)
+	default:
+		return lookUp[int32](v.Type)
+	}
+}
+
+func base(w *plan.Worker, v *kernel.View) unsafe.Pointer {
+	if v.Buffer == kernel.Counter {
+		return nil
+	}
+	return w.Buffers[v.Buffer]
+}
+
+// position returns where a view is at the first active lane.
+func (c *Compiler) position(m *Machine, v *kernel.View) int {
+	if c.axis < 0 {
+		return v.Position(m.Point[:len(v.Strides)])
+	}
+	m.Point[c.axis] += m.Lo
+	position := v.Position(m.Point[:len(v.Strides)])
+	m.Point[c.axis] -= m.Lo
+	return position
+}
+
+// moving returns a step that moves the active lanes, in runs that end where the view's blocks do.
+func (c *Compiler) moving(v kernel.View, r Register, move mover) step {
+	stride, run := 0, math.MaxInt/2
+	if c.axis >= 0 {
+		stride = v.Strides[c.axis]
+	}
+	for _, b := range v.Blocks {
+		if b.Axis == c.axis {
+			stride, run = b.Stride, b.Size
+		}
+	}
+	if !slices.ContainsFunc(v.Blocks, func(b kernel.Block) bool { return b.Axis == c.axis }) {
+		return func(w *plan.Worker, m *Machine) { move(m, r, base(w, &v), c.position(m, &v), stride) }
+	}
+	return func(w *plan.Worker, m *Machine) {
+		lo, hi := m.Lo, m.Hi
+		for ; m.Lo < hi; m.Lo = m.Hi {
+			m.Hi = min(hi, m.Lo+run-(m.Point[c.axis]+m.Lo)%run)
+			move(m, r, base(w, &v), c.position(m, &v), stride)
+		}
+		m.Lo, m.Hi = lo, hi
+	}
+}
+
+func (c *Compiler) load(v kernel.View, dst Register) step { return c.moving(v, dst, loader(v)) }
+
+func (c *Compiler) store(v kernel.View, src Register) step {
+	move := movers[v.Type].store
+	if move == nil {
+		c.err = errs.Unsupported("%v cannot be stored", v.Type)
+	}
+	return c.moving(v, src, move)
+}
+
+func (c *Compiler) gather(v kernel.View, dst, index Register, indexType expr.Type) step {
+	move, t := loader(v), expr.TypeOf(v.Type)
+	zero := kindOf(t).fill(dst, expr.Const(t, 0))
+	return func(w *plan.Worker, m *Machine) {
+		zero(w, m)
+		lo, hi := m.Lo, m.Hi
+		for ; m.Lo < hi; m.Lo++ {
+			m.Hi = m.Lo + 1
+			steps := int64(Active[int32](m, index)[0])
+			if indexType == expr.Long {
+				steps = Active[int64](m, index)[0]
+			}
+			if steps >= 0 && steps < int64(v.Limit) {
+				move(m, dst, base(w, &v), c.position(m, &v)+int(steps)*v.Step, 0)
+			}
+		}
+		m.Lo, m.Hi = lo, hi
+	}
+}
+
+// storable returns v in the type that t is loaded as, rounded and held within the range of t.
+func storable(v expr.Value, t tensor.DType) expr.Value {
+	to := expr.TypeOf(t)
+	switch {
+	case !t.IsInt(), t == tensor.U64 && v.Type() == expr.Long:
+		return v.Convert(to)
+	case t == tensor.U64:
+		const half = 1 << 63
+		x := v.Convert(expr.Double).Round()
+		upper := x.Plus(-half).Convert(to).Xor(expr.IntConst(to, math.MinInt64))
+		return x.Const(half).LessEqual(x).Select(upper, x.Convert(to).Max(expr.Const(to, 0)))
+	case v.Type() != expr.Long:
+		v = v.Round().Convert(to)
+	}
+	if t == tensor.S64 || t == tensor.S32 && v.Type() == expr.Int {
+		return v
+	}
+	return v.Clamp(t.Range()).Convert(to)
+}

@@ -1,0 +1,167 @@
+package portable
+
+import (
+	"unsafe"
+
+	"github.com/godnn/godnn/internal/cpu/plan"
+	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/kernel"
+)
+
+const (
+	// Lanes is the number of points that a program computes at once.
+	Lanes   = 128
+	maxAxes = 48
+)
+
+// Register is the place of a value's lanes in a [Machine]. A Bool is held as an Int of 0 or 1.
+type Register int
+
+const registerBytes = 8 * Lanes
+
+// Machine is the state of one thread. It lies in private memory, followed by the registers.
+type Machine struct {
+	Point  [maxAxes]int // of lane 0
+	Lo, Hi int          // the lanes that take part
+}
+
+// Active returns the lanes of a register that take part.
+func Active[T number](m *Machine, r Register) []T {
+	return (*[Lanes]T)(unsafe.Add(unsafe.Pointer(m), r))[m.Lo:m.Hi]
+}
+
+type step func(w *plan.Worker, m *Machine)
+
+// Program is a list of steps, each of which works on all active lanes.
+type Program []step
+
+// Run runs the steps.
+func (p Program) Run(w *plan.Worker, m *Machine) {
+	for _, s := range p {
+		s(w, m)
+	}
+}
+
+// Compiler turns values into programs that share one machine, and whose lanes lie along one axis.
+type Compiler struct {
+	views     []kernel.View
+	axis      int
+	registers int
+	pinned    map[expr.Value]Register
+	setup     Program
+	err       error
+}
+
+// NewCompiler returns a compiler for lanes along an axis. With a negative axis only lane 0 may be active.
+func NewCompiler(views []kernel.View, axis int) *Compiler {
+	return &Compiler{views: views, axis: axis, pinned: map[expr.Value]Register{}}
+}
+
+// Err reports the first thing that could not be compiled.
+func (c *Compiler) Err() error { return c.err }
+
+// Bytes returns the size of the machine and its registers.
+func (c *Compiler) Bytes() int { return (c.registers + 1) * registerBytes }
+
+// Start returns the machine at some private memory, at the origin and with its constants loaded.
+func (c *Compiler) Start(w *plan.Worker, at unsafe.Pointer, lanes int) *Machine {
+	m := (*Machine)(at)
+	*m = Machine{Hi: min(lanes, Lanes)}
+	c.setup.Run(w, m)
+	return m
+}
+
+func (c *Compiler) newRegister() Register {
+	c.registers++
+	return Register(c.registers * registerBytes)
+}
+
+// Pin returns the register in which programs expect to find a value, such as the result of a fold.
+func (c *Compiler) Pin(v expr.Value) Register {
+	r, ok := c.pinned[v]
+	if !ok {
+		r = c.newRegister()
+		c.pinned[v] = r
+		if v.Op() == expr.OpConst {
+			c.setup = append(c.setup, kindOf(v.Type()).fill(r, v))
+		}
+	}
+	return r
+}
+
+// Compile returns a program, and the registers in which it leaves the outputs.
+func (c *Compiler) Compile(outputs ...expr.Value) (Program, []Register) {
+	order := expr.Schedule(outputs...)
+	uses := map[expr.Value]int{}
+	for _, v := range order {
+		for _, arg := range v.Args() {
+			uses[arg]++
+		}
+	}
+	for _, v := range outputs {
+		uses[v]++
+	}
+	var program Program
+	var free []Register
+	where := map[expr.Value]Register{}
+	for _, v := range order {
+		if v.Op() == expr.OpConst || v.Op() == expr.OpFold {
+			where[v], uses[v] = c.Pin(v), -1
+			continue
+		}
+		if len(free) == 0 {
+			free = append(free, c.newRegister())
+		}
+		where[v], free = free[len(free)-1], free[:len(free)-1]
+		var args [3]Register
+		for i, arg := range v.Args() {
+			args[i] = where[arg]
+			if uses[arg]--; uses[arg] == 0 {
+				free = append(free, where[arg])
+			}
+		}
+		program = append(program, c.step(v, where[v], args))
+	}
+	results := make([]Register, len(outputs))
+	for i, v := range outputs {
+		results[i] = where[v]
+	}
+	return program, results
+}
+
+func (c *Compiler) step(v expr.Value, dst Register, args [3]Register) step {
+	switch v.Op() {
+	case expr.OpInput:
+		return c.load(c.views[v.Index()], dst)
+	case expr.OpGather:
+		return c.gather(c.views[v.Index()], dst, args[0], v.Args()[0].Type())
+	case expr.OpSelect:
+		return kindOf(v.Type()).apply(v.Op(), dst, args)
+	case expr.OpConvert:
+		return kindOf(v.Args()[0].Type()).convert(v.Type(), dst, args[0])
+	default:
+		return kindOf(v.Args()[0].Type()).apply(v.Op(), dst, args)
+	}
+}
+
+// Stores returns a program that computes all values, and then writes them. It also checks badIndex, if set.
+func (c *Compiler) Stores(stores []kernel.Store, badIndex expr.Value) Program {
+	values := make([]expr.Value, len(stores), len(stores)+1)
+	for i, s := range stores {
+		values[i] = storable(s.Value, c.views[s.View].Type)
+	}
+	program, results := c.Compile(append(values, badIndex)...)
+	for i, s := range stores {
+		program = append(program, c.store(c.views[s.View], results[i]))
+	}
+	if !badIndex.IsZero() {
+		program = append(program, func(w *plan.Worker, m *Machine) {
+			for _, bad := range Active[int32](m, results[len(stores)]) {
+				if bad != 0 {
+					w.BadIndex.Store(true)
+				}
+			}
+		})
+	}
+	return program
+}

@@ -1,0 +1,138 @@
+package cpu
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/godnn/godnn/internal/backend"
+	"github.com/godnn/godnn/internal/cpu/plan"
+	"github.com/godnn/godnn/internal/cpu/pool"
+	"github.com/godnn/godnn/internal/errs"
+)
+
+const cacheLine = 64
+
+// stream finishes each piece of work before it returns.
+type stream struct {
+	threads int
+	launch  *launch
+}
+
+// launch is the job that the pool runs. Its memory passes from closed streams to new ones.
+type launch struct {
+	team     pool.Team
+	workers  []worker // by seat
+	buffers  []unsafe.Pointer
+	shared   unsafe.Pointer
+	private  int
+	run      func(*plan.Worker, int)
+	phases   uint64 // how many have begun
+	badIndex atomic.Bool
+}
+
+type worker struct {
+	plan.Worker
+	private []byte
+	phase   uint64 // the last that it was set up for
+	_       [cacheLine]byte
+}
+
+var launches = sync.Pool{New: func() any { return new(launch) }}
+
+// Do implements [pool.Job].
+func (l *launch) Do(seat, task int) {
+	w := &l.workers[seat]
+	if w.phase != l.phases {
+		if len(w.private) < l.private {
+			w.private = allocate(l.private)
+		}
+		w.phase = l.phases
+		w.Worker = plan.Worker{
+			Buffers: l.buffers, Shared: l.shared, Private: unsafe.Pointer(unsafe.SliceData(w.private)), BadIndex: &l.badIndex,
+		}
+	}
+	l.run(&w.Worker, task)
+}
+
+func bytesOf(r backend.Region) []byte {
+	host, _ := r.Buffer.(backend.HostBuffer)
+	return host[min(r.Offset, len(host)):]
+}
+
+func addressOf(r backend.Region) unsafe.Pointer { return unsafe.Pointer(unsafe.SliceData(bytesOf(r))) }
+
+func (s *stream) Launch(k backend.Kernel, buffers []backend.Region, scratch backend.Region) error {
+	if s.launch == nil {
+		s.launch = launches.Get().(*launch)
+	}
+	l, p := s.launch, k.(*compiled).Plan
+	l.buffers, l.private = l.buffers[:0], p.Private
+	for _, r := range buffers {
+		l.buffers = append(l.buffers, addressOf(r))
+	}
+	if p.Shared > 0 {
+		l.shared = addressOf(scratch.At(int(-uintptr(addressOf(scratch)) & (cacheLine - 1))))
+	}
+	for _, phase := range p.Phases {
+		width := 1
+		if phase.Tasks > 1 && s.threads != 1 {
+			width = min(cmp.Or(s.threads, math.MaxInt), runtime.GOMAXPROCS(0))
+		}
+		if len(l.workers) < width {
+			l.workers = append(l.workers, make([]worker, width-len(l.workers))...)
+		}
+		l.run = phase.Run
+		l.phases++
+		l.team.Run(l, phase.Tasks, width)
+	}
+	l.forget()
+	if l.badIndex.Load() {
+		l.badIndex.Store(false)
+		return errs.Invalid("an index is out of range")
+	}
+	return nil
+}
+
+// forget lets the collector have the caller's memory and the kernel.
+func (l *launch) forget() {
+	clear(l.buffers)
+	if l.shared != nil {
+		for i := range l.workers {
+			l.workers[i].Shared = nil
+		}
+	}
+	l.shared, l.run = nil, nil
+}
+
+func (*stream) Copy(dst, src backend.Region, bytes int) error {
+	copy(bytesOf(dst)[:bytes], bytesOf(src)[:bytes])
+	return nil
+}
+
+func (*stream) Fill(dst backend.Region, value byte, bytes int) error {
+	to := bytesOf(dst)[:bytes]
+	if value == 0 || bytes == 0 {
+		clear(to)
+		return nil
+	}
+	to[0] = value
+	for done := 1; done < bytes; done *= 2 {
+		copy(to[done:], to[:done])
+	}
+	return nil
+}
+
+func (*stream) Wait(context.Context) error { return nil }
+
+func (s *stream) Close() error {
+	if s.launch != nil {
+		launches.Put(s.launch)
+		s.launch = nil
+	}
+	return nil
+}
