@@ -68,6 +68,11 @@ func (b *avx) BroadcastScalar(dst V, src R) {
 	b.Emit(x86.Vpbroadcastd, b.v(dst), xmm(dst))
 }
 
+func (b *avx) ExtractScalar(dst R, src V) {
+	b.Emit(x86.Vmovd, b.r(dst), xmm(src))
+	b.Emit(x86.Movsx32, b.r(dst), b.r(dst))
+}
+
 func (b *avx) NewLabel() Label { return Label(b.Assembler.NewLabel()) }
 
 func (b *avx) Bind(l Label) { b.Assembler.Bind(x86.Label(l)) }

@@ -104,6 +104,8 @@ type Control interface {
 	AddTo(at Mem, src Scalar)
 	// BroadcastScalar puts the low 32 bits of src in every lane.
 	BroadcastScalar(dst V, src R)
+	// ExtractScalar sets dst to the integer in the first lane.
+	ExtractScalar(dst R, src V)
 	// NewLabel returns a label that has no position yet.
 	NewLabel() Label
 	// Bind puts the label at the next instruction.

@@ -1,0 +1,282 @@
+package emit
+
+import (
+	"errors"
+	"math"
+	"slices"
+
+	"github.com/godnn/godnn/internal/cpu/vec"
+	"github.com/godnn/godnn/tensor"
+)
+
+const noRegister vec.V = -1
+
+// state is where a value is while its block is emitted.
+type state struct {
+	register vec.V
+	uses     int32    // that are still to come
+	next     Value    // the instruction that uses it next
+	after    [4]Value // for each argument of the value's own instruction, its next use after that
+	spilled  bool
+	slot     vec.Mem
+}
+
+// allocator emits a block in order. When it runs out of registers it gives up the value that is needed last.
+type allocator struct {
+	*Block
+	pinned    vec.V
+	states    []state
+	owners    []Value // by register
+	freeSlots []vec.Mem
+	args      [4]Value // of the instruction that is being emitted
+}
+
+func (a *allocator) run() {
+	a.findUses()
+	a.owners = append(a.owners[:0], make([]Value, a.b.ISA().Vectors()-vec.Scratch)...)
+	for v := range a.code {
+		if in := &a.code[v]; in.kind == isHeld && a.states[v].uses > 0 {
+			a.assign(Value(v), vec.V(in.extra))
+		}
+	}
+	for v := range a.code {
+		if in := &a.code[v]; in.kind > isHeld && a.isNeeded(Value(v)) {
+			a.args = in.args
+			a.emit(Value(v), in)
+			a.retire(Value(v))
+		}
+	}
+}
+
+func (a *allocator) isNeeded(v Value) bool { return a.states[v].uses > 0 || a.code[v].kind >= isStore }
+
+func (a *allocator) findUses() {
+	a.states = append(a.states[:0], make([]state, len(a.code))...)
+	for v := Value(len(a.code) - 1); v > 0; v-- {
+		a.states[v].register = noRegister
+		if !a.isNeeded(v) {
+			continue
+		}
+		for i, arg := range a.code[v].args {
+			a.states[v].after[i] = a.states[arg].next
+		}
+		for _, arg := range a.code[v].args {
+			a.states[arg].next = v
+			a.states[arg].uses++
+		}
+	}
+}
+
+func (a *allocator) assign(v Value, register vec.V) {
+	a.states[v].register, a.owners[register] = register, v
+}
+
+// retire releases what the arguments of an instruction no longer need.
+func (a *allocator) retire(v Value) {
+	for i, arg := range a.code[v].args {
+		s := &a.states[arg]
+		s.next = a.states[v].after[i]
+		if s.uses--; s.uses > 0 || arg == 0 {
+			continue
+		}
+		if s.register != noRegister && a.owners[s.register] == arg {
+			a.owners[s.register] = 0
+		}
+		if s.spilled {
+			a.freeSlots = append(a.freeSlots, s.slot)
+		}
+	}
+}
+
+func (a *allocator) vacant() vec.V {
+	if i := slices.Index(a.owners[a.pinned:], 0); i >= 0 {
+		return a.pinned + vec.V(i)
+	}
+	return noRegister
+}
+
+// take returns a register that holds nothing, emptying one if it must.
+func (a *allocator) take() vec.V {
+	if register := a.vacant(); register != noRegister {
+		return register
+	}
+	victim, furthest := Value(0), Value(0)
+	for _, v := range a.owners[a.pinned:] {
+		distance := a.states[v].next
+		if _, ok := a.inMemory(v); ok { // dropping it costs nothing
+			distance += math.MaxInt32 / 2
+		}
+		if distance > furthest && !slices.Contains(a.args[:], v) {
+			victim, furthest = v, distance
+		}
+	}
+	if victim == 0 {
+		a.b.Fail(errors.New("emit: too many registers are pinned"))
+		return 0
+	}
+	return a.evict(victim)
+}
+
+func (a *allocator) evict(v Value) vec.V {
+	s, in, lanes := &a.states[v], &a.code[v], a.b.ISA().Lanes()
+	cheapToFetch := in.isLazy() && (in.kind != isLoad || uint(a.accesses[in.extra].Stride) <= 1)
+	if !s.spilled && !cheapToFetch {
+		if len(a.freeSlots) == 0 {
+			a.freeSlots = append(a.freeSlots, a.b.Reserve(4*lanes))
+		}
+		last := len(a.freeSlots) - 1
+		s.spilled, s.slot, a.freeSlots = true, a.freeSlots[last], a.freeSlots[:last]
+		a.b.Store(s.slot, tensor.S32, s.register, lanes)
+	}
+	register := s.register
+	s.register, a.owners[register] = noRegister, 0
+	return register
+}
+
+// inMemory returns the value as an operand that is not a register, if it can be one.
+func (a *allocator) inMemory(v Value) (vec.Source, bool) {
+	switch in := &a.code[v]; {
+	case a.states[v].spilled:
+		return a.states[v].slot, true
+	case in.kind == isConst:
+		return vec.Const(in.extra), true
+	case in.kind == isTable:
+		return a.tables[in.extra], true
+	case in.kind != isLoad:
+		return nil, false
+	}
+	switch access := &a.accesses[a.code[v].extra]; {
+	case access.Indirect || access.Type.Bits() != 32:
+		return nil, false
+	case access.Stride == 0:
+		return vec.Splat(access.At), true
+	default:
+		return access.At, access.Stride == 1 && access.Lanes == a.b.ISA().Lanes()
+	}
+}
+
+// register returns a register that holds v.
+func (a *allocator) register(v Value) vec.V {
+	if a.states[v].register == noRegister {
+		register := a.take()
+		if source, ok := a.inMemory(v); ok {
+			a.b.Move(register, source)
+		} else {
+			a.load(register, a.accesses[a.code[v].extra])
+		}
+		a.assign(v, register)
+	}
+	return a.states[v].register
+}
+
+// source returns v as an operand. It stays in memory unless a free register would save loads.
+func (a *allocator) source(v Value) vec.Source {
+	if s := &a.states[v]; s.register == noRegister {
+		worthwhile := int32(2)
+		if a.code[v].kind == isConst {
+			worthwhile = 3
+		}
+		if source, ok := a.inMemory(v); ok && (s.uses < worthwhile || a.vacant() == noRegister) {
+			return source
+		}
+	}
+	return a.register(v)
+}
+
+// result gives v a register: that of the first argument which dies here, if any does.
+func (a *allocator) result(v Value, preferred ...Value) vec.V {
+	for _, arg := range preferred {
+		register := a.states[arg].register
+		if arg != 0 && register >= a.pinned && a.states[v].after[slices.Index(a.code[v].args[:], arg)] == 0 {
+			a.assign(v, register)
+			return register
+		}
+	}
+	a.assign(v, a.take())
+	return a.states[v].register
+}
+
+// commute puts first the one of two interchangeable operands that is better off in a register.
+func (a *allocator) commute(x, y Value) (Value, Value) {
+	sx, sy := &a.states[x], &a.states[y]
+	if sx.register != noRegister {
+		return x, y
+	}
+	if _, ok := a.inMemory(x); ok && (sy.register != noRegister || sy.uses > sx.uses && a.code[y].kind != isConst) {
+		return y, x
+	}
+	return x, y
+}
+
+var commutative = [...]bool{
+	vec.Add: true, vec.Mul: true, vec.Min: true, vec.Max: true, vec.AddInt: true, vec.MulInt: true,
+	vec.MinInt: true, vec.MaxInt: true, vec.And: true, vec.Or: true, vec.Xor: true, vec.SubPairs: false,
+}
+
+func (a *allocator) emit(v Value, in *instruction) {
+	x, y, z := in.args[0], in.args[1], in.args[2]
+	switch in.kind {
+	case isCopy:
+		first := a.register(x)
+		a.b.Move(a.result(v, x), first)
+	case isUnary:
+		first := a.register(x)
+		a.b.Unary(vec.UnaryOp(in.code), a.result(v, x), first)
+	case isBinary:
+		a.emitBinary(v, vec.Op(in.code), x, y)
+	case isMulAdd:
+		x, y = a.commute(x, y)
+		first, second, third := a.register(x), a.source(y), a.source(z)
+		a.b.MulAdd(a.result(v, z, x, y), first, second, third)
+	case isCompare:
+		first, second := a.register(x), a.source(y)
+		a.b.Compare(vec.Cond(in.code), a.result(v, x, y), first, second)
+	case isSelect:
+		first, no, second, yes := a.register(x), a.register(in.args[3]), a.source(y), a.source(z)
+		a.b.Select(vec.Cond(in.code), a.result(v, in.args[:]...), first, second, yes, no)
+	case isBlend:
+		mask, no, yes := a.register(x), a.register(z), a.source(y)
+		a.b.Blend(a.result(v, x, y, z), mask, yes, no)
+	case isCustom:
+		first := noRegister
+		if x != 0 {
+			first = a.register(x)
+		}
+		a.customs[in.extra](a.result(v, x), first)
+	case isStore:
+		a.emitStore(a.accesses[in.extra], a.register(x), in.code != 0)
+	default:
+		a.emitUpdate(vec.V(in.extra), vec.Op(in.code), x, y)
+	}
+}
+
+func (a *allocator) emitBinary(v Value, op vec.Op, x, y Value) {
+	if commutative[op] {
+		x, y = a.commute(x, y)
+	}
+	first := a.register(x)
+	if count := a.code[y]; op >= vec.ShiftLeft && op <= vec.ShiftRightSigned && count.kind == isConst {
+		a.b.Binary(op, a.result(v, x), first, vec.Const(count.extra))
+		return
+	}
+	second := a.source(y)
+	a.b.Binary(op, a.result(v, x, y), first, second)
+}
+
+func (a *allocator) emitStore(to Access, src vec.V, stream bool) {
+	if at := a.address(to); stream {
+		a.b.Stream(at, src)
+	} else {
+		a.b.StoreStrided(at, to.Type, src, to.Stride*to.Type.Bytes(1), to.Lanes)
+	}
+}
+
+func (a *allocator) emitUpdate(total vec.V, op vec.Op, x, y Value) {
+	if y == 0 {
+		a.b.Binary(op, total, total, a.source(x))
+		return
+	}
+	x, y = a.commute(x, y)
+	first := a.register(x)
+	a.b.MulAdd(total, first, a.source(y), total)
+}

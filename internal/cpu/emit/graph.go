@@ -1,0 +1,121 @@
+// Package emit turns elementwise programs into vector code.
+//
+// [Compile] lowers an expr program to vector operations. A [Block] collects straight-line code on any number of
+// values, among it copies of programs, shares what is computed twice, and assigns registers when it is flushed.
+package emit
+
+import "github.com/godnn/godnn/internal/cpu/vec"
+
+// Value is a vector in a [Block], valid until the block is flushed. The zero Value is none.
+// A Bool is a mask, whose lanes are 0 or -1.
+type Value int32
+
+type kind uint8
+
+const (
+	isNothing kind = iota
+	isLeaf         // programs only; extra numbers the leaf, and a gather has its offsets as an argument
+	isConst        // extra is the bits
+	isTable        // extra numbers the table
+	isLoad         // extra numbers the access
+	isHeld         // extra is the register that the value starts in
+	isCopy
+	isBinary  // code is the vec.Op
+	isUnary   // code is the vec.UnaryOp
+	isMulAdd  // args[0]*args[1] + args[2]
+	isCompare // code is the vec.Cond
+	isSelect  // args[2] where args[0] code args[1], else args[3]
+	isBlend   // args[1] where args[0], else args[2]
+	isCustom  // extra numbers the function that emits it
+	isStore   // extra numbers the access
+	isUpdate  // combines args[0] into register extra by the vec.Op in code, or adds args[0]*args[1] to it
+)
+
+// instruction defines the Value that is its own index.
+type instruction struct {
+	args  [4]Value
+	extra uint32
+	kind  kind
+	code  uint8
+}
+
+// isLazy reports whether the value can be fetched whenever it is wanted, and so needs no register until then.
+func (in *instruction) isLazy() bool { return in.kind >= isConst && in.kind <= isLoad }
+
+// graph is a list of instructions in which no computation appears twice.
+type graph struct {
+	code    []instruction
+	numbers map[instruction]Value
+}
+
+func newGraph() graph { return graph{make([]instruction, 1, 64), map[instruction]Value{}} }
+
+// append adds an instruction even if there is an equal one.
+func (g *graph) append(in instruction) Value {
+	g.code = append(g.code, in)
+	return Value(len(g.code) - 1)
+}
+
+func (g *graph) add(in instruction) Value {
+	v, ok := g.numbers[in]
+	if !ok {
+		v = g.append(in)
+		g.numbers[in] = v
+	}
+	return v
+}
+
+// Const returns a constant.
+func (g *graph) Const(c vec.Const) Value { return g.add(instruction{kind: isConst, extra: uint32(c)}) }
+
+// Binary returns x op y.
+func (g *graph) Binary(op vec.Op, x, y Value) Value {
+	return g.add(instruction{kind: isBinary, code: uint8(op), args: [4]Value{x, y}})
+}
+
+// Unary returns op(x).
+func (g *graph) Unary(op vec.UnaryOp, x Value) Value {
+	return g.add(instruction{kind: isUnary, code: uint8(op), args: [4]Value{x}})
+}
+
+// MulAdd returns x*y + z.
+func (g *graph) MulAdd(x, y, z Value) Value {
+	return g.add(instruction{kind: isMulAdd, args: [4]Value{x, y, z}})
+}
+
+// Compare returns the mask of x cond y.
+func (g *graph) Compare(cond vec.Cond, x, y Value) Value {
+	return g.add(instruction{kind: isCompare, code: uint8(cond), args: [4]Value{x, y}})
+}
+
+// Select returns yes where the mask is set, and no elsewhere.
+func (g *graph) Select(mask, yes, no Value) Value {
+	switch test := g.code[mask]; {
+	case no == g.Const(0):
+		return g.Binary(vec.And, mask, yes)
+	case yes == g.Const(0):
+		return g.Binary(vec.NotAnd, mask, no)
+	case test.kind == isCompare:
+		return g.add(instruction{kind: isSelect, code: test.code, args: [4]Value{test.args[0], test.args[1], yes, no}})
+	}
+	return g.add(instruction{kind: isBlend, args: [4]Value{mask, yes, no}})
+}
+
+// inline adds copies of a program, one instruction of each in turn, and returns each copy's values.
+func (g *graph) inline(p *Program, copies int, leaf func(nth, leaf int, offsets Value) Value) (values []Value) {
+	values = make([]Value, copies*len(p.code))
+	for i := 1; i < len(p.code); i++ {
+		for nth := range copies {
+			in, own := p.code[i], values[nth*len(p.code):]
+			for j, arg := range in.args {
+				in.args[j] = own[arg]
+			}
+			if in.kind == isLeaf {
+				own[i] = leaf(nth, int(in.extra), in.args[0])
+			} else {
+				own[i] = g.add(in)
+			}
+		}
+	}
+	return values
+}

@@ -1,0 +1,267 @@
+package emit
+
+import (
+	"math"
+	"sync"
+
+	"github.com/godnn/godnn/internal/cpu/vec"
+	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/expr"
+)
+
+// Program is an elementwise program in vector operations. It suits every instruction set.
+type Program struct {
+	code     []instruction
+	leaves   []expr.Value
+	outputs  []Value
+	steps    int // instructions that compute
+	pressure int // the most values that are alive at once
+}
+
+// Steps returns about how many instructions the program takes for one vector.
+func (p *Program) Steps() int { return p.steps }
+
+// Compile lowers programs whose types are Float, Int and Bool, and reports any other as unsupported.
+// Inputs, gathers and folds are its leaves, and so is every value for which given, unless nil, returns true.
+func Compile(given func(expr.Value) bool, outputs ...expr.Value) (*Program, error) {
+	c := compiler{graph: newGraph(), given: given, values: map[expr.Value]Value{}}
+	p := &Program{}
+	for _, output := range outputs {
+		p.outputs = append(p.outputs, c.lower(output))
+	}
+	p.code, p.leaves = c.code, c.leaves
+	p.measure()
+	return p, c.err
+}
+
+func (p *Program) measure() {
+	alive := map[Value]bool{}
+	for _, v := range p.outputs {
+		alive[v] = true
+	}
+	for v := Value(len(p.code) - 1); v > 0; v-- {
+		if !alive[v] {
+			continue
+		}
+		p.pressure = max(p.pressure, len(alive))
+		delete(alive, v)
+		for _, arg := range p.code[v].args {
+			if arg != 0 && p.code[arg].kind != isConst {
+				alive[arg] = true
+			}
+		}
+		if p.code[v].kind > isHeld {
+			p.steps++
+		}
+	}
+}
+
+// derived holds exp, erf and the like, compiled once from their definitions.
+var derived sync.Map // of expr.Op to *Program
+
+func derivedProgram(op expr.Op) *Program {
+	if p, ok := derived.Load(op); ok {
+		return p.(*Program) //nolint:forcetypeassert // nothing else is stored
+	}
+	x, y := expr.Input(0, expr.Float), expr.Input(1, expr.Float)
+	call := map[expr.Op]expr.Value{
+		expr.OpExp: x.Exp(), expr.OpLog: x.Log(), expr.OpTanh: x.Tanh(), expr.OpErf: x.Erf(),
+		expr.OpSin: x.Sin(), expr.OpCos: x.Cos(), expr.OpPow: x.Pow(y),
+	}[op]
+	p, _ := Compile(nil, expr.Expand(call)) // the definitions use only what is supported
+	derived.Store(op, p)
+	return p
+}
+
+type compiler struct {
+	graph
+	given  func(expr.Value) bool
+	values map[expr.Value]Value
+	leaves []expr.Value
+	err    error
+}
+
+var (
+	floatOps = map[expr.Op]vec.Op{
+		expr.OpAdd: vec.Add, expr.OpSub: vec.Sub, expr.OpMul: vec.Mul, expr.OpDiv: vec.Div,
+		expr.OpMin: vec.Min, expr.OpMax: vec.Max,
+	}
+	intOps = map[expr.Op]vec.Op{
+		expr.OpAdd: vec.AddInt, expr.OpSub: vec.SubInt, expr.OpMul: vec.MulInt,
+		expr.OpMin: vec.MinInt, expr.OpMax: vec.MaxInt, expr.OpAnd: vec.And, expr.OpOr: vec.Or, expr.OpXor: vec.Xor,
+		expr.OpShiftLeft: vec.ShiftLeft, expr.OpShiftRight: vec.ShiftRight,
+	}
+	boolOps = map[expr.Op]vec.Op{
+		expr.OpAnd: vec.And, expr.OpOr: vec.Or, expr.OpXor: vec.Xor, expr.OpMin: vec.And, expr.OpMax: vec.Or,
+	}
+	floatFunctions  = map[expr.Op]vec.UnaryOp{expr.OpSqrt: vec.Sqrt, expr.OpRound: vec.RoundEven, expr.OpFloor: vec.Floor}
+	floatConditions = map[expr.Op]vec.Cond{expr.OpLess: vec.Less, expr.OpLessEqual: vec.LessEqual, expr.OpEqual: vec.Equal}
+)
+
+// BinaryOp returns the vector operation that is op on a type, if there is one.
+func BinaryOp(op expr.Op, t expr.Type) (vec.Op, bool) {
+	ops := [...]map[expr.Op]vec.Op{expr.Float: floatOps, expr.Int: intOps, expr.Bool: boolOps, expr.Double: nil}
+	found, ok := ops[t][op]
+	return found, ok
+}
+
+// Constant returns the lanes that stand for an expr constant.
+func Constant(v expr.Value) vec.Const {
+	switch v.Type() {
+	case expr.Float:
+		return vec.Float(float32(v.Float()))
+	case expr.Bool:
+		return vec.Const(-v.Int())
+	default:
+		return vec.Const(v.Int())
+	}
+}
+
+func (c *compiler) lower(v expr.Value) Value {
+	lowered, ok := c.values[v]
+	if !ok {
+		lowered = c.lowerNew(v)
+		c.values[v] = lowered
+	}
+	return lowered
+}
+
+func (c *compiler) isGiven(v expr.Value) bool { return c.given != nil && c.given(v) }
+
+func (c *compiler) lowerNew(v expr.Value) Value {
+	switch op := v.Op(); {
+	case v.Type() == expr.Long || v.Type() == expr.Double:
+		return c.refuse(v)
+	case op == expr.OpConst:
+		return c.Const(Constant(v))
+	case op == expr.OpInput || op == expr.OpFold || c.isGiven(v):
+		return c.leaf(v, 0)
+	}
+	var args [3]Value
+	for i, arg := range v.Args() {
+		args[i] = c.lower(arg)
+	}
+	switch op := v.Op(); {
+	case op == expr.OpGather:
+		return c.leaf(v, args[0])
+	case op == expr.OpSelect:
+		return c.Select(args[0], args[1], args[2])
+	case op == expr.OpBitcast:
+		return args[0]
+	case op == expr.OpConvert:
+		return c.Convert(args[0], v.Args()[0].Type(), v.Type())
+	case op > expr.OpBitcast:
+		p := derivedProgram(op)
+		return c.inline(p, 1, func(_, leaf int, _ Value) Value { return args[p.leaves[leaf].Index()] })[p.outputs[0]]
+	case v.Args()[0].Type() == expr.Float:
+		return c.floatOp(v, args[0], args[1], args[2])
+	default:
+		return c.intOp(v, args[0], args[1])
+	}
+}
+
+func (c *compiler) refuse(v expr.Value) Value {
+	if c.err == nil {
+		c.err = errs.Unsupported("vector code has no %v of type %v", v.Op(), v.Type())
+	}
+	return c.Const(0)
+}
+
+func (c *compiler) leaf(v expr.Value, offsets Value) Value {
+	c.leaves = append(c.leaves, v)
+	return c.append(instruction{kind: isLeaf, extra: uint32(len(c.leaves) - 1), args: [4]Value{offsets}})
+}
+
+func (c *compiler) floatOp(v expr.Value, x, y, z Value) Value {
+	const signBit = 1 << 31
+	switch op := v.Op(); op {
+	case expr.OpFMA:
+		return c.MulAdd(x, y, z)
+	case expr.OpAdd:
+		return c.sum(x, y)
+	case expr.OpMin, expr.OpMax:
+		return c.extremum(floatOps[op], x, y)
+	case expr.OpNeg:
+		return c.Binary(vec.Xor, x, c.Const(signBit))
+	case expr.OpAbs:
+		return c.Binary(vec.And, x, c.Const(signBit-1))
+	case expr.OpSqrt, expr.OpRound, expr.OpFloor:
+		return c.Unary(floatFunctions[op], x)
+	case expr.OpLess, expr.OpLessEqual, expr.OpEqual:
+		return c.Compare(floatConditions[op], x, y)
+	default:
+		return c.binary(v, x, y)
+	}
+}
+
+func (c *compiler) binary(v expr.Value, x, y Value) Value {
+	op, ok := BinaryOp(v.Op(), v.Type())
+	if !ok {
+		return c.refuse(v)
+	}
+	return c.Binary(op, x, y)
+}
+
+// sum fuses an addition with a product that it takes.
+func (g *graph) sum(x, y Value) Value {
+	for range 2 {
+		if product := g.code[x]; product.kind == isBinary && vec.Op(product.code) == vec.Mul {
+			return g.MulAdd(product.args[0], product.args[1], y)
+		}
+		x, y = y, x
+	}
+	return g.Binary(vec.Add, x, y)
+}
+
+// extremum uses the cheap form of Min or Max when one operand is known not to be NaN.
+func (g *graph) extremum(op vec.Op, x, y Value) Value {
+	for range 2 {
+		if limit := g.code[x]; limit.kind == isConst && !math.IsNaN(float64(math.Float32frombits(limit.extra))) {
+			return g.Binary(op-vec.Min+vec.MinFast, x, y)
+		}
+		x, y = y, x
+	}
+	return g.Binary(op, x, y)
+}
+
+func (c *compiler) intOp(v expr.Value, x, y Value) Value {
+	if v.Args()[0].Type() == expr.Bool && (v.Op() == expr.OpLess || v.Op() == expr.OpLessEqual) {
+		x, y = y, x // true is -1
+	}
+	switch v.Op() {
+	case expr.OpNeg:
+		return c.Binary(vec.SubInt, c.Const(0), x)
+	case expr.OpAbs:
+		return c.Unary(vec.AbsInt, x)
+	case expr.OpLess:
+		return c.Compare(vec.GreaterInt, y, x)
+	case expr.OpLessEqual:
+		return c.not(c.Compare(vec.GreaterInt, x, y))
+	case expr.OpEqual:
+		return c.Compare(vec.EqualInt, x, y)
+	default:
+		return c.binary(v, x, y)
+	}
+}
+
+func (g *graph) not(mask Value) Value { return g.Binary(vec.Xor, mask, g.Const(vec.Int(-1))) }
+
+// Convert returns x as another type, by the rules of expr.OpConvert.
+func (g *graph) Convert(x Value, from, to expr.Type) Value {
+	switch {
+	case from == to:
+		return x
+	case from == expr.Bool:
+		return g.Binary(vec.And, x, g.Const(Constant(expr.Const(to, 1))))
+	case to == expr.Float:
+		return g.Unary(vec.ToFloat, x)
+	case to == expr.Bool && from == expr.Float:
+		return g.Compare(vec.NotEqual, x, g.Const(0))
+	case to == expr.Bool:
+		return g.not(g.Compare(vec.EqualInt, x, g.Const(0)))
+	}
+	if in := g.code[x]; in.kind == isUnary && vec.UnaryOp(in.code) == vec.RoundEven {
+		return g.Unary(vec.ToInt, in.args[0])
+	}
+	return g.Unary(vec.ToInt, g.Unary(vec.Trunc, x))
+}
