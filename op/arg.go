@@ -16,13 +16,29 @@ const (
 	Mean
 	Variance
 	Workspace
+	Indices
+	Queries
+	Keys
+	Values
+	Mask
+	State
+	Cell
+	Scores
+	Lengths
+	StateWeights
+	PeepholeWeights
+	ProjectionWeights
+	DstState
+	DstCell
 	// Scratchpad is working memory that the caller provides, rather than the library.
 	Scratchpad
 	post
 )
 
 var argNames = [...]string{
-	"none", "src", "weights", "bias", "dst", "scale", "shift", "mean", "variance", "workspace", "scratchpad", "post",
+	"none", "src", "weights", "bias", "dst", "scale", "shift", "mean", "variance", "workspace", "indices",
+	"queries", "keys", "values", "mask", "state", "cell", "scores", "lengths", "state_weights", "peephole_weights",
+	"projection_weights", "dst_state", "dst_cell", "scratchpad", "post",
 }
 
 const (
@@ -33,6 +49,7 @@ const (
 	zeroPointsFlag
 
 	indexShift = 12
+	maxIndex   = 1<<(32-indexShift) - 1
 )
 
 // At names operand i of a list, such as the sources of a [Concat]. At(0) is a itself.

@@ -4,55 +4,52 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/godnn/godnn/internal/errs"
 	"github.com/godnn/godnn/tensor"
 )
 
-// Func is an elementwise function with its parameters.
-type Func struct {
-	// Name is oneDNN's name for the algorithm, such as "relu", "gelu_erf" or "add", where it has one.
-	Name        string
-	Alpha, Beta float32
-	// Operands are the arguments after the first, when the function is a step of a [Post].
-	Operands []tensor.Desc
-}
-
-const maxFuncOperands = 2
-
-// With returns f as a step of a [Post] that takes its further arguments from tensors, which broadcast to the result.
-func (f Func) With(operands ...tensor.Desc) Func {
-	f.Operands = operands
-	return f
-}
-
-// ReLU is max(x, 0).
-func ReLU() Func { return Func{Name: "relu"} }
-
-// Post is elementwise functions that are applied in turn to a result before it is stored.
-type Post []Func
-
-func (p *Post) visit(v visitor) {
-	*p = slices.Clone(*p)
-	for step := range *p {
-		f := &(*p)[step]
-		f.Operands = slices.Clone(f.Operands)
-		for i := range f.Operands {
-			v.in(PostArg(step, i), &f.Operands[i])
-		}
-	}
-}
-
 // Quant describes the scales and zero points of quantized operands, by keys such as Weights.Scales(). An element q
-// stands for scale * (q - zeroPoint). The values are given at run time, under the same keys.
+// stands for scale * (q - zeroPoint). The values are given at run time, under the same keys. An operation computes
+// on what its inputs stand for, applies its [Post], and quantizes last.
 //
 // A descriptor is a scalar, or has the rank of its operand. Along each dimension it has one value, or one for each
 // index, or one for each of a number of equal groups of indices.
 type Quant map[Arg]tensor.Desc
 
 func (q *Quant) visit(v visitor) {
+	if len(*q) == 0 {
+		return
+	}
 	*q = maps.Clone(*q)
 	for _, arg := range slices.Sorted(maps.Keys(*q)) {
-		(*q)[arg] = v(Operand{Arg: arg, Desc: (*q)[arg]})
+		d := (*q)[arg]
+		if arg&(scalesFlag|zeroPointsFlag) == 0 {
+			// A key that names the operand itself is a mistake, which this spelling brings to checkQuant.
+			v(Operand{Arg: arg.Scales().ZeroPoints(), Desc: d})
+			continue
+		}
+		(*q)[arg] = v(Operand{Arg: arg, Desc: d})
 	}
+}
+
+// checkQuant checks scales or zero points against the operand that they belong to.
+func checkQuant(quant Operand, operands []Operand) error {
+	owner := quant.Arg &^ (scalesFlag | zeroPointsFlag)
+	i := slices.IndexFunc(operands, func(o Operand) bool { return o.Arg == owner })
+	if quant.Arg == owner.Scales().ZeroPoints() {
+		return errs.Invalid("a key of quant must name either the scales or the zero points of %v", owner)
+	}
+	if i < 0 || !slices.Contains([]Arg{Src, Weights, Dst, Queries, Keys, Values}, owner&roleMask) {
+		return errs.Invalid("%v is given, but there is no %v that can be quantized", quant.Arg, owner)
+	}
+	if quant.Desc.Rank() == 0 {
+		return nil
+	}
+	dims := operands[i].Desc.Dims()
+	if !slices.EqualFunc(quant.Desc.Dims(), dims, divides) {
+		return errs.Invalid("%v is %v, but must be a scalar or divide each of the dims %v", quant.Arg, quant.Desc, dims)
+	}
+	return nil
 }
 
 // FPMath is the least precision that f32 operands may be multiplied in. Sums stay in f32.
@@ -65,3 +62,17 @@ const (
 	BF16
 	F16
 )
+
+// productType returns the type that suits a sum of products of src's elements.
+func productType(src tensor.Desc, quant Quant) tensor.DType {
+	t := src.DType()
+	switch {
+	case t.IsFloat():
+		return t
+	case !quant[Src.Scales()].IsZero() || !quant[Weights.Scales()].IsZero():
+		return tensor.F32
+	case t.Bits() < 32:
+		return tensor.S32
+	}
+	return t
+}

@@ -1,0 +1,85 @@
+package op
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/tensor"
+)
+
+// Causality hides later keys from each query of an [Attention].
+type Causality uint8
+
+// With CausalTopLeft, query i sees the keys up to i. With CausalBottomRight, the last query sees the last key, as
+// when earlier keys come from a cache.
+const (
+	NotCausal Causality = iota
+	CausalTopLeft
+	CausalBottomRight
+)
+
+// Attention is scaled dot-product attention, which never stores all its scores:
+//
+//	Dst = softmax(cap(Scale * Queries·Keysᵀ) + Mask) · Values
+//
+// Queries is batch×H×L×D, Keys is batch×G×S×D, Values is batch×G×S×E, and Dst is batch×H×L×E. Each of the G heads
+// serves H/G consecutive heads of Queries. The batch dims of Keys and Values may be 1, and there may be no batch or
+// heads at all. A query that sees no key gives zeros.
+type Attention struct {
+	Queries, Keys, Values, Dst tensor.Desc
+	// Mask is optional, and broadcasts to batch×H×L×S. Floats are added to the scores; bools tell which keys are seen.
+	Mask tensor.Desc
+	// Scale defaults to 1/√D.
+	Scale float32
+	// With SoftCap, cap(x) is SoftCap * tanh(x/SoftCap). Without, it is x.
+	SoftCap float32
+	Causal  Causality
+	// Lookahead is the number of further keys that each causal query sees.
+	Lookahead int
+
+	Post   Post
+	Quant  Quant
+	FPMath FPMath
+}
+
+// Kind implements [Op].
+func (Attention) Kind() string { return "attention" }
+
+func (a Attention) visit(v visitor) Op {
+	v.in(Queries, &a.Queries)
+	v.in(Keys, &a.Keys)
+	v.in(Values, &a.Values)
+	v.in(Mask, &a.Mask)
+	v.result(&a.Dst, &a.Post, &a.Quant)
+	return a
+}
+
+func (a Attention) resolve() (Op, error) {
+	rank := a.Queries.Rank()
+	if err := cmp.Or(ranked(Queries, a.Queries, 2, tensor.MaxRank-2), ranked(Keys, a.Keys, rank, rank),
+		ranked(Values, a.Values, rank, rank), oneOf("Causal", a.Causal, CausalBottomRight),
+		oneOf("FPMath", a.FPMath, F16)); err != nil {
+		return nil, err
+	}
+	if max(a.Lookahead, -a.Lookahead) > maxWindowValue {
+		return nil, errs.Invalid("Lookahead is %d, beyond the limit of %d", a.Lookahead, maxWindowValue)
+	}
+	queries, keys := a.Queries.Dims(), a.Keys.Dims()
+	for axis, n := range keys[:rank-2] {
+		if n != 1 && !agree(n, queries[axis]) && (axis != rank-3 || !divides(n, queries[axis])) {
+			return nil, errs.Invalid("the batch and heads of keys %v do not serve those of queries %v", a.Keys, a.Queries)
+		}
+	}
+	depth := queries[rank-1]
+	if a.Scale == 0 && depth > 0 {
+		a.Scale = float32(1 / math.Sqrt(float64(depth)))
+	}
+	ending := func(dims []int, last int) []int { return append(slices.Clone(dims[:rank-1]), last) }
+	err := cmp.Or(shaped(Keys, a.Keys, ending(keys, depth)...),
+		shaped(Values, a.Values, ending(keys, a.Values.Dim(-1))...),
+		broadcastsTo(Mask, a.Mask, ending(queries, keys[rank-2])),
+		a.Post.result(&a.Dst, a.Queries.DType(), ending(queries, a.Values.Dim(-1))))
+	return a, err
+}

@@ -1,0 +1,152 @@
+package op
+
+import (
+	"cmp"
+
+	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/tensor"
+)
+
+// RNNAlgorithm is the cell of a recurrent network.
+type RNNAlgorithm uint8
+
+// The cells. Each gate g has the input g' = Weights[g]·x + StateWeights[g]·h + Bias[g], and σ is the sigmoid.
+const (
+	// Vanilla has one gate: h = Activation(g').
+	Vanilla RNNAlgorithm = iota
+	// LSTM has the gates i, f, c and o, and optional peepholes p and a projection P:
+	//
+	//	cell = σ(f' + p[1]*cell)*cell + σ(i' + p[0]*cell)*tanh(c')
+	//	h = P·(σ(o' + p[2]*cell) * tanh(cell))
+	LSTM
+	// GRU has the gates u, r and o:
+	//
+	//	h = σ(u')*h + (1 - σ(u'))*tanh(Weights[o]·x + StateWeights[o]·(σ(r')*h) + Bias[o])
+	GRU
+	// GRULinearBeforeReset has a fourth bias:
+	//
+	//	h = σ(u')*h + (1 - σ(u'))*tanh(Weights[o]·x + σ(r')*(StateWeights[o]·h + Bias[3]) + Bias[o])
+	GRULinearBeforeReset
+)
+
+// Direction is the order in which an [RNN] reads its sequence.
+type Direction uint8
+
+// The directions. A bidirectional network runs a stack of layers each way, and joins or adds their last outputs.
+const (
+	LeftToRight Direction = iota
+	RightToLeft
+	BidirectionalConcat
+	BidirectionalSum
+)
+
+// RNN runs L stacked recurrent layers in D directions over T steps of N sequences. Each layer has G gates of H
+// channels, and a state of C channels, where C is H unless there is a projection. With several layers, I must be C.
+type RNN struct {
+	Algorithm RNNAlgorithm
+	Direction Direction
+	// Activation is that of a Vanilla cell, by default [Tanh].
+	Activation Func
+
+	Src          tensor.Desc // T×N×I
+	Weights      tensor.Desc // L×D×I×G×H
+	StateWeights tensor.Desc // L×D×C×G×H
+	Dst          tensor.Desc // T×N×C, or T×N×2C for BidirectionalConcat
+
+	// The optional inputs.
+	Bias              tensor.Desc // L×D×G×H
+	State             tensor.Desc // L×D×N×C, the first h, otherwise zero
+	Cell              tensor.Desc // L×D×N×H, the first cell of an LSTM, otherwise zero
+	PeepholeWeights   tensor.Desc // L×D×3×H, of an LSTM
+	ProjectionWeights tensor.Desc // L×D×H×C, of an LSTM
+	Scores            tensor.Desc // T×N×1; makes a GRU an AUGRU, whose σ(u') is multiplied by 1 - Scores
+	Lengths           tensor.Desc // N integers; past its length, a sequence keeps its state and outputs zeros
+
+	// The optional outputs.
+	DstState  tensor.Desc // L×D×N×C, the last h
+	DstCell   tensor.Desc // L×D×N×H, the last cell of an LSTM
+	Workspace tensor.Desc // f32, what [Backward] needs
+
+	FPMath FPMath
+}
+
+// Kind implements [Op].
+func (RNN) Kind() string { return "rnn" }
+
+func (r RNN) visit(v visitor) Op {
+	v.in(Src, &r.Src)
+	v.in(Weights, &r.Weights)
+	v.in(StateWeights, &r.StateWeights)
+	v.in(Bias, &r.Bias)
+	v.in(State, &r.State)
+	v.in(Cell, &r.Cell)
+	v.in(PeepholeWeights, &r.PeepholeWeights)
+	v.in(ProjectionWeights, &r.ProjectionWeights)
+	v.in(Scores, &r.Scores)
+	v.in(Lengths, &r.Lengths)
+	v.out(Dst, &r.Dst)
+	v.out(DstState, &r.DstState)
+	v.out(DstCell, &r.DstCell)
+	v.out(Workspace, &r.Workspace)
+	return r
+}
+
+func (r RNN) resolve() (Op, error) {
+	if err := cmp.Or(ranked(Src, r.Src, 3, 3), ranked(Weights, r.Weights, 5, 5), ranked(StateWeights, r.StateWeights, 5, 5),
+		oneOf("Algorithm", r.Algorithm, GRULinearBeforeReset), oneOf("Direction", r.Direction, BidirectionalSum),
+		oneOf("FPMath", r.FPMath, F16), r.checkCell()); err != nil {
+		return nil, err
+	}
+	if r.Activation.Name == "" {
+		r.Activation = Tanh()
+	}
+	if _, _, err := r.Activation.resolve([]tensor.Desc{r.Src}); err != nil {
+		return nil, err
+	}
+	t, n, i := r.Src.Dim(0), r.Src.Dim(1), r.Src.Dim(2)
+	l, d, h := r.Weights.Dim(0), 1+int(r.Direction/BidirectionalConcat), r.Weights.Dim(4)
+	g, biases := [...]int{1, 4, 3, 3}[r.Algorithm], [...]int{1, 4, 3, 4}[r.Algorithm]
+	c := h
+	if !r.ProjectionWeights.IsZero() {
+		c = r.StateWeights.Dim(2)
+	}
+	if l == 0 || l > 1 && !agree(i, c) {
+		return nil, errs.Invalid("weights is %v, but needs one layer, or several whose input has the state's %d channels", r.Weights, c)
+	}
+	outputs := c
+	if r.Direction == BidirectionalConcat {
+		outputs = times(2, c)
+	}
+	// Each step keeps its state, and the inputs of its gates with two more vectors.
+	kept := tensor.Dynamic
+	if min(t, c, h) >= 0 {
+		kept = times(t+1, c+(g+2)*h)
+	}
+	err := cmp.Or(
+		shaped(Weights, r.Weights, l, d, i, g, h), shaped(StateWeights, r.StateWeights, l, d, c, g, h),
+		shaped(Bias, r.Bias, l, d, biases, h), shaped(State, r.State, l, d, n, c), shaped(Cell, r.Cell, l, d, n, h),
+		shaped(PeepholeWeights, r.PeepholeWeights, l, d, 3, h), shaped(ProjectionWeights, r.ProjectionWeights, l, d, h, c),
+		shaped(Scores, r.Scores, t, n, 1), shaped(Lengths, r.Lengths, n),
+		infer(Dst, &r.Dst, r.Src.DType(), []int{t, n, outputs}),
+		inferOptional(DstState, &r.DstState, l, d, n, c), inferOptional(DstCell, &r.DstCell, l, d, n, h),
+		inferOptional(Workspace, &r.Workspace, l, d, times(n, kept)))
+	return r, err
+}
+
+// checkCell checks that the operands suit the algorithm.
+func (r RNN) checkCell() error {
+	for _, operand := range Operands(r) {
+		t := operand.Desc.DType()
+		switch arg := operand.Arg; {
+		case r.Algorithm != LSTM && (arg == Cell || arg == DstCell || arg == PeepholeWeights || arg == ProjectionWeights):
+			return errs.Invalid("%v is given, but only an LSTM has it", arg)
+		case r.Algorithm < GRU && arg == Scores:
+			return errs.Invalid("%v is given, but only a GRU has it", arg)
+		case arg == Workspace && t != tensor.F32, arg == Lengths && !isIndex(t):
+			return errs.Invalid("%v cannot be %v", arg, t)
+		case arg != Lengths && (!t.IsFloat() || t == tensor.F64):
+			return errs.Unsupported("%v is %v, but recurrent networks take f32, f16 and bf16", arg, t)
+		}
+	}
+	return nil
+}
