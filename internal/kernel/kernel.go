@@ -122,6 +122,9 @@ type Loop struct {
 	Stores []Store
 	Math   Math
 
+	// Winograd lets an engine compute a convolution in fewer products, within 1e-4 relative L2 error.
+	Winograd bool
+
 	// BadIndex, if set in a map, is a Bool that fails the run with ErrInvalid if it holds at any point.
 	BadIndex expr.Value
 }
