@@ -1,0 +1,181 @@
+package clgen
+
+import (
+	"fmt"
+	"maps"
+	"strings"
+
+	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/kernel"
+)
+
+// Lanes are Width neighbouring points along an axis, which one work-item takes together. Width is a power of two
+// that divides both the size of the axis and the coordinate of the first lane.
+type Lanes struct{ Axis, Width int }
+
+// Scalar is a single point.
+var Scalar = Lanes{Axis: -1, Width: 1}
+
+// Contiguous reports whether a view's lanes lie side by side, aligned to their size or to VectorBytes.
+func (b *Builder) Contiguous(view int, lanes Lanes) bool {
+	v := b.Views[view]
+	if lanes.Width == 1 {
+		return true
+	}
+	unit := min(lanes.Width, VectorBytes*8/v.Type.Bits())
+	for axis, stride := range v.Strides {
+		if axis != lanes.Axis && stride%unit != 0 {
+			return false
+		}
+	}
+	const longestFetch = 8 * VectorBytes
+	return b.Aligned && v.Strides[lanes.Axis] == 1 && v.Offset%unit == 0 && v.Type.Bytes(lanes.Width) <= longestFetch
+}
+
+func (b *Builder) varies(view int, lanes Lanes) bool {
+	return lanes.Width > 1 && b.Views[view].Moves(lanes.Axis)
+}
+
+func (b *Builder) lanePosition(view int, lanes Lanes) string {
+	if !b.varies(view, lanes) {
+		return b.Position(view)
+	}
+	return b.Position(view) + " + e * " + b.Stride(view, lanes.Axis)
+}
+
+// run is the lanes of one view, as they lie in an array of words.
+type run struct {
+	*Builder
+	Lanes
+	view, first int
+}
+
+// scattered reports whether each lane takes an access, and whole words, of its own.
+func (r run) scattered() bool { return r.varies(r.view, r.Lanes) && !r.Contiguous(r.view, r.Lanes) }
+
+func (r run) bits() int { return r.Views[r.view].Type.Bits() }
+
+// count returns the number of elements in one access.
+func (r run) count() int {
+	if r.varies(r.view, r.Lanes) && !r.scattered() {
+		return r.Width
+	}
+	return 1
+}
+
+func (r run) wordsPerAccess() int { return (r.count()*r.bits() + 31) / 32 }
+
+func (r run) words() int {
+	if r.scattered() {
+		return r.Width * r.wordsPerAccess()
+	}
+	return r.wordsPerAccess()
+}
+
+// lane returns the arguments with which the prelude's pack and unpack find lane e.
+func (r run) lane(words string) string {
+	switch {
+	case r.scattered():
+		return fmt.Sprintf("%s + %d + e * %d, 0, %d", words, r.first, r.wordsPerAccess(), r.bits())
+	case r.count() == 1:
+		return fmt.Sprintf("%s + %d, 0, %d", words, r.first, r.bits())
+	}
+	return fmt.Sprintf("%s + %d, e, %d", words, r.first, r.bits())
+}
+
+// move calls the prelude's fetch or flush for all lanes.
+func (r run) move(function, words string) string {
+	buffer := r.Buffer(r.Views[r.view].Buffer)
+	if r.scattered() {
+		return fmt.Sprintf("UNROLL for (int e = 0; e < %d; e++) %s(%s + %d + e * %d, %s, %s, %d, 1);\n", r.Width,
+			function, words, r.first, r.wordsPerAccess(), buffer, r.lanePosition(r.view, r.Lanes), r.bits())
+	}
+	return fmt.Sprintf("%s(%s + %d, %s, %s, %d, %d);\n",
+		function, words, r.first, buffer, r.Position(r.view), r.bits(), r.count())
+}
+
+// Body runs programs on some lanes in two steps, so that a kernel can have many loads in flight: it fetches their
+// inputs into a private array of Words uints, and later computes from that array. Both steps need the coordinates
+// of the first lane in scope.
+type Body struct {
+	Lanes
+	Words int
+
+	b       *Builder
+	given   Given
+	outputs []expr.Value
+	stores  []kernel.Store
+	inputs  []run
+}
+
+// Body returns the body that computes some outputs.
+func (b *Builder) Body(lanes Lanes, given Given, outputs ...expr.Value) *Body {
+	body := &Body{Lanes: lanes, b: b, given: given, outputs: outputs}
+	for _, v := range expr.Schedule(outputs...) {
+		if v.Op() == expr.OpInput && given[v] == "" && b.Views[v.Index()].Buffer != kernel.Counter {
+			r := run{b, lanes, v.Index(), body.Words}
+			body.inputs = append(body.inputs, r)
+			body.Words += r.words()
+		}
+	}
+	body.Words = max(body.Words, 1) // C has no empty arrays
+	return body
+}
+
+// Storing returns the body that runs some stores, and a map's check of its indices.
+func (b *Builder) Storing(lanes Lanes, given Given, stores []kernel.Store) *Body {
+	outputs := Values(stores)
+	if l, ok := b.Kernel.(*kernel.Loop); ok && !l.BadIndex.IsZero() {
+		outputs = append(outputs, l.BadIndex)
+	}
+	body := b.Body(lanes, given, outputs...)
+	body.stores = stores
+	return body
+}
+
+// Fetch returns statements that load the inputs into words.
+func (body *Body) Fetch(words string) string {
+	var text strings.Builder
+	for _, r := range body.inputs {
+		text.WriteString(r.move("fetch", words))
+	}
+	return text.String()
+}
+
+// Fetched returns the text of lane e of everything that is given, or that Fetch puts into words.
+func (body *Body) Fetched(words string) Given {
+	given := Given{}
+	maps.Copy(given, body.given)
+	for _, r := range body.inputs {
+		t := r.Views[r.view].Type
+		given[expr.Input(r.view, expr.TypeOf(t))] = Decode(t, "unpack("+r.lane(words)+")")
+	}
+	return given
+}
+
+// Compute returns statements that declare the outputs of lane e, as y0, y1 and so on.
+func (body *Body) Compute(words string) string {
+	statements, results := body.b.emit(body.Lanes, body.Fetched(words), body.outputs)
+	var text strings.Builder
+	for i, result := range results {
+		fmt.Fprintf(&text, "const %s y%d = %s;\n", CType(body.outputs[i].Type()), i, result)
+	}
+	return statements + text.String()
+}
+
+// Store returns a block that computes all lanes and runs the stores.
+func (body *Body) Store(words string) string {
+	var packs, flushes strings.Builder
+	size := 0
+	for i, s := range body.stores {
+		r := run{body.b, body.Lanes, s.View, size}
+		size += r.words()
+		fmt.Fprintf(&packs, "pack(%s, %s);\n", r.lane("out"), Encode(r.Views[s.View].Type, fmt.Sprint("y", i), s.Value.Type()))
+		flushes.WriteString(r.move("flush", "out"))
+	}
+	if check := len(body.stores); check < len(body.outputs) {
+		fmt.Fprintf(&packs, "if (y%d) atomic_or((global int *)%s, 1);\n", check, body.b.Buffer(BadIndex))
+	}
+	return fmt.Sprintf("{\nuint out[%d];\nUNROLL for (int e = 0; e < %d; e++) {\n%s%s}\n%s}\n",
+		size, body.Width, body.Compute(words), &packs, &flushes)
+}

@@ -1,0 +1,184 @@
+package clgen
+
+import (
+	_ "embed"
+	"encoding/binary"
+	"fmt"
+	"slices"
+	"strings"
+	"text/template"
+
+	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/kernel"
+	"github.com/godnn/godnn/tensor"
+)
+
+//go:embed prelude.cl
+var prelude string
+
+// Builder writes one launch. Its methods return pieces of OpenCL C, and declare whatever parameters those mention,
+// so a template may call them as it runs.
+//
+// The pieces refer to the coordinate of axis n as "i<n>", of the prelude's type idx, and to the lane within a
+// vector as "e". The kernel is declared with the parameter list PARAMETERS.
+type Builder struct {
+	Request
+	Sizes []int
+	Views []kernel.View // without blocks
+
+	wide       bool // idx has 64 bits
+	doubles    bool
+	rounds     bool // a float becomes an integer somewhere
+	fixed      map[int]bool
+	buffers    []int
+	fields     []field
+	constants  map[expr.Value]string
+	temporary  int
+	firstError error
+}
+
+// field is a member of the struct that carries every number. One argument is far quicker to set than dozens.
+type field struct {
+	ctype, name string
+	bytes       int
+	bits        uint64
+}
+
+// NewBuilder starts a launch for the request's kernel.
+func NewBuilder(r Request) *Builder {
+	b := &Builder{Request: r, fixed: map[int]bool{}, constants: map[expr.Value]string{}}
+	var views []kernel.View
+	var programs []expr.Value
+	switch k := r.Kernel.(type) {
+	case *kernel.Loop:
+		for _, axis := range k.Axes {
+			b.Sizes = append(b.Sizes, axis.Size)
+		}
+		views, programs = k.Views, k.Programs()
+		b.wide = max(k.Volume(k.Kept()), k.Volume(k.Folded())) > narrowLimit ||
+			slices.ContainsFunc(k.Bounds, b.isWideBound)
+		b.rounds = slices.ContainsFunc(k.Stores, func(s kernel.Store) bool { return !views[s.View].Type.IsFloat() })
+	case *kernel.Attention:
+		b.Sizes, views, programs = k.Sizes, k.Views, []expr.Value{k.Score}
+		b.wide = max(slices.Max(k.Sizes), k.Diagonal, -k.Diagonal) > narrowLimit
+	}
+	for _, v := range views {
+		b.addView(v)
+	}
+	for _, v := range expr.Schedule(programs...) {
+		b.doubles = b.doubles || v.Type() == expr.Double
+		b.rounds = b.rounds || v.Op() == expr.OpRound || v.Op() == expr.OpFloor ||
+			v.Op() == expr.OpConvert && !v.Type().IsFloat()
+	}
+	return b
+}
+
+func (b *Builder) addView(v kernel.View) {
+	v, ok := Unblocked(v, b.Sizes)
+	if !ok {
+		b.fail("the blocks %v are not plain padding", v.Blocks)
+	}
+	if _, ok := formats[v.Type]; !ok {
+		b.fail("kernels do not compute on %v", v.Type)
+	}
+	b.doubles = b.doubles || v.Type == tensor.F64
+	b.wide = b.wide || b.reach(v) > narrowLimit
+	b.Views = append(b.Views, v)
+}
+
+func (b *Builder) fail(format string, args ...any) {
+	if b.firstError == nil {
+		b.firstError = fmt.Errorf(format, args...)
+	}
+}
+
+// Int passes an idx at run time. A name stands for one value.
+func (b *Builder) Int(name string, value int) string {
+	if b.wide {
+		return b.field(field{"idx", name, 8, uint64(value)})
+	}
+	return b.field(field{"idx", name, 4, uint64(value)})
+}
+
+func (b *Builder) field(f field) string {
+	switch i := slices.IndexFunc(b.fields, func(old field) bool { return old.name == f.name }); {
+	case i < 0:
+		b.fields = append(b.fields, f)
+	case b.fields[i] != f:
+		b.fail("the parameter %s has two values", f.name)
+	}
+	return "p." + f.name
+}
+
+// Buffer returns a global uchar pointer to the start of a region: one of the kernel's, Scratch or BadIndex.
+func (b *Builder) Buffer(number int) string {
+	if !slices.Contains(b.buffers, number) {
+		b.buffers = append(b.buffers, number)
+	}
+	return fmt.Sprintf("(b%d + b%[1]d_start)", slices.Index(b.buffers, number))
+}
+
+// Launch runs the template that is named entry, and returns a one-dimensional launch of the kernel of that name.
+func (b *Builder) Launch(t *template.Template, entry string, data any, groups, groupSize int) (Launch, error) {
+	var body strings.Builder
+	if err := t.ExecuteTemplate(&body, entry, data); err != nil {
+		return Launch{}, err
+	}
+	if b.doubles && !b.Device.Doubles {
+		b.fail("the device has no f64 arithmetic")
+	}
+	declarations, args := b.parameters()
+	return Launch{
+		Program: Program{Source: b.switches() + prelude + declarations + indent(body.String())},
+		Entry:   entry,
+		Global:  [3]int{groups * groupSize, 1, 1},
+		Local:   [3]int{groupSize, 1, 1},
+		Args:    args,
+	}, b.firstError
+}
+
+func (b *Builder) switches() string {
+	number := map[bool]int{true: 1}
+	return fmt.Sprintf("#define SM %d\n#define IS_CPU %d\n#define DOUBLES %d\n#define INDEX_BITS %d\n",
+		b.Device.SM, number[b.Device.IsCPU], number[b.doubles], 32<<number[b.wide])
+}
+
+// parameters defines PARAMETERS, and returns the arguments that go with it.
+func (b *Builder) parameters() (string, []Arg) {
+	var text strings.Builder
+	var packed []byte
+	// With the widest first, and a last field that rounds the size up, no compiler has padding to add.
+	slices.SortStableFunc(b.fields, func(x, y field) int { return y.bytes - x.bytes })
+	text.WriteString("\ntypedef struct {\n")
+	for _, f := range b.fields {
+		fmt.Fprintf(&text, "\t%s %s;\n", f.ctype, f.name)
+		packed = binary.LittleEndian.AppendUint64(packed, f.bits)[:len(packed)+f.bytes]
+	}
+	padding := 16 - len(packed)%16
+	fmt.Fprintf(&text, "\tint padding[%d];\n} Numbers;\n\n#define PARAMETERS", padding/4)
+	var args []Arg
+	for i, number := range b.buffers {
+		fmt.Fprintf(&text, " global uchar *b%d, long b%[1]d_start,", i)
+		args = append(args, Arg{Buffer: number})
+	}
+	text.WriteString(" const Numbers p\n\n")
+	return text.String(), append(args, Arg{Value: append(packed, make([]byte, padding)...)})
+}
+
+// indent lays out source by its braces, so that the pieces need not know how deep they land.
+func indent(source string) string {
+	var text strings.Builder
+	depth := 0
+	for line := range strings.Lines(source) {
+		if line = strings.TrimSpace(line); line == "" {
+			continue
+		}
+		level := depth
+		if line[0] == '}' {
+			level--
+		}
+		text.WriteString(strings.Repeat("\t", max(level, 0)) + line + "\n")
+		depth += strings.Count(line, "{") - strings.Count(line, "}")
+	}
+	return text.String()
+}

@@ -1,0 +1,173 @@
+// What every generated kernel can use. SM is an NVIDIA device's compute capability or 0, INDEX_BITS is 32 or 64,
+// and IS_CPU and DOUBLES are 0 or 1.
+
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLL _Pragma("unroll")
+#define ROLLED _Pragma("unroll 1")
+#define GROUP_OF(size) __attribute__((reqd_work_group_size(size, 1, 1)))
+
+#if DOUBLES
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#endif
+
+#if INDEX_BITS == 32
+typedef int idx;
+typedef uint uidx;
+#else
+typedef long idx;
+typedef ulong uidx;
+#endif
+
+// Divides an n that is not negative by the number that magic and shift were made from.
+INLINE idx quotient(idx n, idx magic, idx shift) { return (mul_hi((uidx)n, (uidx)magic) + (uidx)n) >> shift; }
+
+// Elements travel between memory and registers as they are stored, packed in 32-bit words. That takes one access
+// of the widest kind whatever the type, and nothing waits for a load until an element is decoded.
+
+INLINE long byte_of(idx position, int bits) { return bits < 8 ? position >> 1 : (long)position * (bits / 8); }
+
+// Loads count elements, a power of two, that are aligned to their total size or to 16 bytes.
+INLINE void fetch(uint *words, global const uchar *buffer, idx position, int bits, int count) {
+	global const uchar *at = buffer + byte_of(position, bits);
+	switch (bits * count) {
+	case 4: words[0] = *at >> (position & 1) * 4; break;
+	case 8: words[0] = *at; break;
+	case 16: words[0] = *(global const ushort *)at; break;
+	case 32: words[0] = *(global const uint *)at; break;
+	case 64: {
+		const uint2 two = *(global const uint2 *)at;
+		words[0] = two.x, words[1] = two.y;
+		break;
+	}
+	default:
+		UNROLL for (int i = 0; i < 8; i++) {
+			if (i < bits * count / 128) {
+				const uint4 four = ((global const uint4 *)at)[i];
+				words[4 * i] = four.x, words[4 * i + 1] = four.y, words[4 * i + 2] = four.z, words[4 * i + 3] = four.w;
+			}
+		}
+	}
+}
+
+// Stores what fetch would load.
+INLINE void flush(const uint *words, global uchar *buffer, idx position, int bits, int count) {
+	global uchar *at = buffer + byte_of(position, bits);
+	switch (bits * count) {
+	case 8: *at = words[0]; break;
+	case 16: *(global ushort *)at = words[0]; break;
+	case 32: *(global uint *)at = words[0]; break;
+	case 64: *(global uint2 *)at = (uint2)(words[0], words[1]); break;
+	default:
+		UNROLL for (int i = 0; i < 8; i++) {
+			if (i < bits * count / 128) {
+				((global uint4 *)at)[i] = (uint4)(words[4 * i], words[4 * i + 1], words[4 * i + 2], words[4 * i + 3]);
+			}
+		}
+	}
+}
+
+INLINE ulong unpack(const uint *words, int lane, int bits) {
+	if (bits == 64) return upsample(words[2 * lane + 1], words[2 * lane]);
+	return words[lane * bits / 32] >> lane * bits % 32 & 0xffffffffu >> (32 - bits);
+}
+
+// Lanes are packed in rising order.
+INLINE void pack(uint *words, int lane, int bits, ulong value) {
+	const int word = lane * bits / 32, shift = lane * bits % 32;
+	words[word] = shift ? words[word] | (uint)value << shift : (uint)value;
+	if (bits == 64) words[word + 1] = value >> 32;
+}
+
+INLINE ulong load_bits(global const uchar *buffer, idx position, int bits) {
+	uint words[2];
+	fetch(words, buffer, position, bits, 1);
+	return unpack(words, 0, bits);
+}
+
+INLINE void store_bits(global uchar *buffer, idx position, int bits, ulong value) {
+	uint words[2];
+	pack(words, 0, bits, value);
+	flush(words, buffer, position, bits, 1);
+}
+
+INLINE float from_f16(ushort bits) {
+#if SM
+	float x;
+	asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(bits));
+	return x;
+#else
+	return vload_half(0, (const half *)&bits);
+#endif
+}
+
+INLINE ushort to_f16(float x) {
+	ushort bits;
+#if SM
+	asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x));
+#else
+	vstore_half_rte(x, 0, (half *)&bits);
+#endif
+	return bits;
+}
+
+INLINE ushort to_bf16(float x) {
+#if SM >= 80
+	ushort bits;
+	asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(x));
+	return bits;
+#else
+	return x != x ? 0x7fc0 : (as_uint(x) + 0x7fff + (as_uint(x) >> 16 & 1)) >> 16;
+#endif
+}
+
+// The built-in fmin and fmax drop a NaN.
+#define LEAST(a, b) ((a) < (b) || (a) != (a) ? (a) : (b))
+#define GREATEST(a, b) ((a) > (b) || (a) != (a) ? (a) : (b))
+
+INLINE float least(float a, float b) {
+#if SM >= 80
+	asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+	return a;
+#else
+	return LEAST(a, b);
+#endif
+}
+
+INLINE float greatest(float a, float b) {
+#if SM >= 80
+	asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+	return a;
+#else
+	return GREATEST(a, b);
+#endif
+}
+
+// On a GPU the relative error is about |x| / 2^24, which stays under 5e-6.
+INLINE float exponential(float x) {
+#if IS_CPU
+	return exp(x);
+#else
+	return native_exp2(x * M_LOG2E_F);
+#endif
+}
+
+// OpenCL's division may be 2.5 ulp off, so that floor(6 / 3) could be 1.
+INLINE float exact_quotient(float a, float b) {
+	const float rough = a / b, refined = rough + fma(-rough, b, a) / b;
+	return isfinite(refined) && rough != 0 ? refined : rough;
+}
+
+// WARP neighbouring work-items can exchange values without local memory, if all of them take part.
+#if SM >= 30
+#define WARP 32
+INLINE int exchange_int(int x, int distance) {
+	asm volatile("shfl.sync.bfly.b32 %0, %0, %1, 31, -1;" : "+r"(x) : "r"(distance));
+	return x;
+}
+#else
+#define WARP 1
+#define exchange_int(x, distance) (x)
+#endif
+#define exchange_float(x, d) as_float(exchange_int(as_int(x), d))
+#define exchange_long(x, d) as_long((int2)(exchange_int(as_int2(x).lo, d), exchange_int(as_int2(x).hi, d)))
+#define exchange_double(x, d) as_double(exchange_long(x, d))
