@@ -1,0 +1,156 @@
+package godnn
+
+import (
+	"fmt"
+	"slices"
+	"sync/atomic"
+
+	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/lower"
+	"github.com/godnn/godnn/internal/primitive"
+	"github.com/godnn/godnn/op"
+	"github.com/godnn/godnn/tensor"
+)
+
+// Primitive is an operation compiled for an engine. It is safe for concurrent use, and needs no closing.
+type Primitive struct {
+	engine   *Engine
+	op       op.Op
+	operands []op.Operand
+	// compiled is for the dims of the latest run, if some are dynamic.
+	compiled atomic.Pointer[primitive.Primitive]
+}
+
+// Args gives the memory of each operand of a primitive.
+type Args map[op.Arg]*Memory
+
+// Compile checks an operation, chooses the layouts that it leaves open, and builds its kernels.
+// Dynamic dims, and the layouts of the operands that have them, are taken from the memory of each run.
+func (e *Engine) Compile(o op.Op) (*Primitive, error) {
+	if err := e.usable(); err != nil {
+		return nil, err
+	}
+	resolved, err := op.Resolve(o)
+	if err != nil {
+		return nil, err
+	}
+	p := &Primitive{engine: e, op: resolved, operands: op.Operands(resolved)}
+	if slices.ContainsFunc(p.operands, func(operand op.Operand) bool { return operand.Desc.IsDynamic() }) {
+		p.op = p.withLayoutsOfSample()
+	} else {
+		compiled, err := e.compile(resolved)
+		if err != nil {
+			return nil, err
+		}
+		p.op = compiled.Op
+		p.compiled.Store(compiled)
+	}
+	p.operands = op.Operands(p.op)
+	return p, nil
+}
+
+func (e *Engine) compile(o op.Op) (*primitive.Primitive, error) {
+	compiled, _, err := e.primitives.Get(o, lower.Epilogue{})
+	return compiled, err
+}
+
+// withLayoutsOfSample chooses the open layouts of an operation with dynamic dims, by planning it for a typical size.
+// Where a static dim rules that size out, they are row-major.
+func (p *Primitive) withLayoutsOfSample() op.Op {
+	const typicalSize = 64
+	sample, _ := lower.Lower(p.engine.backend, op.Rebind(p.op, func(operand op.Operand) tensor.Desc {
+		if !operand.Desc.IsDynamic() {
+			return operand.Desc
+		}
+		dims := operand.Desc.Dims()
+		for i, n := range dims {
+			if n < 0 {
+				dims[i] = typicalSize
+			}
+		}
+		return operand.Desc.WithDims(dims...)
+	}), lower.Epilogue{})
+	return op.Rebind(p.op, func(operand op.Operand) tensor.Desc {
+		open, chosen := operand.Desc, descOf(sample.Operands, operand.Arg)
+		switch {
+		case !open.IsAny():
+			return open
+		case chosen.IsZero():
+			return tensor.Dense(open.DType(), open.Dims()...)
+		case open.IsDynamic():
+			return chosen.WithDims(open.Dims()...)
+		}
+		return chosen
+	})
+}
+
+func descOf(operands []op.Operand, arg op.Arg) tensor.Desc {
+	for _, operand := range operands {
+		if operand.Arg == arg {
+			return operand.Desc
+		}
+	}
+	return tensor.Desc{}
+}
+
+// Op returns the operation with its defaults, its outputs and its layouts filled in.
+func (p *Primitive) Op() op.Op { return p.op }
+
+// Desc returns the descriptor that the memory of an operand must have, or the zero Desc if there is no such operand.
+// For [op.Scratchpad] it gives the least size; without that operand, the stream provides the memory.
+func (p *Primitive) Desc(arg op.Arg) tensor.Desc {
+	if compiled := p.compiled.Load(); arg == op.Scratchpad && compiled != nil {
+		return tensor.Dense(tensor.U8, compiled.Scratch)
+	}
+	return descOf(p.operands, arg)
+}
+
+// Implementation names the kernels, for logs and profiles. With dynamic dims, they are those of the latest run.
+func (p *Primitive) Implementation() string {
+	if compiled := p.compiled.Load(); compiled != nil {
+		return compiled.Name()
+	}
+	return "dynamic"
+}
+
+// bind checks the memory of every operand, and returns the primitive for its dims.
+func (p *Primitive) bind(args Args) (*primitive.Primitive, error) {
+	compiled := p.compiled.Load()
+	current := compiled != nil
+	for i, operand := range p.operands {
+		m := args[operand.Arg]
+		err := m.usableBy(p.engine)
+		if err == nil && !fits(m.desc, operand.Desc) {
+			err = errs.Invalid("the memory is %v, but %v is needed", m.desc, operand.Desc)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s: %v: %w", p.op.Kind(), operand.Arg, err)
+		}
+		current = current && m.desc.Equal(compiled.Operands[i].Desc)
+	}
+	if current {
+		return compiled, nil
+	}
+	compiled, err := p.engine.compile(op.Rebind(p.op, func(operand op.Operand) tensor.Desc {
+		if operand.Desc.IsDynamic() {
+			return args[operand.Arg].desc
+		}
+		return operand.Desc
+	}))
+	if err == nil {
+		p.compiled.Store(compiled)
+	}
+	return compiled, err
+}
+
+func fits(given, needed tensor.Desc) bool {
+	if !needed.IsDynamic() || given.DType() != needed.DType() || given.Rank() != needed.Rank() {
+		return given.Equal(needed)
+	}
+	for axis := range needed.Rank() {
+		if n := needed.Dim(axis); n >= 0 && n != given.Dim(axis) {
+			return false
+		}
+	}
+	return true
+}
