@@ -1,0 +1,118 @@
+package backend
+
+import (
+	"context"
+	"time"
+)
+
+// Driver finds and opens the engines other than the CPU.
+type Driver interface {
+	// Devices lists every device, usable or not, and what went wrong in the search.
+	Devices(DeviceOptions) ([]DeviceInfo, []error)
+	// Open opens a device by its kind, "gpu" or "ocl", and its index among those.
+	Open(kind string, index int, options DeviceOptions) (Device, error)
+}
+
+// DeviceOptions holds the settings of a Device.
+type DeviceOptions struct {
+	Library    string     // the driver's path; empty to search
+	MemoryKind MemoryKind // of Alloc
+	CacheDir   string     // empty for no cache on disk
+	CacheLimit int64
+	CacheBlob  []byte
+}
+
+// DeviceInfo describes a Device.
+type DeviceInfo struct {
+	Info
+	Platform, Driver string
+	ComputeUnits     int
+	Memory           int64
+	MemoryKinds      []MemoryKind
+	Unusable         string // why it cannot be opened, or empty
+}
+
+// MemoryKind is a sort of storage.
+type MemoryKind int
+
+// The kinds of storage.
+const (
+	BufferMemory MemoryKind = iota
+	HostUSM
+	SharedUSM
+	DeviceUSM
+)
+
+// Device is an engine with memory of its own, whose work is asynchronous. Its buffers are DeviceBuffers, and its
+// streams are Queues.
+type Device interface {
+	Engine
+	Describe() DeviceInfo
+	AllocKind(bytes int, kind MemoryKind) (DeviceBuffer, error)
+	// AllocPinned returns host memory that the device copies at full speed. It is freed after release has been
+	// called and queued copies have ended.
+	AllocPinned(bytes int) (memory HostBuffer, release func() error, err error)
+	NewQueue(QueueOptions) (Queue, error)
+	// Reaches reports whether the device's kernels can use a buffer.
+	Reaches(Buffer) bool
+	// CacheID is equal for devices that accept each other's blobs.
+	CacheID() string
+	// CacheBlob returns the programs in use, for DeviceOptions.CacheBlob.
+	CacheBlob() ([]byte, error)
+	// Builds counts the programs that were compiled, and those that came from a cache instead.
+	Builds() (compiled, loaded int)
+}
+
+// Access says what the host does with mapped memory. Write alone need not fetch the old contents.
+type Access int
+
+// The parts of an Access.
+const (
+	Read Access = 1 << iota
+	Write
+)
+
+// DeviceBuffer is the Buffer of a Device.
+type DeviceBuffer interface {
+	Buffer
+	Kind() MemoryKind
+	// Map gives the host a range of bytes until unmap is called, even if the buffer is closed meanwhile. It does
+	// not wait for queued work.
+	Map(access Access, offset, bytes int) (mapped []byte, unmap func() error, err error)
+}
+
+// QueueOptions holds the modes of a Queue.
+type QueueOptions struct{ OutOfOrder, Profiling bool }
+
+// Queue is the Stream of a Device.
+//
+// Its Copy also takes a buffer of any other Device on one side. An upload from Go memory has read its source when
+// Copy returns, unless that is pinned memory, or unless the queue has a download or a caller's event outstanding.
+type Queue interface {
+	Stream
+	Options() QueueOptions
+	// Record returns an event for the work so far, or within a branch for the branch's work.
+	Record() (Event, error)
+	// After makes all later work wait for events, which may be of any Device.
+	After(events ...Event) error
+	// Branch calls work. What that queues waits for the events and for earlier work outside of branches. In an
+	// out-of-order queue it does not wait for other branches. Later work outside of branches waits for it.
+	Branch(after []Event, work func() error) error
+	// Commands returns the number of timings that Timings would return.
+	Commands() int
+	// Timings returns and forgets the commands of a profiling queue, in order. Call it after Wait.
+	Timings() ([]Timing, error)
+}
+
+// Event is a point in a Queue. It is safe for concurrent use, and is closed when it is collected.
+type Event interface {
+	Wait(ctx context.Context) error
+	Done() (bool, error)
+	Close() error
+}
+
+// Timing is one command's time on the device's clock.
+type Timing struct {
+	Name       string
+	Start, End time.Duration
+}

@@ -1,0 +1,223 @@
+package gpu
+
+import (
+	"bytes"
+	"context"
+	_ "embed"
+	"fmt"
+	"runtime"
+	"slices"
+
+	"github.com/godnn/godnn/internal/backend"
+	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/gpu/cl"
+	"github.com/godnn/godnn/internal/gpu/progcache"
+)
+
+// A place is a position in a Buffer.
+type place struct {
+	*Buffer
+	offset int
+}
+
+func (p place) address() cl.Pointer { return p.pointer.Add(int64(p.offset)) }
+
+// locate returns a range of a region as either a place or bytes on the host.
+func locate(r backend.Region, n int) (place, []byte, error) {
+	if r.Buffer == nil || r.Offset < 0 || n < 0 || n > r.Buffer.Size()-r.Offset {
+		return place{}, nil, errs.Invalid("%d bytes at offset %d are outside the memory", n, r.Offset)
+	}
+	b, onDevice := r.Buffer.(*Buffer)
+	switch {
+	case !onDevice:
+		return place{}, r.Buffer.(backend.HostBuffer)[r.Offset:][:n], nil
+	case b.closed.Load():
+		return place{}, nil, errBufferClosed
+	}
+	return place{b, r.Offset}, nil, nil
+}
+
+var errForeignMemory = errs.Invalid("the memory is not of the stream's OpenCL context")
+
+// Fill implements [backend.Stream].
+func (s *Stream) Fill(dst backend.Region, value byte, n int) error {
+	if err := s.join(context.Background()); err != nil || n == 0 {
+		return err
+	}
+	defer runtime.KeepAlive(dst.Buffer)
+	to, _, err := locate(dst, n)
+	if err != nil {
+		return err
+	}
+	if !s.engine.Reaches(dst.Buffer) {
+		return errForeignMemory
+	}
+	return s.submit("fill", func(sync cl.Sync) error {
+		if to.kind == backend.BufferMemory {
+			return s.queue.Fill(to.mem, int64(to.offset), int64(n), []byte{value}, sync)
+		}
+		return s.queue.FillPointer(to.address(), int64(n), []byte{value}, sync)
+	})
+}
+
+// Copy implements [backend.Stream].
+func (s *Stream) Copy(dst, src backend.Region, n int) error {
+	if err := s.join(context.Background()); err != nil || n == 0 {
+		return err
+	}
+	defer runtime.KeepAlive([]backend.Buffer{dst.Buffer, src.Buffer})
+	to, toHost, err := locate(dst, n)
+	if err != nil {
+		return fmt.Errorf("destination: %w", err)
+	}
+	from, fromHost, err := locate(src, n)
+	if err != nil {
+		return fmt.Errorf("source: %w", err)
+	}
+	switch reachesDst, reachesSrc := s.engine.Reaches(dst.Buffer), s.engine.Reaches(src.Buffer); {
+	case reachesDst && reachesSrc:
+		return s.copyWithin(to, from, n)
+	case reachesDst && fromHost != nil:
+		return s.upload(to, fromHost)
+	case reachesSrc && toHost != nil:
+		return s.download(toHost, from)
+	case reachesDst:
+		return s.inBackground(func() error { return s.stage(n, from.reader(), s.writer(to)) }, to, from)
+	case reachesSrc:
+		return s.inBackground(func() error { return s.stage(n, s.reader(from), to.writer()) }, to, from)
+	}
+	return errForeignMemory
+}
+
+func (s *Stream) copyWithin(to, from place, n int) error {
+	distance := to.offset - from.offset
+	if to.kind != backend.BufferMemory {
+		distance += int(to.pointer.Address - from.pointer.Address)
+	}
+	sameSort := (to.kind == backend.BufferMemory) == (from.kind == backend.BufferMemory)
+	switch aliased := sameSort && to.mem.Handle() == from.mem.Handle(); {
+	case aliased && distance == 0:
+		return nil
+	case aliased && max(distance, -distance) < n:
+		return errs.Invalid("the source and the destination of a copy overlap")
+	case !sameSort:
+		return s.copyByKernel(to, from, n)
+	}
+	return s.submit("copy", func(sync cl.Sync) error {
+		if to.kind == backend.BufferMemory {
+			return s.queue.Copy(to.mem, int64(to.offset), from.mem, int64(from.offset), int64(n), sync)
+		}
+		return s.queue.CopyPointer(to.address(), from.address(), int64(n), sync)
+	})
+}
+
+//go:embed copy.cl
+var copySource string
+
+// copyByKernel copies between a cl_mem and USM, for which OpenCL has no command.
+func (s *Stream) copyByKernel(to, from place, n int) error {
+	const bytesPerItem, group = 16, 64
+	f, err := s.engine.copyFunction()
+	if err != nil {
+		return err
+	}
+	extent := cl.Range{Dims: 1, Global: [3]int{(n + bytesPerItem*group - 1) / (bytesPerItem * group) * group}}
+	return s.launch("copy", f, extent, func(k *cl.Kernel) error {
+		for i, p := range []place{to, from} {
+			if err := p.bind(k, 2*i); err != nil {
+				return err
+			}
+		}
+		return k.SetScalar(4, 8, uint64(n))
+	})
+}
+
+// bind sets two arguments: the buffer, and the offset in it.
+func (p place) bind(k *cl.Kernel, index int) error {
+	if err := p.Buffer.bind(k, index); err != nil {
+		return err
+	}
+	return k.SetScalar(index+1, 8, uint64(p.offset))
+}
+
+func (e *Engine) copyFunction() (*Function, error) {
+	e.copierMu.Lock()
+	defer e.copierMu.Unlock()
+	var err error
+	if e.copier == nil {
+		e.copier, err = e.BuildFunction(progcache.Spec{Source: copySource}, "copy_bytes")
+	}
+	return e.copier, err
+}
+
+// upload has read src when it returns, unless that would mean reading it too early or to no advantage.
+func (s *Stream) upload(to place, src []byte) error {
+	if err := to.allowsHost(backend.Write); err != nil {
+		return err
+	}
+	host := holdHost(src)
+	notReady := s.opaque || slices.ContainsFunc(s.held, func(h heldMemory) bool { return h.written && overlap(h.bytes, src) })
+	switch {
+	case notReady || host.isPinnedFor(s.engine):
+	case len(src) <= s.engine.staging.directUpload:
+		clone := holdHost(bytes.Clone(src))
+		host.release()
+		host = clone
+	default:
+		defer host.release()
+		return s.stageAhead(len(src), hostReader(src), s.writer(to))
+	}
+	return s.direct("upload", heldMemory{hostMemory: host}, func(sync cl.Sync) error {
+		return to.write(s.queue, host.bytes, to.offset, sync)
+	})
+}
+
+func (s *Stream) download(dst []byte, from place) error {
+	if err := from.allowsHost(backend.Read); err != nil {
+		return err
+	}
+	e, host := s.engine, holdHost(dst)
+	if s.opaque || host.isPinnedFor(e) || len(dst) <= e.staging.directDownload {
+		return s.direct("download", heldMemory{hostMemory: host, written: true}, func(sync cl.Sync) error {
+			return from.read(s.queue, dst, from.offset, sync)
+		})
+	}
+	err := s.inBackground(func() error {
+		defer host.release()
+		return s.stage(len(dst), s.reader(from), hostWriter(dst))
+	}, from)
+	if err != nil {
+		host.release()
+	}
+	return err
+}
+
+// direct lets the driver reach host memory itself.
+func (s *Stream) direct(name string, host heldMemory, command func(cl.Sync) error) (err error) {
+	if host.until, err = s.submitForEvent(name, nil, command); err != nil {
+		host.release()
+		return err
+	}
+	s.keep(host)
+	return nil
+}
+
+// inBackground hands the stream to a transfer that has to wait for the device, so that the caller need not.
+func (s *Stream) inBackground(transfer func() error, places ...place) error {
+	drop := func(places []place) {
+		for _, p := range places {
+			p.drop()
+		}
+	}
+	for i, p := range places {
+		if err := p.hold(); err != nil {
+			drop(places[:i])
+			return err
+		}
+	}
+	s.transfer = start(func() error {
+		defer drop(places)
+		return transfer()
+	})
+	return nil
+}

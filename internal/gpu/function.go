@@ -1,0 +1,92 @@
+package gpu
+
+import (
+	"context"
+	"sync"
+
+	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/gpu/cl"
+	"github.com/godnn/godnn/internal/gpu/progcache"
+)
+
+// A Function is one cl_kernel. Its arguments are state, so it is locked from their setting until the launch.
+type Function struct {
+	mu      sync.Mutex
+	kernel  *cl.Kernel // nil once released
+	program *progcache.Program
+}
+
+// BuildFunction returns a kernel of a program. It lasts until ReleaseFunction or the engine's Close.
+func (e *Engine) BuildFunction(spec progcache.Spec, name string) (*Function, error) {
+	return e.newFunction(name, func() (*progcache.Program, error) { return e.programs.Get(spec) })
+}
+
+// LoadFunction is BuildFunction for a binary.
+func (e *Engine) LoadFunction(binary []byte, name string) (*Function, error) {
+	return e.newFunction(name, func() (*progcache.Program, error) { return e.programs.Load(binary, "") })
+}
+
+func (e *Engine) newFunction(name string, obtain func() (*progcache.Program, error)) (*Function, error) {
+	if err := e.hold(); err != nil {
+		return nil, err
+	}
+	defer e.drop()
+	program, err := obtain()
+	if err != nil {
+		return nil, err
+	}
+	f := &Function{program: program}
+	if f.kernel, err = program.NewKernel(name); err != nil {
+		program.Release()
+		return nil, err
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.functions == nil {
+		f.release()
+		return nil, errEngineClosed
+	}
+	e.functions[f] = true
+	return f, nil
+}
+
+// ReleaseFunction releases a function. Its queued launches still run.
+func (e *Engine) ReleaseFunction(f *Function) {
+	e.mu.Lock()
+	delete(e.functions, f)
+	e.mu.Unlock()
+	f.release()
+}
+
+func (f *Function) release() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.kernel != nil {
+		f.kernel.Release()
+		f.program.Release()
+		f.kernel = nil
+	}
+}
+
+// Use calls use with the function locked, unless it has been released.
+func (f *Function) Use(use func(*cl.Kernel, *progcache.Program) error) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.kernel == nil {
+		return errs.New(errs.ErrClosed, "the kernel or its engine is closed")
+	}
+	return use(f.kernel, f.program)
+}
+
+// launch queues a function with the arguments that bind sets.
+func (s *Stream) launch(name string, f *Function, extent cl.Range, bind func(*cl.Kernel) error) error {
+	if err := s.join(context.Background()); err != nil {
+		return err
+	}
+	return f.Use(func(k *cl.Kernel, _ *progcache.Program) error {
+		if err := bind(k); err != nil {
+			return err
+		}
+		return s.submit(name, func(sync cl.Sync) error { return s.queue.Launch(k, extent, sync) })
+	})
+}

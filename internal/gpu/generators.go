@@ -1,0 +1,25 @@
+package gpu
+
+import (
+	"github.com/godnn/godnn/internal/gpu/cl"
+	"github.com/godnn/godnn/internal/gpu/clgen"
+	"github.com/godnn/godnn/internal/kernel"
+)
+
+// generators lists the implementations, best first.
+var generators = []clgen.Generator{}
+
+// Packing implements [backend.Engine].
+func (e *Engine) Packing(kernel.Weights) kernel.Packing { return kernel.Packing{NBlock: 1, KBlock: 1} }
+
+// target gives generators the facts about a device.
+func target(d *cl.Device) clgen.Device {
+	return clgen.Device{
+		ComputeUnits: d.ComputeUnits,
+		MaxGroupSize: d.MaxGroupSize,
+		LocalBytes:   int(d.LocalMemory),
+		IsCPU:        d.Type&cl.CPU != 0,
+		Doubles:      d.Has("cl_khr_fp64"),
+		SM:           d.ComputeCapability,
+	}
+}

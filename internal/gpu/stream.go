@@ -1,0 +1,271 @@
+package gpu
+
+import (
+	"context"
+	"errors"
+	"runtime"
+
+	"github.com/godnn/godnn/internal/backend"
+	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/gpu/cl"
+)
+
+// Stream is a command queue. It implements [backend.Queue].
+type Stream struct {
+	engine *Engine
+	*lane
+	order
+	closed bool
+
+	// transfer, while it runs, is the stream's one user. Every method joins it first.
+	transfer *task
+	held     []heldMemory
+	ring     stagingRing
+	opaque   bool // since the last wait, work was made to wait for an opaque Event
+
+	badIndex   *Buffer // an int that kernels set
+	checkIndex bool    // one of them was launched since the last wait
+
+	timed []timedCommand
+}
+
+// heldMemory is host memory that a queued command reads or writes.
+type heldMemory struct {
+	*hostMemory
+	until   *sharedEvent
+	written bool
+}
+
+type timedCommand struct {
+	name  string
+	event *sharedEvent
+}
+
+// NewStream implements [backend.Engine].
+func (e *Engine) NewStream() (backend.Stream, error) { return e.NewQueue(backend.QueueOptions{}) }
+
+// NewQueue implements [backend.Device]. Where queues cannot be out of order, it keeps the order, as such a queue may.
+func (e *Engine) NewQueue(options backend.QueueOptions) (backend.Queue, error) {
+	var flags cl.QueueFlags
+	if options.OutOfOrder && e.device.OutOfOrder {
+		flags |= cl.OutOfOrder
+	}
+	if options.Profiling {
+		flags |= cl.Profiling
+	}
+	s, err := e.newStream(func() (cl.Queue, error) { return e.context.NewQueue(flags) })
+	if err != nil {
+		return nil, err
+	}
+	s.profiling = options.Profiling
+	return s, nil
+}
+
+// AdoptQueue retains a caller's cl_command_queue, whose own properties decide the order.
+func (e *Engine) AdoptQueue(handle uintptr, profiling bool) (*Stream, error) {
+	s, err := e.newStream(func() (cl.Queue, error) {
+		queue, err := e.context.AdoptQueue(handle)
+		if err == nil && profiling && queue.Flags&cl.Profiling == 0 {
+			queue.Release()
+			err = errs.Invalid("profiling needs a queue that was created with CL_QUEUE_PROFILING_ENABLE")
+		}
+		return queue, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	s.profiling = profiling
+	s.exposed.Store(true)
+	return s, nil
+}
+
+func (e *Engine) newStream(obtain func() (cl.Queue, error)) (*Stream, error) {
+	if err := e.hold(); err != nil {
+		return nil, err
+	}
+	queue, err := obtain()
+	if err != nil {
+		e.drop()
+		return nil, err
+	}
+	s := &Stream{engine: e, lane: newLane(queue, e.context)}
+	s.outOfOrder = queue.Flags&cl.OutOfOrder != 0
+	runtime.SetFinalizer(s, (*Stream).Close)
+	return s, nil
+}
+
+// Options implements [backend.Queue].
+func (s *Stream) Options() backend.QueueOptions {
+	return backend.QueueOptions{OutOfOrder: s.outOfOrder, Profiling: s.profiling}
+}
+
+// Handle returns the cl_command_queue, without retaining it.
+func (s *Stream) Handle() (uintptr, error) {
+	err := s.join(context.Background())
+	s.exposed.Store(true)
+	return s.queue.Handle(), err
+}
+
+// join makes the caller the stream's user, and returns the error of a transfer that was.
+func (s *Stream) join(ctx context.Context) error {
+	if s.closed {
+		return errs.New(errs.ErrClosed, "the stream is closed")
+	}
+	if s.transfer == nil {
+		return nil
+	}
+	ended, err := s.transfer.wait(ctx)
+	if ended {
+		s.transfer = nil
+	}
+	return err
+}
+
+// Wait implements [backend.Stream].
+func (s *Stream) Wait(ctx context.Context) error {
+	failure := s.join(ctx)
+	if s.closed || s.transfer != nil {
+		return failure
+	}
+	if ctx.Done() != nil && (s.busy.Load() || s.exposed.Load()) {
+		event, err := s.record(nil)
+		if err == nil {
+			err = event.Wait(ctx)
+			_ = event.Close()
+		}
+		if err != nil && errors.Is(err, ctx.Err()) {
+			return errors.Join(failure, err)
+		}
+		failure = errors.Join(failure, err)
+	}
+	return errors.Join(failure, s.drain())
+}
+
+// drain waits for the queue, and lets go of all that its commands used.
+func (s *Stream) drain() error {
+	err := s.queue.Finish()
+	for _, h := range s.held {
+		if err != nil {
+			_ = h.until.Wait()
+		}
+		h.release()
+	}
+	clear(s.held)
+	s.held, s.opaque = s.held[:0], false
+	err = errors.Join(err, s.ring.settle())
+	if err == nil {
+		s.busy.Store(false)
+		err = s.reportBadIndex()
+	}
+	return err
+}
+
+func (h heldMemory) release() {
+	h.hostMemory.release()
+	h.until.drop()
+}
+
+// keep holds host memory until an event. It lets go of what is done with, for a stream that is never waited for.
+func (s *Stream) keep(h heldMemory) {
+	const worthAsking = 16
+	for len(s.held) >= worthAsking {
+		if done, _ := s.held[0].until.Done(); !done {
+			break
+		}
+		s.held[0].release()
+		s.held[0], s.held = heldMemory{}, s.held[1:]
+	}
+	s.held = append(s.held, h)
+}
+
+// badIndexFlag returns the buffer for clgen.BadIndex.
+func (s *Stream) badIndexFlag() (*Buffer, error) {
+	if s.badIndex == nil {
+		flag, err := s.engine.AllocKind(4, backend.BufferMemory)
+		if err != nil {
+			return nil, err
+		}
+		if err := flag.(*Buffer).write(s.engine.service, make([]byte, 4), 0, cl.Sync{Block: true}); err != nil {
+			return nil, errors.Join(err, flag.Close())
+		}
+		s.badIndex = flag.(*Buffer)
+	}
+	s.checkIndex = true
+	return s.badIndex, nil
+}
+
+func (s *Stream) reportBadIndex() error {
+	if !s.checkIndex {
+		return nil
+	}
+	s.checkIndex = false
+	var flag [4]byte
+	if err := s.badIndex.read(s.queue, flag[:], 0, cl.Sync{Block: true}); err != nil || flag == [4]byte{} {
+		return err
+	}
+	_ = s.badIndex.Close()
+	s.badIndex = nil
+	return errs.Invalid("an index is out of range")
+}
+
+// Commands implements [backend.Queue].
+func (s *Stream) Commands() int {
+	if s.transfer != nil {
+		<-s.transfer.done
+	}
+	return len(s.timed)
+}
+
+// Timings implements [backend.Queue].
+func (s *Stream) Timings() (timings []backend.Timing, err error) {
+	if err := s.join(context.Background()); err != nil {
+		return nil, err
+	}
+	defer s.forgetTimings()
+	for _, command := range s.timed {
+		t := backend.Timing{Name: command.name}
+		if t.Start, t.End, err = command.event.Times(); err != nil {
+			return nil, err
+		}
+		timings = append(timings, t)
+	}
+	return timings, nil
+}
+
+func (s *Stream) forgetTimings() {
+	for _, command := range s.timed {
+		command.event.drop()
+	}
+	s.timed = nil
+}
+
+// Close implements [backend.Stream]. It does not wait: queued work keeps what it uses until it has finished.
+func (s *Stream) Close() error {
+	if s.closed {
+		return nil
+	}
+	s.closed = true
+	if s.transfer == nil && !s.busy.Load() {
+		s.release()
+		return nil
+	}
+	go func() {
+		if s.transfer != nil {
+			<-s.transfer.done
+		}
+		_ = s.drain()
+		s.release()
+	}()
+	return nil
+}
+
+func (s *Stream) release() {
+	s.forgetTimings()
+	s.setChain()
+	if s.badIndex != nil {
+		_ = s.badIndex.Close()
+	}
+	s.ring.giveBack(s.engine)
+	s.close()
+	s.engine.drop()
+}
