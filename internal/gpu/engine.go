@@ -41,7 +41,7 @@ type Engine struct {
 	idle      []*pinnedBlock     // staging that no stream holds
 
 	copierMu sync.Mutex
-	copier *Function // built when first needed
+	copier   *Function // built when first needed
 }
 
 // A counter counts the users of something that is freed by the last.

@@ -89,7 +89,9 @@ func (e *Engine) try(generator clgen.Generator, request clgen.Request) (k *Kerne
 // A groupLimitError is the size of group, smaller than planned, that a kernel's registers leave room for.
 type groupLimitError int
 
-func (n groupLimitError) Error() string { return fmt.Sprintf("the kernel's groups hold only %d work items", int(n)) }
+func (n groupLimitError) Error() string {
+	return fmt.Sprintf("the kernel's groups hold only %d work items", int(n))
+}
 
 func (e *Engine) build(request clgen.Request, plan clgen.Plan) (*Kernel, error) {
 	k := &Kernel{engine: e, request: request, plan: plan}
