@@ -137,3 +137,23 @@ func (d Dim) String() string {
 	}
 	return text.String()
 }
+
+// Substitute returns d with the given symbols replaced.
+func (d Dim) Substitute(symbols map[string]Dim) Dim {
+	var total Dim
+	for _, m := range d.monomials() {
+		product := Of(m.coefficient)
+		for _, a := range m.atoms {
+			replacement, ok := symbols[a.text]
+			switch {
+			case a.kind > failure:
+				replacement = a.kind.apply(a.left.Substitute(symbols), a.right.Substitute(symbols))
+			case !ok || a.kind == failure:
+				replacement = fromAtom(*a)
+			}
+			product = product.Mul(replacement)
+		}
+		total = total.Add(product)
+	}
+	return total
+}
