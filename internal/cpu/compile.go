@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/godnn/godnn/internal/backend"
+	"github.com/godnn/godnn/internal/cpu/nest"
 	"github.com/godnn/godnn/internal/cpu/plan"
 	"github.com/godnn/godnn/internal/cpu/portable"
 	"github.com/godnn/godnn/internal/cpu/vec"
@@ -23,6 +24,7 @@ type implementation[K kernel.Kernel] struct {
 // The implementations, in the order in which they are tried.
 var (
 	loops = []implementation[*kernel.Loop]{
+		{"nest", true, nest.Compile},
 		{"loop", false, portable.Loop},
 	}
 	attentions = []implementation[*kernel.Attention]{

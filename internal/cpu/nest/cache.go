@@ -1,0 +1,60 @@
+package nest
+
+import (
+	"encoding/binary"
+
+	"github.com/godnn/godnn/internal/cpu/jit"
+	"github.com/godnn/godnn/internal/cpu/vec"
+	"github.com/godnn/godnn/internal/expr"
+)
+
+// code returns the machine code of the schedule, which others may share.
+func (s *schedule) code() (*jit.Code, error) {
+	return vec.Shared(s.ISA, s.key(), func(b vec.Builder) { generate(s, b) })
+}
+
+// key holds all that the generator reads, and leaves out what only the driver does.
+func (s *schedule) key() []byte {
+	key := expr.AppendKey(append(make([]byte, 0, 256), "nest"...), s.Programs()...)
+	add := func(numbers ...int) {
+		key = append(key, byte(len(numbers)))
+		for _, n := range numbers {
+			key = binary.AppendVarint(key, int64(n))
+		}
+	}
+	add(s.vector, s.vectors, s.across, s.rows, s.transposed, s.driven, len(s.kept), len(s.Folds), len(s.Stores), len(s.Bounds))
+	add(s.folded...)
+	add(s.unrolled...)
+	inside := s.Folded()
+	for _, axis := range inside {
+		add(s.size(axis))
+	}
+	for depth, v := range s.kept {
+		if inside = append(inside, v.axis); depth < s.driven && !s.IsBounded(v.axis) {
+			add(v.axis, v.tile, min(v.end, 1), v.size%v.tile)
+		} else {
+			add(v.axis, v.tile, v.size)
+		}
+	}
+	for _, b := range s.Bounds {
+		if add(b.Kept, b.Folded); !s.isDriven(b) {
+			add(b.KeptStep, b.FoldedStep, b.Offset, b.Size)
+		}
+	}
+	for _, f := range s.Folds {
+		add(int(f.Op))
+	}
+	for _, store := range s.Stores {
+		add(store.View)
+	}
+	for i, v := range s.Views {
+		add(int(v.Type), min(v.Buffer, 0), s.places[i].pointer, s.places[i].offset)
+		for _, axis := range inside {
+			add(v.Strides[axis])
+		}
+		for _, b := range s.Bounds {
+			add(min(abs(v.Strides[b.Kept]), 1))
+		}
+	}
+	return key
+}

@@ -1,0 +1,133 @@
+package nest
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/godnn/godnn/internal/cpu/emit"
+	"github.com/godnn/godnn/internal/cpu/vec"
+	"github.com/godnn/godnn/internal/expr"
+)
+
+func (g *generator) result(fold int) expr.Value { return expr.Fold(fold, g.Folds[fold].Value.Type()) }
+
+func (g *generator) foldOp(fold int) vec.Op {
+	op, _ := emit.BinaryOp(g.Folds[fold].Op, g.Folds[fold].Value.Type())
+	return op
+}
+
+func (g *generator) identity(fold int) vec.Const { return emit.Constant(g.Folds[fold].Identity()) }
+
+// total names the accumulator of a fold at a point, and reports whether it is that point which feeds it.
+// Points that would compute the same share one. A folded vector axis has one for each vector of the tile.
+func (g *generator) total(fold int, p point) (at instance, feeds bool) {
+	if at = g.instance(g.result(fold), p); g.Axes[g.vector].Folded {
+		at.vector = p.vector
+	}
+	return at, at.row == p.row && at.vector == p.vector
+}
+
+// fold emits a pass, and leaves its results in the open block.
+func (g *generator) fold(pass stage) {
+	g.save(pass.before)
+	span := g.extent[g.vector]
+	if g.Axes[g.vector].Folded {
+		span = min(g.tileOf(g.vector), g.size(g.vector))
+	}
+	var totals []instance // by register
+	for _, fold := range pass.folds {
+		for _, p := range g.points(span) {
+			if at, feeds := g.total(fold, p); feeds {
+				g.b.Move(vec.V(len(totals)), g.identity(fold))
+				totals = append(totals, at)
+			}
+		}
+	}
+	g.block.Pin(len(totals))
+	g.sweep(pass, func(fold int, p point, x emit.Value) {
+		at, feeds := g.total(fold, p)
+		if !feeds {
+			return
+		}
+		if g.Axes[g.vector].Folded || p.end-p.first < min(g.lanes, span-p.vector*g.lanes) {
+			x = g.masked(x, p, g.identity(fold))
+		}
+		g.block.Update(vec.V(slices.Index(totals, at)), g.foldOp(fold), x)
+	})
+	g.block.Pin(0)
+	g.collect(totals)
+}
+
+// collect turns accumulators into results.
+func (g *generator) collect(totals []instance) {
+	for first := 0; first < len(totals); {
+		at, parts := totals[first], []emit.Value{g.block.Held(vec.V(first))}
+		if first++; !g.Axes[g.vector].Folded {
+			g.fresh[at] = parts[0]
+			continue
+		}
+		for ; first < len(totals) && totals[first].vector > 0; first++ {
+			parts = append(parts, g.block.Held(vec.V(first)))
+		}
+		op := g.foldOp(at.value.Index())
+		for len(parts) > 1 {
+			parts = append(parts[2:], g.block.Binary(op, parts[0], parts[1]))
+		}
+		g.fresh[at] = g.block.Custom(parts[0], func(dst, x vec.V) { g.b.Fold(op, dst, x) })
+	}
+}
+
+// saveTotals moves the results of a pass from the open block to their slots.
+func (g *generator) saveTotals(pass stage) {
+	done := map[instance]bool{}
+	for _, fold := range pass.folds {
+		for _, p := range g.keptPoints() {
+			g.saveOnce(g.result(fold), p, g.fresh[g.instance(g.result(fold), p)], done)
+		}
+	}
+	g.flush()
+}
+
+// sweep runs a stage at every point of the folded axes.
+func (g *generator) sweep(s stage, accumulate func(fold int, p point, x emit.Value)) {
+	g.only(s.views, func() {
+		g.foldedLoops(0, func() { g.run(s, g.tapPoints(), accumulate) })
+	})
+}
+
+// tapPoints lists the points of the tile and the unrolled axes that are inside the bounds. Neighbouring rows of a
+// window load the same elements at different taps, so the order keeps them close together.
+func (g *generator) tapPoints() []point {
+	points := g.points(g.extent[g.vector])
+	if len(g.unrolled) > 0 {
+		slices.SortStableFunc(points, func(p, q point) int { return cmp.Compare(p.vector, q.vector) })
+	}
+	for i, axis := range g.unrolled {
+		var tapped []point
+		for _, p := range points {
+			for p.taps[i] = range g.size(axis) {
+				if p := g.clip(p, axis, p.taps[i]); p.first < p.end {
+					tapped = append(tapped, p)
+				}
+			}
+		}
+		points = tapped
+	}
+	return points
+}
+
+// clip drops the lanes of a point that the bound of a folded axis excludes at one tap.
+func (g *generator) clip(p point, axis, tap int) point {
+	if !g.IsBounded(axis) {
+		return p
+	}
+	b := g.Bounds[g.bound(axis)]
+	first, end := b.Swapped().Range(tap, g.size(b.Kept))
+	if origin := g.start[b.Kept]; b.Kept == g.vector {
+		origin += p.vector * g.lanes
+		p.first, p.end = max(p.first, first-origin), min(p.end, end-origin)
+	} else if origin+p.row < first || origin+p.row >= end {
+		p.end = 0
+	}
+	return p
+}
