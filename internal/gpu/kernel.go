@@ -183,7 +183,7 @@ func (k *Kernel) forUnaligned() (_ *Kernel, err error) {
 	defer k.mu.Unlock()
 	if k.unaligned == nil {
 		request := k.request
-		request.Aligned = false
+		request.Aligned, request.Variant = false, 0
 		k.unaligned, err = k.engine.compile(request)
 	}
 	return k.unaligned, err

@@ -28,6 +28,9 @@ type Request struct {
 	// Aligned promises that every region starts at a multiple of VectorBytes. An engine asks again without it
 	// when it meets one that does not.
 	Aligned bool
+	// Variant picks among the plans that a generator could make, such as its tiles. 0 is the one that its rule
+	// prefers, and the rest are for tuning.
+	Variant int
 }
 
 // Generator is one implementation.
@@ -42,6 +45,7 @@ type Plan struct {
 	Name     string // of the implementation, such as "ocl:map"
 	Launches []Launch
 	Scratch  int // bytes
+	Variants int // how many the request could have asked for, if more than one
 }
 
 // Program is OpenCL C source, and how to build it.

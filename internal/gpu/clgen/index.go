@@ -146,3 +146,6 @@ func (b *Builder) Inside(bounds []kernel.Bound) string {
 	}
 	return cmp.Or(strings.Join(terms, " && "), "true")
 }
+
+// Wide reports whether idx has 64 bits.
+func (b *Builder) Wide() bool { return b.wide }
