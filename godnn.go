@@ -4,13 +4,7 @@
 // [Stream]. Package graph does the same for whole networks, and package onnx for model files.
 package godnn
 
-import (
-	"github.com/godnn/godnn/internal/backend"
-	"github.com/godnn/godnn/internal/bridge"
-	"github.com/godnn/godnn/internal/errs"
-	"github.com/godnn/godnn/internal/primitive"
-	"github.com/godnn/godnn/tensor"
-)
+import "github.com/godnn/godnn/internal/errs"
 
 // The kinds of error that godnn's packages return, for [errors.Is].
 var (
@@ -25,18 +19,3 @@ var (
 	// ErrClosed is the use of something after its Close.
 	ErrClosed = errs.ErrClosed
 )
-
-func init() {
-	bridge.Engine = func(engine any) (backend.Engine, *primitive.Cache) {
-		e := engine.(*Engine)
-		return e.backend, e.primitives
-	}
-	bridge.Stream = func(stream any) backend.Stream { return stream.(*Stream).backend }
-	bridge.Region = func(memory any) (backend.Region, error) {
-		m := memory.(*Memory)
-		return m.region, m.usable()
-	}
-	bridge.NewMemory = func(engine any, desc tensor.Desc, region backend.Region, release func() error) any {
-		return &Memory{engine: engine.(*Engine), desc: desc, region: region, release: release}
-	}
-}

@@ -113,13 +113,22 @@ func (p *Primitive) Implementation() string {
 	return "dynamic"
 }
 
+// isReorder reports whether the primitive takes memory of other engines.
+func (p *Primitive) isReorder() bool {
+	_, ok := p.op.(op.Reorder)
+	return ok
+}
+
 // bind checks the memory of every operand, and returns the primitive for its dims.
 func (p *Primitive) bind(args Args) (*primitive.Primitive, error) {
 	compiled := p.compiled.Load()
 	current := compiled != nil
 	for i, operand := range p.operands {
 		m := args[operand.Arg]
-		err := m.usableBy(p.engine)
+		err := m.usable()
+		if !p.isReorder() {
+			err = m.usableBy(p.engine)
+		}
 		if err == nil && !fits(m.desc, operand.Desc) {
 			err = errs.Invalid("the memory is %v, but %v is needed", m.desc, operand.Desc)
 		}

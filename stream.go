@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 
 	"github.com/godnn/godnn/internal/backend"
 	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/primitive"
 	"github.com/godnn/godnn/op"
 )
 
@@ -16,26 +18,64 @@ import (
 type Stream struct {
 	engine  *Engine
 	backend backend.Stream
-	closed  bool
+	queue   backend.Queue // the same, or nil on the CPU
+
+	closed, submitting, profiling bool
+	spans                         []span
 
 	// These are kept between runs, so that a run allocates nothing.
 	regions []backend.Region
 	scratch backend.Buffer
 }
 
+// StreamOption is a mode of a stream.
+type StreamOption int
+
+// The modes of a stream. They combine.
+const (
+	// OutOfOrder lets the device overlap the work of different calls of [Stream.Submit].
+	OutOfOrder StreamOption = iota + 1
+	// Profiling times all work, for [Stream.Profile].
+	Profiling
+)
+
 // NewStream returns a new stream.
-func (e *Engine) NewStream() (*Stream, error) {
+func (e *Engine) NewStream(options ...StreamOption) (*Stream, error) {
+	return e.newStream(options, func(modes backend.QueueOptions) (backend.Stream, error) {
+		if e.device == nil {
+			return e.backend.NewStream()
+		}
+		return e.device.NewQueue(modes)
+	})
+}
+
+func (e *Engine) newStream(options []StreamOption, open func(backend.QueueOptions) (backend.Stream, error)) (*Stream, error) {
 	if err := e.usable(); err != nil {
 		return nil, err
 	}
-	stream, err := e.backend.NewStream()
+	var modes backend.QueueOptions
+	for _, option := range options {
+		switch option {
+		case OutOfOrder:
+			modes.OutOfOrder = true
+		case Profiling:
+			modes.Profiling = true
+		default:
+			return nil, errs.Invalid("%d is no stream option", option)
+		}
+	}
+	stream, err := open(modes)
 	if err != nil {
 		return nil, err
 	}
-	return &Stream{engine: e, backend: stream}, nil
+	s := &Stream{engine: e, backend: stream, profiling: modes.Profiling}
+	s.queue, _ = stream.(backend.Queue)
+	return s, nil
 }
 
 // Run queues a primitive. It checks all of the memory first, and touches none if any does not fit.
+//
+// The memory must be of the stream's engine, except that any operand of an [op.Reorder] may be of any engine.
 func (s *Stream) Run(p *Primitive, args Args) error {
 	if err := s.usable(); err != nil {
 		return err
@@ -47,12 +87,23 @@ func (s *Stream) Run(p *Primitive, args Args) error {
 	if err != nil {
 		return err
 	}
+	defer runtime.KeepAlive(args)
+	return s.timed(p.op.Kind(), compiled.Name, func() error {
+		if p.isReorder() {
+			return s.reorder(compiled, args)
+		}
+		return s.launch(compiled, args)
+	})
+}
+
+// launch runs a primitive on memory that the engine reaches.
+func (s *Stream) launch(compiled *primitive.Primitive, args Args) error {
 	scratch, err := s.scratchpad(args[op.Scratchpad], compiled.Scratch)
 	if err != nil {
-		return fmt.Errorf("%s: %v: %w", p.op.Kind(), op.Scratchpad, err)
+		return fmt.Errorf("%s: %v: %w", compiled.Op.Kind(), op.Scratchpad, err)
 	}
 	s.regions = s.regions[:0]
-	for _, operand := range p.operands {
+	for _, operand := range compiled.Operands {
 		s.regions = append(s.regions, args[operand.Arg].region)
 	}
 	s.regions, scratch = compiled.Bind(s.regions, scratch)
@@ -63,19 +114,23 @@ func (s *Stream) Run(p *Primitive, args Args) error {
 // scratchpad returns the caller's working memory, or else the stream's own.
 func (s *Stream) scratchpad(given *Memory, bytes int) (backend.Region, error) {
 	if given != nil {
+		if err := given.usableBy(s.engine); err != nil {
+			return backend.Region{}, err
+		}
 		if given.desc.Size() < bytes {
 			return backend.Region{}, errs.Invalid("the memory has %d bytes, but %d are needed", given.desc.Size(), bytes)
 		}
-		return given.region, given.usableBy(s.engine)
+		return given.region, alignedTo(widestElement, given.region)
 	}
 	if bytes > 0 && (s.scratch == nil || s.scratch.Size() < bytes) {
-		err := s.dropScratch()
-		if err == nil {
-			s.scratch, err = s.engine.backend.Alloc(bytes)
+		if err := s.dropScratch(); err != nil {
+			return backend.Region{}, err
 		}
+		scratch, err := s.engine.backend.Alloc(bytes)
 		if err != nil {
 			return backend.Region{}, err
 		}
+		s.scratch = scratch
 	}
 	return backend.Region{Buffer: s.scratch}, nil
 }
@@ -88,40 +143,52 @@ func (s *Stream) dropScratch() error {
 	return scratch.Close()
 }
 
-// Reorder copies src into dst, which has the same dims and may differ in layout, type and engine.
-func (s *Stream) Reorder(dst, src *Memory) error {
-	if err := errors.Join(dst.usable(), src.usable()); err != nil {
+// Fill queues the setting of every byte of the memory, padding included. Its layout must have no gaps.
+func (s *Stream) Fill(m *Memory, value byte) error {
+	if err := s.usable(); err != nil {
 		return err
 	}
-	p, err := s.engine.Compile(op.Reorder{Src: src.desc, Dst: dst.desc})
-	if err != nil {
-		return err
+	if err := m.usableBy(s.engine); err != nil {
+		return fmt.Errorf("fill: %w", err)
 	}
-	return s.Run(p, Args{op.Src: src, op.Dst: dst})
+	extent := extentOf(m.desc)
+	if extent.gaps {
+		return errs.Invalid("fill: %v has gaps between its elements", m.desc)
+	}
+	defer runtime.KeepAlive(m)
+	return s.timed("fill", nil, func() error { return s.backend.Fill(m.region.At(extent.start), value, extent.size) })
 }
 
 // Wait returns when all queued work has finished, with any error of that work. If ctx ends first, the work goes on.
 func (s *Stream) Wait(ctx context.Context) error {
-	if s.closed {
-		return errStreamClosed
+	if err := s.open(); err != nil {
+		return err
 	}
 	return s.backend.Wait(ctx)
 }
 
 // Close releases the stream. Work already queued still finishes. Closing twice does nothing.
 func (s *Stream) Close() error {
-	if s.closed {
-		return nil
+	if s.open() != nil {
+		return nil //nolint:nilerr // there is nothing left to close
 	}
 	s.closed = true
 	return errors.Join(s.dropScratch(), s.backend.Close())
 }
 
-var errStreamClosed = errs.New(ErrClosed, "the stream is closed")
+func (s *Stream) open() error {
+	switch {
+	case s == nil || s.backend == nil:
+		return errs.Invalid("no stream was given")
+	case s.closed:
+		return errs.New(ErrClosed, "the stream is closed")
+	}
+	return nil
+}
 
 func (s *Stream) usable() error {
-	if s.closed {
-		return errStreamClosed
+	if err := s.open(); err != nil {
+		return err
 	}
 	return s.engine.usable()
 }

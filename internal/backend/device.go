@@ -17,8 +17,8 @@ type Driver interface {
 type DeviceOptions struct {
 	Library    string     // the driver's path; empty to search
 	MemoryKind MemoryKind // of Alloc
-	CacheDir   string     // empty for no cache on disk
-	CacheLimit int64
+	CacheDir   string     // empty for the default
+	CacheLimit int64      // in bytes; zero for no cache on disk
 	CacheBlob  []byte
 }
 
@@ -76,6 +76,8 @@ const (
 type DeviceBuffer interface {
 	Buffer
 	Kind() MemoryKind
+	// Handle returns the driver's handle, which for USM is the address.
+	Handle() uintptr
 	// Map gives the host a range of bytes until unmap is called, even if the buffer is closed meanwhile. It does
 	// not wait for queued work.
 	Map(access Access, offset, bytes int) (mapped []byte, unmap func() error, err error)

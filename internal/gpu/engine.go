@@ -119,6 +119,14 @@ func (e *Engine) Close() error {
 	return nil
 }
 
+// Err returns an error if the engine is closed.
+func (e *Engine) Err() error {
+	if e.closed.Load() {
+		return errEngineClosed
+	}
+	return nil
+}
+
 // hold keeps the context until a matching drop.
 func (e *Engine) hold() error {
 	if e.closed.Load() || !e.users.hold() {

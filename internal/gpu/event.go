@@ -82,7 +82,14 @@ func (e *Engine) AdoptEvent(handle uintptr) (*Event, error) {
 }
 
 // Handle returns the cl_event, without retaining it.
-func (e *Event) Handle() uintptr { return e.event.Handle() }
+func (e *Event) Handle() (uintptr, error) {
+	event, err := e.hold()
+	if err != nil {
+		return 0, err
+	}
+	defer event.drop()
+	return event.Handle(), nil
+}
 
 // hold keeps the cl_event until a drop of the result.
 func (e *Event) hold() (*sharedEvent, error) {

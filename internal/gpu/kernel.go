@@ -127,21 +127,12 @@ func (k *Kernel) addStep(launch clgen.Launch) error {
 		if index != function.NumArgs() {
 			return errs.Invalid("%s takes %d arguments, but was given %d", launch.Entry, function.NumArgs(), index)
 		}
-		limit, err := groupLimit(function)
+		limit, err := GroupLimit(function)
 		if err == nil && launch.Local[0]*launch.Local[1]*launch.Local[2] > limit {
 			return groupLimitError(limit)
 		}
 		return err
 	})
-}
-
-// groupLimit returns the most work items in a group. NVIDIA's driver says 256 of kernels that run with 1024.
-func groupLimit(k *cl.Kernel) (int, error) {
-	if d := k.Device(); d.VendorID == cl.VendorNVIDIA {
-		return d.MaxGroupSize, nil
-	}
-	limits, err := k.Limits()
-	return limits.MaxGroupSize, err
 }
 
 func specOf(p clgen.Program) progcache.Spec {

@@ -1,6 +1,7 @@
 package progcache
 
 import (
+	"cmp"
 	"encoding/hex"
 	"errors"
 	"io/fs"
@@ -12,24 +13,6 @@ import (
 	"time"
 )
 
-// DefaultLimit bounds the disk cache, in bytes.
-const DefaultLimit = 512 << 20
-
-// DefaultDir returns GODNN_CACHE_DIR or else a folder in the user's cache. It is empty if there is none, or if the
-// variable is "off".
-func DefaultDir() string {
-	if dir := os.Getenv("GODNN_CACHE_DIR"); dir == "off" {
-		return ""
-	} else if dir != "" {
-		return dir
-	}
-	base, err := os.UserCacheDir()
-	if err != nil {
-		return ""
-	}
-	return filepath.Join(base, "godnn")
-}
-
 // A Disk keeps one file for each program, and drops the least recently used. Processes may share it without locks,
 // since a file appears whole or not at all. Any failure is only a miss. A nil Disk keeps nothing.
 type Disk struct {
@@ -40,9 +23,17 @@ type Disk struct {
 	room int64 // bytes to write before the next look at the folder
 }
 
-// NewDisk returns the cache under dir, or nil if dir is empty.
+// NewDisk returns the cache of up to limit bytes under dir. An empty dir stands for GODNN_CACHE_DIR, or else for a
+// folder in the user's cache. The result is nil if the folder is "off" or the limit is zero.
 func NewDisk(dir string, limit int64) *Disk {
-	if dir == "" {
+	if dir = cmp.Or(dir, os.Getenv("GODNN_CACHE_DIR")); dir == "" {
+		base, err := os.UserCacheDir()
+		if err != nil {
+			return nil
+		}
+		dir = filepath.Join(base, "godnn")
+	}
+	if dir == "off" || limit <= 0 {
 		return nil
 	}
 	return &Disk{dir: filepath.Join(dir, "kernels"), limit: limit}

@@ -4,9 +4,11 @@ package progcache
 
 import (
 	"bytes"
+	"crypto/rand"
 	"crypto/sha256"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -69,15 +71,22 @@ type Program struct {
 	users int // guarded by cache.mu
 }
 
+var readsFiles = regexp.MustCompile(`#\s*include`)
+
 // Get returns the program for s, which the caller releases. Different programs build in parallel.
 func (c *Cache) Get(s Spec) (*Program, error) {
 	k := sha256.Sum256(fmt.Appendf(nil, "%s %q %t %q %s",
 		c.context.Device().Identity(), s.Options, s.Rewrite != nil, s.RewriteID, s.Source))
+	if readsFiles.MatchString(s.Source) || strings.Contains(s.Options, "-include") {
+		// The key cannot tell when those files change.
+		_, _ = rand.Read(k[:])
+		return c.share(entry{Key: k, Options: s.Options}, func(p *Program) error { return p.compile(s, nil) })
+	}
 	return c.share(entry{Key: k, Options: s.Options}, func(p *Program) error {
 		if e, ok := c.find(p.entry.Key); ok && p.load(e) == nil {
 			return nil
 		}
-		return p.compile(s)
+		return p.compile(s, c.disk)
 	})
 }
 
@@ -155,7 +164,7 @@ func (p *Program) load(e entry) (err error) {
 	return err
 }
 
-func (p *Program) compile(s Spec) (err error) {
+func (p *Program) compile(s Spec, disk *Disk) (err error) {
 	c := p.cache
 	if p.Program, err = c.context.Build(s.Source, s.Options); err != nil {
 		return err
@@ -171,9 +180,9 @@ func (p *Program) compile(s Spec) (err error) {
 			return err
 		}
 	}
-	if c.disk != nil {
+	if disk != nil {
 		if blob, err := p.Blob(); err == nil {
-			c.disk.write(p.entry.Key, blob)
+			disk.write(p.entry.Key, blob)
 		}
 	}
 	return nil

@@ -1,0 +1,61 @@
+package godnn
+
+import (
+	"github.com/godnn/godnn/internal/backend"
+	"github.com/godnn/godnn/internal/cpu"
+	"github.com/godnn/godnn/internal/errs"
+)
+
+// Option is a setting for [Open]. An engine ignores those that are for another kind.
+type Option func(*settings)
+
+type settings struct {
+	cpu           cpu.Options
+	device        backend.DeviceOptions
+	cacheCapacity int
+}
+
+func settingsOf(options []Option) (*settings, error) {
+	s := &settings{cacheCapacity: 1024, device: backend.DeviceOptions{CacheLimit: 512 << 20}}
+	for _, option := range options {
+		if option == nil {
+			return nil, errs.Invalid("an option is nil")
+		}
+		option(s)
+	}
+	if s.cacheCapacity < 0 || s.device.CacheLimit < 0 {
+		return nil, errs.Invalid("the size of a cache cannot be negative")
+	}
+	return s, nil
+}
+
+// WithThreads bounds the threads of the CPU engine. The default is GOMAXPROCS.
+func WithThreads(n int) Option { return func(s *settings) { s.cpu.Threads = n } }
+
+// WithMaxCPUISA caps the instruction set of the CPU engine: "portable", "avx2", "avx512" or "avx512_vnni".
+// The default is $GODNN_MAX_CPU_ISA, or else the best that the processor has.
+func WithMaxCPUISA(isa string) Option { return func(s *settings) { s.cpu.MaxISA = isa } }
+
+// WithPrimitiveCache sets how many compiled primitives the engine keeps for reuse. The default is 1024.
+func WithPrimitiveCache(capacity int) Option { return func(s *settings) { s.cacheCapacity = capacity } }
+
+// WithOpenCLLibrary names the only OpenCL drivers or loaders to use, separated as in PATH. The default is
+// $GODNN_OPENCL_LIBRARY, or else all that can be found.
+func WithOpenCLLibrary(paths string) Option { return func(s *settings) { s.device.Library = paths } }
+
+// WithMemoryKind sets the kind of memory that an OpenCL engine allocates, for [Engine.Alloc] and for itself.
+// The default is [BufferMemory].
+func WithMemoryKind(kind MemoryKind) Option {
+	return func(s *settings) { s.device.MemoryKind = backend.MemoryKind(kind) }
+}
+
+// WithCacheDir sets the folder in which built OpenCL programs are kept, or with "off" keeps none. The default is
+// $GODNN_CACHE_DIR, or else the folder godnn under [os.UserCacheDir].
+func WithCacheDir(dir string) Option { return func(s *settings) { s.device.CacheDir = dir } }
+
+// WithCacheLimit bounds the bytes in that folder. The default is 512 MiB.
+func WithCacheLimit(bytes int64) Option { return func(s *settings) { s.device.CacheLimit = bytes } }
+
+// WithCacheBlob gives an OpenCL engine what [Engine.CacheBlob] returned, so that it need not compile those programs.
+// A blob that is damaged, or is for another device or driver, fails [Open] with [ErrInvalid].
+func WithCacheBlob(blob []byte) Option { return func(s *settings) { s.device.CacheBlob = blob } }

@@ -1,0 +1,109 @@
+package godnn
+
+import (
+	"context"
+	"time"
+
+	"github.com/godnn/godnn/internal/backend"
+	"github.com/godnn/godnn/internal/errs"
+)
+
+// Timing is the time that one piece of a stream's work took, from the start of its first command to the end of its
+// last. An OpenCL device measures that itself.
+type Timing struct {
+	// Name is the kind of a primitive's operation, or the name of a transfer or of a caller's kernel.
+	Name string
+	// Implementation is that of a primitive, and otherwise empty.
+	Implementation string
+	// Start counts from the earliest start in the profile.
+	Start, Duration time.Duration
+}
+
+// A span is one call on a profiling stream.
+type span struct {
+	Timing
+	first, end int // its commands, on a device
+}
+
+// processStart is the origin of the CPU engine's clock.
+var processStart = time.Now()
+
+// timed calls work, as one entry of the profile if there is one.
+func (s *Stream) timed(name string, implementation func() string, work func() error) error {
+	if !s.profiling {
+		return work()
+	}
+	entry := span{Timing: Timing{Name: name, Start: time.Since(processStart)}}
+	if s.queue != nil {
+		entry.first = s.queue.Commands()
+	}
+	if err := work(); err != nil {
+		return err
+	}
+	entry.Duration = time.Since(processStart) - entry.Start
+	if s.queue != nil {
+		entry.end = s.queue.Commands()
+	}
+	if implementation != nil {
+		entry.Implementation = implementation()
+	}
+	s.spans = append(s.spans, entry)
+	return nil
+}
+
+// Profile waits as [Stream.Wait] does, and returns the timings of the work since its last call, in the order of
+// queueing. The stream must have been made with [Profiling].
+func (s *Stream) Profile(ctx context.Context) ([]Timing, error) {
+	if err := s.Wait(ctx); err != nil {
+		return nil, err
+	}
+	if !s.profiling {
+		return nil, errs.Invalid("the stream was not made with godnn.Profiling")
+	}
+	spans := s.spans
+	s.spans = nil
+	var timings []Timing
+	if s.queue == nil {
+		for _, entry := range spans {
+			entry.Start -= spans[0].Start
+			timings = append(timings, entry.Timing)
+		}
+		return timings, nil
+	}
+	commands, err := s.queue.Timings()
+	if err != nil {
+		return nil, err
+	}
+	origin, _ := interval(commands)
+	add := func(t Timing, commands []backend.Timing) {
+		if t.Start, t.Duration = interval(commands); len(commands) > 0 {
+			t.Start -= origin
+		}
+		timings = append(timings, t)
+	}
+	// What was queued outside of any span, by a graph or as a caller's kernel, is listed command by command.
+	next := 0
+	addUpTo := func(end int) {
+		for ; next < end; next++ {
+			add(Timing{Name: commands[next].Name}, commands[next:next+1])
+		}
+	}
+	for _, entry := range spans {
+		addUpTo(entry.first)
+		add(entry.Timing, commands[entry.first:entry.end])
+		next = entry.end
+	}
+	addUpTo(len(commands))
+	return timings, nil
+}
+
+func interval(commands []backend.Timing) (start, duration time.Duration) {
+	if len(commands) == 0 {
+		return 0, 0
+	}
+	start, end := commands[0].Start, commands[0].End
+	for _, c := range commands {
+		start, end = min(start, c.Start), max(end, c.End)
+	}
+	return start, end - start
+}

@@ -1,0 +1,228 @@
+package godnn
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"runtime"
+	"slices"
+
+	"github.com/godnn/godnn/internal/backend"
+	"github.com/godnn/godnn/internal/primitive"
+	"github.com/godnn/godnn/op"
+	"github.com/godnn/godnn/tensor"
+)
+
+// Reorder copies src into dst, which has the same dims and may differ in layout, type and engine. For scales, zero
+// points or a sum, compile an [op.Reorder] and Run it.
+//
+// The stream's engine does any conversion. If that is the CPU and some memory is on a device, the device does it
+// instead, before Reorder returns. Host memory must be left alone until the work has finished.
+func (s *Stream) Reorder(dst, src *Memory) error {
+	if err := errors.Join(s.usable(), dst.usable(), src.usable()); err != nil {
+		return fmt.Errorf("reorder: %w", err)
+	}
+	if s.copies(dst, src) {
+		return s.timed(op.Reorder{}.Kind(), func() string { return "copy" }, func() error { return s.copy(dst, src) })
+	}
+	if s.engine.device == nil {
+		if e := deviceAmong(dst, src); e != nil {
+			return s.timed(op.Reorder{}.Kind(), nil, func() error {
+				return e.runNow(func(s *Stream) error { return s.Reorder(dst, src) })
+			})
+		}
+	}
+	p, err := s.engine.Compile(op.Reorder{Src: src.desc, Dst: dst.desc})
+	if err != nil {
+		return err
+	}
+	return s.Run(p, Args{op.Src: src, op.Dst: dst})
+}
+
+// copies reports whether the stream can reorder src into dst as plain bytes.
+func (s *Stream) copies(dst, src *Memory) bool {
+	reachesDst, reachesSrc := s.engine.reaches(dst.region.Buffer), s.engine.reaches(src.region.Buffer)
+	return (reachesDst && reachesSrc || s.queue != nil && (reachesDst || reachesSrc)) &&
+		dst.desc.Equal(src.desc) && !extentOf(dst.desc).gaps
+}
+
+func (s *Stream) copy(dst, src *Memory) error {
+	defer runtime.KeepAlive([]*Memory{dst, src})
+	extent := extentOf(dst.desc)
+	if err := s.backend.Copy(dst.region.At(extent.start), src.region.At(extent.start), extent.size); err != nil {
+		return fmt.Errorf("reorder: %w", err)
+	}
+	return nil
+}
+
+// An extent is the bytes from a tensor's first element to its last.
+type extent struct {
+	start, size int
+	gaps        bool // some of them are not the tensor's
+}
+
+func extentOf(desc tensor.Desc) extent {
+	if desc.Len() == 0 {
+		return extent{size: desc.Size()}
+	}
+	elements := 1
+	for _, n := range desc.PaddedDims() {
+		elements *= n
+	}
+	firstBit := desc.Offset() * desc.DType().Bits()
+	e := extent{start: firstBit / 8, size: desc.Size() - firstBit/8}
+	e.gaps = firstBit%8 != 0 || desc.Sums().IsZero() && e.size != desc.DType().Bytes(elements)
+	return e
+}
+
+// deviceAmong returns the engine of the first memory that is not on the host, or nil.
+func deviceAmong(memories ...*Memory) *Engine {
+	for _, m := range memories {
+		if m != nil && m.engine != nil && m.engine.device != nil {
+			return m.engine
+		}
+	}
+	return nil
+}
+
+// runNow runs work on a stream of its own, to the end.
+func (e *Engine) runNow(work func(*Stream) error) error {
+	s, err := e.NewStream()
+	if err != nil {
+		return err
+	}
+	return errors.Join(work(s), s.Wait(context.Background()), s.Close())
+}
+
+// reorder runs a reorder whose operands may lie anywhere.
+func (s *Stream) reorder(compiled *primitive.Primitive, args Args) error {
+	r := compiled.Op.(op.Reorder)
+	dst, src := args[op.Dst], args[op.Src]
+	foreign := func(operand op.Operand) bool { return args[operand.Arg].usableBy(s.engine) != nil }
+	switch {
+	case len(r.Post) == 0 && len(r.Quant) == 0 && s.queue != nil && s.copies(dst, src):
+		return s.copy(dst, src)
+	case !slices.ContainsFunc(compiled.Operands, foreign):
+		return s.launch(compiled, args)
+	case s.queue == nil:
+		return reorderOnDevice(r, compiled.Operands, args)
+	}
+	if axis, step := slabs(compiled); step > 0 && !s.engine.reaches(src.region.Buffer) && s.engine.reaches(dst.region.Buffer) {
+		return s.reorderInSlabs(r, args, axis, step)
+	}
+	return s.reorderStaged(compiled, args)
+}
+
+func reorderOnDevice(r op.Reorder, operands []op.Operand, args Args) error {
+	var memories []*Memory
+	for _, operand := range operands {
+		memories = append(memories, args[operand.Arg])
+	}
+	e := deviceAmong(memories...)
+	p, err := e.Compile(r)
+	if err != nil {
+		return err
+	}
+	args = maps.Clone(args)
+	delete(args, op.Scratchpad)
+	return e.runNow(func(s *Stream) error { return s.Run(p, args) })
+}
+
+// reorderStaged gives each operand that the device cannot reach a stand-in in the stream's working memory.
+func (s *Stream) reorderStaged(compiled *primitive.Primitive, args Args) error {
+	regions := make([]backend.Region, len(compiled.Operands))
+	standIns, total := map[int]int{}, primitive.Align(compiled.Scratch)
+	for i, operand := range compiled.Operands {
+		if regions[i] = args[operand.Arg].region; !s.engine.reaches(regions[i].Buffer) {
+			standIns[i] = total
+			total += primitive.Align(operand.Desc.Size())
+		}
+	}
+	scratch, err := s.scratchpad(nil, total)
+	if err != nil {
+		return fmt.Errorf("reorder: %w", err)
+	}
+	var outputs []func() error
+	for _, i := range slices.Sorted(maps.Keys(standIns)) {
+		operand, extent := compiled.Operands[i], extentOf(compiled.Operands[i].Desc)
+		far, near := regions[i].At(extent.start), scratch.At(standIns[i]+extent.start)
+		regions[i] = scratch.At(standIns[i])
+		// An output comes back whole, so what the kernels add to or leave alone has to be there first.
+		if !operand.Output || extent.gaps || reads(compiled, i) {
+			if err := s.backend.Copy(near, far, extent.size); err != nil {
+				return fmt.Errorf("reorder: %v: %w", operand.Arg, err)
+			}
+		}
+		if operand.Output {
+			outputs = append(outputs, func() error { return s.backend.Copy(far, near, extent.size) })
+		}
+	}
+	regions, scratch = compiled.Bind(regions, scratch)
+	if err := compiled.Launch(s.backend, regions, scratch); err != nil {
+		return err
+	}
+	for _, copyOut := range outputs {
+		if err := copyOut(); err != nil {
+			return fmt.Errorf("reorder: %v: %w", op.Dst, err)
+		}
+	}
+	return nil
+}
+
+func reads(compiled *primitive.Primitive, buffer int) bool {
+	for _, k := range compiled.Kernels {
+		if read, _ := k.Buffers(); slices.Contains(read, buffer) {
+			return true
+		}
+	}
+	return false
+}
+
+// slabBytes is how much of a large source is converted at a time. The host copies the next slab meanwhile, and the
+// device needs room for only one.
+const slabBytes = 32 << 20
+
+// slabs returns the outermost axis of a reorder's source, and how many of its indices make a slab. That is zero if
+// the reorder is small, or cannot be cut there.
+func slabs(compiled *primitive.Primitive) (axis, step int) {
+	src := compiled.Op.(op.Reorder).Src
+	if src.Size() < 2*slabBytes || extentOf(src).gaps {
+		return 0, 0
+	}
+	order := src.Order()
+	axis = order[slices.IndexFunc(order, func(axis int) bool { return src.Dim(axis) > 1 })]
+	for _, operand := range compiled.Operands {
+		d := operand.Desc
+		blocked := slices.ContainsFunc(d.Blocks(), func(b tensor.Block) bool { return b.Axis == axis })
+		if operand.Arg == op.Src || operand.Arg == op.Dst {
+			if blocked || !d.Sums().IsZero() || d.DType().Bits() < 8 {
+				return 0, 0
+			}
+		} else if own := axis - (src.Rank() - d.Rank()); own >= 0 && d.Dim(own) > 1 {
+			return 0, 0
+		}
+	}
+	return axis, max(slabBytes/src.DType().Bytes(src.Strides()[axis]), 1)
+}
+
+func (s *Stream) reorderInSlabs(r op.Reorder, args Args, axis, step int) error {
+	dims, origin, slab := r.Src.Dims(), make([]int, r.Src.Rank()), maps.Clone(args)
+	for start, end := 0, dims[axis]; start < end; start += step {
+		dims[axis] = min(step, end-start)
+		for _, arg := range []op.Arg{op.Src, op.Dst} {
+			whole := args[arg]
+			offset := whole.desc.DType().Bytes(start * whole.desc.Strides()[axis])
+			slab[arg] = &Memory{desc: whole.desc.Sub(origin, dims), region: whole.region.At(offset)}
+		}
+		r.Src, r.Dst = slab[op.Src].desc, slab[op.Dst].desc
+		compiled, err := s.engine.compile(r)
+		if err != nil {
+			return err
+		}
+		if err := s.reorderStaged(compiled, slab); err != nil {
+			return err
+		}
+	}
+	return nil
+}
