@@ -2,6 +2,7 @@ package godnn
 
 import (
 	"errors"
+	"os"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -11,6 +12,7 @@ import (
 	"github.com/godnn/godnn/internal/cpu"
 	"github.com/godnn/godnn/internal/errs"
 	"github.com/godnn/godnn/internal/primitive"
+	"github.com/godnn/godnn/internal/verbose"
 )
 
 // Engine is a device that runs primitives. It is safe for concurrent use.
@@ -18,6 +20,7 @@ type Engine struct {
 	backend    backend.Engine
 	device     backend.Device // the same, or nil for the CPU
 	primitives *primitive.Cache
+	log        *verbose.Log
 	closed     atomic.Bool
 }
 
@@ -64,6 +67,9 @@ func (s *settings) engine(opened backend.Engine, err error) (*Engine, error) {
 	}
 	e := &Engine{backend: opened, primitives: primitive.NewCache(opened, s.cacheCapacity)}
 	e.device, _ = opened.(backend.Device)
+	if e.log, err = verbose.New(e.String(), s.verbose, os.Stderr, s.logger); err != nil {
+		return nil, errors.Join(err, opened.Close())
+	}
 	return e, nil
 }
 

@@ -1,6 +1,9 @@
 package godnn
 
 import (
+	"log/slog"
+	"os"
+
 	"github.com/godnn/godnn/internal/backend"
 	"github.com/godnn/godnn/internal/cpu"
 	"github.com/godnn/godnn/internal/errs"
@@ -13,10 +16,13 @@ type settings struct {
 	cpu           cpu.Options
 	device        backend.DeviceOptions
 	cacheCapacity int
+	verbose       string
+	logger        *slog.Logger
 }
 
 func settingsOf(options []Option) (*settings, error) {
 	s := &settings{cacheCapacity: 1024, device: backend.DeviceOptions{CacheLimit: 512 << 20}}
+	s.verbose = os.Getenv("GODNN_VERBOSE")
 	for _, option := range options {
 		if option == nil {
 			return nil, errs.Invalid("an option is nil")
@@ -38,6 +44,17 @@ func WithMaxCPUISA(isa string) Option { return func(s *settings) { s.cpu.MaxISA 
 
 // WithPrimitiveCache sets how many compiled primitives the engine keeps for reuse. The default is 1024.
 func WithPrimitiveCache(capacity int) Option { return func(s *settings) { s.cacheCapacity = capacity } }
+
+// WithVerbose says what the engine reports about its primitives, on standard error and in the line format of oneDNN.
+// The setting is a comma list of "error", "dispatch" (why implementations declined), "profile_create",
+// "profile_exec", "profile", "bench" (a command that repeats each primitive) and "all", and may end in
+// "filter=REGEX" to choose kinds of operation. To time its runs, a stream waits for each. The default is
+// $GODNN_VERBOSE, or else "none".
+func WithVerbose(setting string) Option { return func(s *settings) { s.verbose = setting } }
+
+// WithLogger sends the reports of [WithVerbose] to a logger instead, at the debug level. Without a setting, these are
+// "error,dispatch,profile_create".
+func WithLogger(logger *slog.Logger) Option { return func(s *settings) { s.logger = logger } }
 
 // WithOpenCLLibrary names the only OpenCL drivers or loaders to use, separated as in PATH. The default is
 // $GODNN_OPENCL_LIBRARY, or else all that can be found.

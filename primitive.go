@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/godnn/godnn/internal/errs"
 	"github.com/godnn/godnn/internal/lower"
@@ -15,6 +16,7 @@ import (
 // Primitive is an operation compiled for an engine. It is safe for concurrent use, and needs no closing.
 type Primitive struct {
 	engine   *Engine
+	asked    op.Op // with its layouts still open
 	op       op.Op
 	operands []op.Operand
 	// compiled is for the dims of the latest run, if some are dynamic.
@@ -32,9 +34,10 @@ func (e *Engine) Compile(o op.Op) (*Primitive, error) {
 	}
 	resolved, err := op.Resolve(o)
 	if err != nil {
+		e.log.Failed(o, err)
 		return nil, err
 	}
-	p := &Primitive{engine: e, op: resolved, operands: op.Operands(resolved)}
+	p := &Primitive{engine: e, asked: resolved, op: resolved, operands: op.Operands(resolved)}
 	if slices.ContainsFunc(p.operands, func(operand op.Operand) bool { return operand.Desc.IsDynamic() }) {
 		p.op = p.withLayoutsOfSample()
 	} else {
@@ -50,7 +53,13 @@ func (e *Engine) Compile(o op.Op) (*Primitive, error) {
 }
 
 func (e *Engine) compile(o op.Op) (*primitive.Primitive, error) {
-	compiled, _, err := e.primitives.Get(o, lower.Epilogue{})
+	start := time.Now()
+	compiled, hit, err := e.primitives.Get(o, lower.Epilogue{})
+	if err != nil {
+		e.log.Failed(o, err)
+	} else if e.log != nil {
+		e.log.Created(compiled.Described(o), hit, time.Since(start))
+	}
 	return compiled, err
 }
 

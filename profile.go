@@ -1,11 +1,13 @@
 package godnn
 
 import (
+	"cmp"
 	"context"
 	"time"
 
 	"github.com/godnn/godnn/internal/backend"
 	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/primitive"
 )
 
 // Timing is the time that one piece of a stream's work took, from the start of its first command to the end of its
@@ -48,6 +50,29 @@ func (s *Stream) timed(name string, implementation func() string, work func() er
 		entry.Implementation = implementation()
 	}
 	s.spans = append(s.spans, entry)
+	return nil
+}
+
+// logged calls work, and tells the engine's log how long it took if that wants to know. Within [Stream.Submit], where
+// work may depend on events that the caller has yet to complete, that is only the time to queue it.
+func (s *Stream) logged(p *Primitive, compiled *primitive.Primitive, work func() error) error {
+	if !s.engine.log.Times(p.op) {
+		return work()
+	}
+	wait := func() error {
+		if s.submitting {
+			return nil
+		}
+		return s.backend.Wait(context.Background())
+	}
+	if err := wait(); err != nil {
+		return err
+	}
+	start := time.Now()
+	if err := cmp.Or(work(), wait()); err != nil {
+		return err
+	}
+	s.engine.log.Executed(compiled.Described(p.asked), time.Since(start))
 	return nil
 }
 

@@ -88,11 +88,13 @@ func (s *Stream) Run(p *Primitive, args Args) error {
 		return err
 	}
 	defer runtime.KeepAlive(args)
-	return s.timed(p.op.Kind(), compiled.Name, func() error {
-		if p.isReorder() {
-			return s.reorder(compiled, args)
-		}
-		return s.launch(compiled, args)
+	return s.logged(p, compiled, func() error {
+		return s.timed(p.op.Kind(), compiled.Name, func() error {
+			if p.isReorder() {
+				return s.reorder(compiled, args)
+			}
+			return s.launch(compiled, args)
+		})
 	})
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/godnn/godnn/internal/backend"
 	"github.com/godnn/godnn/internal/lower"
+	"github.com/godnn/godnn/internal/verbose"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )
@@ -75,6 +76,15 @@ func (p *Primitive) Name() string {
 		return "none"
 	}
 	return strings.Join(names, "+")
+}
+
+// Described returns what a log tells of the primitive, which was compiled from asked.
+func (p *Primitive) Described(asked op.Op) verbose.Primitive {
+	described := verbose.Primitive{Asked: asked, Op: p.Op, Impl: p.Name()}
+	for _, k := range p.Compiled {
+		described.Declined = append(described.Declined, k.Declined()...)
+	}
+	return described
 }
 
 // Bind appends the regions of the temps to those of the operands. It returns these, and the scratch of the kernels.

@@ -23,8 +23,9 @@ var (
 	plainText    = matching(`^[\w:+.-]+$`, "made of letters, digits and :+.-")
 
 	// kindPrefix and longNames turn the names in oneDNN's API and verbose lines into benchdnn's.
-	kindPrefix = regexp.MustCompile(`^(convolution|deconvolution|eltwise|binary|pooling|reduction|resampling|lrn)_`)
-	longNames  = strings.NewReplacer(
+	kindPrefix = regexp.MustCompile(
+		`^((de)?convolution|eltwise|binary|pooling|reduction|resampling|lrn|(uni|bi)directional)_`)
+	longNames = strings.NewReplacer(
 		"_use_dst_for_bwd", "_dst", "winograd", "wino", "across_channels", "across", "within_channel", "within",
 		"avg_exclude_padding", "avg_np", "avg_include_padding", "avg_p",
 		"softmax_accurate", "softmax", "softmax_log", "logsoftmax")
