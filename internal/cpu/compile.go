@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/godnn/godnn/internal/backend"
+	"github.com/godnn/godnn/internal/cpu/gemm"
 	"github.com/godnn/godnn/internal/cpu/nest"
 	"github.com/godnn/godnn/internal/cpu/plan"
 	"github.com/godnn/godnn/internal/cpu/portable"
@@ -24,6 +25,7 @@ type implementation[K kernel.Kernel] struct {
 // The implementations, in the order in which they are tried.
 var (
 	loops = []implementation[*kernel.Loop]{
+		{"contraction", true, gemm.Contraction},
 		{"nest", true, nest.Compile},
 		{"loop", false, portable.Loop},
 	}
@@ -45,6 +47,14 @@ func (e *engine) Compile(k kernel.Kernel) (backend.Kernel, error) {
 	return firstThatAccepts(e, attentions, k.(*kernel.Attention))
 }
 
+func (e *engine) compilePart(l *kernel.Loop) (*plan.Plan, error) {
+	part, err := firstThatAccepts(e, loops, l)
+	if err != nil {
+		return nil, err
+	}
+	return part.(*compiled).Plan, nil
+}
+
 func firstThatAccepts[K kernel.Kernel](e *engine, list []implementation[K], k K) (backend.Kernel, error) {
 	var declined []string
 	if e.noCode != nil {
@@ -52,6 +62,7 @@ func firstThatAccepts[K kernel.Kernel](e *engine, list []implementation[K], k K)
 	}
 	for _, candidate := range list {
 		t := e.target()
+		t.Compile = e.compilePart
 		if !candidate.generated {
 			t.ISA = vec.Portable
 		} else if t.ISA == vec.Portable {
@@ -72,8 +83,12 @@ func (c *compiled) Clone() (backend.Kernel, error) { return c, nil }
 
 // Scratch leaves room to align the shared memory.
 func (c *compiled) Scratch() int {
-	if c.Shared == 0 {
+	bytes := c.Shared
+	for _, t := range c.Temporaries {
+		bytes = plan.RoundUp(bytes, cacheLine) + t.Bytes
+	}
+	if bytes == 0 {
 		return 0
 	}
-	return c.Shared + cacheLine
+	return bytes + cacheLine
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/pbnjay/memory"
 
 	"github.com/godnn/godnn/internal/backend"
+	"github.com/godnn/godnn/internal/cpu/gemm"
 	"github.com/godnn/godnn/internal/cpu/jit"
 	"github.com/godnn/godnn/internal/cpu/plan"
 	"github.com/godnn/godnn/internal/cpu/vec"
@@ -101,6 +102,6 @@ func aligned(bytes, alignment int) []byte {
 
 func (e *engine) NewStream() (backend.Stream, error) { return &stream{threads: e.threads}, nil }
 
-func (e *engine) Packing(kernel.Weights) kernel.Packing { return kernel.Packing{NBlock: 16, KBlock: 1} }
+func (e *engine) Packing(w kernel.Weights) kernel.Packing { return gemm.Packing(e.isa, w) }
 
 func (*engine) Close() error { return nil }

@@ -75,8 +75,8 @@ func (s *stream) Launch(k backend.Kernel, buffers []backend.Region, scratch back
 	for _, r := range buffers {
 		l.buffers = append(l.buffers, addressOf(r))
 	}
-	if p.Shared > 0 {
-		l.shared = addressOf(scratch.At(int(-uintptr(addressOf(scratch)) & (cacheLine - 1))))
+	if p.Shared > 0 || len(p.Temporaries) > 0 {
+		l.bindScratch(p, scratch.At(int(-uintptr(addressOf(scratch))&(cacheLine-1))))
 	}
 	for _, phase := range p.Phases {
 		width := 1
@@ -96,6 +96,19 @@ func (s *stream) Launch(k backend.Kernel, buffers []backend.Region, scratch back
 		return errs.Invalid("an index is out of range")
 	}
 	return nil
+}
+
+func (l *launch) bindScratch(p *plan.Plan, scratch backend.Region) {
+	l.shared = addressOf(scratch)
+	used := p.Shared
+	for _, t := range p.Temporaries {
+		for len(l.buffers) <= t.Buffer {
+			l.buffers = append(l.buffers, nil)
+		}
+		used = plan.RoundUp(used, cacheLine)
+		l.buffers[t.Buffer] = addressOf(scratch.At(used))
+		used += t.Bytes
+	}
 }
 
 // forget lets the collector have the caller's memory and the kernel.

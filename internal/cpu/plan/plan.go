@@ -7,6 +7,7 @@ import (
 	"unsafe"
 
 	"github.com/godnn/godnn/internal/cpu/vec"
+	"github.com/godnn/godnn/internal/kernel"
 )
 
 // Target is the machine that a plan is made for.
@@ -14,6 +15,8 @@ type Target struct {
 	ISA     vec.ISA
 	Threads int
 	L1, L2  int // bytes of data cache that one core has
+	// Compile plans a simplified loop with the first implementation that accepts it, for use with [Plan.Append].
+	Compile func(*kernel.Loop) (*Plan, error)
 }
 
 // Plan is a compiled kernel. Several launches may run it at once, so all that changes belongs in the [Worker].
@@ -22,6 +25,27 @@ type Plan struct {
 	Phases  []Phase // each finishes before the next begins
 	Shared  int     // the bytes at Worker.Shared
 	Private int     // the bytes at Worker.Private
+	// Temporaries are further buffers, in scratch memory, through which the phases can pass tensors.
+	Temporaries []Temporary
+}
+
+// Temporary is a buffer whose number is above all those of the kernel.
+type Temporary struct{ Buffer, Bytes int }
+
+// Append adds the phases of another plan, and makes room for what they need.
+func (p *Plan) Append(next *Plan) {
+	p.Phases, p.Temporaries = append(p.Phases, next.Phases...), append(p.Temporaries, next.Temporaries...)
+	p.Shared, p.Private = max(p.Shared, next.Shared), max(p.Private, next.Private)
+}
+
+// NewTemporary adds a temporary buffer for a kernel with some views, and returns its number.
+func (p *Plan) NewTemporary(views []kernel.View, bytes int) int {
+	buffer := 0
+	for _, v := range views {
+		buffer = max(buffer, v.Buffer+1)
+	}
+	p.Temporaries = append(p.Temporaries, Temporary{buffer, bytes})
+	return buffer
 }
 
 // Phase is a set of tasks that may run in any order and on any thread. No result may depend on which.

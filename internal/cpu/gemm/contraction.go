@@ -1,0 +1,316 @@
+// Package gemm plans contractions, and what is built from them, on the kernels of package tile.
+//
+// A contraction is brought into the form that those kernels read. A is used in place if it can be, and is otherwise
+// staged: copied once, through its prologue, to scratch memory. B is used in place, or packed a few panels at a time
+// into the cache. The product is then cut into blocks that fit the caches, and into parts for the threads.
+package gemm
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/godnn/godnn/internal/cpu/plan"
+	"github.com/godnn/godnn/internal/cpu/tile"
+	"github.com/godnn/godnn/internal/cpu/vec"
+	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/kernel"
+	"github.com/godnn/godnn/tensor"
+)
+
+// Packing returns the layout in which kernels read weights in place.
+func Packing(isa vec.ISA, w kernel.Weights) kernel.Packing {
+	if isa == vec.Portable {
+		return kernel.Packing{NBlock: 1, KBlock: 1}
+	}
+	product, group := tile.Floats, 1
+	switch {
+	case w.Type.Bits() == 4 && w.K%8 == 0:
+		group = 8
+	case w.Src == tensor.U8 && w.Type == tensor.S8 && isa.HasDot4():
+		product, group = tile.Quads, 4
+	case w.Src.IsInt() && w.Type.Bits() == 8:
+		group = 2
+	}
+	if w.Src.IsInt() && product == tile.Floats {
+		product = tile.Pairs
+	}
+	return kernel.Packing{NBlock: tile.Width(isa, product, w.N), KBlock: group}
+}
+
+// problem is a contraction with its axes in the roles that a kernel gives them.
+type problem struct {
+	*kernel.Loop
+	plan.Target
+	a, b    expr.Value
+	product tile.Product
+
+	batch  []int // among them all axes of N but the columns'
+	rows   []int
+	column int
+	taps   []int // each point of these folded axes is a segment
+	run    int   // the folded axis along a segment
+}
+
+// Contraction plans a loop that is a contraction.
+func Contraction(t plan.Target, l *kernel.Loop) (*plan.Plan, error) {
+	c, ok := l.Contraction()
+	if !ok {
+		return nil, nil
+	}
+	p, err := newProblem(t, c)
+	if err != nil {
+		return nil, err
+	}
+	if axis, parts := p.splitSum(); parts > 1 || p.checkEpilogue() != nil {
+		return p.inTwoSteps(axis, parts)
+	}
+	result := &plan.Plan{}
+	if err := p.stage(result); err != nil {
+		return nil, err
+	}
+	p.mergeTaps()
+	m, err := newMultiplier(p)
+	if err != nil {
+		return nil, err
+	}
+	result.Name = fmt.Sprintf("contraction:%s", m.name())
+	result.Append(m.plan())
+	return result, nil
+}
+
+func newProblem(t plan.Target, c kernel.Contraction) (*problem, error) {
+	out := c.Views[c.Stores[0].View]
+	adjacent := func(axis int) bool { return out.Strides[axis] == 1 && c.Axes[axis].Size >= t.ISA.Lanes() }
+	blocked := slices.ContainsFunc(c.Views, func(v kernel.View) bool { return len(v.Blocks) > 0 })
+	if !blocked && len(c.Bounds) == 0 && slices.ContainsFunc(c.M, adjacent) && len(c.K) == 1 {
+		c.A, c.B, c.M, c.N = c.B, c.A, c.N, c.M // the lanes go where the result is contiguous
+	}
+	p := &problem{Loop: c.Clone(), Target: t, a: c.A, b: c.B, rows: c.M, column: c.N[len(c.N)-1]}
+	weights := p.mainView(p.b)
+	for _, block := range weights.Blocks {
+		if slices.Contains(c.N, block.Axis) {
+			p.column = block.Axis
+		}
+	}
+	p.batch = without(slices.Concat(c.Batch, c.N), p.column)
+	slices.Sort(p.batch)
+	p.run = p.chooseRun(c.K)
+	p.taps = without(c.K, p.run)
+	slices.SortStableFunc(p.taps, func(x, y int) int { return abs(weights.Strides[y]) - abs(weights.Strides[x]) })
+	p.product = p.chooseProduct()
+	switch {
+	case len(p.Axes) > maxAxes:
+		return nil, errs.Unsupported("the loop has more than %d axes", maxAxes)
+	case p.Volume(p.taps) > maxSegments:
+		return nil, errs.Unsupported("the sum has more than %d segments", maxSegments)
+	case slices.ContainsFunc(c.Bounds, func(b kernel.Bound) bool { return !slices.Contains(c.M, b.Kept) }):
+		return nil, errs.Unsupported("a bound is not on the rows")
+	}
+	return p, tile.Check(p.a, p.b)
+}
+
+const (
+	maxAxes     = 24
+	maxSegments = 1 << 22
+)
+
+func abs(n int) int { return max(n, -n) }
+
+func without(axes []int, axis int) []int {
+	return slices.DeleteFunc(slices.Clone(axes), func(a int) bool { return a == axis })
+}
+
+func (p *problem) size(axis int) int { return p.Axes[axis].Size }
+
+// mainView returns the view of an operand that has the most elements.
+func (p *problem) mainView(operand expr.Value) kernel.View {
+	main, most := kernel.View{Strides: make([]int, len(p.Axes))}, 0.0
+	for _, i := range expr.Inputs(operand) {
+		elements := 1.0
+		for axis := range p.Axes {
+			if p.Views[i].Moves(axis) {
+				elements *= float64(p.size(axis))
+			}
+		}
+		if elements > most {
+			main, most = p.Views[i], elements
+		}
+	}
+	return main
+}
+
+// chooseRun returns the folded axis that is innermost in packed weights, or else a long one that suits A.
+func (p *problem) chooseRun(folded []int) int {
+	a, b := p.mainView(p.a), p.mainView(p.b)
+	rank := func(axis int) int {
+		switch {
+		case blockOf(b, axis).Size > 1:
+			return math.MaxInt / 2
+		case len(b.Blocks) > 0:
+			return -abs(b.Strides[axis])
+		case a.Strides[axis] == 1 && p.size(axis) >= 8:
+			return math.MaxInt / 2
+		}
+		return p.size(axis)
+	}
+	return slices.MaxFunc(folded, func(x, y int) int { return rank(x) - rank(y) })
+}
+
+// blockOf returns the view's block on an axis. Without one, every element is its own block.
+func blockOf(v kernel.View, axis int) kernel.Block {
+	for _, b := range v.Blocks {
+		if b.Axis == axis {
+			return b
+		}
+	}
+	return kernel.Block{Axis: axis, Size: 1}
+}
+
+// chooseProduct returns the densest product that is exact.
+func (p *problem) chooseProduct() tile.Product {
+	within := func(v expr.Value, t tensor.DType) bool {
+		low, high := p.interval(v)
+		lowest, highest := t.Range()
+		return low >= lowest && high <= highest
+	}
+	switch {
+	case p.a.Type() == expr.Float:
+		return tile.Floats
+	case p.IsBounded(p.run) || !p.mainView(p.a).Moves(p.run):
+		return tile.Ints
+	case p.ISA.HasDot4() && within(p.a, tensor.U8) && within(p.b, tensor.S8):
+		return tile.Quads
+	case within(p.a, tensor.S16) && within(p.b, tensor.S16):
+		return tile.Pairs
+	}
+	return tile.Ints
+}
+
+// interval returns limits to the values of an Int.
+func (p *problem) interval(v expr.Value) (low, high float64) {
+	switch v.Op() {
+	case expr.OpConst:
+		return v.Float(), v.Float()
+	case expr.OpInput:
+		return p.Views[v.Index()].Type.Range()
+	case expr.OpAdd, expr.OpSub, expr.OpMin, expr.OpMax:
+		xLow, xHigh := p.interval(v.Args()[0])
+		yLow, yHigh := p.interval(v.Args()[1])
+		limits := map[expr.Op][2]float64{
+			expr.OpAdd: {xLow + yLow, xHigh + yHigh}, expr.OpMin: {min(xLow, yLow), min(xHigh, yHigh)},
+			expr.OpSub: {xLow - yHigh, xHigh - yLow}, expr.OpMax: {max(xLow, yLow), max(xHigh, yHigh)},
+		}[v.Op()]
+		if limits[0] >= math.MinInt32 && limits[1] <= math.MaxInt32 {
+			return limits[0], limits[1]
+		}
+	}
+	return tensor.S32.Range()
+}
+
+// mergeTaps lengthens the run by the taps that continue it in both operands.
+func (p *problem) mergeTaps() {
+	for len(p.taps) > 0 {
+		tap, whole := p.taps[len(p.taps)-1], plan.RoundUp(p.size(p.run), p.product.Depth())
+		// Only packed weights have the zeros that a half-filled word needs in the middle of a run.
+		if p.IsBounded(tap) || p.IsBounded(p.run) || whole != p.size(p.run) &&
+			(p.b.Op() != expr.OpInput || blockOf(p.Views[p.b.Index()], p.run).Size != p.product.Depth()) {
+			return
+		}
+		for _, i := range expr.Inputs(p.a, p.b) {
+			v := p.Views[i]
+			group := blockOf(v, p.run).Size
+			if whole%group != 0 || v.Strides[tap] != whole/group*v.Strides[p.run] || blockOf(v, tap).Size > 1 {
+				return
+			}
+		}
+		p.Axes[p.run].Size, p.Axes[tap].Size = whole*p.size(tap), 1
+		p.taps = p.taps[:len(p.taps)-1]
+	}
+}
+
+// describeB returns B as a kernel sees it, and the columns in a panel.
+func (p *problem) describeB() (s tile.Source, width int, err error) {
+	s = tile.Source{Value: p.b, Used: expr.Inputs(p.b)}
+	width = tile.Width(p.ISA, p.product, p.size(p.column))
+	if size := blockOf(p.mainView(p.b), p.column).Size; size > 1 {
+		width = size
+	}
+	if len(s.Used) > tile.MaxSources || width%p.ISA.Lanes() != 0 || tile.MaxRows(p.ISA, p.product, width/p.ISA.Lanes()) < 1 {
+		return s, 0, errs.Unsupported("B has %d views and panels of %d columns", len(s.Used), width)
+	}
+	for _, i := range s.Used {
+		o, ok := p.describeSource(p.Views[i], width)
+		if !ok {
+			return s, 0, errs.Unsupported("B has elements of %v in a layout that cannot be loaded", o.Type)
+		}
+		s.Operands = append(s.Operands, o)
+	}
+	return s, width, nil
+}
+
+func (p *problem) describeSource(v kernel.View, width int) (o tile.Operand, ok bool) {
+	o = tile.Operand{Type: v.Type, Row: v.Strides[p.run], Column: v.Strides[p.column], Group: 1, Counter: v.Buffer == kernel.Counter}
+	for _, b := range v.Blocks {
+		switch {
+		case b.Size == 1:
+		case b.Axis == p.column && b.Size == width && !o.Padded:
+			o.Column, o.Padded = b.Stride, true
+		case b.Axis == p.run && b.Stride == 1 && o.Group == 1:
+			o.Group = b.Size
+		default:
+			return o, false
+		}
+	}
+	bits := v.Type.Bits()
+	if perWord := 32 / bits; v.Type.IsInt() && !o.Counter && bits <= 8 && o.Row == 1 && o.Group == 1 &&
+		p.size(p.run)%perWord == 0 && o.Column%perWord == 0 {
+		o.Row, o.Group = perWord, perWord
+	}
+	for axis, stride := range v.Strides {
+		if stride*bits%8 != 0 && (axis != p.run || o.Group == 1) && (axis != p.column || stride != 1) {
+			return o, false
+		}
+	}
+	if o.Group > 1 {
+		return o, v.Type.IsInt() && (o.Group*bits == 16 || o.Group*bits == 32) && o.Column%o.Group == 0 && v.Offset*bits%8 == 0
+	}
+	return o, vec.CanLoad(v.Type) && (bits >= 8 || o.Column == 1 && v.Offset%2 == 0)
+}
+
+// lineAxes returns how many of the innermost axes of the rows are evenly spaced in all views of the epilogue.
+func (p *problem) lineAxes() int {
+	views := tile.Views(p.Stores)
+	for n := 1; n < len(p.rows); n++ {
+		inner := p.rows[len(p.rows)-n:]
+		if p.size(p.rows[len(p.rows)-n-1]) > 1 && slices.ContainsFunc(views, func(i int) bool {
+			return p.Views[i].Strides[p.rows[len(p.rows)-n-1]] != p.rowStride(p.Views[i], inner)*p.Volume(inner)
+		}) && p.Volume(inner) > 1 {
+			return n
+		}
+	}
+	return len(p.rows)
+}
+
+// rowStride returns the stride of the innermost of some axes that has more than one point.
+func (p *problem) rowStride(v kernel.View, axes []int) int {
+	for _, axis := range slices.Backward(axes) {
+		if p.size(axis) > 1 {
+			return v.Strides[axis]
+		}
+	}
+	return 0
+}
+
+func (p *problem) epilogue() (*tile.Epilogue, error) {
+	return tile.NewEpilogue(p.Stores, func(view int) tile.Operand {
+		v := p.Views[view]
+		return tile.Operand{Type: v.Type, Row: p.rowStride(v, p.rows), Column: v.Strides[p.column], Counter: v.Buffer == kernel.Counter}
+	})
+}
+
+func (p *problem) checkEpilogue() error {
+	_, err := p.epilogue()
+	return err
+}

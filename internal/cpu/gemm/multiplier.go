@@ -1,0 +1,244 @@
+package gemm
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/godnn/godnn/internal/cpu/emit"
+	"github.com/godnn/godnn/internal/cpu/plan"
+	"github.com/godnn/godnn/internal/cpu/tile"
+	"github.com/godnn/godnn/internal/cpu/vec"
+	"github.com/godnn/godnn/internal/kernel"
+)
+
+// lines cuts rows into tiles. A line is as many rows as are evenly spaced in the result; no tile spans two.
+// Its first tiles are tall, and the others a row shorter.
+type lines struct {
+	length, tiles, tall, height int
+}
+
+func newLines(length, mostRows int) lines {
+	l := lines{length: length, tiles: plan.Ceil(length, mostRows)}
+	l.height = plan.Ceil(length, l.tiles)
+	l.tall = length - l.tiles*(l.height-1)
+	return l
+}
+
+// span returns the first row of a tile, whether it is short, and how many like it follow in its line, itself included.
+func (l lines) span(t int) (row, short, alike int) {
+	line, i := t/l.tiles, t%l.tiles
+	if i < l.tall {
+		return line*l.length + i*l.height, 0, l.tall - i
+	}
+	return line*l.length + i*(l.height-1) + l.tall, 1, l.tiles - i
+}
+
+// kernels holds the code for tall and short tiles, on whole panels and on the last.
+type kernels [2][2]tile.Kernel
+
+// newKernels generates the variants of a spec that some lines and columns need.
+func newKernels(s tile.Spec, l lines, columns, width int) (k kernels, err error) {
+	for short, tiles := range []int{l.tall, l.tiles - l.tall} {
+		for last, needed := range []int{columns / width * width, columns % width} {
+			if s.Rows, s.Columns = l.height-short, min(needed, width); tiles > 0 && needed > 0 {
+				if k[short][last], err = tile.New(s); err != nil {
+					return k, err
+				}
+			}
+		}
+	}
+	return k, nil
+}
+
+// multiplier runs a problem whose A is a plain view of the product's type.
+type multiplier struct {
+	*problem
+	lines
+	grid      grid
+	partition partition
+
+	source   tile.Source
+	epilogue *tile.Epilogue
+	viewOfA  kernel.View
+	width    int // of a panel
+	kernels  kernels
+	packs    bool
+	packers  [2]tile.Packer // for whole panels, and for the last
+
+	// The sum is cut into blocks: of several segments, or of a piece of one.
+	segmentCount, segmentsPerBlock int
+	piece, pieces, blocks          int
+	group                          int // the panels that are multiplied with a tile before the next tile
+	tilesPerCall                   int
+
+	segments, packedSegments []int // as in tile.Args
+	tapCoordinates           [][maxBounds]int
+	panelStrides             [tile.MaxSources]int
+
+	table, partial, packed, private int // offsets in private memory
+}
+
+const (
+	// longestBlock bounds the words that are summed in a row, and with that the rounding error.
+	longestBlock = 4096
+	// callCycles keeps a call into generated code, which the collector waits for, near 100 us.
+	callCycles = 250_000
+)
+
+func newMultiplier(p *problem) (m *multiplier, err error) {
+	m = &multiplier{problem: p, viewOfA: p.Views[p.a.Index()]}
+	if m.source, m.width, err = p.describeB(); err != nil {
+		return nil, err
+	}
+	if m.epilogue, err = p.epilogue(); err != nil {
+		return nil, err
+	}
+	m.chooseTile()
+	step := m.source.Step(p.product)
+	for last, columns := range []int{p.size(p.column) / m.width * m.width, p.size(p.column) % m.width} {
+		if m.packs && columns > 0 {
+			m.packers[last], err = tile.NewPacker(tile.PackSpec{
+				ISA: p.ISA, Product: p.product, B: m.source, Columns: min(columns, m.width), Width: m.width, Run: p.size(p.run),
+			})
+			if step = m.packers[last].Step; err != nil {
+				return nil, err
+			}
+		}
+	}
+	m.chooseBlocks(step)
+	m.listSegments()
+	spec := tile.Spec{ISA: p.ISA, Product: p.product, StepA: 4 * m.viewOfA.Strides[p.run], B: m.source, Epilogue: m.epilogue}
+	if m.packs {
+		spec.B = tile.Packed(m.width)
+	} else if m.streamsB() {
+		spec.Sharers = m.grid.tiles / m.partition.rowParts
+	}
+	m.kernels, err = newKernels(spec, m.lines, p.size(p.column), m.width)
+	return m, err
+}
+
+// streamsB reports whether B is read in place from consecutive addresses, and is too large to stay in the cache.
+func (m *multiplier) streamsB() bool {
+	bytes := m.source.Operands[0].Bytes(m.Volume(m.Folded()) * m.size(m.column))
+	return m.source.Operands[0].Padded && bytes > m.L2/8
+}
+
+// chooseTile decides on the height of tiles, and whether B is packed or read in place.
+func (m *multiplier) chooseTile() {
+	vectors, rows := m.width/m.ISA.Lanes(), m.Volume(m.rows)
+	most := tile.MaxRows(m.ISA, m.product, vectors)
+	switch decodedRows := min(tile.MaxDecodedRows, (m.ISA.Vectors()-vec.Scratch-emit.FreeRegisters)/vectors); {
+	case len(m.source.Operands) == 0:
+		m.packs = true
+	case m.source.Direct(m.product):
+		o := m.source.Operands[0]
+		// Rows that are far apart crowd into few sets of the cache, and widening takes time. Few tiles can bear both.
+		scattered := !o.Padded && o.Bytes(abs(o.Row)*m.Volume(m.Folded())) > m.L1 && abs(o.Row) > m.width
+		m.packs = (scattered || m.product == tile.Floats && o.Type.Bits() < 32) && rows > 3*most
+	case m.product == tile.Floats && rows <= decodedRows && m.size(m.run)%m.source.Step(m.product) == 0 &&
+		(m.source.Operands[0].Column == 1 || m.source.Operands[0].Group > 1):
+		most = decodedRows
+	default:
+		m.packs = true
+	}
+	m.lines = newLines(m.Volume(m.rows[len(m.rows)-m.lineAxes():]), most)
+	m.grid = grid{batch: m.Volume(m.batch), tiles: rows / m.length * m.tiles, panels: plan.Ceil(m.size(m.column), m.width)}
+}
+
+// chooseBlocks sizes the blocks so that a part's rows of A stay in the second-level cache while groups of panels pass.
+func (m *multiplier) chooseBlocks(step int) {
+	depth, run, g := m.product.Depth(), m.size(m.run), &m.grid
+	words := knob("KC", m.L1/64)
+	switch {
+	case m.packs:
+	case !m.source.Operands[0].Padded && m.source.Operands[0].Bytes(m.source.Operands[0].Row*run) > m.L2 &&
+		m.source.Operands[0].Row > 4*m.width:
+		words = knob("KD", 16) // as many rows of B as the prefetchers follow at once
+	case g.tiles <= 2:
+		words = longestBlock
+	}
+	m.segmentCount, m.segmentsPerBlock = m.Volume(m.taps), 1
+	m.piece = plan.RoundUp(plan.Ceil(run, plan.Ceil(run, words*depth*5/4)), step)
+	if m.pieces = plan.Ceil(run, m.piece); m.pieces == 1 {
+		m.segmentsPerBlock = plan.Ceil(m.segmentCount, plan.Ceil(m.segmentCount, max(words*depth*5/4/m.piece, 1)))
+	}
+	m.blocks = plan.Ceil(m.segmentCount, m.segmentsPerBlock) * m.pieces
+	words = m.segmentsPerBlock * m.piece / depth
+
+	tileBytes, panelBytes, sumBytes := 4*m.height*words, 4*m.width*words, 4*m.height*m.width
+	g.mostTiles, g.mostPanels = min(max(knob("AB", m.L2*3/8)/tileBytes, 1), 128), g.panels
+	if m.group = max(knob("BB", m.L2/8)/panelBytes, 1); g.tiles == 1 && !m.packs {
+		m.group = max(callCycles/panelBytes*8, 1)
+	}
+	if m.blocks > 1 {
+		g.mostPanels = max(knob("CB", m.L2)/(min(g.mostTiles, g.tiles)*sumBytes), 1)
+	}
+	const cyclesPerWord, packingCycles, epilogueCycles = 0.4, 0.8, 4
+	sum, vectors := float64(m.blocks*words), float64(m.height*m.width/m.ISA.Lanes())
+	g.product = vectors * (sum/2 + epilogueCycles)
+	g.fetchA, g.fetchB = cyclesPerWord*sum*float64(m.height), cyclesPerWord*sum*float64(m.width)
+	if m.packs {
+		g.fetchB += packingCycles * sum * float64(m.width)
+	}
+	m.partition = g.partition(m.Threads)
+	tiles, panels := plan.Ceil(g.tiles, m.partition.rowParts), plan.Ceil(g.panels, m.partition.columnParts)
+	m.group = plan.Ceil(panels, plan.Ceil(panels, m.group))
+	m.tilesPerCall = max(callCycles/(m.group*int(g.product)/m.blocks+1), 1)
+
+	var private plan.Arena
+	m.table = private.Take(8 * tiles * m.entryWords())
+	m.partial = private.Take(bit(m.blocks > 1) * tiles * panels * sumBytes)
+	m.packed = private.Take(bit(m.packs) * m.group * panelBytes)
+	m.private = int(private)
+}
+
+// listSegments fills the lists that kernels and packers walk, and the strides between panels.
+func (m *multiplier) listSegments() {
+	point := make([]int, len(m.Axes))
+	packedBytes := 4 * m.width * plan.Ceil(m.size(m.run), m.product.Depth())
+	for segment := range m.segmentCount {
+		m.locate(point, m.taps, segment)
+		offsetOfA := m.viewOfA.Type.Bytes(1) * (m.viewOfA.Position(point) - m.viewOfA.Offset)
+		m.segments = append(m.segments, offsetOfA)
+		for i, view := range m.source.Used {
+			m.segments = append(m.segments, m.source.Operands[i].Bytes(m.Views[view].Position(point)-m.Views[view].Offset))
+		}
+		if m.packs {
+			m.packedSegments = append(m.packedSegments, offsetOfA, segment%m.segmentsPerBlock*packedBytes)
+		}
+		if len(m.Bounds) > 0 {
+			var coordinates [maxBounds]int
+			for i, b := range m.Bounds {
+				coordinates[i] = b.Offset + b.FoldedStep*point[b.Folded]
+			}
+			m.tapCoordinates = append(m.tapCoordinates, coordinates)
+		}
+	}
+	clear(point)
+	point[m.column] = m.width
+	for i, view := range m.source.Used {
+		m.panelStrides[i] = m.source.Operands[i].Bytes(m.Views[view].Position(point) - m.Views[view].Offset)
+	}
+}
+
+// locate sets some axes of a point from an index that counts through them.
+func (p *problem) locate(point, axes []int, index int) {
+	for _, axis := range slices.Backward(axes) {
+		point[axis], index = index%p.size(axis), index/p.size(axis)
+	}
+}
+
+func (m *multiplier) name() string {
+	name := fmt.Sprintf("%dx%d", m.height, m.width)
+	if m.product != tile.Floats {
+		name += ":" + m.product.String()
+	}
+	if m.packs {
+		return name + ":packing"
+	}
+	return name
+}
+
+func (m *multiplier) plan() *plan.Plan {
+	return &plan.Plan{Phases: []plan.Phase{{Tasks: m.partition.tasks, Run: m.runTask}}, Private: m.private}
+}

@@ -1,0 +1,89 @@
+package gemm
+
+import (
+	"math"
+	"os"
+	"strconv"
+
+	"github.com/godnn/godnn/internal/cpu/plan"
+)
+
+func knob(name string, value int) int {
+	if n, err := strconv.Atoi(os.Getenv("K_" + name)); err == nil {
+		return n
+	}
+	return value
+}
+
+// grid is a batch of results, each of tiles by panels, with the cycles that its pieces take.
+type grid struct {
+	batch, tiles, panels  int
+	mostTiles, mostPanels int     // in a part
+	product               float64 // of one tile with one panel
+	fetchA, fetchB        float64 // to bring one tile's rows of A, or one panel, into the cache
+}
+
+// partition cuts each result of a grid into parts, and gives runs of those to tasks.
+type partition struct {
+	rowParts, columnParts int
+	tasks                 int
+	// rowsInner says that consecutive parts share their panels, so that each thread reads its own share of B.
+	rowsInner bool
+}
+
+// Rough costs in cycles.
+const (
+	partCycles    = 300  // to begin a part
+	sharingCycles = 4000 // to start other threads, and to wait for them
+)
+
+// partition returns the cut with which the slowest thread finishes first.
+func (g grid) partition(threads int) partition {
+	leastRows, leastColumns := plan.Ceil(g.tiles, g.mostTiles), plan.Ceil(g.panels, g.mostPanels)
+	best := partition{rowParts: leastRows, columnParts: leastColumns, tasks: 1}
+	least := g.cycles(best, 1)
+	for columns := leastColumns; threads > 1 && columns <= min(g.panels, leastColumns+4*threads); columns++ {
+		first := plan.Ceil(g.batch*columns*leastRows, threads)
+		for rounds := first; rounds < first+8; rounds++ {
+			p := partition{rowParts: min(rounds*threads/(g.batch*columns), g.tiles), columnParts: columns}
+			p.tasks = min(g.batch*p.rowParts*columns, 64*threads)
+			if cycles := g.cycles(p, threads) + sharingCycles; cycles < least {
+				best, least = p, cycles
+			}
+		}
+	}
+	best.rowsInner = float64(g.panels)*g.fetchB > float64(g.tiles)*g.fetchA
+	return best
+}
+
+func (g grid) cycles(p partition, threads int) float64 {
+	part := func(tiles, panels float64) float64 {
+		return tiles*panels*g.product + tiles*g.fetchA + panels*g.fetchB + partCycles
+	}
+	tiles, panels := float64(g.tiles)/float64(p.rowParts), float64(g.panels)/float64(p.columnParts)
+	rounds := plan.Ceil(g.batch*p.rowParts*p.columnParts, threads)
+	largest := part(math.Ceil(tiles), math.Ceil(panels))
+	// Threads never run quite alike, and the last part of the slowest cannot be shared.
+	const unevenness = 0.1
+	return float64(rounds-1)*part(tiles, panels) + largest*(1+unevenness*float64(min(threads-1, 1)))
+}
+
+// part is a range of tiles and panels in one result.
+type part struct {
+	batch                int
+	firstTile, endTile   int
+	firstPanel, endPanel int
+}
+
+func (g grid) part(p partition, index int) (r part) {
+	var row, column int
+	if p.rowsInner {
+		row, column = index%p.rowParts, index/p.rowParts%p.columnParts
+	} else {
+		row, column = index/p.columnParts%p.rowParts, index%p.columnParts
+	}
+	r.batch = index / (p.rowParts * p.columnParts)
+	r.firstTile, r.endTile = row*g.tiles/p.rowParts, (row+1)*g.tiles/p.rowParts
+	r.firstPanel, r.endPanel = column*g.panels/p.columnParts, (column+1)*g.panels/p.columnParts
+	return r
+}

@@ -1,0 +1,79 @@
+package gemm
+
+import (
+	"slices"
+
+	"github.com/godnn/godnn/internal/cpu/plan"
+	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/kernel"
+	"github.com/godnn/godnn/tensor"
+)
+
+// splitSum returns a folded axis, and a number of equal parts of it, that give work to the threads which the result
+// is too small for.
+func (p *problem) splitSum() (axis, parts int) {
+	const tileRows, leastSum = 6, 2048
+	tiles := p.Volume(p.batch) * plan.Ceil(p.Volume(p.rows), tileRows) * plan.Ceil(p.size(p.column), p.ISA.Lanes()*p.ISA.Vectors()/8)
+	axis, parts = p.run, 1
+	if tiles >= 2*p.Threads || p.Threads == 1 {
+		return axis, parts
+	}
+	wanted := min(plan.Ceil(4*p.Threads, tiles), p.Volume(p.Folded())/leastSum)
+	for _, candidate := range p.Folded() {
+		if p.IsBounded(candidate) || slices.ContainsFunc(p.Views, func(v kernel.View) bool {
+			return blockOf(v, candidate).Size > 1 || v.Type.Bits() < 8
+		}) {
+			continue
+		}
+		for n := parts + 1; n <= wanted && n < p.size(candidate); n++ {
+			if p.size(candidate)%n == 0 {
+				axis, parts = candidate, n
+			}
+		}
+	}
+	return axis, parts
+}
+
+// inTwoSteps leaves the sums over some parts of an axis in scratch memory. A second loop adds them, in a fixed
+// order, and runs the epilogue, which may be one that a tile cannot.
+func (p *problem) inTwoSteps(axis, parts int) (*plan.Plan, error) {
+	result, sum := &plan.Plan{}, expr.Fold(0, p.a.Type())
+	sums := kernel.View{Type: tensor.F32, Strides: make([]int, len(p.Axes)+1)}
+	if sum.Type() == expr.Int {
+		sums.Type = tensor.S32
+	}
+	elements := 1
+	for _, kept := range slices.Backward(slices.Concat(p.batch, p.rows, []int{p.column})) {
+		sums.Strides[kept] = elements
+		elements *= p.size(kept)
+	}
+	sums.Strides[len(p.Axes)] = elements
+	sums.Buffer = result.NewTemporary(p.Views, 4*elements*parts)
+
+	first := p.Clone()
+	first.Axes[axis].Size /= parts
+	first.Axes = append(first.Axes, kernel.Axis{Size: parts})
+	for i, v := range first.Views {
+		first.Views[i].Strides = append(v.Strides, v.Strides[axis]*first.Axes[axis].Size)
+	}
+	second := first.Clone()
+	first.Folds[0].Value, first.Stores = p.a.Mul(p.b), nil
+	first.Store(sums, sum)
+
+	for _, folded := range p.Folded() {
+		second.Axes[folded].Size = 1
+	}
+	second.Axes[len(p.Axes)].Folded, second.Bounds = true, nil
+	second.Folds[0].Value = second.Load(sums)
+
+	for _, step := range []*kernel.Loop{first, second} {
+		part, err := p.Compile(step.Simplify())
+		if err != nil {
+			return nil, err
+		}
+		if result.Append(part); step == first {
+			result.Name = part.Name + ":two-steps"
+		}
+	}
+	return result, nil
+}

@@ -1,0 +1,179 @@
+package gemm
+
+import (
+	"slices"
+
+	"github.com/godnn/godnn/internal/cpu/plan"
+	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/kernel"
+)
+
+// dimension is an axis of the tensor behind A. A window covers it with two axes of the loop; staging copies it once.
+type dimension struct {
+	axes, steps []int // its coordinate is origin plus the sum of step*index
+	origin      int
+	low, end    int // the coordinates that are staged
+	first, last int // those of them that lie inside the source
+	strides     map[int]int
+}
+
+// maxBounds is the most bounds that a table of rows is built for.
+const maxBounds = 3
+
+// shortRun is the length below which changing segments costs more than padding A, after which they merge.
+const shortRun = 16
+
+func (p *problem) needsPadding() bool {
+	return len(p.Bounds) > maxBounds || p.IsBounded(p.run) || len(p.Bounds) > 0 && p.size(p.run) < shortRun && len(p.batch) == 0
+}
+
+func (p *problem) needsStaging() bool {
+	if p.a.Op() != expr.OpInput || p.needsPadding() {
+		return true
+	}
+	v, depth := p.Views[p.a.Index()], p.product.Depth()
+	if v.Buffer == kernel.Counter || v.Type != p.product.TypeOfA() || p.size(p.run)%depth != 0 {
+		return true
+	}
+	// A strided run takes a cache line for each element, which a few panels can bear.
+	return v.Strides[p.run] != 1 && (depth > 1 || len(p.Bounds) > 0 || v.Moves(p.run) && p.size(p.column) > 8*p.ISA.Lanes())
+}
+
+// stage adds the phases that copy A to scratch memory, if it needs that, and makes the copy the new A.
+// The copy has the product's type, and the run innermost.
+func (p *problem) stage(result *plan.Plan) error {
+	if !p.needsStaging() {
+		return nil
+	}
+	dims, err := p.dimensions()
+	if err != nil {
+		return err
+	}
+	staged := kernel.View{Type: p.product.TypeOfA(), Strides: make([]int, len(p.Axes))}
+	to := kernel.View{Type: staged.Type, Strides: make([]int, len(dims))}
+	copying := &kernel.Loop{Axes: make([]kernel.Axis, len(dims))}
+	elements := 1
+	for i, d := range slices.Backward(dims) {
+		for j, axis := range d.axes {
+			staged.Strides[axis] = d.steps[j] * elements
+		}
+		staged.Offset += (d.origin - d.low) * elements
+		copying.Axes[i].Size, to.Strides[i] = max(d.last+1-d.first, 0), elements
+		to.Offset += (d.first - d.low) * elements
+		elements *= plan.RoundUp(d.end-d.low, 1+(p.product.Depth()-1)*bit(i == len(dims)-1))
+	}
+	// A half-filled word reads on, into what meets zeros in B.
+	staged.Buffer = result.NewTemporary(p.Views, staged.Type.Bytes(elements)+4)
+	to.Buffer = staged.Buffer
+	if p.needsPadding() {
+		result.Phases = append(result.Phases, p.clearing(staged.Buffer, staged.Type.Bytes(elements)))
+		p.Bounds = nil
+	}
+	for i, v := range p.Views {
+		from := kernel.View{Buffer: v.Buffer, Type: v.Type, Offset: v.Offset}
+		for _, d := range dims {
+			from.Strides = append(from.Strides, d.strides[i])
+			from.Offset += (d.first - d.origin) * d.strides[i]
+		}
+		copying.Load(from)
+	}
+	copying.Store(to, p.a)
+	if copying = copying.Simplify(); copying != nil {
+		phases, err := p.Compile(copying)
+		if err != nil {
+			return err
+		}
+		result.Append(phases)
+	}
+	p.a = p.Load(staged)
+	return nil
+}
+
+func bit(b bool) int {
+	if b {
+		return 1
+	}
+	return 0
+}
+
+func (p *problem) clearing(buffer, bytes int) plan.Phase {
+	const bytesPerNano = 16
+	tasks := p.Tasks(bytes, float64(bytes)/bytesPerNano)
+	return plan.Phase{Tasks: tasks, Run: func(w *plan.Worker, task int) {
+		first, end := plan.Split(bytes, tasks, task)
+		clear(plan.Slice[byte](w.Buffers[buffer], first, end-first))
+	}}
+}
+
+// dimensions recovers the tensor behind A, outermost dimension first.
+func (p *problem) dimensions() ([]dimension, error) {
+	views, main := expr.Inputs(p.a), p.mainView(p.a)
+	var dims []dimension
+	taken := func(axis int) bool {
+		return slices.ContainsFunc(dims, func(d dimension) bool { return slices.Contains(d.axes, axis) })
+	}
+	for _, b := range p.Bounds {
+		d, ok := p.dimension(views, b.Offset, []int{b.Kept, b.Folded}, []int{b.KeptStep, b.FoldedStep})
+		if !ok {
+			return nil, errs.Unsupported("A does not move as its bound does")
+		}
+		if d.first, d.last = max(d.first, 0), min(d.last, b.Size-1); !p.needsPadding() {
+			d.low, d.end = d.first, max(d.first, d.last+1)
+		}
+		dims = append(dims, d)
+	}
+	for _, folded := range p.Folded() {
+		for _, kept := range slices.Backward(p.rows) {
+			x, y := main.Strides[kept], main.Strides[folded]
+			if taken(kept) || taken(folded) || x == 0 || y == 0 {
+				continue
+			}
+			steps := []int{x / gcd(x, y), y / gcd(x, y)}
+			d, ok := p.dimension(views, 0, []int{kept, folded}, steps)
+			if ok && d.end-d.low < p.size(kept)*p.size(folded) && (folded != p.run || steps[1] == 1) {
+				dims = append(dims, d)
+			}
+		}
+	}
+	for axis := range p.Axes {
+		if !taken(axis) && slices.ContainsFunc(views, func(i int) bool { return p.Views[i].Moves(axis) }) {
+			d, _ := p.dimension(views, 0, []int{axis}, []int{1})
+			dims = append(dims, d)
+		}
+	}
+	rank := func(d dimension) int {
+		if slices.Contains(d.axes, p.run) {
+			return -1
+		}
+		return max(abs(main.Strides[d.axes[0]]/d.steps[0]), abs(main.Strides[d.axes[len(d.axes)-1]]/d.steps[len(d.axes)-1]))
+	}
+	slices.SortStableFunc(dims, func(x, y dimension) int { return rank(y) - rank(x) })
+	return dims, nil
+}
+
+// dimension reports false unless each view moves along the axes in proportion to the steps.
+func (p *problem) dimension(views []int, origin int, axes, steps []int) (dimension, bool) {
+	d := dimension{axes: axes, steps: steps, origin: origin, first: origin, last: origin, strides: map[int]int{}}
+	for i, axis := range axes {
+		reach := steps[i] * (p.size(axis) - 1)
+		d.first, d.last = d.first+min(reach, 0), d.last+max(reach, 0)
+		for _, view := range views {
+			stride := p.Views[view].Strides[axis]
+			if known, ok := d.strides[view]; reach != 0 && (stride%steps[i] != 0 || ok && known*steps[i] != stride) {
+				return d, false
+			} else if reach != 0 {
+				d.strides[view] = stride / steps[i]
+			}
+		}
+	}
+	d.low, d.end = d.first, d.last+1
+	return d, true
+}
+
+func gcd(x, y int) int {
+	for y != 0 {
+		x, y = y, x%y
+	}
+	return abs(x)
+}

@@ -1,0 +1,274 @@
+package tile
+
+import (
+	"unsafe"
+
+	"github.com/godnn/godnn/internal/cpu/emit"
+	"github.com/godnn/godnn/internal/cpu/vec"
+	"github.com/godnn/godnn/tensor"
+)
+
+const cacheLine = 64
+
+// The scalar registers. The pointers are those of B, and then those of the rows of A.
+const (
+	counter vec.R = iota + 1
+	index         // what is added to every row of A
+	ahead         // the next address to prefetch
+	firstPointer
+)
+
+// generator emits a kernel. The sums are in the first vector registers, row by row.
+type generator struct {
+	vec.Builder
+	Spec
+	block          *emit.Block
+	decoder        *decoder // nil if B is direct
+	lanes, vectors int
+	// copies is how many sets of sums take turns, so that a small tile does not wait for its own results.
+	copies int
+
+	// Variables in the spill area.
+	panelsLeft, segmentsLeft, segment, rows, rowsStride, panel, out vec.Mem
+}
+
+var layout Args
+
+func generate(b vec.Builder, s Spec) {
+	g := &generator{Spec: s, Builder: b, block: emit.NewBlock(b), lanes: s.ISA.Lanes()}
+	g.vectors = (s.Columns + g.lanes - 1) / g.lanes
+	const inFlight = 8 // two units with a latency of four
+	sums, free := s.Rows*g.vectors, s.ISA.Vectors()-vec.Scratch-g.vectors
+	if !s.B.Direct(s.Product) {
+		g.decoder, free = newDecoder(b, g.block, s.B, s.Columns), min(inFlight/2, free)
+	}
+	g.copies = max(min(inFlight/sums, free/sums, 4), 1)
+	for _, variable := range []*vec.Mem{&g.panelsLeft, &g.segmentsLeft, &g.segment, &g.rows, &g.rowsStride} {
+		*variable = b.Reserve(8)
+	}
+	g.panel, g.out = b.Reserve(8*MaxSources), b.Reserve(8*MaxOutputs)
+	b.Loop(field(unsafe.Offsetof(layout.Tiles)), g.tileRow)
+}
+
+func (g *generator) sum(turn, row, vector int) vec.V {
+	return vec.V((turn%g.copies*g.Rows+row)*g.vectors + vector)
+}
+
+func (g *generator) rowOfA(row int) vec.R { return firstPointer + vec.R(len(g.B.Operands)+row) }
+
+// tileRow emits the work on all panels for one entry of the table.
+func (g *generator) tileRow() {
+	table, out := field(unsafe.Offsetof(layout.Table)), field(unsafe.Offsetof(layout.Out))
+	assign(g.Builder, g.panelsLeft, field(unsafe.Offsetof(layout.Panels)))
+	for i := range g.B.Operands {
+		assign(g.Builder, g.panel.Plus(8*i), field(unsafe.Offsetof(layout.B)).Plus(8*i))
+	}
+	for i, o := range g.Epilogue.Operands {
+		assign(g.Builder, g.out.Plus(8*i), out.Plus(8*i))
+		g.AddTo(out.Plus(8*i), vec.Imm(o.Bytes(g.Rows*o.Row)))
+	}
+	g.Loop(g.panelsLeft, func() {
+		g.prefetchOutputs()
+		g.accumulate()
+		g.finish()
+		for i := range g.B.Operands {
+			increase(g.Builder, g.panel.Plus(8*i), field(unsafe.Offsetof(layout.PanelStride)).Plus(8*i))
+		}
+		for i, o := range g.Epilogue.Operands {
+			g.AddTo(g.out.Plus(8*i), vec.Imm(o.Bytes(g.Columns*o.Column)))
+		}
+	})
+	g.Scalar(vec.Set, index, table)
+	assign(g.Builder, table, vec.At(index, 0))
+	increase(g.Builder, field(unsafe.Offsetof(layout.Ahead)), field(unsafe.Offsetof(layout.AheadPerTile)))
+}
+
+// prefetchOutputs asks for the rows that the epilogue will need, while there are sums to hide the wait.
+func (g *generator) prefetchOutputs() {
+	done := g.NewLabel()
+	g.JumpIf(vec.NotEqual, field(unsafe.Offsetof(layout.Suspend)), vec.Imm(0), done)
+	for i, o := range g.Epilogue.Operands {
+		if o.Column != 1 || o.Row == 0 || o.Counter {
+			continue
+		}
+		g.Scalar(vec.Set, counter, g.out.Plus(8*i))
+		for row := range g.Rows {
+			for line := 0; line < o.Bytes(g.Columns); line += cacheLine {
+				g.Prefetch(vec.At(counter, o.Bytes(row*o.Row)+line), vec.IntoL1)
+			}
+		}
+	}
+	g.Bind(done)
+}
+
+func (g *generator) accumulate() {
+	sums := g.Rows * g.vectors
+	for v := range g.copies * sums {
+		g.Move(vec.V(v), vec.Const(0))
+	}
+	g.Scalar(vec.Set, index, field(unsafe.Offsetof(layout.Table)))
+	assign(g.Builder, g.rowsStride, vec.At(index, 8))
+	g.Scalar(vec.Plus, index, vec.Imm(16))
+	g.StoreScalar(g.rows, index)
+	assign(g.Builder, g.segment, field(unsafe.Offsetof(layout.Segments)))
+	assign(g.Builder, g.segmentsLeft, field(unsafe.Offsetof(layout.Count)))
+	g.Scalar(vec.Set, ahead, g.panel)
+	g.Scalar(vec.Plus, ahead, field(unsafe.Offsetof(layout.Ahead)))
+	g.Loop(g.segmentsLeft, g.oneSegment)
+	for v := sums; v < g.copies*sums; v++ {
+		g.Binary(g.addition(), vec.V(v%sums), vec.V(v%sums), vec.V(v))
+	}
+}
+
+func (g *generator) addition() vec.Op {
+	if g.Product == Floats {
+		return vec.Add
+	}
+	return vec.AddInt
+}
+
+func (g *generator) oneSegment() {
+	g.Scalar(vec.Set, counter, g.rows)
+	for row := range g.Rows {
+		g.Scalar(vec.Set, g.rowOfA(row), vec.At(counter, 8*row))
+	}
+	increase(g.Builder, g.rows, g.rowsStride)
+	g.Scalar(vec.Set, counter, g.segment)
+	g.Scalar(vec.Set, index, vec.At(counter, 0))
+	for i := range g.B.Operands {
+		g.Scalar(vec.Set, firstPointer+vec.R(i), g.panel.Plus(8*i))
+		g.Scalar(vec.Plus, firstPointer+vec.R(i), vec.At(counter, 8+8*i))
+	}
+	g.AddTo(g.segment, vec.Imm(8+8*len(g.B.Operands)))
+
+	skip, step := g.NewLabel(), g.B.Step(g.Product)
+	g.JumpIf(vec.Equal, g.rowOfA(0), vec.Imm(0), skip)
+	round := unrolling(step) * step
+	repeat(g.Builder, field(unsafe.Offsetof(layout.rounds)), func() {
+		if g.Sharers > 0 {
+			for line := 0; line*g.Sharers < g.B.Advance(g.Product, 0, round); line += cacheLine {
+				g.Prefetch(vec.At(ahead, line), vec.IntoL2)
+			}
+			g.Scalar(vec.Plus, ahead, field(unsafe.Offsetof(layout.aheadPerRound)))
+		}
+		g.advance(round)
+	})
+	if round > step {
+		repeat(g.Builder, field(unsafe.Offsetof(layout.rest)), func() { g.advance(step) })
+	}
+	g.Bind(skip)
+}
+
+// advance emits the products of some elements, and moves the pointers past them.
+func (g *generator) advance(elements int) {
+	words := elements / g.Product.Depth()
+	if g.decoder != nil {
+		g.multiplyDecoded(words)
+	} else {
+		for word := range words {
+			g.multiply(word)
+		}
+	}
+	g.Scalar(vec.Plus, index, vec.Imm(words*g.StepA))
+	for i := range g.B.Operands {
+		g.Scalar(vec.Plus, firstPointer+vec.R(i), vec.Imm(g.B.Advance(g.Product, i, elements)))
+	}
+}
+
+func (g *generator) wordOfA(row, word int) vec.Mem {
+	return vec.Mem{Base: g.rowOfA(row), Index: index, Scale: 1, Offset: word * g.StepA}
+}
+
+func (g *generator) multiply(word int) {
+	firstB := vec.V(g.copies * g.Rows * g.vectors)
+	a := firstB + vec.V(g.vectors)
+	for vector := range g.vectors {
+		g.loadB(firstB+vec.V(vector), word, vector)
+	}
+	for row := range g.Rows {
+		g.Move(a, vec.Splat(g.wordOfA(row, word)))
+		for vector := range g.vectors {
+			switch sum, b := g.sum(word, row, vector), firstB+vec.V(vector); g.Product {
+			case Floats:
+				g.MulAdd(sum, a, b, sum)
+			case Pairs:
+				g.Dot2(sum, a, b)
+			case Quads:
+				g.Dot4(sum, a, b)
+			case Ints:
+				g.Binary(vec.MulInt, a+1, a, b)
+				g.Binary(vec.AddInt, sum, sum, a+1)
+			}
+		}
+	}
+}
+
+func (g *generator) loadB(dst vec.V, word, vector int) {
+	o, n := g.B.Operands[0], min(g.lanes, g.Columns-vector*g.lanes)
+	if o.Padded {
+		n = g.lanes
+	}
+	switch at := vec.At(firstPointer, o.Bytes(word*o.Row+vector*g.lanes*o.Column)); o.Group {
+	case 1:
+		g.Load(dst, o.Type, at, n)
+	case 2:
+		g.LoadPairs(dst, o.Type, at, 2*n)
+	default:
+		g.Move(dst, at)
+	}
+}
+
+func (g *generator) multiplyDecoded(words int) {
+	k := g.block
+	k.Pin(g.copies * g.Rows * g.vectors)
+	g.decoder.decode(words, func(word, vector int, b emit.Value) {
+		for row := range g.Rows {
+			a := k.Load(emit.Access{At: g.wordOfA(row, word), Type: tensor.F32})
+			k.Update(g.sum(word, row, vector), vec.Add, k.Binary(vec.Mul, a, b))
+		}
+	})
+	k.Flush()
+	k.Pin(0)
+}
+
+// finish adds earlier sums, and either keeps the total or runs the epilogue on it.
+func (g *generator) finish() {
+	partial := field(unsafe.Offsetof(layout.Partial))
+	sums, bytes := g.Rows*g.vectors, 4*g.lanes
+	fresh, complete, done := g.NewLabel(), g.NewLabel(), g.NewLabel()
+	g.Scalar(vec.Set, index, partial)
+	g.AddTo(partial, vec.Imm(sums*bytes))
+	g.JumpIf(vec.Equal, field(unsafe.Offsetof(layout.Resume)), vec.Imm(0), fresh)
+	for v := range sums {
+		g.Binary(g.addition(), vec.V(v), vec.V(v), vec.At(index, v*bytes))
+	}
+	g.Bind(fresh)
+	g.JumpIf(vec.Equal, field(unsafe.Offsetof(layout.Suspend)), vec.Imm(0), complete)
+	for v := range sums {
+		g.Store(vec.At(index, v*bytes), tensor.S32, vec.V(v), g.lanes)
+	}
+	g.Jump(done)
+	g.Bind(complete)
+	g.epilogue()
+	g.Bind(done)
+}
+
+func (g *generator) epilogue() {
+	spare := vec.R(g.Spec.ISA.Scalars() - 1)
+	for i := range min(len(g.Epilogue.Operands), int(spare)-1) {
+		g.Scalar(vec.Set, vec.R(1+i), g.out.Plus(8*i))
+	}
+	sum := func(point int) emit.Value { return g.block.Held(vec.V(point)) }
+	g.Epilogue.Apply(g.Builder, g.block, g.Rows*g.vectors, sum, func(point, operand int) emit.Access {
+		o, row, column := g.Epilogue.Operands[operand], point/g.vectors, point%g.vectors*g.lanes
+		a := emit.Access{
+			At:     vec.At(min(vec.R(1+operand), spare), o.Bytes(row*o.Row+column*o.Column)),
+			Stride: o.Column, Lanes: min(g.lanes, g.Columns-column), Type: o.Type,
+		}
+		if a.At.Base == spare {
+			a.Indirect, a.Pointer = true, g.out.Plus(8*operand)
+		}
+		return a
+	})
+	g.block.Flush()
+}

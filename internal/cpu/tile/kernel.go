@@ -1,0 +1,102 @@
+package tile
+
+import (
+	"unsafe"
+
+	"github.com/godnn/godnn/internal/cpu/jit"
+	"github.com/godnn/godnn/internal/cpu/vec"
+)
+
+// Spec describes a [Kernel].
+type Spec struct {
+	ISA           vec.ISA
+	Product       Product
+	Rows, Columns int
+	StepA         int // bytes from one word of A to the next
+	// B is Direct, or else of Floats and decoded in registers, which allows [MaxDecodedRows].
+	B Source
+	// Sharers is about how many tiles share the prefetching of the next B between them, or 0 for no prefetching.
+	Sharers  int
+	Epilogue *Epilogue
+}
+
+// MaxDecodedRows is the height of the tallest tile that leaves registers for decoding B.
+const MaxDecodedRows = 4
+
+// Kernel computes tiles, one below the other, and for each of them panels, one beside the other.
+type Kernel struct {
+	code *jit.Code
+	step int
+}
+
+// Args is the argument block of a [Kernel]. A call uses up Tiles, and moves Table, Partial, Ahead and Out on to the
+// tile that follows.
+type Args struct {
+	Tiles, Panels int
+	// Table has an entry for each tile. It holds the address of the next entry, the distance in bytes between the
+	// lists of row pointers that follow, and those lists: one for all segments if the distance is 0, or else one for
+	// each. A segment whose list starts with 0 is skipped.
+	Table uintptr
+	// Segments lists, for each of Count segments, what to add to the pointers of A and to each of those of B.
+	Segments uintptr
+	Count    int
+
+	// With Resume set to 1, the sums at Partial are added. With Suspend set, they go there, and no epilogue runs.
+	Partial         uintptr
+	Resume, Suspend int
+
+	// Prefetching starts Ahead bytes from each panel. That grows by AheadPerTile.
+	Ahead, AheadPerTile int
+
+	B           [MaxSources]uintptr
+	PanelStride [MaxSources]int
+
+	rounds, rest, aheadPerRound int
+
+	Out [MaxOutputs]uintptr // for the operands of the epilogue
+}
+
+// New returns the kernel for a description.
+func New(s Spec) (Kernel, error) {
+	s.Sharers = min(s.Sharers, 4)
+	key := AppendKey(append(make([]byte, 0, 256), "tile"...), int(s.Product), s.Rows, s.Columns, s.StepA, s.Sharers)
+	code, err := vec.Shared(s.ISA, s.Epilogue.AppendKey(s.B.appendKey(key)), func(b vec.Builder) { generate(b, s) })
+	return Kernel{code, s.B.Step(s.Product)}, err
+}
+
+// Prepare sets how many elements each segment has, and among how many tiles the prefetching of some bytes is shared.
+// A last, partial step is taken whole.
+func (k Kernel) Prepare(args *Args, elements, aheadBytes, tiles int) {
+	steps, unroll := (elements+k.step-1)/k.step, unrolling(k.step)
+	args.rounds, args.rest = steps/unroll, steps%unroll
+	args.AheadPerTile = (aheadBytes + tiles - 1) / tiles
+	rounds := max(args.rounds*args.Count, 1)
+	args.aheadPerRound = (args.AheadPerTile + rounds - 1) / rounds
+}
+
+// unrolling returns the number of steps in a round of the inner loop.
+func unrolling(step int) int {
+	if step > 4 {
+		return 1
+	}
+	return 4
+}
+
+// Run calls the kernel.
+func (k Kernel) Run(args *Args) { k.code.Call(unsafe.Pointer(args)) }
+
+// EvenTable fills a table for tiles of some rows that are evenly spaced, and returns what is left of it.
+func EvenTable(table []uintptr, first uintptr, stride, rows, tiles int) []uintptr {
+	for range tiles {
+		for i := range rows {
+			table[2+i] = first
+			first += uintptr(stride)
+		}
+		table[0], table[1] = Address(table)+uintptr(8*(2+rows)), 0
+		table = table[2+rows:]
+	}
+	return table
+}
+
+// Address returns where a slice starts, which must be on the heap.
+func Address[T any](s []T) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(s))) }

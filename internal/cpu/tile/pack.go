@@ -1,0 +1,136 @@
+package tile
+
+import (
+	"unsafe"
+
+	"github.com/godnn/godnn/internal/cpu/emit"
+	"github.com/godnn/godnn/internal/cpu/jit"
+	"github.com/godnn/godnn/internal/cpu/vec"
+	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/tensor"
+)
+
+// PackSpec describes a [Packer].
+type PackSpec struct {
+	ISA     vec.ISA
+	Product Product
+	B       Source
+	Columns int // that the source has
+	Width   int // of the panel; columns past the source's are left undefined
+	Run     int // the elements in a whole segment
+}
+
+// Packer writes one panel of B as the source [Packed], one segment after another. Half-filled words end in zeros.
+type Packer struct {
+	code *jit.Code
+	// Step is the multiple of elements at which a segment may be cut.
+	Step int
+}
+
+// PackArgs is the argument block of a [Packer].
+type PackArgs struct {
+	B        [MaxSources]uintptr
+	To       uintptr
+	Segments uintptr // as in [Args]
+	Count    int
+	steps    int
+	rest     int
+}
+
+// NewPacker returns the packer for a description.
+func NewPacker(s PackSpec) (Packer, error) {
+	step := s.B.Step(s.Product)
+	if s.transposes() {
+		step = s.ISA.Lanes()
+	}
+	key := s.B.appendKey(AppendKey([]byte("pack"), int(s.Product), s.Columns, s.Width, s.Run%step))
+	code, err := vec.Shared(s.ISA, key, func(b vec.Builder) { s.generate(b, step) })
+	return Packer{code, step}, err
+}
+
+// Pack writes some elements of each segment. They are a multiple of Step, unless they end the segment.
+func (p Packer) Pack(args *PackArgs, elements int) {
+	args.steps, args.rest = elements/p.Step, min(elements%p.Step, 1)
+	p.code.Call(unsafe.Pointer(args))
+}
+
+func (s PackSpec) transposes() bool {
+	if s.Product != Floats || s.B.Value.Op() != expr.OpInput {
+		return false
+	}
+	o := s.B.Operands[0]
+	return o.Row == 1 && o.Column != 1 && o.Group == 1
+}
+
+func (s PackSpec) generate(b vec.Builder, step int) {
+	const to, segment = index, ahead
+	var args PackArgs
+	k := emit.NewBlock(b)
+	d := newDecoder(b, k, s.B, s.Columns)
+	move := func(rows int) {
+		if s.transposes() {
+			s.transpose(b, to, rows)
+		} else {
+			s.convert(d, to, rows)
+		}
+		for i, o := range s.B.Operands {
+			if o.Column == 1 && o.Row > s.Width { // no prefetcher follows so long a stride to the next panels
+				for line := 0; line < o.Bytes(s.Width); line += cacheLine {
+					b.Prefetch(vec.At(firstPointer+vec.R(i), 2*o.Bytes(s.Width)+line), vec.IntoL2)
+				}
+			}
+			b.Scalar(vec.Plus, firstPointer+vec.R(i), vec.Imm(s.B.Advance(s.Product, i, step)))
+		}
+		b.Scalar(vec.Plus, to, vec.Imm((rows+s.Product.Depth()-1)/s.Product.Depth()*4*s.Width))
+	}
+	b.Scalar(vec.Set, to, field(unsafe.Offsetof(args.To)))
+	b.Scalar(vec.Set, segment, field(unsafe.Offsetof(args.Segments)))
+	b.Loop(field(unsafe.Offsetof(args.Count)), func() {
+		for i := range s.B.Operands {
+			b.Scalar(vec.Set, firstPointer+vec.R(i), field(unsafe.Offsetof(args.B)).Plus(8*i))
+			b.Scalar(vec.Plus, firstPointer+vec.R(i), vec.At(segment, 8+8*i))
+		}
+		b.Scalar(vec.Plus, segment, vec.Imm(8+8*len(s.B.Operands)))
+		repeat(b, field(unsafe.Offsetof(args.steps)), func() { move(step) })
+		if rest := s.Run % step; rest != 0 {
+			repeat(b, field(unsafe.Offsetof(args.rest)), func() { move(rest) })
+		}
+	})
+}
+
+func (s PackSpec) convert(d *decoder, to vec.R, rows int) {
+	depth, lanes := s.Product.Depth(), s.ISA.Lanes()
+	bits := 32 / depth
+	words := make([]emit.Value, s.Width/lanes)
+	d.decode(rows, func(row, vector int, value emit.Value) {
+		if row%depth < depth-1 {
+			value = d.k.Binary(vec.And, value, d.k.Const(1<<bits-1))
+		}
+		if row%depth > 0 {
+			value = d.k.Binary(vec.Or, words[vector], d.shift(vec.ShiftLeft, value, row%depth*bits))
+		}
+		if words[vector] = value; row%depth == depth-1 || row == rows-1 {
+			at := vec.At(to, 4*(row/depth*s.Width+vector*lanes))
+			d.k.Store(emit.Access{At: at, Stride: 1, Lanes: lanes, Type: tensor.S32}, value, expr.Int)
+		}
+	})
+	d.k.Flush()
+}
+
+func (s PackSpec) transpose(b vec.Builder, to vec.R, rows int) {
+	o, lanes := s.B.Operands[0], s.ISA.Lanes()
+	square := make([]vec.V, lanes)
+	for first := 0; first < s.Columns; first += lanes {
+		for i := range square {
+			if square[i] = vec.V(i); first+i < s.Columns {
+				b.Load(square[i], o.Type, vec.At(firstPointer, o.Bytes((first+i)*o.Column)), rows)
+			} else {
+				b.Move(square[i], vec.Const(0))
+			}
+		}
+		b.Transpose(square)
+		for row := range rows {
+			b.Store(vec.At(to, 4*(row*s.Width+first)), tensor.F32, square[row], lanes)
+		}
+	}
+}
