@@ -3,14 +3,15 @@ package gpu
 import (
 	"github.com/godnn/godnn/internal/gpu/cl"
 	"github.com/godnn/godnn/internal/gpu/clgen"
+	"github.com/godnn/godnn/internal/gpu/portable"
 	"github.com/godnn/godnn/internal/kernel"
 )
 
 // generators lists the implementations, best first.
-var generators = []clgen.Generator{}
+var generators = portable.Generators
 
 // Packing implements [backend.Engine].
-func (e *Engine) Packing(kernel.Weights) kernel.Packing { return kernel.Packing{NBlock: 1, KBlock: 1} }
+func (e *Engine) Packing(w kernel.Weights) kernel.Packing { return portable.Packing(w) }
 
 // target gives generators the facts about a device.
 func target(d *cl.Device) clgen.Device {

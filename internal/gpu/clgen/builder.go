@@ -82,7 +82,7 @@ func (b *Builder) addView(v kernel.View) {
 		b.fail("kernels do not compute on %v", v.Type)
 	}
 	b.doubles = b.doubles || v.Type == tensor.F64
-	b.wide = b.wide || b.reach(v) > narrowLimit
+	b.wide = b.wide || b.Reach(v) > narrowLimit
 	b.Views = append(b.Views, v)
 }
 
@@ -128,6 +128,9 @@ func (b *Builder) Launch(t *template.Template, entry string, data any, groups, g
 		b.fail("the device has no f64 arithmetic")
 	}
 	declarations, args := b.parameters()
+	if size := 16*len(b.buffers) + len(args[len(args)-1].Value); size > b.parameterLimit() {
+		b.fail("%d bytes of arguments are more than the limit of %d", size, b.parameterLimit())
+	}
 	return Launch{
 		Program: Program{Source: b.switches() + prelude + declarations + indent(body.String())},
 		Entry:   entry,
@@ -135,6 +138,14 @@ func (b *Builder) Launch(t *template.Template, entry string, data any, groups, g
 		Local:   [3]int{groupSize, 1, 1},
 		Args:    args,
 	}, b.firstError
+}
+
+// parameterLimit returns the bytes of arguments that the device is sure to take.
+func (b *Builder) parameterLimit() int {
+	if b.Device.SM > 0 {
+		return 4096
+	}
+	return 1024
 }
 
 func (b *Builder) switches() string {

@@ -16,8 +16,8 @@ const narrowLimit = 1<<31 - 1<<24
 
 func abs(n int) int { return max(n, -n) }
 
-// reach bounds the magnitude of every partial sum of a view's position.
-func (b *Builder) reach(v kernel.View) int {
+// Reach bounds the magnitude of every partial sum of a view's position.
+func (b *Builder) Reach(v kernel.View) int {
 	reach := abs(v.Offset) + abs(v.Step)*v.Limit
 	for axis, stride := range v.Strides {
 		reach += abs(stride) * (b.Sizes[axis] - 1)
@@ -34,17 +34,17 @@ func Unblocked(v kernel.View, sizes []int) (kernel.View, bool) {
 	if len(v.Blocks) == 0 {
 		return v, true
 	}
-	v.Strides = slices.Clone(v.Strides)
+	strides := slices.Clone(v.Strides)
 	for _, block := range v.Blocks {
 		switch {
 		case block.Size == 1:
-		case v.Strides[block.Axis] == block.Size*block.Stride || sizes[block.Axis] <= block.Size:
-			v.Strides[block.Axis] = block.Stride
+		case strides[block.Axis] == block.Size*block.Stride || sizes[block.Axis] <= block.Size:
+			strides[block.Axis] = block.Stride
 		default:
 			return v, false
 		}
 	}
-	v.Blocks = nil
+	v.Strides, v.Blocks = strides, nil
 	return v, true
 }
 

@@ -1,0 +1,82 @@
+{{define "attend"}}
+{{template "quarter"}}
+{{$t := .Scores}}
+// A work-group takes a tile of queries through the keys, a tile at a time. For each query it keeps the greatest
+// score so far, and the total and the sums of values in weights that are relative to that score.
+kernel GROUP_OF({{$t.Group}}) void attend(PARAMETERS) {
+	enum { GROUP = {{$t.Group}}, DOWN = {{$t.Down}}, ACROSS = {{$t.Across}}, RESULTS = {{$t.ItemRows}} };
+	enum { QUERIES = {{$t.Rows}}, KEYS = {{$t.Columns}}, QUADS = {{.Mix.ItemColumns}} / 4 };
+	local float4 memory[{{.Slices}} / 4], weights[KEYS][QUERIES / 4 + 1];
+	local float shared_peak[RESULTS][GROUP];
+	#define shared_total shared_peak
+	local float *query_slices = (local float *)memory, *value_slices = query_slices;
+	local float *key_slices = query_slices + 2 * {{$t.Depth}} * {{$t.A.Pitch}};
+	const int item = get_local_id(0), down = item / ACROSS, across = item % ACROSS, team = ACROSS, spacing = 1;
+	#define QUERY(i) (query_origin + (i) / 4 * 4 * DOWN + 4 * down + (i) % 4)
+
+	// The last queries go first, because under a causal mask they have the most keys.
+	const idx group = get_group_id(0), strip = {{.Divide "group" "value_tiles" .ValueTiles}};
+	const idx batch = {{.Divide "strip" "query_tiles" .QueryTiles}};
+	const idx query_origin = ((batch + 1) * {{.Int "query_tiles" .QueryTiles}} - 1 - strip) * QUERIES;
+	const idx value_origin = (group - strip * {{.Int "value_tiles" .ValueTiles}}) * {{.Mix.Columns}};
+	{{.Split "batch" .Batch}}
+	idx keys = {{.Size .Key}};
+	{{if .Causal}}
+	keys = min(keys, query_origin + QUERIES + {{.Int "diagonal" .Diagonal}});
+	{{end}}
+
+	float best[RESULTS], total[RESULTS];
+	float4 sums[RESULTS][QUADS];
+	UNROLL for (int i = 0; i < RESULTS; i++) {
+		best[i] = -INFINITY, total[i] = 0;
+		UNROLL for (int j = 0; j < QUADS; j++) sums[i][j] = 0;
+	}
+	ROLLED for (idx key_origin = 0; key_origin < keys; key_origin += KEYS) {
+		float4 scores[RESULTS][1];
+		UNROLL for (int i = 0; i < RESULTS; i++) scores[i][0] = 0;
+		{
+			const idx first = 0, end = {{.Size .Depth}};
+			{{template "product" .Scores}}
+		}
+
+		float masked[RESULTS][4], peak[RESULTS];
+		UNROLL for (int i = 0; i < RESULTS; i++) {
+			peak[i] = best[i];
+			UNROLL for (int j = 0; j < 4; j++) {
+				// Points beyond an edge repeat the last, so that no load waits behind a branch.
+				const idx key = key_origin + 4 * across + j;
+				const idx i{{.Query}} = min(QUERY(i), {{.Size .Query}} - 1), i{{.Key}} = min(key, keys - 1);
+				uint raw[{{.Scoring.Words}}];
+				{{.Scoring.Fetch "raw"}}
+				{{.Scoring.Compute "raw"}}
+				masked[i][j] = key < keys {{if .Causal}}&& key <= QUERY(i) + p.diagonal {{end}}? y0 : -INFINITY;
+				peak[i] = greatest(peak[i], masked[i][j]);
+			}
+		}
+		{{template "combine" .Peaks}}
+		UNROLL for (int i = 0; i < RESULTS; i++) {
+			const float base = peak[i] == -INFINITY ? 0 : peak[i], decay = exponential(best[i] - base);
+			best[i] = peak[i], total[i] *= decay;
+			UNROLL for (int j = 0; j < QUADS; j++) sums[i][j] *= decay;
+			UNROLL for (int j = 0; j < 4; j++) total[i] += masked[i][j] = exponential(masked[i][j] - base);
+		}
+		UNROLL for (int i = 0; i < RESULTS; i += 4) {
+			UNROLL for (int j = 0; j < 4; j++) {
+				weights[4 * across + j][i / 4 * DOWN + down] =
+					(float4)(masked[i][j], masked[i + 1][j], masked[i + 2][j], masked[i + 3][j]);
+			}
+		}
+		const idx first = key_origin, end = min(first + KEYS, keys);
+		{{template "product" .Mix}}
+	}
+
+	{{template "combine" .Totals}}
+	UNROLL for (int i = 0; i < RESULTS; i++) {
+		const float scale = total[i] == 0 ? 0 : 1 / total[i];
+		UNROLL for (int j = 0; j < 4 * QUADS; j += {{.Result.Width}}) {
+			const idx i{{.Query}} = QUERY(i), i{{.ValueDepth}} = value_origin + j / 4 * 4 * ACROSS + 4 * across + j % 4;
+			if (i{{.Query}} < {{.Size .Query}} && i{{.ValueDepth}} < {{.Size .ValueDepth}}) {{.Result.Store "none"}}
+		}
+	}
+}
+{{end}}

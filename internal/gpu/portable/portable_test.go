@@ -1,0 +1,113 @@
+package portable_test
+
+import (
+	"regexp"
+	"testing"
+
+	"github.com/godnn/godnn/internal/gpu"
+	"github.com/godnn/godnn/internal/gpu/clgen"
+	"github.com/godnn/godnn/internal/gpu/portable"
+	"github.com/godnn/godnn/internal/testenv"
+	"github.com/godnn/godnn/tensor"
+)
+
+const f32, f16, bf16, s8, u8, s32 = tensor.F32, tensor.F16, tensor.BF16, tensor.S8, tensor.U8, tensor.S32
+
+var nhwc, nchw = []int{image, outY, outX, filter}, []int{image, filter, outY, outX}
+
+// cases are small, and reach every path. The quick ones run by default.
+var cases = []struct {
+	name    string
+	quick   bool
+	plan    string // a pattern for its name
+	problem *problem
+}{
+	{"eltwise", true, "map", eltwise(f16, bf16, 37, 72)},
+	{"eltwise odd", false, "map", eltwise(bf16, f32, 37, 71)},
+	{"quantize", false, "map", eltwise(f32, s8, 5, 36)},
+	{"gather", false, "map", gather(33, 12)},
+	{"transpose", true, "transpose", transpose(f32, 2, 68, 100)},
+	{"transpose odd", false, "transpose", transpose(u8, 3, 9, 301)},
+	{"transpose long", false, "transpose", transpose(tensor.S64, 1, 70, 66)},
+	{"softmax", true, "reduction$", softmax(f32, 7, 1000, 1)},
+	{"softmax short", false, "reduction$", softmax(f16, 301, 5, 1)},
+	{"softmax long", false, "reduction", softmax(f32, 9, 9001, 1)},
+	{"softmax columns", false, "reduction$", softmax(f32, 3, 50, 36)},
+	{"layer norm", false, "reduction$", normalize(f16, 11, 768, 1)},
+	{"batch norm", false, "reduction:split", normalize(f32, 1, 5000, 24)},
+	{"sum", false, "reduction:split", sum(tensor.F64, 1, 40001, 1)},
+	{"sum columns", false, "reduction$", sum(tensor.S64, 2, 49, 70)},
+	{"pool", false, "window$", pool(f16, 2, 23, 16, 3, 2)},
+	{"depthwise", true, "window$", depthwise(f32, 2, 9, 12, 3, 1)},
+	{"depthwise wide", false, "window$", depthwise(f32, 1, 9, 5, 5, 2)},
+	{"matmul", false, "contraction", matmul(f32, f32, f32, "mk kn mn", 1, 140, 132, 36)},
+	{"matmul transposed", false, "contraction", matmul(f16, f16, f16, "km nk nm", 2, 72, 37, 24)},
+	{"matmul int8", false, "contraction", matmul(u8, s8, s32, "mk nk mn", 1, 33, 35, 48)},
+	{"matmul deep", false, "contraction.*split", matmul(f32, f32, f32, "mk nk mn", 1, 12, 20, 3001)},
+	{"matmul s4", false, "contraction", decompress(20, 24, 96)},
+	{"vector", false, "narrow", matmul(f32, f32, f32, "mk kn mn", 1, 1, 100, 70)},
+	{"narrow", true, "narrow", matmul(f16, f16, f32, "mk nk mn", 1, 3, 64, 72)},
+	{"narrow s4", false, "narrow", decompress(2, 40, 128)},
+	{"convolve", true, "contraction", convolve(f32, 2, 9, 8, 20, 3, 2, nhwc...)},
+	{"convolve planes", false, "contraction", convolve(f32, 2, 10, 3, 17, 5, 1, nchw...)},
+	{"convolve few", false, "narrow", convolve(f32, 2, 10, 8, 3, 3, 1, nhwc...)},
+	{"weight gradient", false, "contraction", weightGradient(3, 10, 12, 16, 3, 2)},
+	{"attention", false, "attention", attend(f32, 2, 70, 133, 24, false)},
+	{"attention causal", false, "attention", attend(f16, 1, 130, 100, 136, true)},
+	{"attention decoding", false, "attention", attend(f32, 2, 1, 77, 7, true)},
+}
+
+// ownChoices returns the ways in which the first portable generator that accepts a problem can run it.
+func ownChoices(e *gpu.Engine, p *problem) []gpu.Choice {
+	offered := e.Choices(p.kernel())
+	for _, g := range portable.Generators {
+		var own []gpu.Choice
+		for _, choice := range offered {
+			if choice.Generator == g.Name {
+				own = append(own, choice)
+			}
+		}
+		if own != nil {
+			return own
+		}
+	}
+	return nil
+}
+
+func TestKernelsAgreeWithPlainGo(t *testing.T) {
+	e := open(t)
+	for _, c := range cases {
+		t.Run(c.name, func(t *testing.T) {
+			if !c.quick {
+				testenv.Long(t)
+			}
+			k, err := e.CompileAs(c.problem.kernel(), ownChoices(e, c.problem)[0])
+			check(t, err)
+			if !regexp.MustCompile(c.plan).MatchString(k.Name()) {
+				t.Errorf("ran %s, want %s", k.Name(), c.plan)
+			}
+			contents := c.problem.contents()
+			c.problem.compare(t, stage(t, e, contents, 0).results(t, c.problem, k), c.problem.expected(t, contents))
+		})
+	}
+}
+
+func TestUnalignedRegions(t *testing.T) {
+	testenv.Long(t)
+	e := open(t)
+	for _, p := range []*problem{eltwise(f16, f32, 8, 64), softmax(f32, 8, 64, 1), matmul(f32, f32, f32, "mk kn mn", 1, 32, 32, 32)} {
+		contents := p.contents()
+		p.compare(t, stage(t, e, contents, clgen.VectorBytes/4).results(t, p, must(e.Compile(p.kernel()))), p.expected(t, contents))
+	}
+}
+
+func TestEveryTile(t *testing.T) {
+	testenv.Long(t)
+	e, p := open(t), convolve(f32, 3, 10, 12, 136, 3, 1, nhwc...)
+	contents := p.contents()
+	s, want := stage(t, e, contents, 0), p.expected(t, contents)
+	for _, choice := range ownChoices(e, p)[1:] {
+		k := must(e.CompileAs(p.kernel(), choice))
+		t.Run(k.Name(), func(t *testing.T) { p.compare(t, s.results(t, p, k), want) })
+	}
+}

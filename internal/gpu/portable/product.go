@@ -1,0 +1,96 @@
+package portable
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/gpu/clgen"
+	"github.com/godnn/godnn/internal/kernel"
+)
+
+// quad is the number of elements in one access to local memory. A work-item's sums are blocks of quad by quad.
+const quad = 4
+
+// tile is the part of a product that a work-group computes, Depth folded points at a time.
+type tile struct {
+	Rows, Columns, Depth  int
+	ItemRows, ItemColumns int
+
+	registers int     // a cap on NVIDIA, so that more groups share a compute unit
+	speed     float64 // on large problems, relative to the other tiles
+}
+
+// Down returns the number of work-items that share the rows.
+func (t tile) Down() int { return t.Rows / t.ItemRows }
+
+// Across returns the number of work-items that share the columns.
+func (t tile) Across() int { return t.Columns / t.ItemColumns }
+
+// Group returns the number of work-items.
+func (t tile) Group() int { return t.Down() * t.Across() }
+
+// Buffered returns the elements of local memory that hold two slices of both operands.
+func (t tile) Buffered() int { return 2 * t.Depth * (t.Rows + t.Columns + 2*quad) }
+
+func (t tile) String() string {
+	return fmt.Sprintf("%dx%dx%d/%dx%d", t.Rows, t.Columns, t.Depth, t.ItemRows, t.ItemColumns)
+}
+
+// product adds A·B, over the folded points from the C variable first to end, to a work-item's private sums.
+type product struct {
+	tile
+	Type, Sums string
+	Operands   []*operand // those that come from global memory
+	A, B       *operand
+}
+
+// operand is one side of a product. Its slices lie in local memory as [Depth][Pitch].
+type operand struct {
+	*clgen.Builder
+	Name         string
+	Slice        string // a pointer to the current one
+	Origin       string // the first of the group's rows or columns
+	Extent       int    // how many it has
+	Axes, K      []int
+	Bounds       []kernel.Bound
+	Body         *clgen.Body
+	Type         string
+	AlongK       bool // lanes and neighbouring work-items run along K
+	Plain        bool // bits that are zero give zero
+	Depth, Group int
+}
+
+func newOperand(b *clgen.Builder, t tile, name string, extent int, value expr.Value, axes, k []int) *operand {
+	o := &operand{
+		Builder: b, Name: name, Origin: name + "_origin", Extent: extent, Axes: axes, K: k,
+		Type: clgen.CType(value.Type()), Depth: t.Depth, Group: t.Group(),
+	}
+	o.Slice = fmt.Sprintf("(%s_slices + side * %d)", name, t.Depth*o.Pitch())
+	views := inMemory(b, value)
+	o.Plain = value.Op() == expr.OpInput && len(views) == 1
+	axis := densest(b, heaviest(b, views), []int{last(axes), last(k)})
+	o.AlongK = axis == last(k)
+	limit := min(t.Depth, floorPower(max(extent*t.Depth/t.Group(), 1)))
+	o.Body = b.Body(lanesFor(b, axis, limit, views), nil, value)
+	return o
+}
+
+// Pitch returns the length of a slice's rows. Their padding spreads a column over the banks.
+func (o *operand) Pitch() int { return o.Extent + quad }
+
+// Steps returns the number of chunks that a work-item moves for each slice.
+func (o *operand) Steps() int { return ceilDiv(o.Extent*o.Depth/o.Body.Width, o.Group) }
+
+// Last returns the last row or column at which a chunk can start. Those beyond the edge repeat it.
+func (o *operand) Last() int {
+	if o.AlongK {
+		return o.Volume(o.Axes) - 1
+	}
+	return o.Volume(o.Axes) - o.Body.Width
+}
+
+// inMemoryOrder puts last the axis along which a program's main input runs.
+func inMemoryOrder(b *clgen.Builder, value expr.Value, axes []int) []int {
+	return endingWith(slices.Clone(axes), densest(b, heaviest(b, inMemory(b, value)), axes))
+}

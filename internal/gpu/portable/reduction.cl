@@ -1,0 +1,132 @@
+{{define "reduce"}}
+// A team of work-items shares the folded points of a row, which is one kept point or a few side by side. Its members
+// are neighbours when memory runs along the folded points, and otherwise neighbours take neighbouring rows.
+kernel GROUP_OF({{.Group}}) void reduce(PARAMETERS) {
+	enum { GROUP = {{.Group}}, STEPS = {{.Steps}}, RESULTS = {{.KeptLanes}}, LANES = RESULTS * {{.FoldedLanes}} };
+	const int item = get_local_id(0);
+	{{if eq .Team 1}}
+	const int team = 1, member = 0, slots = GROUP, slot = item;
+	{{else}}
+	const int shift = {{.Int "team_shift" .TeamShift}}, team = 1 << shift, slots = GROUP >> shift;
+	{{if .Columns}}
+	const int member = (item << shift) / GROUP, slot = item & (slots - 1), spacing = slots;
+	{{else}}
+	const int member = item & (team - 1), slot = item >> shift, spacing = 1;
+	{{end}}
+	{{end}}
+	const idx row = (idx)get_group_id(0) * slots + slot;
+	const bool live = row < {{.Int "rows" .Rows}};
+	{{.Split "min(row, p.rows - 1) * RESULTS" .Kept}}
+	const idx first = {{.First}}, end = {{.End}};
+
+	{{with .Held}}
+	uint held[STEPS][{{.Words}}] = { 0 };
+	{
+		const idx base = first + member;
+		{{template "each step" $}}
+			if (inside) {
+				{{.Fetch "held[s]"}}
+			}
+		}
+	}
+	{{end}}
+
+	{{range $pass := .Passes}}
+	{{range .Folds}}
+	{{.Type}} {{.Name}}[RESULTS];
+	UNROLL for (int e = 0; e < RESULTS; e++) {{.Name}}[e] = {{.Start}};
+	{{if gt $.Team 1}}local {{.Type}} shared_{{.Name}}[RESULTS][GROUP];{{end}}
+	{{end}}
+	{{template "each round" $}}
+		uint raw[STEPS][{{.Body.Words}}]{{if $.Held}} = { 0 }{{end}};
+		{{template "each step" $}}
+			if (inside) {
+				{{.Body.Fetch "raw[s]"}}
+			}
+		}
+		{{template "each step" $}}
+			{{/* Without a branch, the compiler can reuse in later passes what this one computes. */}}
+			{{if not $.Held}}if (inside){{end}}
+			UNROLL for (int e = 0; e < LANES; e++) {
+				{{.Body.Compute "raw[s]"}}
+				{{range $i, $fold := .Folds}}
+				if (inside) {{.Add $.Lane (print "y" $i)}}
+				{{end}}
+			}
+		}
+	}
+	{{if gt $.Team 1}}{{template "combine" .Folds}}{{end}}
+	{{end}}
+
+	{{with .Sweep}}
+	{{template "each round" $}}
+		uint raw[STEPS][{{.Words}}];
+		{{template "each step" $}}
+			if (inside) {
+				{{.Fetch "raw[s]"}}
+			}
+		}
+		{{template "each step" $}}
+			if (inside) {{.Store "raw[s]"}}
+		}
+	}
+	{{end}}
+
+	{{with .Once}}
+	if (live && member == 0) {
+		uint raw[{{.Words}}];
+		{{.Fetch "raw"}}
+		{{.Store "raw"}}
+	}
+	{{end}}
+}
+{{end}}
+
+{{define "each round"}}
+{{if or .Held .Fixed}}
+{
+	const idx base = first + member;
+{{else}}
+ROLLED for (idx base = first + member; base < end; base += STEPS * team) {
+{{end}}
+{{end}}
+
+{{define "each step"}}
+UNROLL for (int s = 0; s < STEPS; s++) {
+	const idx chunk = base + s * team;
+	{{.Split (print "chunk * " .FoldedLanes) .Folded}}
+	const bool inside = live && chunk < end && {{.Inside .Bounds}};
+{{end}}
+
+{{/* Leaves every member of a team, whose work-items are spacing apart, with the same results of some folds. */}}
+{{define "combine"}}
+#if WARP > 1
+ROLLED for (int distance = spacing; distance < min(spacing * team, WARP); distance *= 2) {
+	UNROLL for (int e = 0; e < RESULTS; e++) {
+		{{range .}}
+		const {{.Type}} other_{{.Name}} = exchange_{{.Type}}({{.Name}}[e], distance);
+		{{.Add "e" (print "other_" .Name)}}
+		{{end}}
+	}
+}
+#endif
+ROLLED for (int distance = max(spacing, WARP); distance < spacing * team; distance *= 16) {
+	UNROLL for (int e = 0; e < RESULTS; e++) {
+		{{range .}}
+		shared_{{.Name}}[e][item] = {{.Name}}[e];
+		{{.Name}}[e] = {{.Start}};
+		{{end}}
+	}
+	barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+	const int reach = min(spacing * team, 16 * distance), leader = item & ~(reach - distance);
+	ROLLED for (int other = leader; other < leader + reach; other += distance) {
+		UNROLL for (int e = 0; e < RESULTS; e++) {
+			{{range .}}
+			const {{.Type}} other_{{.Name}} = shared_{{.Name}}[e][other];
+			{{.Add "e" (print "other_" .Name)}}
+			{{end}}
+		}
+	}
+	barrier(CLK_LOCAL_MEM_FENCE);
+}
+{{end}}

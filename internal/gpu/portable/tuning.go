@@ -1,0 +1,80 @@
+package portable
+
+// mostLanes bounds the points that a work-item takes side by side, and so the size of its code.
+const mostLanes = 16
+
+// tuning holds every size and threshold.
+type tuning struct {
+	suffix string // of the plan's name
+
+	group         int // work-items in a group, outside products
+	largestGroup  int // for rows that would otherwise not stay in registers
+	itemsPerUnit  int // work-items that keep a compute unit's loads in flight
+	mapPoints     int // for each work-item
+	transposeArea int
+	steps         int // chunks that a work-item of a reduction loads at once
+	heldPoints    int // of a row, that a work-item keeps in registers
+	splitSteps    int // chunks for each work-item from which more launches pay
+	narrowSide    int // the longest side of a product that is bound by memory
+	narrowRows    int // of the long operand, that a work-item of such a product takes together
+	narrowFolds   int // the sums that it keeps
+	tiles         []tile
+}
+
+var usual = tuning{
+	group: 256, largestGroup: 1024, itemsPerUnit: 1024, mapPoints: 8, transposeArea: 4096,
+	steps: 4, heldPoints: 32, splitSteps: 32, narrowSide: 8, narrowRows: 4, narrowFolds: 16,
+	tiles: tiles[:4],
+}
+
+// The rule chooses among the first four. The rest are for tuning.
+var tiles = []tile{
+	{Rows: 128, Columns: 128, Depth: 16, ItemRows: 8, ItemColumns: 8, registers: 128, speed: 1},
+	{Rows: 128, Columns: 64, Depth: 16, ItemRows: 8, ItemColumns: 8, speed: 0.9},
+	{Rows: 64, Columns: 64, Depth: 16, ItemRows: 8, ItemColumns: 4, speed: 0.75},
+	{Rows: 32, Columns: 32, Depth: 16, ItemRows: 4, ItemColumns: 4, speed: 0.45},
+	{Rows: 128, Columns: 128, Depth: 8, ItemRows: 8, ItemColumns: 8, registers: 128, speed: 1},
+	{Rows: 128, Columns: 128, Depth: 8, ItemRows: 16, ItemColumns: 8, speed: 1},
+	{Rows: 128, Columns: 128, Depth: 16, ItemRows: 16, ItemColumns: 8, speed: 1},
+	{Rows: 128, Columns: 128, Depth: 8, ItemRows: 8, ItemColumns: 16, speed: 1},
+	{Rows: 256, Columns: 128, Depth: 8, ItemRows: 16, ItemColumns: 8, speed: 1},
+	{Rows: 128, Columns: 64, Depth: 8, ItemRows: 8, ItemColumns: 8, registers: 128, speed: 0.9},
+}
+
+// A variant is a departure from the usual tuning, which is worth timing on a device.
+type variant struct {
+	name   string
+	change func(*tuning)
+}
+
+var (
+	smallGroups = variant{"small-groups", func(t *tuning) { t.group /= 2 }}
+	fewSteps    = variant{"few-steps", func(t *tuning) { t.steps, t.heldPoints = t.steps/2, t.heldPoints/2 }}
+	manyItems   = variant{"many-items", func(t *tuning) { t.itemsPerUnit *= 4 }}
+
+	mapVariants = []variant{
+		smallGroups,
+		{"few-points", func(t *tuning) { t.mapPoints, t.transposeArea = t.mapPoints/2, t.transposeArea/2 }},
+		{"many-points", func(t *tuning) { t.mapPoints, t.transposeArea = t.mapPoints*2, t.transposeArea*2 }},
+	}
+	reductionVariants = []variant{smallGroups, fewSteps, manyItems}
+	narrowVariants    = []variant{smallGroups, fewSteps, manyItems, {"one-row", func(t *tuning) { t.narrowRows = 1 }}}
+)
+
+// vary offers some variants, and adopts the one that the request asks for.
+func (p *planner) vary(variants []variant) {
+	p.plan.Variants = 1 + len(variants)
+	if 0 < p.Variant && p.Variant <= len(variants) {
+		v := variants[p.Variant-1]
+		v.change(&p.tuning)
+		p.suffix = ":" + v.name
+	}
+}
+
+// varyTiles offers each tile as a variant.
+func (p *planner) varyTiles() {
+	p.plan.Variants = 1 + len(tiles)
+	if 0 < p.Variant && p.Variant <= len(tiles) {
+		p.tiles = tiles[p.Variant-1 : p.Variant]
+	}
+}
