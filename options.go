@@ -76,3 +76,7 @@ func WithCacheLimit(bytes int64) Option { return func(s *settings) { s.device.Ca
 // WithCacheBlob gives an OpenCL engine what [Engine.CacheBlob] returned, so that it need not compile those programs.
 // A blob that is damaged, or is for another device or driver, fails [Open] with [ErrInvalid].
 func WithCacheBlob(blob []byte) Option { return func(s *settings) { s.device.CacheBlob = blob } }
+
+// WithTuning makes an OpenCL engine time several tilings of each new kernel, and record the fastest in the kernel
+// cache, where later engines find it without this option. Compiling takes several times as long.
+func WithTuning() Option { return func(s *settings) { s.device.Tune = true } }

@@ -20,6 +20,7 @@ type DeviceOptions struct {
 	CacheDir   string     // empty for the default
 	CacheLimit int64      // in bytes; zero for no cache on disk
 	CacheBlob  []byte
+	Tune       bool // measure the variants of each new kernel
 }
 
 // DeviceInfo describes a Device.

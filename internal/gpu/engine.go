@@ -30,6 +30,7 @@ type Engine struct {
 	generators []clgen.Generator
 	memoryKind backend.MemoryKind
 	staging    stagingShape
+	tuning     bool
 
 	users     counter // the owner, and every buffer and stream
 	closed    atomic.Bool
@@ -68,7 +69,7 @@ func Open(device *cl.Device, name string, options backend.DeviceOptions) (*Engin
 func open(device *cl.Device, name string, options backend.DeviceOptions, context func() (cl.Context, error)) (*Engine, error) {
 	e := &Engine{
 		info: describe(device, name), device: device, generators: generators, memoryKind: options.MemoryKind,
-		staging: stagingFor(device), functions: map[*Function]bool{},
+		staging: stagingFor(device), tuning: options.Tune, functions: map[*Function]bool{},
 	}
 	if e.info.Unusable != "" {
 		return nil, errs.New(errs.ErrNoDevice, "%s (%s) is unusable: %s", name, device.Name, e.info.Unusable)

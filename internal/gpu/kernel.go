@@ -58,8 +58,9 @@ func (e *Engine) compile(request clgen.Request) (*Kernel, error) {
 			return nil, err
 		}
 		if k != nil {
+			k, err = e.tuned(generator, k)
 			k.declined = declined
-			return k, nil
+			return k, err
 		}
 		declined = append(declined, fmt.Sprintf("%s: %v", generator.Name, reason))
 	}

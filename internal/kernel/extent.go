@@ -1,0 +1,33 @@
+package kernel
+
+import "slices"
+
+// Extents returns, by buffer number, a size in bytes that holds every element that a kernel touches.
+func Extents(k Kernel) []int {
+	var views []View
+	var sizes []int
+	switch k := k.(type) {
+	case *Loop:
+		views = k.Views
+		for _, axis := range k.Axes {
+			sizes = append(sizes, axis.Size)
+		}
+	case *Attention:
+		views, sizes = k.Views, k.Sizes
+	}
+	var extents []int
+	for _, v := range slices.DeleteFunc(slices.Clone(views), func(v View) bool { return v.Buffer < 0 }) {
+		end := v.Offset + 1 + max(v.Step*(v.Limit-1), 0)
+		counts := slices.Clone(sizes)
+		for _, b := range slices.Backward(v.Blocks) {
+			end += (b.Size - 1) * b.Stride
+			counts[b.Axis] = (counts[b.Axis] + b.Size - 1) / b.Size
+		}
+		for axis, count := range counts {
+			end += max((count-1)*v.Strides[axis], 0)
+		}
+		extents = append(extents, make([]int, max(v.Buffer+1-len(extents), 0))...)
+		extents[v.Buffer] = max(extents[v.Buffer], v.Type.Bytes(end))
+	}
+	return extents
+}
