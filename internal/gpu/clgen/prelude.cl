@@ -2,9 +2,15 @@
 // and IS_CPU and DOUBLES are 0 or 1.
 
 #define INLINE static inline __attribute__((always_inline))
-#define UNROLL _Pragma("unroll")
 #define ROLLED _Pragma("unroll 1")
 #define GROUP_OF(size) __attribute__((reqd_work_group_size(size, 1, 1)))
+
+// A GPU keeps an array in registers only if every loop over it unrolls. On a CPU that mostly lengthens the build.
+#if IS_CPU
+#define UNROLL
+#else
+#define UNROLL _Pragma("unroll")
+#endif
 
 #if DOUBLES
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable

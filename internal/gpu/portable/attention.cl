@@ -1,5 +1,5 @@
 {{define "attend"}}
-{{template "quarter"}}
+#define QUARTER(v, i) ((i) == 0 ? (v).s0 : (i) == 1 ? (v).s1 : (i) == 2 ? (v).s2 : (v).s3)
 {{$t := .Scores}}
 // A work-group takes a tile of queries through the keys, a tile at a time. For each query it keeps the greatest
 // score so far, and the total and the sums of values in weights that are relative to that score.

@@ -66,7 +66,7 @@ func (p *planner) attention() error {
 
 func (p *planner) attentionTiles(queries, valueDepth int) (scores, mix tile) {
 	scores = tile{Rows: 64, Columns: 64, Depth: 16, ItemRows: 8, ItemColumns: quad}
-	if queries <= 16 {
+	if queries <= 16 || scores.Group() > p.Device.MaxGroupSize {
 		scores.Rows, scores.ItemRows = 16, quad
 	}
 	mix = scores

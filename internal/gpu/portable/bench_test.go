@@ -12,38 +12,37 @@ import (
 
 // The benchmarks are sized for a GPU. Each times and checks every variant of a problem, the usual one first.
 
-func BenchmarkMemory(b *testing.B) {
-	benchmark(b, []sized{
-		{"copy", transpose(f32, 1, 1, 1<<25)},
-		{"gelu-f32", eltwise(f32, f32, 8192, 4096)},
-		{"gelu-f16", eltwise(f16, f16, 16384, 4096)},
-		{"transpose-f32", transpose(f32, 48, 256, 56*56)},
-		{"transpose-f16", transpose(f16, 96, 256, 56*56)},
-		{"softmax-f32-1024", softmax(f32, 32768, 1024, 1)},
-		{"softmax-f16-4096", softmax(f16, 16384, 4096, 1)},
-		{"softmax-f16-197", softmax(f16, 300000, 197, 1)},
-		{"softmax-f32-32000", softmax(f32, 1024, 32000, 1)},
-		{"softmax-f32-50257", softmax(f32, 768, 50257, 1)},
-		{"layernorm-f32-4096", normalize(f32, 8192, 4096, 1)},
-		{"layernorm-f16-768", normalize(f16, 81920, 768, 1)},
-		{"batchnorm-f32", normalize(f32, 1, 131072, 256)},
-		{"pool-f16", pool(f16, 64, 112, 64, 3, 2)},
-		{"depthwise-f16", depthwise(f16, 64, 56, 144, 3, 1)},
-		{"vector-f16-nk", matmul(f16, f16, f16, "mk nk mn", 1, 1, 16384, 8192)},
-		{"vector-f32-kn", matmul(f32, f32, f32, "mk kn mn", 1, 1, 8192, 8192)},
-		{"narrow-f16-8", matmul(f16, f16, f16, "mk nk mn", 1, 8, 16384, 8192)},
-		{"vector-s4", decompress(1, 32768, 8192)},
-	})
+func BenchmarkMemory(b *testing.B)  { benchmark(b, boundByMemory) }
+func BenchmarkProduct(b *testing.B) { benchmark(b, products) }
+
+var boundByMemory = []sized{
+	{"copy", transpose(f32, 1, 1, 1<<25)},
+	{"gelu-f32", eltwise(f32, f32, 8192, 4096)},
+	{"gelu-f16", eltwise(f16, f16, 16384, 4096)},
+	{"transpose-f32", transpose(f32, 48, 256, 56*56)},
+	{"transpose-f16", transpose(f16, 96, 256, 56*56)},
+	{"softmax-f32-1024", softmax(f32, 32768, 1024, 1)},
+	{"softmax-f16-4096", softmax(f16, 16384, 4096, 1)},
+	{"softmax-f16-197", softmax(f16, 300000, 197, 1)},
+	{"softmax-f32-32000", softmax(f32, 1024, 32000, 1)},
+	{"softmax-f32-50257", softmax(f32, 768, 50257, 1)},
+	{"layernorm-f32-4096", normalize(f32, 8192, 4096, 1)},
+	{"layernorm-f16-768", normalize(f16, 81920, 768, 1)},
+	{"batchnorm-f32", normalize(f32, 1, 131072, 256)},
+	{"pool-f16", pool(f16, 64, 112, 64, 3, 2)},
+	{"depthwise-f16", depthwise(f16, 64, 56, 144, 3, 1)},
+	{"vector-f16-nk", matmul(f16, f16, f16, "mk nk mn", 1, 1, 16384, 8192)},
+	{"vector-f32-kn", matmul(f32, f32, f32, "mk kn mn", 1, 1, 8192, 8192)},
+	{"narrow-f16-8", matmul(f16, f16, f16, "mk nk mn", 1, 8, 16384, 8192)},
+	{"vector-s4", decompress(1, 32768, 8192)},
 }
 
-func BenchmarkProduct(b *testing.B) {
-	benchmark(b, []sized{
-		{"4096-kn", matmul(f32, f32, f32, "mk kn mn", 1, 4096, 4096, 4096)},
-		{"4096x768x3072-nk", matmul(f32, f32, f32, "mk nk mn", 1, 4096, 3072, 768)},
-		{"4096x3072x768-nk", matmul(f32, f32, f32, "mk nk mn", 1, 4096, 768, 3072)},
-		{"conv-14", convolve(f32, 64, 14, 256, 256, 3, 1, nhwc...)},
-		{"attention", attend(f32, 16, 2048, 2048, 64, true)},
-	})
+var products = []sized{
+	{"4096-kn", matmul(f32, f32, f32, "mk kn mn", 1, 4096, 4096, 4096)},
+	{"4096x768x3072-nk", matmul(f32, f32, f32, "mk nk mn", 1, 4096, 3072, 768)},
+	{"4096x3072x768-nk", matmul(f32, f32, f32, "mk nk mn", 1, 4096, 768, 3072)},
+	{"conv-14", convolve(f32, 64, 14, 256, 256, 3, 1, nhwc...)},
+	{"attention", attend(f32, 16, 2048, 2048, 64, true)},
 }
 
 type sized struct {

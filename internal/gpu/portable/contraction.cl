@@ -1,5 +1,4 @@
 {{define "contract"}}
-{{template "quarter"}}
 {{$t := .Product}}{{$type := $t.Type}}
 // A work-group computes one tile. A work-item's sums are blocks of 4 by 4, which lie DOWN and ACROSS blocks apart.
 kernel GROUP_OF({{$t.Group}}) void contract(PARAMETERS) {

@@ -18,26 +18,24 @@ turns, so one barrier for each slice is enough.
 		start += {{.Depth}};
 		{{range .Operands}}{{template "fetch slice" .}}{{end}}
 		UNROLL for (int k = 0; k < {{.Depth}}; k++) {
-			{{.Type}}4 x[{{.ItemRows}} / 4], y[{{.ItemColumns}} / 4];
-			UNROLL for (int i = 0; i < {{.ItemRows}} / 4; i++) {
-				x[i] = *(local const {{.Type}}4 *)(a + k * {{.A.Pitch}} + i * 4 * {{.Down}});
+			{{.Type}} x[{{.ItemRows}}];
+			{{.Type}}4 y[{{.ItemColumns}} / 4];
+			UNROLL for (int i = 0; i < {{.ItemRows}}; i += 4) {
+				const {{.Type}}4 four = *(local const {{.Type}}4 *)(a + k * {{.A.Pitch}} + i * {{.Down}});
+				x[i] = four.s0, x[i + 1] = four.s1, x[i + 2] = four.s2, x[i + 3] = four.s3;
 			}
 			UNROLL for (int j = 0; j < {{.ItemColumns}} / 4; j++) {
 				y[j] = *(local const {{.Type}}4 *)(b + k * {{.B.Pitch}} + j * 4 * {{.Across}});
 			}
 			UNROLL for (int i = 0; i < {{.ItemRows}}; i++) {
 				UNROLL for (int j = 0; j < {{.ItemColumns}} / 4; j++) {
-					{{.Sums}}[i][j] += QUARTER(x[i / 4], i % 4) * y[j];
+					{{.Sums}}[i][j] += x[i] * y[j];
 				}
 			}
 		}
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
 }
-{{end}}
-
-{{define "quarter"}}
-#define QUARTER(v, i) ((i) == 0 ? (v).s0 : (i) == 1 ? (v).s1 : (i) == 2 ? (v).s2 : (v).s3)
 {{end}}
 
 {{define "each chunk"}}
