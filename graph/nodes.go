@@ -117,7 +117,8 @@ func (g *Graph) Pad(v, fill Value, begin, end []Dim) Value {
 // changes in nor keeps any tensor. It may be called concurrently, or just once if its inputs are constant.
 type HostFunc func(ctx context.Context, in, out []*tensor.Tensor) error
 
-// Host adds a node of the given kind that calls a Go function, and returns a value for each of the results.
+// Host adds a node of the given kind that calls a Go function, and returns a value for each of the results. With a
+// nil function the node is foreign: it cannot be compiled, and [Graph.Partition] hands it back.
 func (g *Graph) Host(kind string, f HostFunc, inputs []Value, results ...Type) []Value {
 	first := g.add(kind, inputs, func(in []*ir.Value) (*ir.Node, error) {
 		if len(results) == 0 {

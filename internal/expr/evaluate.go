@@ -3,13 +3,13 @@ package expr
 import "math"
 
 // evaluate computes an operation on constants. It is the definition of each operation.
-func evaluate(op Op, result Type, args [3]Value) Value {
+func evaluate(op Op, result Type, args [3]Value) node {
 	a := args[0]
 	switch {
 	case op == OpBitcast && result == Int:
-		return IntConst(Int, int64(math.Float32bits(float32(a.Float()))))
+		return intNode(Int, int64(math.Float32bits(float32(a.Float()))))
 	case op == OpBitcast:
-		return Const(Float, float64(math.Float32frombits(uint32(a.Int()))))
+		return floatNode(Float, float64(math.Float32frombits(uint32(a.Int()))))
 	case op == OpConvert:
 		return convert(a, result)
 	case a.Type().IsFloat():
@@ -19,7 +19,7 @@ func evaluate(op Op, result Type, args [3]Value) Value {
 				x[i] = arg.Float()
 			}
 		}
-		return Const(result, floatOps[op](x[0], x[1], x[2]))
+		return floatNode(result, floatOps[op](x[0], x[1], x[2]))
 	}
 	x, y := a.Int(), int64(0)
 	if !args[1].IsZero() {
@@ -28,26 +28,26 @@ func evaluate(op Op, result Type, args [3]Value) Value {
 	if op == OpShiftRight && result == Int {
 		x = int64(uint32(x))
 	}
-	return IntConst(result, intOps[op](x, y))
+	return intNode(result, intOps[op](x, y))
 }
 
-func convert(v Value, to Type) Value {
+func convert(v Value, to Type) node {
 	x := v.Float()
 	switch {
 	case !v.Type().IsFloat():
-		return IntConst(to, v.Int())
+		return intNode(to, v.Int())
 	case to.IsFloat():
-		return Const(to, x)
+		return floatNode(to, x)
 	case to == Bool:
-		return IntConst(Bool, truth[int64](x != 0))
+		return intNode(Bool, truth[int64](x != 0))
 	case math.IsNaN(x):
-		return IntConst(to, 0)
+		return intNode(to, 0)
 	case to == Int:
-		return IntConst(Int, int64(min(max(x, math.MinInt32), math.MaxInt32)))
+		return intNode(Int, int64(min(max(x, math.MinInt32), math.MaxInt32)))
 	case x >= math.MaxInt64:
-		return IntConst(Long, math.MaxInt64)
+		return intNode(Long, math.MaxInt64)
 	}
-	return IntConst(Long, int64(max(x, math.MinInt64)))
+	return intNode(Long, int64(max(x, math.MinInt64)))
 }
 
 func truth[T int64 | float64](b bool) T {
@@ -108,4 +108,53 @@ var intOps = [...]func(x, y int64) int64{
 		}
 		return x / y
 	},
+}
+
+// Interpreter evaluates a program without folds and gathers on one element after another. It is plain and slow.
+type Interpreter struct {
+	steps  []node // whose arguments are earlier results
+	values []node
+	inputs map[int]*node
+}
+
+// NewInterpreter returns an interpreter, which has one user at a time.
+func NewInterpreter(program Value) *Interpreter {
+	order := Schedule(program)
+	in := &Interpreter{make([]node, len(order)), make([]node, len(order)), map[int]*node{}}
+	result := map[Value]Value{}
+	for i, v := range order {
+		in.steps[i], in.values[i], result[v] = *v.node, *v.node, Value{&in.values[i]}
+		for j, arg := range v.Args() {
+			in.steps[i].args[j] = result[arg]
+		}
+		if v.Op() == OpInput {
+			in.inputs[v.Index()] = &in.values[i]
+		}
+	}
+	return in
+}
+
+// Set gives an input its value: x if it is a float, and otherwise n.
+func (in *Interpreter) Set(input int, x float64, n int64) {
+	switch value := in.inputs[input]; {
+	case value == nil:
+	case value.typ.IsFloat():
+		*value = floatNode(value.typ, x)
+	default:
+		*value = intNode(value.typ, n)
+	}
+}
+
+// Run returns the result, as a float and, if it is an integer, exactly.
+func (in *Interpreter) Run() (float64, int64) {
+	for i := range in.steps {
+		switch s := &in.steps[i]; {
+		case s.op == OpSelect:
+			in.values[i] = *s.args[2-s.args[0].Int()].node
+		case s.arity > 0:
+			in.values[i] = evaluate(s.op, s.typ, s.args)
+		}
+	}
+	result := Value{&in.values[len(in.values)-1]}
+	return result.Float(), result.Int()
 }

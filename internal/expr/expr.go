@@ -119,7 +119,7 @@ func apply(op Op, typ Type, args ...Value) Value {
 			return Value{nodes.Get(n)}
 		}
 	}
-	return evaluate(op, typ, n.args)
+	return Value{nodes.Get(evaluate(op, typ, n.args))}
 }
 
 func leaf(op Op, typ Type, bits uint64) Value {
@@ -127,30 +127,35 @@ func leaf(op Op, typ Type, bits uint64) Value {
 }
 
 // Const returns x as a constant of a type.
-func Const(t Type, x float64) Value {
+func Const(t Type, x float64) Value { return Value{nodes.Get(floatNode(t, x))} }
+
+func floatNode(t Type, x float64) node {
 	switch t {
 	case Float:
 		x = float64(float32(x))
 		fallthrough
 	case Double:
-		return leaf(OpConst, t, math.Float64bits(x))
+		return node{op: OpConst, typ: t, bits: math.Float64bits(x)}
 	default:
-		return Const(Double, x).Convert(t)
+		wide := floatNode(Double, x)
+		return convert(Value{&wide}, t)
 	}
 }
 
 // IntConst returns n as a constant of a type, exactly where the type is Long.
-func IntConst(t Type, n int64) Value {
+func IntConst(t Type, n int64) Value { return Value{nodes.Get(intNode(t, n))} }
+
+func intNode(t Type, n int64) node {
 	switch t {
 	case Float, Double:
-		return Const(t, float64(n))
+		return floatNode(t, float64(n))
 	case Bool:
 		n = int64(min(uint64(n), 1))
 	case Int:
 		n = int64(int32(n))
 	case Long:
 	}
-	return leaf(OpConst, t, uint64(n))
+	return node{op: OpConst, typ: t, bits: uint64(n)}
 }
 
 // Input returns the element of input number index.

@@ -118,7 +118,7 @@ type (
 	Concat struct{ Axis int }
 	// Pad surrounds In[0] with the scalar In[1].
 	Pad struct{ Begin, End []dim.Dim }
-	// Host calls a Go function.
+	// Host calls a Go function. Without one, it stands for work that only the caller can do.
 	Host struct {
 		Name string
 		Func func(ctx context.Context, in, out []*tensor.Tensor) error
@@ -183,6 +183,10 @@ func New(o Op, in []*Value, results ...Type) *Node {
 	switch o := o.(type) {
 	case Input:
 		n.Stage = PerRun
+	case Host:
+		if o.Func == nil {
+			n.Stage = PerRun
+		}
 	case Sizes:
 		symbolic = append(symbolic, o.Dims...)
 	case Slice:
@@ -213,7 +217,7 @@ func (n *Node) Types() []Type {
 // With returns a node of the same name and results, but another operation and other inputs.
 func (n *Node) With(o Op, in ...*Value) *Node {
 	copied := New(o, in, n.Types()...)
-	copied.Name = n.Name
+	copied.Name, copied.Checks = n.Name, n.Checks
 	return copied
 }
 

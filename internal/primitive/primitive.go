@@ -40,6 +40,15 @@ func New(engine backend.Engine, o op.Op, epilogue lower.Epilogue) (*Primitive, e
 	if err != nil {
 		return nil, err
 	}
+	p, err := Compile(engine, plan)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", o.Kind(), err)
+	}
+	return p, nil
+}
+
+// Compile builds the kernels of a plan.
+func Compile(engine backend.Engine, plan lower.Plan) (*Primitive, error) {
 	p := &Primitive{Plan: plan, Compiled: make([]backend.Kernel, len(plan.Kernels)), offsets: []int{0}}
 	var builds errgroup.Group
 	builds.SetLimit(runtime.GOMAXPROCS(0))
@@ -50,7 +59,7 @@ func New(engine backend.Engine, o op.Op, epilogue lower.Epilogue) (*Primitive, e
 		})
 	}
 	if err := builds.Wait(); err != nil {
-		return nil, fmt.Errorf("%s: %w", o.Kind(), err)
+		return nil, err
 	}
 	temps := 0
 	for _, size := range plan.Temps {

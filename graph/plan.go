@@ -1,0 +1,130 @@
+package graph
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/godnn/godnn"
+	"github.com/godnn/godnn/internal/bridge"
+	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/plan"
+	"github.com/godnn/godnn/tensor"
+)
+
+// Plan is a compiled graph for one set of input descriptors: its layouts, kernels and arena. It is safe for concurrent
+// use, and needs no closing.
+type Plan struct {
+	compiled *Compiled
+	plan     *plan.Plan
+}
+
+// Plan returns the plan for inputs of the given types, dims and layouts, from a cache if it can. It picks the layout of
+// a [tensor.Any]. The sizes give values to the symbols that are not a dim of an input.
+func (c *Compiled) Plan(inputs []tensor.Desc, sizes map[string]int) (*Plan, error) {
+	p, err := c.program.Plan(inputs, sizes)
+	if err != nil {
+		return nil, err
+	}
+	return &Plan{c, p}, nil
+}
+
+// Inputs returns the descriptors that the memory of the inputs must have.
+func (p *Plan) Inputs() []tensor.Desc { return slices.Clone(p.plan.Inputs) }
+
+// Outputs returns the descriptors that the memory of the outputs must have. They are row-major.
+func (p *Plan) Outputs() []tensor.Desc { return slices.Clone(p.plan.Outputs) }
+
+// ArenaBytes returns the working memory that one run needs.
+func (p *Plan) ArenaBytes() int { return p.plan.ArenaSize }
+
+// Run computes the outputs. Each memory is the engine's, or a wrapped host tensor, which a device copies. No output may
+// overlap an input or another output.
+//
+// When ctx ends, Run queues no further step. It always returns with nothing touching the memory any more.
+func (p *Plan) Run(ctx context.Context, inputs, outputs []*godnn.Memory) error {
+	call, arena, err := p.begin(inputs, outputs)
+	if arena != nil {
+		defer p.compiled.allocator.Free(arena, nil)
+	}
+	if err != nil {
+		return err
+	}
+	return p.plan.Run(ctx, call)
+}
+
+// Enqueue is Run on the caller's stream, without the wait. The outputs are ready after the stream's Wait.
+func (p *Plan) Enqueue(ctx context.Context, stream *godnn.Stream, inputs, outputs []*godnn.Memory) error {
+	if engine, err := bridge.StreamEngine(stream); err != nil {
+		return err
+	} else if engine != p.compiled.engine {
+		return errs.Invalid("the stream does not belong to the graph's engine (%v)", p.compiled.engine)
+	}
+	call, arena, err := p.begin(inputs, outputs)
+	if call.Stream = bridge.Stream(stream); err == nil {
+		err = p.plan.Run(ctx, call)
+	}
+	if arena == nil {
+		return err
+	}
+	done, recordErr := stream.Record()
+	if recordErr != nil {
+		recordErr = errors.Join(recordErr, stream.Wait(context.WithoutCancel(ctx)))
+	}
+	p.compiled.allocator.Free(arena, done)
+	return errors.Join(err, recordErr)
+}
+
+// begin returns a call, and the arena that it has from the caller's allocator, if any.
+func (p *Plan) begin(inputs, outputs []*godnn.Memory) (call plan.Call, arena *godnn.Memory, err error) {
+	call = plan.Call{In: inputs, Out: outputs}
+	if p.compiled.allocator == nil || p.plan.ArenaSize == 0 {
+		return call, nil, nil
+	}
+	if arena, err = p.compiled.allocator.Alloc(p.plan.ArenaSize); err != nil {
+		return call, nil, err
+	}
+	if err := bridge.UsableBy(arena, p.compiled.engine); err != nil {
+		return call, arena, errs.Invalid("the allocator's memory: %w", err)
+	}
+	if size := arena.Desc().Size(); size < p.plan.ArenaSize {
+		return call, arena, errs.Invalid("the allocator gave %d bytes, but %d are needed", size, p.plan.ArenaSize)
+	}
+	call.Arena, err = bridge.Region(arena)
+	return call, arena, err
+}
+
+// Step describes a step of a plan.
+type Step struct {
+	Node   string // the label of the node, or of the main one of those that were fused
+	Op     string // such as "convolution+add+relu", or "copy" for a change of layout
+	Kernel string // the implementation
+	Engine string // where it runs: the engine's name, or "host" for plain Go
+	// Result describes the step's first result.
+	Result tensor.Desc
+	// Hoisted steps depend on no input, so that only the first of consecutive runs takes them.
+	Hoisted bool
+	// Start and Time are set by [Plan.Profile]. On a device they are by its clock.
+	Start, Time time.Duration
+}
+
+func publicSteps(internal []plan.Step) []Step {
+	steps := make([]Step, len(internal))
+	for i, s := range internal {
+		steps[i] = Step(s)
+	}
+	return steps
+}
+
+// Steps lists the steps, in order.
+func (p *Plan) Steps() []Step { return publicSteps(p.plan.Steps()) }
+
+// Profile is Run that takes every step, and returns them with their times.
+func (p *Plan) Profile(ctx context.Context, inputs, outputs []*godnn.Memory) ([]Step, error) {
+	steps, err := p.plan.Profile(ctx, plan.Call{In: inputs, Out: outputs})
+	if err != nil {
+		return nil, err
+	}
+	return publicSteps(steps), nil
+}

@@ -1,0 +1,128 @@
+// Package interpret evaluates graphs on the host, a node at a time and as plainly as it can. It is the reference for
+// compiled graphs, and runs the nodes that an engine declines.
+package interpret
+
+import (
+	"context"
+	"encoding/binary"
+	"fmt"
+
+	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/ir"
+	"github.com/godnn/godnn/tensor"
+)
+
+// Graph returns the outputs of a graph.
+func Graph(ctx context.Context, g *ir.Graph, inputs []*tensor.Tensor, sizes map[string]int) ([]*tensor.Tensor, error) {
+	descs, values := make([]tensor.Desc, len(inputs)), map[*ir.Value]*tensor.Tensor{}
+	for i, t := range inputs {
+		if t != nil && i < len(g.Inputs) {
+			descs[i], values[g.Inputs[i].Value] = t.Desc(), t
+		}
+	}
+	symbols, err := g.Signature().Bind(descs, sizes)
+	if err != nil {
+		return nil, err
+	}
+	nodes := g.Nodes()
+	users := g.Users(nodes)
+	for _, n := range nodes {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		if err := evaluate(ctx, n, symbols, values); err != nil {
+			return nil, fmt.Errorf("node %q: %w", n.Name, err)
+		}
+		for _, v := range n.In {
+			if users[v][len(users[v])-1] == n {
+				delete(values, v)
+			}
+		}
+	}
+	outputs := make([]*tensor.Tensor, len(g.Outputs))
+	for i, out := range g.Outputs {
+		outputs[i] = values[out.Value].Clone()
+	}
+	return outputs, nil
+}
+
+func evaluate(ctx context.Context, n *ir.Node, symbols map[string]int, values map[*ir.Value]*tensor.Tensor) (err error) {
+	switch o := n.Op.(type) {
+	case ir.Input:
+		return nil
+	case ir.Constant:
+		values[n.Out[0]] = o.Tensor
+		return nil
+	case ir.Sizes:
+		values[n.Out[0]], err = o.Tensor(symbols)
+		return err
+	}
+	var in, out []*tensor.Tensor
+	for _, v := range n.In {
+		in = append(in, values[v])
+	}
+	for _, v := range n.Out {
+		dims, err := ir.Eval(v.Dims, symbols)
+		if err != nil {
+			return err
+		}
+		if values[v], err = ir.NewTensor(v.DType, dims); err != nil {
+			return err
+		}
+		out = append(out, values[v])
+	}
+	return Node(ctx, n, symbols, in, out)
+}
+
+// Node computes the results of a node that is neither an input nor a constant.
+func Node(ctx context.Context, n *ir.Node, symbols map[string]int, in, out []*tensor.Tensor) error {
+	switch o := n.Op.(type) {
+	case ir.Host:
+		if o.Func == nil {
+			return errs.Unsupported("%s has no function to run", o.Name)
+		}
+		return o.Func(ctx, in, out)
+	case ir.Primitive:
+		return primitive(o, symbols, in, out)
+	case ir.Map:
+		elementwise(o.Program, in, out[0])
+	case ir.Iota:
+		for i := range out[0].Len() {
+			out[0].Set(i, float64(i))
+		}
+	default:
+		return move(n, symbols, in, out[0])
+	}
+	return nil
+}
+
+func isWide(t tensor.DType) bool { return t.IsInt() && t.Bits() == 64 }
+
+func elementwise(program expr.Value, in []*tensor.Tensor, out *tensor.Tensor) {
+	interpreter, views := expr.NewInterpreter(program), make([]View, len(in))
+	for i, t := range in {
+		views[i] = broadcast(t, out.Desc().Rank())
+	}
+	at := 0
+	for index := range indices(out.Dims()) {
+		for i, t := range in {
+			position := views[i].position(index)
+			if x := t.At(position); isWide(t.DType()) {
+				interpreter.Set(i, x, int64(binary.LittleEndian.Uint64(t.Bytes()[8*position:])))
+			} else {
+				interpreter.Set(i, x, int64(x))
+			}
+		}
+		if x, n := interpreter.Run(); isWide(out.DType()) && !program.Type().IsFloat() {
+			binary.LittleEndian.PutUint64(out.Bytes()[8*at:], uint64(n))
+		} else {
+			out.Set(at, x)
+		}
+		at++
+	}
+}
+
+func primitive(p ir.Primitive, _ map[string]int, _, _ []*tensor.Tensor) error {
+	return errs.Unsupported("%s has no reference", p.Kind())
+}

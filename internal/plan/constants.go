@@ -1,0 +1,290 @@
+package plan
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"weak"
+
+	"github.com/godnn/godnn"
+	"github.com/godnn/godnn/internal/backend"
+	"github.com/godnn/godnn/internal/bridge"
+	"github.com/godnn/godnn/internal/cpu"
+	"github.com/godnn/godnn/internal/ir"
+	"github.com/godnn/godnn/internal/lower"
+	"github.com/godnn/godnn/op"
+	"github.com/godnn/godnn/tensor"
+)
+
+// constant is a computed constant in an engine's memory.
+type constant struct {
+	desc   tensor.Desc
+	buffer backend.Buffer
+	users  atomic.Int32
+}
+
+func (c *constant) region() backend.Region { return backend.Region{Buffer: c.buffer} }
+
+// retain adds a user, unless the last has gone.
+func (c *constant) retain() bool {
+	for {
+		if n := c.users.Load(); n == 0 || c.users.CompareAndSwap(n, n+1) {
+			return n > 0
+		}
+	}
+}
+
+func (c *constant) release() error {
+	if c.users.Add(-1) > 0 || c.buffer == nil {
+		return nil
+	}
+	return c.buffer.Close()
+}
+
+// ConstantCache lets programs share the constants that they compute in the same way from the same tensors. It keeps
+// none of them alive. The zero ConstantCache is empty and ready.
+type ConstantCache struct {
+	mu        sync.Mutex
+	numbers   map[any]int // of weak pointers to tensors and host nodes, and of recipes made from such numbers
+	constants map[constantKey]weak.Pointer[constant]
+}
+
+type constantKey struct {
+	engine        backend.Engine
+	recipe, index int
+	desc          tensor.Desc
+}
+
+// recipes numbers the constant nodes, so that those that are computed alike have the same number.
+func (c *ConstantCache) recipes(nodes []*ir.Node) map[*ir.Node]int {
+	if c.numbers == nil {
+		c.numbers, c.constants = map[any]int{}, map[constantKey]weak.Pointer[constant]{}
+	}
+	recipes := map[*ir.Node]int{}
+	for _, n := range nodes {
+		if n.Stage != ir.Once {
+			continue
+		}
+		var recipe any = weak.Make(n)
+		if leaf, ok := n.Op.(ir.Constant); ok {
+			recipe = weak.Make(leaf.Tensor)
+		} else if key, ok := n.Key(); ok {
+			for _, v := range n.In {
+				key += fmt.Sprint(" ", recipes[v.Node], v.Index)
+			}
+			recipe = key
+		}
+		if c.numbers[recipe] == 0 {
+			c.numbers[recipe] = len(c.numbers) + 1
+		}
+		recipes[n] = c.numbers[recipe]
+	}
+	return recipes
+}
+
+// storer replaces the constants that the rest of a graph uses by stored ones.
+type storer struct {
+	*Program
+	cache   *ConstantCache
+	recipes map[*ir.Node]int
+	stored  map[constantKey]*ir.Value
+	packed  map[string]map[op.Arg]tensor.Desc
+	// The constants that were not in the cache, and the values to compute for them.
+	missing []*constant
+	values  []ir.Port
+}
+
+func (p *Program) storeConstants(ctx context.Context, g *ir.Graph) (*ir.Graph, error) {
+	s := storer{
+		Program: p, cache: p.options.Constants,
+		stored: map[constantKey]*ir.Value{}, packed: map[string]map[op.Arg]tensor.Desc{},
+	}
+	if s.cache == nil {
+		s.cache = new(ConstantCache)
+	}
+	s.cache.mu.Lock()
+	defer s.cache.mu.Unlock()
+	nodes := g.Nodes()
+	s.recipes = s.cache.recipes(nodes)
+	g = g.Transform(nodes, s.replaceInputs)
+	for i, out := range g.Outputs {
+		if out.Value.IsConstant() {
+			g.Outputs[i].Value = s.store(out.Value, tensor.Desc{})
+		}
+	}
+	if err := s.computeMissing(ctx); err != nil {
+		return nil, err
+	}
+	for key, v := range s.stored {
+		s.cache.constants[key] = weak.Make(p.constants[v.Node.Op.(ir.Stored).Index])
+	}
+	return g, nil
+}
+
+func (s *storer) replaceInputs(_, n *ir.Node) []*ir.Value {
+	if n.Stage == ir.Once || !slices.ContainsFunc(n.In, (*ir.Value).IsConstant) {
+		return nil
+	}
+	p, _ := n.Op.(ir.Primitive)
+	in, layouts := slices.Clone(n.In), s.weightLayouts(n, p)
+	for i, v := range in {
+		if v.IsConstant() && i < len(p.Args) {
+			in[i] = s.store(v, layouts[p.Args[i]])
+		} else if v.IsConstant() {
+			in[i] = s.store(v, tensor.Desc{})
+		}
+	}
+	return n.With(n.Op, in...).Out
+}
+
+// store returns what stands for a constant value in a layout, by default row-major.
+func (s *storer) store(v *ir.Value, layout tensor.Desc) *ir.Value {
+	if _, isBroadcast := v.Node.Op.(ir.Expand); isBroadcast && layout.IsZero() {
+		return v.Node.With(v.Node.Op, s.store(v.Node.In[0], layout)).Out[0]
+	}
+	if layout.IsZero() {
+		dims, _ := ir.Eval(v.Dims, nil)
+		layout = tensor.Dense(v.DType, dims...)
+	}
+	key := constantKey{s.engine, s.recipes[v.Node], v.Index, layout}
+	if s.stored[key] == nil {
+		c := s.cache.constants[key].Value()
+		if c == nil || !c.retain() {
+			c = &constant{desc: layout}
+			c.users.Store(1)
+			s.missing, s.values = append(s.missing, c), append(s.values, ir.Port{Value: v})
+		}
+		node := ir.New(ir.Stored{Index: len(s.constants)}, nil, v.Type)
+		node.Name, s.stored[key] = v.Node.Name, node.Out[0]
+		s.constants, s.constantBytes = append(s.constants, c), s.constantBytes+layout.Size()
+		if s.tags[layout] == "" {
+			s.tags[layout] = strconv.Itoa(len(s.tags)) + ":"
+		}
+	}
+	return s.stored[key]
+}
+
+// weightLayouts returns the layouts that a primitive picks for its constant weights. They do not depend on a batch,
+// a length or an image size, so any sample of those will do.
+func (s *storer) weightLayouts(n *ir.Node, p ir.Primitive) map[op.Arg]tensor.Desc {
+	var open []op.Arg
+	for _, arg := range []op.Arg{op.Weights, op.StateWeights, op.ProjectionWeights} {
+		if v := n.Arg(arg); v != nil && v.IsConstant() {
+			open = append(open, arg)
+		}
+	}
+	if open == nil {
+		return nil
+	}
+	key, _ := n.Key()
+	for _, v := range n.In {
+		key += v.Type.String()
+	}
+	key += fmt.Sprint(open)
+	for _, sample := range []int{64, 1024, 1} {
+		if s.packed[key] == nil {
+			s.packed[key] = s.sampleLayouts(n, p, open, sample)
+		}
+	}
+	return s.packed[key]
+}
+
+func (s *storer) sampleLayouts(n *ir.Node, p ir.Primitive, open []op.Arg, sample int) map[op.Arg]tensor.Desc {
+	symbols := map[string]int{}
+	var descs []tensor.Desc
+	for _, v := range slices.Concat(n.In[:len(p.Args)], n.Out) {
+		for _, d := range slices.Concat(v.Dims, p.Pad, p.PadEnd) {
+			for _, name := range d.Symbols() {
+				symbols[name] = sample
+			}
+		}
+		dims, err := ir.Eval(v.Dims, symbols)
+		if err != nil || len(dims) > 0 && slices.Min(dims) < 0 {
+			return nil
+		}
+		descs = append(descs, tensor.Any(v.DType, dims...))
+	}
+	o, err := p.Bind(descs, symbols)
+	if err != nil {
+		return nil
+	}
+	plan, err := lower.Lower(s.engine, o, lower.Epilogue{})
+	if err != nil {
+		return nil
+	}
+	layouts := map[op.Arg]tensor.Desc{}
+	for _, operand := range plan.Operands {
+		if slices.Contains(open, operand.Arg) {
+			layouts[operand.Arg] = operand.Desc
+		}
+	}
+	return layouts
+}
+
+// computeMissing runs the graph of the constants. It does so on the CPU for any engine: a device would take longer to
+// build each of these kernels than the CPU takes to run them all.
+func (s *storer) computeMissing(ctx context.Context) (err error) {
+	if err := s.checkBudget(s.constantBytes); err != nil || len(s.missing) == 0 {
+		return err
+	}
+	host := s.engine
+	if !s.onHost {
+		if host, err = cpu.New(cpu.Options{}); err != nil {
+			return err
+		}
+	}
+	folder := newProgram(host, Options{MemoryLimit: s.options.MemoryLimit})
+	defer func() { err = errors.Join(err, folder.workers.close()) }()
+	folder.runsOnce = true
+	folder.setGraph(&ir.Graph{Outputs: s.values})
+	descs, results := make([]tensor.Desc, len(s.missing)), make([]backend.Region, len(s.missing))
+	for i, c := range s.missing {
+		descs[i] = c.desc
+	}
+	plan, err := folder.newPlan(nil, nil, descs)
+	if err != nil {
+		return err
+	}
+	var call Call
+	for i, d := range descs {
+		if results[i].Buffer, err = host.Alloc(d.Size()); err != nil {
+			return err
+		}
+		call.Out = append(call.Out, bridge.NewMemory((*godnn.Engine)(nil), d, results[i], nil).(*godnn.Memory))
+	}
+	if err := plan.Run(ctx, call); err != nil {
+		return err
+	}
+	return s.deliver(ctx, results)
+}
+
+// deliver gives the missing constants their memory.
+func (s *storer) deliver(ctx context.Context, results []backend.Region) (err error) {
+	if s.onHost {
+		for i, c := range s.missing {
+			c.buffer = results[i].Buffer
+		}
+		return nil
+	}
+	stream, err := s.engine.NewStream()
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, stream.Close()) }()
+	for i, c := range s.missing {
+		buffer, err := s.engine.Alloc(c.desc.Size())
+		if err != nil {
+			return err
+		}
+		if c.buffer = buffer; c.desc.Size() > 0 {
+			if err := stream.Copy(c.region(), results[i], c.desc.Size()); err != nil {
+				return err
+			}
+		}
+	}
+	return stream.Wait(ctx)
+}

@@ -1,0 +1,88 @@
+package plan
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/godnn/godnn/internal/backend"
+	"github.com/godnn/godnn/internal/ir"
+	"github.com/godnn/godnn/tensor"
+)
+
+// Step describes a step. Package graph documents the fields.
+type Step struct {
+	Node, Op, Kernel, Engine string
+	Result                   tensor.Desc
+	Hoisted                  bool
+	Start, Time              time.Duration
+}
+
+// Steps describes the steps.
+func (p *Plan) Steps() []Step {
+	steps := make([]Step, len(p.steps))
+	for i, s := range p.steps {
+		out := s.out[0]
+		steps[i] = Step{Node: s.node.Name, Op: s.node.Op.Kind(), Engine: p.program.engine.Info().Engine, Hoisted: s.hoisted}
+		if steps[i].Result = out.desc(); s.isCopy {
+			steps[i].Op = "copy"
+		}
+		_, isHostNode := s.node.Op.(ir.Host)
+		switch {
+		case s.upload != nil:
+			steps[i].Kernel = "upload"
+		case s.job != nil:
+			steps[i].Kernel = s.job.built.Name()
+		case isHostNode && !s.isCopy:
+			steps[i].Kernel, steps[i].Engine = "go", "host"
+		default:
+			steps[i].Kernel, steps[i].Engine = "reference", "host"
+		}
+	}
+	return steps
+}
+
+// Profile runs every step, and times it: by the device's clock if it runs on one.
+func (p *Plan) Profile(ctx context.Context, call Call) (steps []Step, err error) {
+	device, ok := p.program.engine.(backend.Device)
+	if !ok {
+		return p.timeOnHost(ctx, call, func() {})
+	}
+	queue, err := device.NewQueue(backend.QueueOptions{Profiling: true})
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, queue.Close()) }()
+	var marks []int
+	call.Stream = queue
+	steps, err = p.timeOnHost(ctx, call, func() { marks = append(marks, queue.Commands()) })
+	if err = errors.Join(err, queue.Wait(context.WithoutCancel(ctx))); err != nil {
+		return nil, err
+	}
+	timings, err := queue.Timings()
+	if err != nil {
+		return nil, err
+	}
+	for i := range steps {
+		if own := timings[marks[i]:marks[i+1]]; len(own) > 0 {
+			steps[i].Start, steps[i].Time = own[0].Start-timings[marks[0]].Start, own[len(own)-1].End-own[0].Start
+		}
+	}
+	return steps, nil
+}
+
+// timeOnHost calls mark before the first step and after each.
+func (p *Plan) timeOnHost(ctx context.Context, call Call, mark func()) ([]Step, error) {
+	steps := p.Steps()
+	var first time.Time
+	var elapsed time.Duration
+	call.after = func(i int) {
+		if mark(); i < 0 {
+			first = time.Now()
+			return
+		}
+		now := time.Since(first)
+		steps[i].Start, steps[i].Time, elapsed = elapsed, now-elapsed, now
+	}
+	return steps, p.Run(ctx, call)
+}

@@ -1,0 +1,156 @@
+// Package plan runs rewritten graphs. A [Program] holds what does not depend on shapes, and a [Plan] what does:
+// layouts, kernels and the arena. Each concurrent run has a worker, which owns a stream and an arena.
+package plan
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"maps"
+	"slices"
+	"strconv"
+	"sync"
+	"sync/atomic"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/godnn/godnn/internal/backend"
+	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/ir"
+	"github.com/godnn/godnn/tensor"
+)
+
+// Options holds the settings of a Program.
+type Options struct {
+	Plans       int // how many are kept
+	MemoryLimit int // for the constants, and one run's arena and outputs; 0 for none
+	Constants   *ConstantCache
+}
+
+// Program is a graph whose constants lie on an engine. It is safe for concurrent use.
+type Program struct {
+	engine    backend.Engine
+	onHost    bool // the engine's memory is Go memory
+	runsOnce  bool // so nothing is worth hoisting
+	options   Options
+	signature *ir.Signature
+
+	graph  *ir.Graph
+	nodes  []*ir.Node
+	orders map[*ir.Value][]int
+	// work and tags have short keys for what nodes do and for the layouts of weights.
+	work map[*ir.Node]string
+	tags map[tensor.Desc]string
+
+	constants     []*constant
+	constantBytes int
+
+	plans   *lru.Cache[string, func() (*Plan, error)]
+	workers pool
+	closed  atomic.Bool
+}
+
+// Compile computes and packs the constants of a rewritten graph. The signature is that of the graph before.
+func Compile(ctx context.Context, engine backend.Engine, g *ir.Graph, s *ir.Signature, o Options) (*Program, error) {
+	p := newProgram(engine, o)
+	p.signature = s
+	var err error
+	if p.plans, err = lru.New[string, func() (*Plan, error)](o.Plans); err != nil {
+		return nil, errs.Invalid("cannot keep %d plans: %w", o.Plans, err)
+	}
+	if g, err = p.storeConstants(ctx, g); err != nil {
+		return nil, errors.Join(err, p.Close())
+	}
+	p.setGraph(g)
+	return p, nil
+}
+
+func newProgram(engine backend.Engine, o Options) *Program {
+	_, isDevice := engine.(backend.Device)
+	return &Program{engine: engine, onHost: !isDevice, options: o, tags: map[tensor.Desc]string{}}
+}
+
+func (p *Program) setGraph(g *ir.Graph) {
+	p.graph, p.nodes = g, g.Nodes()
+	p.orders, p.work = preferOrders(p.nodes), map[*ir.Node]string{}
+	short := map[string]string{}
+	for _, n := range p.nodes {
+		if key, ok := n.Key(); ok && !n.IsView() {
+			if short[key] == "" {
+				short[key] = strconv.Itoa(len(short)) + ":"
+			}
+			p.work[n] = short[key]
+		}
+	}
+}
+
+func (p *Program) checkBudget(bytes int) error {
+	if limit := p.options.MemoryLimit; limit > 0 && bytes > limit {
+		return errs.New(errs.ErrOutOfMemory, "the graph needs %d bytes, above the limit of %d", bytes, limit)
+	}
+	return nil
+}
+
+var errClosed = errs.New(errs.ErrClosed, "the compiled graph is closed")
+
+// Plan returns the plan for some inputs and symbols. It chooses the layout of an input that leaves it open.
+func (p *Program) Plan(inputs []tensor.Desc, sizes map[string]int) (*Plan, error) {
+	if p.closed.Load() {
+		return nil, errClosed
+	}
+	key := planKey(inputs, sizes)
+	if build, ok := p.plans.Get(key); ok {
+		return build()
+	}
+	inputs = slices.Clone(inputs)
+	for i, d := range inputs {
+		if d.IsAny() && i < len(p.graph.Inputs) {
+			inputs[i] = tensor.Dense(d.DType(), d.Dims()...)
+			if order := p.orders[p.graph.Inputs[i].Value]; len(order) == d.Rank() {
+				inputs[i] = tensor.Blocked(d.DType(), d.Dims(), order)
+			}
+		}
+	}
+	symbols, err := p.signature.Bind(inputs, sizes)
+	if err != nil {
+		return nil, err
+	}
+	build := sync.OnceValues(func() (*Plan, error) {
+		plan, err := p.newPlan(symbols, inputs, nil)
+		if err != nil {
+			p.plans.Remove(key)
+		}
+		return plan, err
+	})
+	if earlier, found, _ := p.plans.PeekOrAdd(key, build); found {
+		return earlier()
+	}
+	return build()
+}
+
+func planKey(inputs []tensor.Desc, sizes map[string]int) string {
+	var key []byte
+	for _, d := range inputs {
+		key = append(append(key, d.String()...), 0)
+	}
+	for _, name := range slices.Sorted(maps.Keys(sizes)) {
+		key = binary.AppendVarint(strconv.AppendQuote(key, name), int64(sizes[name]))
+	}
+	return string(key)
+}
+
+// Close frees the constants, the arenas and the streams, once the runs in progress have ended.
+func (p *Program) Close() error {
+	if p.closed.Swap(true) {
+		return nil
+	}
+	problems := []error{p.workers.close()}
+	for _, c := range p.constants {
+		problems = append(problems, c.release())
+	}
+	p.plans.Purge()
+	return errors.Join(problems...)
+}
+
+// ConstantBytes returns the size of the packed constants.
+func (p *Program) ConstantBytes() int { return p.constantBytes }

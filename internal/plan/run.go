@@ -1,0 +1,248 @@
+package plan
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"unsafe"
+
+	"github.com/godnn/godnn"
+	"github.com/godnn/godnn/internal/backend"
+	"github.com/godnn/godnn/internal/bridge"
+	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/primitive"
+	"github.com/godnn/godnn/tensor"
+)
+
+// Plan is a program's steps for one shape. It never changes.
+type Plan struct {
+	Inputs, Outputs []tensor.Desc
+	ArenaSize       int
+
+	program *Program
+	symbols map[string]int
+	steps   []*step // the hoisted ones first
+}
+
+// Call is one run of a plan.
+type Call struct {
+	In, Out []*godnn.Memory
+	// Stream, if set, takes the work, and Run does not wait for it.
+	Stream backend.Stream
+	// Arena, if set, is used instead of a pooled one.
+	Arena backend.Region
+	// after, if set, is called when a step has been queued, or with -1 before the first. All steps run then.
+	after func(step int)
+}
+
+// run is a call in progress.
+type run struct {
+	*Plan
+	*worker
+	Call
+}
+
+// Run carries out a call. On a stream of its own, it returns only when nothing touches the caller's memory any more.
+func (p *Plan) Run(ctx context.Context, call Call) (err error) {
+	w, err := p.program.workers.take(p)
+	if err != nil {
+		return err
+	}
+	defer p.program.workers.put(w)
+	r := run{p, w, call}
+	if err := r.prepare(); err != nil {
+		w.plan = nil
+		return err
+	}
+	runs := w.runs
+	w.runs = 0 // if the run fails, or a host function panics, the hoisted values may be missing
+	err = r.queue(ctx, runs == 0 || call.after != nil)
+	if queue, ok := call.Stream.(backend.Queue); ok {
+		var recordErr error
+		w.busy, recordErr = queue.Record()
+		err = cmp.Or(err, recordErr)
+	} else {
+		err = cmp.Or(err, r.Stream.Wait(context.WithoutCancel(ctx)))
+	}
+	if err == nil {
+		w.runs = runs + 1
+	}
+	return err
+}
+
+func (r *run) prepare() error {
+	if err := cmp.Or(r.findPorts(), r.chooseStream()); err != nil {
+		return err
+	}
+	if r.Arena.Buffer != nil {
+		r.bind(r.Plan, r.Arena)
+		r.plan = nil
+		return nil
+	}
+	if r.plan != r.Plan {
+		if err := reserve(r.program.engine, &r.arena, r.ArenaSize); err != nil {
+			return err
+		}
+		r.bind(r.Plan, backend.Region{Buffer: r.arena})
+	}
+	if r.Arena.Buffer = r.arena; r.runs == 1 && !r.program.onHost {
+		return r.ownKernels()
+	}
+	return nil
+}
+
+func (r *run) chooseStream() (err error) {
+	if r.Stream == nil && r.stream == nil {
+		stream, err := r.program.engine.NewStream()
+		if err != nil {
+			return err
+		}
+		r.stream = stream
+	}
+	if r.Stream == nil {
+		r.Stream = r.stream
+	}
+	if busy := r.busy; busy != nil {
+		if err := r.Stream.(backend.Queue).After(busy); err != nil {
+			return err
+		}
+		r.busy = nil
+		return busy.Close()
+	}
+	return nil
+}
+
+func (p *Plan) port(i int) tensor.Desc {
+	if i < len(p.Inputs) {
+		return p.Inputs[i]
+	}
+	return p.Outputs[i-len(p.Inputs)]
+}
+
+// portName names an input, or an output by its number after the inputs.
+func (p *Plan) portName(i int) string {
+	if i < len(p.Inputs) {
+		return fmt.Sprintf("input %q", p.program.graph.Inputs[i].Name)
+	}
+	return fmt.Sprintf("output %q", p.program.graph.Outputs[i-len(p.Inputs)].Name)
+}
+
+func isAligned(data []byte, t tensor.DType) bool {
+	return uintptr(unsafe.Pointer(unsafe.SliceData(data)))%uintptr(t.Bytes(1)) == 0
+}
+
+// isStaged reports whether the kernels need a copy of an input or an output.
+func (r *run) isStaged(i int) bool {
+	host, ok := r.ports[i].Buffer.(backend.HostBuffer)
+	return ok && r.port(i).Size() > 0 && (!r.program.onHost || !isAligned(host[r.ports[i].Offset:], r.port(i).DType()))
+}
+
+// findPort checks the memory of an input or an output, and returns where it lies.
+func (r *run) findPort(i int) (backend.Region, error) {
+	memories, at := r.In, i
+	if i >= len(r.In) {
+		memories, at = r.Out, i-len(r.In)
+	}
+	region, err := bridge.Region(memories[at])
+	if err != nil {
+		return region, err
+	}
+	if given := memories[at].Desc(); !given.Equal(r.port(i)) {
+		return region, errs.Invalid("the memory is %v, but the plan is for %v", given, r.port(i))
+	}
+	device, _ := r.program.engine.(backend.Device)
+	if _, onHost := region.Buffer.(backend.HostBuffer); !onHost && (device == nil || !device.Reaches(region.Buffer)) {
+		return region, errs.Invalid("the memory belongs to another engine")
+	}
+	return region, nil
+}
+
+func (r *run) findPorts() (err error) {
+	if len(r.In) != len(r.Inputs) || len(r.Out) != len(r.Outputs) {
+		return errs.Invalid("the graph has %d inputs and %d outputs, but %d and %d were given",
+			len(r.Inputs), len(r.Outputs), len(r.In), len(r.Out))
+	}
+	count, staged := len(r.Inputs)+len(r.Outputs), 0
+	r.ports, r.reachable = slices.Grow(r.ports[:0], count)[:count], slices.Grow(r.reachable[:0], count)[:count]
+	for i := range count {
+		if r.ports[i], err = r.findPort(i); err != nil {
+			return fmt.Errorf("%s: %w", r.portName(i), err)
+		}
+		if r.isStaged(i) {
+			staged += primitive.Align(r.port(i).Size())
+		}
+	}
+	if err := reserve(r.program.engine, &r.staging, staged); err != nil {
+		return err
+	}
+	next := backend.Region{Buffer: r.staging}
+	for i := range count {
+		if r.reachable[i] = r.ports[i]; r.isStaged(i) {
+			r.reachable[i], next = next, next.At(primitive.Align(r.port(i).Size()))
+		}
+	}
+	return nil
+}
+
+// transfer copies the staged ones of some inputs and outputs.
+func (r *run) transfer(first, end int, dst, src []backend.Region) error {
+	for i := first; i < end; i++ {
+		if r.isStaged(i) {
+			if err := r.Stream.Copy(dst[i], src[i], r.port(i).Size()); err != nil {
+				return fmt.Errorf("%s: %w", r.portName(i), err)
+			}
+		}
+	}
+	return nil
+}
+
+func (r *run) queue(ctx context.Context, hoistedToo bool) error {
+	for _, patch := range r.patches {
+		*patch.argument = r.reachable[patch.port].At(patch.offset)
+	}
+	if err := r.transfer(0, len(r.Inputs), r.reachable, r.ports); err != nil {
+		return err
+	}
+	if r.after != nil {
+		r.after(-1)
+	}
+	for i, s := range r.steps {
+		if s.hoisted && !hoistedToo {
+			continue
+		}
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if err := r.queueStep(ctx, s, &r.launches[i]); err != nil {
+			return nodeError(s.node, err)
+		}
+		if r.after != nil {
+			r.after(i)
+		}
+	}
+	return r.transfer(len(r.Inputs), len(r.ports), r.ports, r.reachable)
+}
+
+func (r *run) queueStep(ctx context.Context, s *step, l *launch) error {
+	switch {
+	case s.upload != nil:
+		return r.Stream.Copy(r.regionOf(s.out[0]), backend.Region{Buffer: s.upload}, len(s.upload))
+	case s.job == nil:
+		return r.onHost(ctx, s)
+	}
+	for _, k := range l.kernels {
+		if err := r.Stream.Launch(k, l.buffers, l.scratch); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *run) regionOf(p place) backend.Region {
+	if p.buffer.storage == external {
+		offset, _ := p.bytes()
+		return r.reachable[p.buffer.port].At(offset)
+	}
+	return p.region(r.Arena)
+}

@@ -1,0 +1,162 @@
+package plan
+
+import (
+	"errors"
+	"slices"
+	"sync"
+
+	"github.com/godnn/godnn/internal/backend"
+)
+
+// worker is what one run at a time needs. It stays bound to its latest plan.
+type worker struct {
+	stream         backend.Stream
+	arena, staging backend.Buffer
+	// busy, if set, marks the end of the worker's latest run, on a stream that is not its own.
+	busy backend.Event
+
+	plan *Plan
+	// runs counts the consecutive runs of the plan. After the first, the arena holds the hoisted values.
+	runs int
+	// ports has where the caller's inputs and outputs are, and reachable where the kernels find them.
+	ports, reachable []backend.Region
+	launches         []launch // by step
+	patches          []patch
+}
+
+// launch is the kernels of a step with their arguments.
+type launch struct {
+	kernels []backend.Kernel
+	buffers []backend.Region
+	scratch backend.Region
+}
+
+// patch is an argument that lies in an input or an output, and so changes with each run.
+type patch struct {
+	argument     *backend.Region
+	port, offset int
+}
+
+// pool holds the idle workers.
+type pool struct {
+	// running is held for reading by each run, so that closing can wait for them.
+	running sync.RWMutex
+	mu      sync.Mutex
+	idle    []*worker
+	closed  bool
+}
+
+// take returns a worker, if possible one that is bound to the plan already.
+func (p *pool) take(plan *Plan) (*worker, error) {
+	p.running.RLock()
+	if p.closed {
+		p.running.RUnlock()
+		return nil, errClosed
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(p.idle) == 0 {
+		return new(worker), nil
+	}
+	i := slices.IndexFunc(p.idle, func(w *worker) bool { return w.plan == plan })
+	if i < 0 {
+		i = len(p.idle) - 1
+	}
+	w := p.idle[i]
+	p.idle = slices.Delete(p.idle, i, i+1)
+	return w, nil
+}
+
+func (p *pool) put(w *worker) {
+	// The worker must not keep the caller's memory alive.
+	clear(w.ports)
+	clear(w.reachable)
+	for _, patch := range w.patches {
+		*patch.argument = backend.Region{}
+	}
+	p.mu.Lock()
+	p.idle = append(p.idle, w)
+	p.mu.Unlock()
+	p.running.RUnlock()
+}
+
+func (p *pool) close() (err error) {
+	p.running.Lock()
+	defer p.running.Unlock()
+	for _, w := range p.idle {
+		for _, resource := range []interface{ Close() error }{w.arena, w.staging, w.busy, w.stream} {
+			if resource != nil {
+				err = errors.Join(err, resource.Close())
+			}
+		}
+	}
+	p.idle, p.closed = nil, true
+	return err
+}
+
+// reserve makes a buffer large enough. Once it has had to grow it leaves room, as the next length may be longer still.
+func reserve(engine backend.Engine, b *backend.Buffer, bytes int) error {
+	if old := *b; bytes == 0 || old != nil && old.Size() >= bytes {
+		return nil
+	} else if old != nil {
+		*b, bytes = nil, max(bytes, old.Size()+old.Size()/2)
+		if err := old.Close(); err != nil {
+			return err
+		}
+	}
+	grown, err := engine.Alloc(bytes)
+	if err == nil {
+		*b = grown
+	}
+	return err
+}
+
+// region returns where a place lies, unless that is in an input or an output.
+func (p place) region(arena backend.Region) backend.Region {
+	offset, _ := p.bytes()
+	if p.buffer.storage == fixed {
+		return p.buffer.region.At(offset)
+	}
+	return arena.At(p.buffer.offset + offset)
+}
+
+// bind works out the arguments of every launch of a plan.
+func (w *worker) bind(plan *Plan, arena backend.Region) {
+	w.plan, w.runs, w.patches = plan, 0, w.patches[:0]
+	w.launches = slices.Grow(w.launches[:0], len(plan.steps))[:len(plan.steps)]
+	for i, s := range plan.steps {
+		l := &w.launches[i]
+		if l.kernels, l.buffers = nil, l.buffers[:0]; s.job == nil {
+			continue
+		}
+		for _, operand := range s.job.operands {
+			l.buffers = append(l.buffers, s.operand(operand).region(arena))
+		}
+		if l.scratch = (backend.Region{}); s.scratch != nil {
+			l.scratch = arena.At(s.scratch.offset)
+		}
+		l.buffers, l.scratch = s.job.built.Bind(l.buffers, l.scratch)
+		l.kernels = s.job.built.Compiled
+		for j, operand := range s.job.operands {
+			if p := s.operand(operand); p.buffer.storage == external {
+				offset, _ := p.bytes()
+				w.patches = append(w.patches, patch{&l.buffers[j], p.buffer.port, offset})
+			}
+		}
+	}
+}
+
+// ownKernels gives each launch kernels of its own, whose arguments an engine can then leave bound.
+func (w *worker) ownKernels() error {
+	for i := range w.launches {
+		kernels := slices.Clone(w.launches[i].kernels)
+		for j, shared := range kernels {
+			var err error
+			if kernels[j], err = shared.Clone(); err != nil {
+				return err
+			}
+		}
+		w.launches[i].kernels = kernels
+	}
+	return nil
+}

@@ -1,0 +1,176 @@
+package rewrite
+
+import (
+	"slices"
+
+	"github.com/godnn/godnn/graph/dim"
+	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/ir"
+	"github.com/godnn/godnn/op"
+	"github.com/godnn/godnn/tensor"
+)
+
+// foldPad lets a convolution do the padding with zeros that comes before it.
+func foldPad(r *rewriter, n *ir.Node) *ir.Value {
+	conv, ok := plain[op.Conv](n.Out[0])
+	if !ok || conv.AutoPad != op.ExplicitPad {
+		return nil
+	}
+	in, p := argsOf(n), n.Op.(ir.Primitive)
+	padded := in[op.Src].Node
+	pad, ok := padded.Op.(ir.Pad)
+	if !ok || !isZero(padded.In[1]) || !slices.Equal(slices.Concat(pad.Begin[:2], pad.End[:2]), make([]dim.Dim, 4)) {
+		return nil
+	}
+	begin, end := p.Padding(conv.Pad, conv.PadEnd)
+	p.Pad, p.PadEnd = nil, nil
+	for i := range begin {
+		p.Pad, p.PadEnd = append(p.Pad, begin[i].Add(pad.Begin[2+i])), append(p.PadEnd, end[i].Add(pad.End[2+i]))
+	}
+	in[op.Src] = padded.In[0]
+	return r.primitive(p, in, n.Out[0].Type)
+}
+
+// channelAxis returns the axis of v that the weights and the bias have a slice for, if it has constant ones of floats.
+func channelAxis(v *ir.Value) (axis int, ok bool) {
+	switch o, ok := plain[op.Op](v); o.(type) {
+	case op.Conv, op.Deconv:
+		if axis = 1; !ok {
+			return 0, false
+		}
+	default:
+		if axis = v.Rank() - 1; !isProjection(v) {
+			return 0, false
+		}
+	}
+	weights, bias := v.Node.Arg(op.Weights), v.Node.Arg(op.Bias)
+	return axis, isFloat(v) && isFloat(weights) && weights.IsConstant() && (bias == nil || bias.IsConstant())
+}
+
+// foldAffine folds a product with a constant per channel, or a sum, into the weights and the bias before it.
+func foldAffine(r *rewriter, n *ir.Node) *ir.Value {
+	m, ok := n.Op.(ir.Map)
+	if !ok || n.Stage == ir.Once || !slices.Contains([]expr.Op{expr.OpAdd, expr.OpSub, expr.OpMul, expr.OpDiv}, m.Program.Op()) {
+		return nil
+	}
+	o, parts := m.Program.Op(), m.Program.Args()
+	v, other := loaded(n, parts[0]), parts[1]
+	if (v == nil || v.IsConstant()) && (o == expr.OpAdd || o == expr.OpMul) {
+		v, other = loaded(n, parts[1]), parts[0]
+	}
+	if v == nil || !r.isPrivate(v) || !sameType(v, n.Out[0]) {
+		return nil
+	}
+	axis, ok := channelAxis(v)
+	if !ok {
+		return nil
+	}
+	c := r.perChannel(n, other, axis)
+	if c == nil {
+		return nil
+	}
+	r.name = v.Node.Name
+	f := map[expr.Op]func(x, y expr.Value) expr.Value{
+		expr.OpAdd: expr.Value.Add, expr.OpSub: expr.Value.Sub, expr.OpMul: expr.Value.Mul, expr.OpDiv: expr.Value.Div,
+	}[o]
+	in := argsOf(v.Node)
+	if weights := in[op.Weights]; o == expr.OpMul || o == expr.OpDiv {
+		dims := []dim.Dim{weights.Last()}
+		if _, isMatMul := plain[op.MatMul](v); !isMatMul {
+			outer := weights.Rank() - v.Rank() + 1
+			dims = append(slices.Clone(weights.Dims[:outer]), ir.WithRank(nil, v.Rank()-1)...)
+		}
+		in[op.Weights] = r.arithmetic(m.Name, f, weights, r.reshape(c, dims...))
+	} else if in[op.Bias] == nil {
+		in[op.Bias] = r.scalar(tensor.F32, 0)
+	}
+	if in[op.Bias] != nil {
+		in[op.Bias] = r.arithmetic(m.Name, f, r.convert(in[op.Bias], tensor.F32), c)
+	}
+	return r.primitive(v.Node.Op.(ir.Primitive), in, v.Type)
+}
+
+// perChannel returns a part of a map's program as a constant vector along an axis of the result, or nil.
+func (r *rewriter) perChannel(n *ir.Node, part expr.Value, axis int) *ir.Value {
+	out, c := n.Out[0], loaded(n, part)
+	if part.Op() == expr.OpConst {
+		c = r.scalar(tensor.F32, part.Float())
+	}
+	if c == nil || !c.IsConstant() {
+		return nil
+	}
+	dims := ir.WithRank(c.Dims, out.Rank())
+	if dim.Product(dims...) != dims[axis] {
+		return nil
+	}
+	return r.expand(r.reshape(c, dims[axis]), out.Dims[axis])
+}
+
+// mergeProjections makes one product of those that share their left operand, such as a transformer's queries, keys
+// and values. It leaves those alone that a map follows, since they would lose their epilogue.
+func mergeProjections(g *ir.Graph) *ir.Graph {
+	type family struct {
+		src             *ir.Value
+		weights, result tensor.DType
+		math            op.FPMath
+	}
+	nodes := g.Nodes()
+	users, members, familyOf := g.Users(nodes), map[family][]*ir.Node{}, map[*ir.Node]family{}
+	for _, n := range nodes {
+		product, isMatMul := plain[op.MatMul](n.Out[0])
+		if _, ok := channelAxis(n.Out[0]); ok && isMatMul && n.Stage != ir.Once && !slices.ContainsFunc(users[n.Out[0]], isMap) {
+			f := family{n.Arg(op.Src), n.Arg(op.Weights).DType, n.Out[0].DType, product.FPMath}
+			members[f], familyOf[n] = append(members[f], n), f
+		}
+	}
+	parts := map[*ir.Node]*ir.Value{}
+	return g.Transform(nodes, func(old, n *ir.Node) []*ir.Value {
+		if all := members[familyOf[old]]; len(all) > 1 && all[0] == old {
+			r := &rewriter{name: n.Name}
+			for i, part := range r.multiplyTogether(n, all) {
+				parts[all[i]] = part
+			}
+		}
+		if parts[old] == nil {
+			return nil
+		}
+		return []*ir.Value{parts[old]}
+	})
+}
+
+func isMap(n *ir.Node) bool {
+	if n == nil {
+		return false
+	}
+	_, ok := n.Op.(ir.Map)
+	return ok
+}
+
+// multiplyTogether returns the results of projections as slices of one, which has the left operand of first.
+func (r *rewriter) multiplyTogether(first *ir.Node, all []*ir.Node) []*ir.Value {
+	var weights, biases []*ir.Value
+	for _, n := range all {
+		bias := n.Arg(op.Bias)
+		if bias == nil {
+			bias = r.scalar(tensor.F32, 0)
+		}
+		weights = append(weights, n.Arg(op.Weights))
+		biases = append(biases, r.expand(r.convert(bias, tensor.F32), n.Out[0].Last()))
+	}
+	matrix, err := ir.NewConcat(1, weights...)
+	if err != nil || len(matrix.Checks) > 0 {
+		return nil
+	}
+	in, out := args{op.Src: first.Arg(op.Src), op.Weights: r.named(matrix)}, first.Out[0]
+	if row, err := ir.NewConcat(0, biases...); err == nil && slices.ContainsFunc(biases, func(v *ir.Value) bool { return !isZero(v) }) {
+		in[op.Bias] = r.named(row)
+	}
+	whole := r.primitive(first.Op.(ir.Primitive), in, ir.Type{DType: out.DType, Dims: withLast(out.Dims, matrix.Out[0].Last())})
+	var parts []*ir.Value
+	for start, i := dim.Of(0), 0; whole != nil && i < len(all); i++ {
+		dims := all[i].Out[0].Dims
+		parts = append(parts, r.view(ir.Slice{Axis: len(dims) - 1, Start: start, Step: 1}, whole, dims))
+		start = start.Add(dims[len(dims)-1])
+	}
+	return parts
+}
