@@ -1,6 +1,7 @@
 package nest
 
 import (
+	"slices"
 	"unsafe"
 
 	"github.com/godnn/godnn/internal/cpu/jit"
@@ -115,8 +116,7 @@ func (d *driver) locate(args *arguments, point *[maxAxes]int, line int) {
 		item := line % v.items()
 		args.spans[0], point[v.axis], line = v.span(item, item+1), v.point(item), line/v.items()
 	}
-	for i := len(d.outer) - 1; i >= 0; i-- {
-		axis := d.outer[i]
+	for _, axis := range slices.Backward(d.outer) {
 		point[axis], line = line%d.size(axis), line/d.size(axis)
 	}
 	for _, i := range d.bounds {

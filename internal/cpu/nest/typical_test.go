@@ -3,52 +3,52 @@ package nest
 import (
 	"testing"
 
-	"github.com/godnn/godnn/internal/cpu/jit"
 	"github.com/godnn/godnn/internal/cpu/plan"
+	"github.com/godnn/godnn/internal/cpu/plantest"
 	"github.com/godnn/godnn/internal/cpu/vec"
 	"github.com/godnn/godnn/internal/expr"
 	"github.com/godnn/godnn/internal/kernel"
 	"github.com/godnn/godnn/tensor"
 )
 
-func (p *problem) softmax(outer, size, inner int) {
-	axes := []int{p.axis(outer, false), p.axis(size, true), p.axis(inner, false)}
-	x := p.float(p.dense(tensor.F32, 0, axes...))
+func softmax(p *plantest.Problem, outer, size, inner int) {
+	axes := []int{p.Axis(outer, false), p.Axis(size, true), p.Axis(inner, false)}
+	x := p.Float(p.Dense(tensor.F32, 0, axes...))
 	power := x.Sub(p.Fold(expr.OpMax, x)).Exp()
-	p.Store(p.dense(tensor.F32, 0, axes...), power.Mul(x.Const(1).Div(p.Fold(expr.OpAdd, power))))
+	p.Store(p.Dense(tensor.F32, 0, axes...), power.Mul(x.Const(1).Div(p.Fold(expr.OpAdd, power))))
 }
 
-func (p *problem) transpose(batch, rows, columns int) {
-	b, r, c := p.axis(batch, false), p.axis(rows, false), p.axis(columns, false)
-	p.Store(p.dense(tensor.F32, 0, b, c, r), p.Load(p.dense(tensor.F32, 0, b, r, c)))
+func transpose(p *plantest.Problem, batch, rows, columns int) {
+	b, r, c := p.Axis(batch, false), p.Axis(rows, false), p.Axis(columns, false)
+	p.Store(p.Dense(tensor.F32, 0, b, c, r), p.Load(p.Dense(tensor.F32, 0, b, r, c)))
 }
 
-func (p *problem) depthwise(planes, size, stride, channels int) {
+func depthwise(p *plantest.Problem, planes, size, stride, channels int) {
 	b, shape := kernel.Bound{KeptStep: stride, FoldedStep: 1, Offset: -1, Size: size}, [2]int{size / stride, 3}
-	outside, inside := p.axis(planes, false), p.axis(channels, false)
-	kept, taps, src := p.windowed(tensor.F32, []int{outside}, []int{inside}, []kernel.Bound{b, b}, [][2]int{shape, shape})
-	sum := p.Fold(expr.OpAdd, p.Load(src).Mul(p.Load(p.dense(tensor.F32, 0, taps[0], taps[1], inside))))
-	p.Store(p.dense(tensor.F32, 0, kept...), sum.Add(p.Load(p.dense(tensor.F32, 0, inside))).Clamp(0, 6))
+	outside, inside := p.Axis(planes, false), p.Axis(channels, false)
+	kept, taps, src := p.Windowed(tensor.F32, []int{outside}, []int{inside}, []kernel.Bound{b, b}, [][2]int{shape, shape})
+	sum := p.Fold(expr.OpAdd, p.Load(src).Mul(p.Load(p.Dense(tensor.F32, 0, taps[0], taps[1], inside))))
+	p.Store(p.Dense(tensor.F32, 0, kept...), sum.Add(p.Load(p.Dense(tensor.F32, 0, inside))).Clamp(0, 6))
 }
 
-var typical = map[string]func(*problem){
-	"softmax of rows":          func(p *problem) { p.softmax(1536, 128, 1) },
-	"softmax of few long rows": func(p *problem) { p.softmax(3, 150_000, 1) },
-	"softmax of columns":       func(p *problem) { p.softmax(1, 21, 16384) },
-	"transpose":                func(p *problem) { p.transpose(1, 256, 3136) },
-	"transpose of an image":    func(p *problem) { p.transpose(1, 3, 224*224*4) },
-	"depthwise":                func(p *problem) { p.depthwise(1, 56, 1, 144) },
-	"depthwise and small":      func(p *problem) { p.depthwise(8, 7, 1, 960) },
-	"depthwise in planes":      func(p *problem) { p.depthwise(96, 112, 2, 1) },
+var typical = map[string]func(*plantest.Problem){
+	"softmax of rows":          func(p *plantest.Problem) { softmax(p, 1536, 128, 1) },
+	"softmax of few long rows": func(p *plantest.Problem) { softmax(p, 3, 150_000, 1) },
+	"softmax of columns":       func(p *plantest.Problem) { softmax(p, 1, 21, 16384) },
+	"transpose":                func(p *plantest.Problem) { transpose(p, 1, 256, 3136) },
+	"transpose of an image":    func(p *plantest.Problem) { transpose(p, 1, 3, 224*224*4) },
+	"depthwise":                func(p *plantest.Problem) { depthwise(p, 1, 56, 1, 144) },
+	"depthwise and small":      func(p *plantest.Problem) { depthwise(p, 8, 7, 1, 960) },
+	"depthwise in planes":      func(p *plantest.Problem) { depthwise(p, 96, 112, 2, 1) },
 }
 
 func TestTypicalLoopsSpreadOver64Threads(t *testing.T) {
 	const threads = 64
 	for name, build := range typical {
-		p := newProblem(0)
+		p := plantest.New(0)
 		build(p)
-		p.check(t, threads)
-		s, err := newSchedule(target(vec.AVX2, threads), p.Simplify())
+		verify(t, p, threads)
+		s, err := newSchedule(plantest.Target(vec.AVX2, threads), p.Simplify())
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -64,19 +64,19 @@ func TestTypicalLoopsSpreadOver64Threads(t *testing.T) {
 }
 
 // prepared compiles a typical loop for this host, and returns a function that runs it on one thread.
-func prepared(tb testing.TB, build func(*problem)) func() {
+func prepared(tb testing.TB, build func(*plantest.Problem)) func() {
 	tb.Helper()
-	if jit.Probe() != nil || len(vec.Available()) == 0 {
+	if !plantest.CanRun(vec.AVX2) {
 		tb.Skip("this host runs no generated code")
 	}
-	p := newProblem(0)
+	p := plantest.New(0)
 	build(p)
-	compiled, err := Compile(target(vec.Best(vec.AVX512), 1), p.Simplify())
+	compiled, err := Compile(plantest.Target(vec.Best(vec.AVX512), 1), p.Simplify())
 	if err != nil {
 		tb.Fatal(err)
 	}
-	w := newWorker(compiled, p.fill(tb))
-	return func() { run(compiled, w) }
+	w := plantest.NewWorker(tb, compiled, p.Fill(tb))
+	return func() { plantest.Run(compiled, w) }
 }
 
 func TestRunDoesNotAllocate(t *testing.T) {
@@ -98,10 +98,10 @@ func BenchmarkRun(b *testing.B) {
 func BenchmarkCompile(b *testing.B) {
 	for name, build := range typical {
 		b.Run(name, func(b *testing.B) {
-			p := newProblem(0)
+			p := plantest.New(0)
 			build(p)
 			for l := p.Simplify(); b.Loop(); vec.Forget() {
-				if _, err := Compile(target(vec.AVX2, 2), l); err != nil {
+				if _, err := Compile(plantest.Target(vec.AVX2, 2), l); err != nil {
 					b.Skip(err)
 				}
 			}

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -196,7 +197,7 @@ func TestEveryFormMatchesGNUAs(t *testing.T) {
 	}
 	want, failures := gas(t, source.String()), 0
 	for i, s := range samples {
-		padded := append(s.code, bytes.Repeat([]byte{0xcc}, stride-len(s.code))...)
+		padded := slices.Concat(s.code, bytes.Repeat([]byte{0xcc}, stride-len(s.code)))
 		if w := want[i*stride:][:stride]; !bytes.Equal(padded, w) {
 			t.Errorf("%s: got % x, want % x", s.text, padded, w)
 			if failures++; failures == 20 {
@@ -209,7 +210,7 @@ func TestEveryFormMatchesGNUAs(t *testing.T) {
 
 func TestJumpsAndConstantsMatchGNUAs(t *testing.T) {
 	var a Assembler
-	source := "top:\n"
+	source := bytes.NewBufferString("top:\n")
 	top, end := a.NewLabel(), a.NewLabel()
 	a.Bind(top)
 	conditions := []Condition{Below, AboveOrEqual, Equal, NotEqual, Less, GreaterEqual, LessEqual, Greater, Always}
@@ -217,7 +218,7 @@ func TestJumpsAndConstantsMatchGNUAs(t *testing.T) {
 		for i, name := range strings.Fields("jb jae je jne jl jge jle jg jmp") {
 			a.Jump(conditions[i], top)
 			a.Jump(conditions[i], end)
-			source += name + " top\n{disp32} " + name + " end\n"
+			fmt.Fprintf(source, "%s top\n{disp32} %[1]s end\n", name)
 		}
 	}
 	a.Bind(end)
@@ -226,17 +227,17 @@ func TestJumpsAndConstantsMatchGNUAs(t *testing.T) {
 	a.Emit(Vcmpps, Vector(9, 32), Vector(2, 32), a.Constant(ones), Imm(3))
 	a.Emit(Kmovw, K(2), a.Constant(one))
 	a.Fence()
-	source += `end: vaddps zmm1, zmm20, dword ptr [rip+one]{1to16}
+	source.WriteString(`end: vaddps zmm1, zmm20, dword ptr [rip+one]{1to16}
 		vcmpps ymm9, ymm2, [rip+ones], 3
 		kmovw k2, [rip+one]
 		sfence
-		`
+		`)
 	instructions := len(a.code)
 	got, err := a.Finish()
 	if err != nil {
 		t.Fatal(err)
 	}
-	want := gas(t, source+".balign 64\none: .long 1\n.balign 32, 0\nones: .fill 32, 1, 1\n")
+	want := gas(t, source.String()+".balign 64\none: .long 1\n.balign 32, 0\nones: .fill 32, 1, 1\n")
 	pool := len(want) - len(a.pool)
 	if len(got) != len(want) || !bytes.Equal(got[:instructions], want[:instructions]) || !bytes.Equal(got[pool:], want[pool:]) {
 		t.Errorf("got  % x\nwant % x", got, want)
