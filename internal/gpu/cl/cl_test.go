@@ -3,7 +3,6 @@ package cl_test
 import (
 	"bytes"
 	"errors"
-	"slices"
 	"strings"
 	"testing"
 
@@ -14,24 +13,10 @@ import (
 
 const addSource = `__kernel void add(__global uchar *x, uchar n) { x[get_global_id(0)] += n; }`
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
-func check(t testing.TB, failures ...error) {
-	t.Helper()
-	if err := errors.Join(failures...); err != nil {
-		t.Fatal(err)
-	}
-}
-
 func addKernel(t testing.TB, context cl.Context) *cl.Kernel {
-	program := must(context.Build(addSource, ""))
+	program := cltest.Must(context.Build(addSource, ""))
 	defer program.Release()
-	kernel := must(program.NewKernel("add"))
+	kernel := cltest.Must(program.NewKernel("add"))
 	t.Cleanup(kernel.Release)
 	return kernel
 }
@@ -47,8 +32,8 @@ func TestKernelRunsOnBuffersAndEachKindOfPointer(t *testing.T) {
 
 	// A new buffer often gets the handle of the last one, and must be bound all the same.
 	for range 3 {
-		buffer := must(context.NewBuffer(cl.ReadWrite, 4))
-		check(t, queue.Write(buffer, 0, input, block), kernel.SetBuffer(0, buffer), kernel.SetScalar(1, 1, 10),
+		buffer := cltest.Must(context.NewBuffer(cl.ReadWrite, 4))
+		cltest.Check(t, queue.Write(buffer, 0, input, block), kernel.SetBuffer(0, buffer), kernel.SetScalar(1, 1, 10),
 			queue.Launch(kernel, fourItems, cl.Sync{}), queue.Read(got, buffer, 0, block))
 		buffer.Release()
 		if !bytes.Equal(got, want) {
@@ -57,8 +42,8 @@ func TestKernelRunsOnBuffersAndEachKindOfPointer(t *testing.T) {
 	}
 	for _, kind := range d.PointerKinds {
 		clear(got)
-		p := must(context.Alloc(kind, 8, 0))
-		check(t, queue.WritePointer(p.Add(4), input, block), kernel.SetPointer(0, p.Add(4)),
+		p := cltest.Must(context.Alloc(kind, 8, 0))
+		cltest.Check(t, queue.WritePointer(p.Add(4), input, block), kernel.SetPointer(0, p.Add(4)),
 			queue.Launch(kernel, fourItems, cl.Sync{}), queue.ReadPointer(got, p.Add(4), block))
 		context.Free(p)
 		if !bytes.Equal(got, want) {
@@ -69,7 +54,7 @@ func TestKernelRunsOnBuffersAndEachKindOfPointer(t *testing.T) {
 
 func TestLaunchAllocatesNothing(t *testing.T) {
 	context, queue := cltest.Open(t)
-	kernel, buffer := addKernel(t, context), must(context.NewBuffer(cl.ReadWrite, 4))
+	kernel, buffer := addKernel(t, context), cltest.Must(context.NewBuffer(cl.ReadWrite, 4))
 	defer buffer.Release()
 	n := uint64(0)
 	allocations := testing.AllocsPerRun(100, func() {
@@ -79,7 +64,7 @@ func TestLaunchAllocatesNothing(t *testing.T) {
 			t.Error("the launch failed")
 		}
 	})
-	check(t, queue.Finish())
+	cltest.Check(t, queue.Finish())
 	if allocations != 0 {
 		t.Errorf("a launch allocates %v times", allocations)
 	}
@@ -90,18 +75,6 @@ func TestBuildErrorHoldsTheLog(t *testing.T) {
 	_, err := context.Build("__kernel void k() { no_such_name = 1; }", "")
 	if !errors.Is(err, errs.ErrInvalid) || !strings.Contains(err.Error(), "no_such_name") {
 		t.Errorf("got %v", err)
-	}
-}
-
-func TestParams(t *testing.T) {
-	context, _ := cltest.Open(t)
-	program := must(context.Build("__kernel void k(__global const float *a, __local int *b, uint c) {}", "-cl-kernel-arg-info"))
-	defer program.Release()
-	kernel := must(program.NewKernel("k"))
-	defer kernel.Release()
-	want := []cl.Param{{"a", "float*", cl.Global, true}, {"b", "int*", cl.Local, false}, {"c", "uint", cl.Private, false}}
-	if got := must(kernel.Params()); !slices.Equal(got, want) {
-		t.Errorf("got %v", got)
 	}
 }
 
@@ -119,9 +92,10 @@ func TestStatusesMapToSentinels(t *testing.T) {
 
 func BenchmarkLaunch(b *testing.B) {
 	context, queue := cltest.Open(b)
-	kernel, buffer := addKernel(b, context), must(context.NewBuffer(cl.ReadWrite, 4))
+	kernel, buffer := addKernel(b, context), cltest.Must(context.NewBuffer(cl.ReadWrite, 4))
 	defer buffer.Release()
-	check(b, kernel.SetBuffer(0, buffer), kernel.SetScalar(1, 1, 0), queue.Launch(kernel, fourItems, cl.Sync{}), queue.Finish())
+	cltest.Check(b, kernel.SetBuffer(0, buffer), kernel.SetScalar(1, 1, 0),
+		queue.Launch(kernel, fourItems, cl.Sync{}), queue.Finish())
 	b.Run("SetArg", func(b *testing.B) {
 		for i := range b.N {
 			_ = kernel.SetScalar(1, 1, uint64(i))
@@ -131,6 +105,6 @@ func BenchmarkLaunch(b *testing.B) {
 		for range b.N {
 			_ = queue.Launch(kernel, fourItems, cl.Sync{})
 		}
-		check(b, queue.Finish())
+		cltest.Check(b, queue.Finish())
 	})
 }

@@ -82,15 +82,19 @@ func (s *System) addLibrary(c candidate, library library, seen map[any]bool) {
 	if err != nil && (!c.guessed || !errors.Is(err, errs.ErrNoDevice)) {
 		s.Problems = append(s.Problems, fmt.Errorf("%s: %w", c.path, err))
 	}
+	s.addPlatforms(c.path, platforms, seen)
+}
+
+func (s *System) addPlatforms(path string, platforms []*Platform, seen map[any]bool) {
 	for _, p := range platforms {
 		if seen[p.handle] {
 			continue
 		}
 		seen[p.handle] = true
-		p.Library = c.path
+		p.Library = path
 		devices, err := p.load()
 		if err != nil {
-			s.Problems = append(s.Problems, fmt.Errorf("%s: %w", c.path, err))
+			s.Problems = append(s.Problems, fmt.Errorf("%s: %w", path, err))
 		}
 		// Two copies of one driver give different handles for the same hardware.
 		if id := fingerprint(devices); !seen[id] {

@@ -3,12 +3,15 @@ package cltest
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/godnn/godnn/internal/gpu/cl"
 	"github.com/godnn/godnn/internal/testenv"
@@ -133,6 +136,37 @@ func (l *Layer) Live() []string {
 	return live
 }
 
+// Leaked is Live once the releases that wait for queued work have had their time.
+func (l *Layer) Leaked() []string {
+	for deadline := time.Now().Add(20 * time.Second); len(l.Live()) > 0 && time.Now().Before(deadline); {
+		time.Sleep(time.Millisecond)
+	}
+	return l.Live()
+}
+
+// Must returns the value, and panics at an error: it is for the steps that a test is not about.
+func Must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// Check ends the test if any of its steps failed.
+func Check(t testing.TB, steps ...error) {
+	t.Helper()
+	if err := errors.Join(steps...); err != nil {
+		t.Fatal(err)
+	}
+}
+
+// Random returns n bytes that depend only on the seed.
+func Random(seed byte, n int) []byte {
+	data := make([]byte, n)
+	_, _ = rand.NewChaCha8([32]byte{seed}).Read(data)
+	return data
+}
+
 // FailEachCall runs the scenario again and again, failing its first call, then its second, and so on to its last.
 // Each failure must come back as an error, unless tolerated says that the function has a fallback, and no run may
 // leave a reference behind.
@@ -150,7 +184,7 @@ func FailEachCall(t *testing.T, scenario func() error, tolerated ...string) {
 		})
 		err := scenario()
 		layer.Inject(nil)
-		if live := layer.Live(); len(live) > 0 {
+		if live := layer.Leaked(); len(live) > 0 {
 			t.Fatalf("failing call %d (%s) leaked %v", n, failed, live)
 		}
 		if failed == "" {

@@ -1,0 +1,107 @@
+package gpu
+
+import (
+	"errors"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/godnn/godnn/internal/backend"
+	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/gpu/clgen"
+	"github.com/godnn/godnn/internal/gpu/cltest"
+	"github.com/godnn/godnn/internal/kernel"
+)
+
+// probeSource counts its launches in byte 0, tells in byte 1 which plan ran, and fails the run if byte 2 is set.
+const probeSource = `
+__kernel void probe(__global uchar *x, long offset, uchar aligned, __global int *bad, long unused) {
+    x[offset]++;
+    x[offset + 1] = aligned;
+    if (x[offset + 2]) *bad = 1;
+}`
+
+func probe(name, source string) clgen.Generator {
+	return clgen.Generator{Name: name, Generate: func(r clgen.Request) (clgen.Plan, error) {
+		aligned := []byte{0}
+		if r.Aligned {
+			aligned[0] = 1
+		}
+		return clgen.Plan{Name: name, Launches: []clgen.Launch{{
+			Program: clgen.Program{Source: source}, Entry: "probe", Global: [3]int{1, 1, 1}, Local: [3]int{1, 1, 1},
+			Args: []clgen.Arg{{Buffer: 0}, {Value: aligned}, {Buffer: clgen.BadIndex}},
+		}}}, nil
+	}}
+}
+
+func compileProbe(t *testing.T, ahead ...clgen.Generator) (*Engine, backend.Queue, backend.Kernel) {
+	e := openEngine(t)
+	e.generators = append(ahead, probe("probe", probeSource))
+	return e, openQueue(t, e, backend.QueueOptions{}), cltest.Must(e.Compile(&kernel.Loop{}))
+}
+
+func TestTheFirstPlanThatBuildsServes(t *testing.T) {
+	picky := clgen.Generator{Name: "picky", Generate: func(clgen.Request) (clgen.Plan, error) {
+		return clgen.Plan{}, errors.New("not today")
+	}}
+	_, _, k := compileProbe(t, picky, probe("broken", "__kernel void probe() { no_such_name; }"))
+	if why := k.Declined(); k.Name() != "probe" || len(why) != 2 || why[0] != "picky: not today" || !strings.Contains(why[1], "no_such_name") {
+		t.Errorf("got %s after %q", k.Name(), why)
+	}
+}
+
+func TestLaunchFollowsItsRegions(t *testing.T) {
+	e, q, k := compileProbe(t)
+	for _, kind := range e.info.MemoryKinds {
+		x, got := alloc(t, e, 32, kind), make([]byte, 32)
+		launch := func(offset int) error { return q.Launch(k, []backend.Region{x.At(offset)}, backend.Region{}) }
+		cltest.Check(t, q.Fill(x, 0, 32), launch(0), launch(16), launch(16), launch(4), q.Copy(host(got), x, 32), q.Wait(t.Context()))
+		if want := [32]byte{0: 1, 1: 1, 4: 1, 5: 0, 16: 2, 17: 1}; [32]byte(got) != want {
+			t.Errorf("kind %d: got %v", kind, got)
+		}
+		cltest.Check(t, q.Fill(x.At(2), 1, 1), launch(0))
+		if err := q.Wait(t.Context()); !errors.Is(err, errs.ErrInvalid) {
+			t.Errorf("a bad index gave %v", err)
+		}
+		cltest.Check(t, launch(16), q.Wait(t.Context()))
+	}
+}
+
+func TestARepeatedLaunchIsOneCallAndAllocatesNothing(t *testing.T) {
+	e, q, k := compileProbe(t)
+	regions := []backend.Region{alloc(t, e, 4, backend.BufferMemory)}
+	launch := func() {
+		if err := q.Launch(k, regions, backend.Region{}); err != nil {
+			t.Error(err)
+		}
+	}
+	cltest.Check(t, q.Fill(regions[0], 0, 4))
+	if n := testing.AllocsPerRun(100, launch); n != 0 {
+		t.Errorf("a launch allocates %v times", n)
+	}
+	layer := cltest.Watch(t)
+	if launch(); layer.Count("clSetKernelArg") != 0 || layer.Count("clEnqueueNDRangeKernel") != 1 {
+		t.Errorf("it set %d arguments", layer.Count("clSetKernelArg"))
+	}
+	cltest.Check(t, q.Wait(t.Context()))
+}
+
+func TestWhatIsNotClosedIsCollected(t *testing.T) {
+	device, layer := cltest.Device(t), cltest.Watch(t)
+	func() {
+		e := cltest.Must(Open(device, "test", backend.DeviceOptions{}))
+		e.generators = []clgen.Generator{probe("probe", probeSource)}
+		q, k := cltest.Must(e.NewQueue(backend.QueueOptions{OutOfOrder: true, Profiling: true})), cltest.Must(e.Compile(&kernel.Loop{}))
+		for _, kind := range e.info.MemoryKinds {
+			x := backend.Region{Buffer: cltest.Must(e.AllocKind(1<<17, kind))}
+			cltest.Check(t, q.Copy(x, host(make([]byte, 1<<17)), 1<<17), q.Launch(cltest.Must(k.Clone()), []backend.Region{x}, x))
+		}
+		cltest.Must(q.Record())
+	}()
+	for deadline := time.Now().Add(20 * time.Second); len(layer.Live()) > 0; time.Sleep(time.Millisecond) {
+		if runtime.GC(); time.Now().After(deadline) {
+			t.Fatalf("%v leaked", layer.Live())
+		}
+	}
+}

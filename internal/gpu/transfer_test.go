@@ -1,0 +1,149 @@
+package gpu
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"testing"
+
+	"github.com/godnn/godnn/internal/backend"
+	"github.com/godnn/godnn/internal/gpu/cltest"
+	"github.com/godnn/godnn/internal/testenv"
+)
+
+// smallStaging sends a few kilobytes down the paths that a discrete GPU takes for megabytes.
+var smallStaging = stagingShape{chunk: 8 << 10, hostChunks: 3, deviceChunks: 2, directUpload: 100, directDownload: 200}
+
+func openEngine(t testing.TB) *Engine {
+	e := cltest.Must(Open(cltest.Device(t), "test", backend.DeviceOptions{}))
+	t.Cleanup(func() { cltest.Check(t, e.Close()) })
+	return e
+}
+
+func openQueue(t testing.TB, e *Engine, options backend.QueueOptions) backend.Queue {
+	q := cltest.Must(e.NewQueue(options))
+	t.Cleanup(func() { cltest.Check(t, q.Close()) })
+	return q
+}
+
+func alloc(t testing.TB, e *Engine, n int, kind backend.MemoryKind) backend.Region {
+	b := cltest.Must(e.AllocKind(n, kind))
+	t.Cleanup(func() { cltest.Check(t, b.Close()) })
+	return backend.Region{Buffer: b}
+}
+
+func host(b []byte) backend.Region { return backend.Region{Buffer: backend.HostBuffer(b)} }
+
+// TestBytesSurviveEveryRoute sends data up, across to each kind of memory, to a second context, back and down, each
+// time at an offset, and checks the bytes around it too.
+func TestBytesSurviveEveryRoute(t *testing.T) {
+	const margin = 16
+	near, far := openEngine(t), openEngine(t)
+	near.staging = smallStaging
+	for _, outOfOrder := range []bool{false, true} {
+		q := openQueue(t, near, backend.QueueOptions{OutOfOrder: outOfOrder})
+		for _, first := range near.info.MemoryKinds {
+			for _, second := range near.info.MemoryKinds {
+				for i, n := range []int{1, 100, 201, 4097, 100_003} {
+					a, b := alloc(t, near, n+margin, first), alloc(t, near, n+margin, second)
+					abroad, home := alloc(t, far, n+margin, first), alloc(t, near, n+margin, second)
+					data, got, at := cltest.Random(byte(i), n+1), testenv.Fenced(t, n+margin+2), 3*(i%2)
+					cltest.Check(t,
+						q.Copy(a.At(at), host(data).At(1), n), q.Copy(b.At(2*at), a.At(at), n),
+						q.Copy(abroad.At(1), b.At(2*at), n), q.Fill(home, 9, n+margin), q.Copy(home.At(5), abroad.At(1), n),
+						q.Copy(host(got).At(2), home, n+margin), q.Wait(t.Context()))
+					nines := bytes.Repeat([]byte{9}, margin)
+					want := bytes.Join([][]byte{{testenv.Poison, testenv.Poison}, nines[:5], data[1:], nines[5:]}, nil)
+					if !bytes.Equal(got, want) {
+						t.Fatalf("%d bytes through kinds %d and %d (out of order: %v) came back changed", n, first, second, outOfOrder)
+					}
+				}
+			}
+		}
+	}
+}
+
+func TestAnUploadHasReadItsSourceUnlessADownloadIsStillToWriteIt(t *testing.T) {
+	e := openEngine(t)
+	e.staging = smallStaging
+	q := openQueue(t, e, backend.QueueOptions{})
+	for _, n := range []int{50, 150, 50_000} {
+		a, b := alloc(t, e, n, backend.BufferMemory), alloc(t, e, n, backend.BufferMemory)
+		want, relay, got := cltest.Random(1, n), make([]byte, n), make([]byte, n)
+		src := bytes.Clone(want)
+		cltest.Check(t, q.Copy(a, host(src), n))
+		clear(src)
+		cltest.Check(t, q.Copy(host(relay), a, n), q.Copy(b, host(relay), n), q.Copy(host(got), b, n), q.Wait(t.Context()))
+		if !bytes.Equal(got, want) {
+			t.Errorf("%d bytes came back changed", n)
+		}
+	}
+}
+
+func TestAStreamThatIsNeverWaitedForLetsGoOfHostMemory(t *testing.T) {
+	e := openEngine(t)
+	q, dst := openQueue(t, e, backend.QueueOptions{}), alloc(t, e, 8, backend.BufferMemory)
+	for range 200 {
+		cltest.Check(t, q.Copy(dst, host(make([]byte, 8)), 8))
+		event := cltest.Must(q.Record())
+		cltest.Check(t, event.Wait(t.Context()), event.Close())
+	}
+	if n := len(q.(*Stream).held); n > 20 {
+		t.Errorf("it holds %d transfers", n)
+	}
+}
+
+func TestEachCallOfAStagedTransferMayFail(t *testing.T) {
+	const n = 40_000
+	device, data := cltest.Device(t), cltest.Random(1, n)
+	cltest.FailEachCall(t, func() (err error) {
+		var regions [2]backend.Region
+		var q backend.Stream
+		for i := range regions {
+			e, err := Open(device, "test", backend.DeviceOptions{})
+			if err != nil {
+				return err
+			}
+			defer e.Close()
+			e.staging = smallStaging
+			if regions[i].Buffer, err = e.Alloc(n); err != nil {
+				return err
+			}
+			defer regions[i].Buffer.Close()
+			if q, err = e.NewStream(); err != nil {
+				return err
+			}
+			defer q.Close()
+		}
+		got, near, far := make([]byte, n), regions[1], regions[0]
+		err = errors.Join(q.Copy(near, host(data), n), q.Copy(far, near, n), q.Fill(near, 0, n), q.Copy(near, far, n),
+			q.Copy(host(got), near, n), q.Wait(context.Background()))
+		if err == nil && !bytes.Equal(got, data) {
+			t.Error("the data is wrong, and there was no error")
+		}
+		return err
+		// An allocation is tried twice, and staging is released whether or not it can be unmapped.
+	}, "clCreateBuffer", "clEnqueueMigrateMemObjects", "clEnqueueUnmapMemObject", "clWaitForEvents")
+}
+
+// BenchmarkStagingShapes is for choosing the numbers in stagingFor.
+func BenchmarkStagingShapes(b *testing.B) {
+	const n = 256 << 20
+	data := bytes.Repeat([]byte{1}, n)
+	for _, shape := range [][3]int{{1 << 10, 12, 4}, {2 << 10, 8, 4}, {2 << 10, 12, 4}, {2 << 10, 16, 8}, {4 << 10, 8, 3}, {4 << 10, 12, 4}} {
+		e := openEngine(b)
+		e.staging = stagingShape{chunk: shape[0] << 10, hostChunks: shape[1], deviceChunks: shape[2]}
+		q, onDevice := openQueue(b, e, backend.QueueOptions{}), alloc(b, e, n, backend.BufferMemory)
+		for i, route := range [][2]backend.Region{{onDevice, host(data)}, {host(data), onDevice}} {
+			transfer := func() { cltest.Check(b, q.Copy(route[0], route[1], n), q.Wait(context.Background())) }
+			b.Run(fmt.Sprintf("%dKiB-%d-%d/%s", shape[0], shape[1], shape[2], []string{"up", "down"}[i]), func(b *testing.B) {
+				transfer()
+				b.SetBytes(n)
+				for b.Loop() {
+					transfer()
+				}
+			})
+		}
+	}
+}
