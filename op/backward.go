@@ -98,6 +98,9 @@ func (b Backward) resolve() (Op, error) {
 	if b.Forward, err = resolve(b.Forward); err != nil {
 		return nil, err
 	}
+	if slices.ContainsFunc(postOf(b.Forward), func(f Func) bool { return f.Name == accumulate }) {
+		return nil, errs.Unsupported("post has a sum, whose addend the forward pass overwrote")
+	}
 	operands := map[Arg]Operand{}
 	for _, operand := range Operands(b.Forward) {
 		if operands[operand.Arg] = operand; operand.Arg&(scalesFlag|zeroPointsFlag) != 0 {

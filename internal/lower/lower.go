@@ -2,6 +2,8 @@
 package lower
 
 import (
+	"fmt"
+
 	"github.com/godnn/godnn/internal/errs"
 	"github.com/godnn/godnn/internal/expr"
 	"github.com/godnn/godnn/internal/funcs"
@@ -38,7 +40,60 @@ type Plan struct {
 
 // Lower resolves an operation without dynamic dims, and plans it.
 func Lower(target Target, o op.Op, epilogue Epilogue) (Plan, error) {
-	return Plan{}, errs.Unsupported("%s cannot be lowered", o.Kind())
+	o, err := op.Resolve(o)
+	if err != nil {
+		return Plan{}, err
+	}
+	b := newBuilder(target, op.Operands(o), epilogue)
+	if b.err == nil {
+		b.chooseLayouts(o)
+	}
+	if b.err == nil {
+		b.operation(o)
+	}
+	plan, err := b.plan()
+	if err != nil {
+		return Plan{}, fmt.Errorf("%s: %w", o.Kind(), err)
+	}
+	plan.Op = op.Rebind(o, func(operand op.Operand) tensor.Desc { return b.descs[operand.Arg] })
+	return plan, nil
+}
+
+func (b *builder) operation(o op.Op) {
+	switch o := o.(type) {
+	case op.Conv:
+		b.conv(o)
+	case op.Deconv:
+		b.deconv(o)
+	case op.MatMul:
+		b.matMul(o)
+	case op.InnerProduct:
+		b.innerProduct(o)
+	case op.Pool:
+		b.pool(o)
+	case op.Resampling:
+		b.resampling(o)
+	case op.LRN:
+		b.lrn(o)
+	case op.Softmax:
+		b.softmax(o)
+	case op.Reduction:
+		b.reduction(o)
+	case op.BatchNorm, op.LayerNorm, op.GroupNorm:
+		b.normalize(normOf(o))
+	case op.Concat:
+		b.concat(o)
+	case op.Shuffle:
+		b.shuffle(o)
+	case op.Gather:
+		b.gather(o)
+	case op.Attention:
+		b.attention(o)
+	case op.Eltwise, op.Binary, op.PReLU, op.Sum, op.Reorder:
+		b.elementwise(formulaOf(o))
+	default:
+		b.fail(errs.Unsupported("%T cannot be lowered", o))
+	}
 }
 
 // Program is a bare elementwise program over inputs that broadcast to Dst, in any layouts.
@@ -52,7 +107,26 @@ type Program struct {
 
 // Map plans a bare program. The plan has no Op, and its Operands are the inputs and then Dst.
 func Map(p Program) (Plan, error) {
-	return Plan{}, errs.Unsupported("%v cannot be lowered", p.Value)
+	var operands []op.Operand
+	var sources []op.Arg
+	for i, d := range p.Inputs {
+		operands, sources = append(operands, op.Operand{Arg: op.Src.At(i), Desc: d}), append(sources, op.Src.At(i))
+	}
+	b := newBuilder(nil, append(operands, op.Operand{Arg: op.Dst, Desc: p.Dst, Output: true}), Epilogue{})
+	if b.err != nil {
+		return Plan{}, b.err
+	}
+	b.followSources(sources...)
+	n := b.nest()
+	at := n.over(p.Dst.Dims())
+	n.store(b.blockedOutput(op.Dst), bind(p.Value, func(i int) expr.Value {
+		if i >= len(sources) {
+			return n.counter(at[i-len(sources)])
+		}
+		return n.load(b.input(sources[i]), at...)
+	}), at...)
+	n.emit()
+	return b.plan()
 }
 
 // Call returns the entry of the function table that f names.

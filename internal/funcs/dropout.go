@@ -1,0 +1,42 @@
+package funcs
+
+import "github.com/godnn/godnn/internal/expr"
+
+// Survives reports whether dropout keeps the element with an index. The random bits are word index%4 of the
+// Philox4x32-10 block whose counter is index/4 and whose key is the seed.
+func Survives(index, seed value, probability float32) value {
+	if probability >= 1 {
+		return expr.IntConst(expr.Bool, 0)
+	}
+	word := func(n uint32) value { return expr.IntConst(expr.Int, int64(n)) }
+	halves := func(v value) (low, high value) {
+		if v.Type() != expr.Long {
+			return v, word(0)
+		}
+		return v.Convert(expr.Int), v.ShiftRight(v.Const(32)).Convert(expr.Int)
+	}
+	c := [4]value{{}, {}, word(0), word(0)}
+	c[0], c[1] = halves(index.ShiftRight(index.Const(2)))
+	k0, k1 := halves(seed)
+	for range 10 {
+		high0, low0 := wideProduct(c[0], 0xD2511F53)
+		high1, low1 := wideProduct(c[2], 0xCD9E8D57)
+		c = [4]value{high1.Xor(c[1]).Xor(k0), low1, high0.Xor(c[3]).Xor(k1), low0}
+		k0, k1 = k0.Add(word(0x9E3779B9)), k1.Add(word(0xBB67AE85))
+	}
+	unset := func(bit uint32) value { return index.Convert(expr.Int).And(word(bit)).Equal(word(0)) }
+	random := unset(2).Select(unset(1).Select(c[0], c[1]), unset(1).Select(c[2], c[3]))
+	const fraction = 24
+	return word(uint32(probability * (1 << fraction))).LessEqual(random.ShiftRight(word(32 - fraction)))
+}
+
+// wideProduct returns the halves of the unsigned 64-bit product, from products of 16 bits, which vectors have.
+func wideProduct(x value, factor uint32) (high, low value) {
+	word := func(n uint32) value { return expr.IntConst(expr.Int, int64(n)) }
+	upper := func(v value) value { return v.ShiftRight(word(16)) }
+	lower := func(v value) value { return v.And(word(0xffff)) }
+	f0, f1 := word(factor&0xffff), word(factor>>16)
+	middle := upper(x).Mul(f0).Add(upper(lower(x).Mul(f0)))
+	carry := lower(x).Mul(f1).Add(lower(middle))
+	return upper(x).Mul(f1).Add(upper(middle)).Add(upper(carry)), x.Mul(word(factor))
+}

@@ -1,0 +1,113 @@
+package lower
+
+import (
+	"math"
+
+	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/kernel"
+	"github.com/godnn/godnn/op"
+	"github.com/godnn/godnn/tensor"
+)
+
+// heads has the indices of an attention's batch and heads, on the side of the queries and on that of the keys.
+type heads struct{ queries, keys []index }
+
+// heads adds the batch axes. Where several heads of queries share one of keys, they are two axes, and the queries'
+// own are folded on request.
+func (n *nest) heads(o op.Attention, foldShared bool) heads {
+	var h heads
+	for dim, size := range o.Queries.Dims()[:o.Queries.Rank()-2] {
+		groups := o.Keys.Dim(dim)
+		members := size / max(groups, 1)
+		var group, member index
+		if groups != 1 {
+			group = n.kept(groups)
+		}
+		if members != 1 {
+			member = n.newAxis(members, foldShared)
+		}
+		h.queries, h.keys = append(h.queries, group.times(members).plus(member)), append(h.keys, group)
+	}
+	return h
+}
+
+func (h heads) query(row, column index) []index { return join([]index{row, column}, h.queries...) }
+func (h heads) key(row, column index) []index   { return join([]index{row, column}, h.keys...) }
+
+// diagonal returns how far past its own index a causal query sees.
+func diagonal(o op.Attention) int {
+	if o.Causal == op.CausalBottomRight {
+		return o.Lookahead + o.Keys.Dim(-2) - o.Queries.Dim(-2)
+	}
+	return o.Lookahead
+}
+
+// score scales, caps and masks the dot product of a query and a key. The mask may be the zero Value.
+func score(o op.Attention, dot, mask expr.Value) expr.Value {
+	s := dot.Times(float64(o.Scale))
+	if limit := float64(o.SoftCap); limit != 0 {
+		s = dot.Times(float64(o.Scale) / limit).Tanh().Times(limit)
+	}
+	switch {
+	case mask.IsZero():
+		return s
+	case mask.Type() == expr.Bool:
+		return mask.Select(s, s.Const(math.Inf(-1)))
+	}
+	return s.Add(mask.Convert(s.Type()))
+}
+
+// attentionInputs returns the queries, keys, values and mask, as the kernel can view them.
+func (b *builder) attentionInputs(o op.Attention) (queries, keys, values, mask array) {
+	for _, arg := range []op.Arg{op.Queries, op.Keys, op.Values, op.Mask, op.Dst} {
+		if b.follow(arg, tensor.Desc{}); b.descs[arg].DType() == tensor.F64 {
+			b.fail(errs.Unsupported("%v is f64, but attention computes in f32", arg))
+		}
+	}
+	if o.Queries.Dim(-1) == 0 {
+		b.fail(errs.Unsupported("queries is %v, which has no depth", o.Queries))
+	}
+	return b.dequantized(op.Queries), b.dequantized(op.Keys), b.dequantized(op.Values), b.plain(b.input(op.Mask))
+}
+
+func (b *builder) attention(o op.Attention) {
+	queries, keys, values, mask := b.attentionInputs(o)
+	dst := b.output(op.Dst)
+	result, unseen := dst, o.Keys.Dim(-2) == 0
+	if !b.storesAsIs(o.Post) || !dst.Type.IsFloat() || unseen {
+		result = b.tempLike(dst, tensor.F32)
+	}
+	if volume(dst.dims) > 0 && !unseen {
+		n := b.nest()
+		h := n.heads(o, false)
+		query, key := n.kept(o.Queries.Dim(-2)), n.kept(o.Keys.Dim(-2))
+		depth, valueDepth := n.kept(o.Queries.Dim(-1)), n.kept(o.Values.Dim(-1))
+		n.load(queries, h.query(query, depth)...)
+		n.load(keys, h.key(key, depth)...)
+		n.load(values, h.key(key, valueDepth)...)
+		n.load(result, h.query(query, valueDepth)...)
+		var masked expr.Value
+		if !mask.absent() {
+			masked = n.load(mask, h.query(query, key)...)
+		}
+		k := &kernel.Attention{
+			Views: n.Views, Score: score(o, expr.Fold(0, expr.Float), masked), Math: kernel.Math(o.FPMath),
+		}
+		if o.Causal != op.NotCausal && diagonal(o) < o.Keys.Dim(-2)-1 {
+			k.Causal, k.Diagonal = true, diagonal(o)
+		}
+		for _, axis := range n.Axes {
+			k.Sizes = append(k.Sizes, axis.Size)
+		}
+		b.add(k)
+	}
+	if result.Buffer != dst.Buffer {
+		n := b.nest()
+		at, v := n.over(dst.dims), expr.Const(expr.Float, 0)
+		if !unseen {
+			v = n.load(result, at...)
+		}
+		n.finish(o.Post, v, at...)
+	}
+}

@@ -1,0 +1,144 @@
+package lower
+
+import (
+	"math"
+	"slices"
+
+	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/funcs"
+	"github.com/godnn/godnn/op"
+	"github.com/godnn/godnn/tensor"
+)
+
+// formula is an operation whose result is a function of one element of each source.
+type formula struct {
+	sources []op.Arg
+	f       op.Func
+	scales  []float32 // of a sum, in place of f
+	post    op.Post
+}
+
+func formulaOf(o op.Op) formula {
+	switch o := o.(type) {
+	case op.Eltwise:
+		return formula{sources: list(op.Src, 1), f: o.Func, post: o.Post}
+	case op.Binary:
+		return formula{sources: list(op.Src, len(o.Src)), f: o.Func, post: o.Post}
+	case op.PReLU:
+		return formula{sources: []op.Arg{op.Src, op.Weights}, f: op.Func{Name: "prelu"}, post: o.Post}
+	case op.Sum:
+		return formula{sources: list(op.Src, len(o.Src)), scales: o.Scales, post: o.Post}
+	}
+	return formula{sources: list(op.Src, 1), f: op.Func{Name: "identity"}, post: o.(op.Reorder).Post}
+}
+
+// mostTerms is the number of sources that one kernel sums, which keeps its addresses in registers.
+const mostTerms = 8
+
+func (b *builder) elementwise(f formula) {
+	dst := b.blockedOutput(op.Dst)
+	if f.f.Name == "cast" && f.f.Type.IsFloat() && f.f.Type == dst.Type && b.storesAsIs(f.post) {
+		f.f = op.Func{Name: "identity"} // the store rounds just the same
+	}
+	n := b.nest()
+	at := n.over(dst.dims)
+	var result expr.Value
+	if f.scales == nil {
+		result = b.apply(f.f, n.sources(f, at)...)
+	}
+	for i, scale := range f.scales {
+		if i > 0 && i%mostTerms == 0 {
+			result = n.ahead(result)
+		}
+		result = weighted(result, scale, n.value(b.quantized(f.sources[i]), at...))
+	}
+	n.finishInto(dst, f.post, result, at...)
+}
+
+// storesAsIs reports whether nothing comes between an operation's result and Dst.
+func (b *builder) storesAsIs(post op.Post) bool {
+	return len(post) == 0 && b.epilogue.Program.IsZero() && !b.has(op.Dst.Scales()) && !b.has(op.Dst.ZeroPoints())
+}
+
+func (n *nest) sources(f formula, at []index) []expr.Value {
+	values := make([]expr.Value, len(f.sources))
+	for i, arg := range f.sources {
+		values[i] = n.value(n.b.quantized(arg), at...)
+	}
+	return values
+}
+
+// weighted returns total + scale*v, where total may be the zero Value.
+func weighted(total expr.Value, scale float32, v expr.Value) expr.Value {
+	if scale != 1 {
+		v = funcs.Real(v).Times(float64(scale))
+	}
+	if total.IsZero() {
+		return v
+	}
+	return add(total, v)
+}
+
+func (b *builder) concat(o op.Concat) {
+	start := 0
+	for i, src := range o.Src {
+		n := b.nest()
+		at := n.over(src.Dims())
+		v := n.value(b.quantized(op.Src.At(i)), at...)
+		at[o.Axis] = at[o.Axis].shift(start)
+		n.finish(o.Post, v, at...)
+		start += src.Dim(o.Axis)
+	}
+}
+
+// shuffled returns the indices of an element before and after a shuffle.
+func (n *nest) shuffled(o op.Shuffle) (from, to []index) {
+	dims := o.Src.Dims()
+	dims[o.Axis] /= o.GroupSize
+	from, member := n.over(dims), n.kept(o.GroupSize)
+	to = slices.Clone(from)
+	to[o.Axis] = member.times(dims[o.Axis]).plus(from[o.Axis])
+	from[o.Axis] = from[o.Axis].times(o.GroupSize).plus(member)
+	return from, to
+}
+
+func (b *builder) shuffle(o op.Shuffle) {
+	n := b.nest()
+	from, to := n.shuffled(o)
+	n.finish(nil, n.load(b.input(op.Src), from...), to...)
+}
+
+// gathered splits the indices of a gather's Dst into those of Indices, and those of Src with 0 along the axis.
+func gathered(o op.Gather, at []index) (indices, src []index) {
+	indices, end := at, o.Axis+1
+	if !o.Elements {
+		end = o.Axis + o.Indices.Rank()
+		indices = at[o.Axis:end]
+	}
+	return indices, slices.Concat(at[:o.Axis], []index{{}}, at[end:])
+}
+
+// pickedIndex loads an index, counted from the start of the axis.
+func (n *nest) pickedIndex(o op.Gather, at []index) expr.Value {
+	size := o.Src.Dim(o.Axis)
+	i := n.load(n.b.input(op.Indices), at...)
+	if size >= math.MaxInt32 {
+		i = i.Convert(expr.Long)
+	}
+	i = i.Less(i.Const(0)).Select(i.Plus(float64(size)), i)
+	if i.Type() == expr.Long && size < math.MaxInt32 {
+		i = i.Clamp(-1, float64(size)).Convert(expr.Int)
+	}
+	return n.aheadIfLarge(i)
+}
+
+func (b *builder) gather(o op.Gather) {
+	b.follow(op.Dst, tensor.Desc{})
+	n, src := b.nest(), b.plain(b.input(op.Src))
+	at := n.over(o.Dst.Dims())
+	indices, from := gathered(o, at)
+	i, view := n.pickedIndex(o, indices), n.view(src, from...)
+	view.Step, view.Limit = src.Strides[o.Axis], src.dims[o.Axis]
+	n.BadIndex = i.Less(i.Const(0)).Or(i.Const(float64(view.Limit)).LessEqual(i))
+	n.finish(o.Post, n.Gather(view, i), at...)
+}

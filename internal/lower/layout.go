@@ -1,0 +1,174 @@
+package lower
+
+import (
+	"slices"
+
+	"github.com/godnn/godnn/internal/kernel"
+	"github.com/godnn/godnn/op"
+	"github.com/godnn/godnn/tensor"
+)
+
+// chooseLayouts settles the operands whose layouts matter to one another. Weights wait for their contraction, and
+// the rest for their first use.
+func (b *builder) chooseLayouts(o op.Op) {
+	switch o := o.(type) {
+	case op.Conv, op.Deconv, op.Pool, op.Resampling, op.LRN, op.BatchNorm, op.GroupNorm:
+		b.settle(op.Src, channelsLast(b.descs[op.Src]))
+		b.follow(op.Dst, b.image(op.Src))
+	case op.InnerProduct:
+		b.settle(op.Src, channelsLast(o.Src))
+	case op.Softmax, op.Reduction, op.LayerNorm, op.Shuffle:
+		b.follow(op.Src, b.descs[op.Dst])
+		b.follow(op.Dst, b.descs[op.Src])
+	case op.Concat:
+		sources := list(op.Src, len(o.Src))
+		if i := slices.IndexFunc(o.Src, isModel); i >= 0 {
+			b.follow(op.Dst, o.Src[i])
+		}
+		b.followSources(sources...)
+	case op.Eltwise, op.Binary, op.PReLU, op.Sum, op.Reorder:
+		b.followSources(formulaOf(o).sources...)
+	}
+}
+
+// list names the operands of a list.
+func list(arg op.Arg, count int) []op.Arg {
+	args := make([]op.Arg, count)
+	for i := range args {
+		args[i] = arg.At(i)
+	}
+	return args
+}
+
+func channelsLast(d tensor.Desc) tensor.Desc {
+	return tensor.Blocked(d.DType(), d.Dims(), slices.Concat([]int{0}, sequence(2, d.Rank()), []int{1}))
+}
+
+// image returns an operand's layout, read as channels-last where dims of 1 leave that open.
+func (b *builder) image(arg op.Arg) tensor.Desc {
+	if last := channelsLast(b.descs[arg]); last.Equal(b.descs[arg]) {
+		return last
+	}
+	return b.descs[arg]
+}
+
+// settle gives an operand a layout, if its own is still free.
+func (b *builder) settle(arg op.Arg, d tensor.Desc) {
+	if b.descs[arg].IsAny() {
+		if b.fail(d.Err()); d.Err() == nil {
+			b.descs[arg] = d
+		}
+	}
+}
+
+// isModel reports whether a layout is one to follow: it is known, and repeats no element.
+func isModel(d tensor.Desc) bool {
+	for dim, stride := range d.Strides() {
+		if stride == 0 && d.Dim(dim) > 1 {
+			return false
+		}
+	}
+	return !d.IsZero() && !d.IsAny()
+}
+
+// follow settles an operand in the order of a model, and in its blocks too if their dims are the same. Without a
+// model of its rank, it is row-major.
+func (b *builder) follow(arg op.Arg, model tensor.Desc) {
+	switch d := b.descs[arg]; {
+	case !d.IsAny():
+	case !isModel(model) || model.Rank() != d.Rank():
+		b.settle(arg, tensor.Dense(d.DType(), d.Dims()...))
+	case slices.Equal(d.Dims(), model.Dims()):
+		b.settle(arg, tensor.Blocked(d.DType(), d.Dims(), model.Order(), model.Blocks()...))
+	default:
+		whole := arrayOf(0, model)
+		order := model.Order()
+		if len(whole.Blocks) > 0 {
+			order = innermostLast(order, func(axis int) int { return step(whole.View, axis) })
+		}
+		b.settle(arg, tensor.Blocked(d.DType(), d.Dims(), order))
+	}
+}
+
+// followSources makes Dst follow the first source that has its dims, and the other sources follow Dst.
+func (b *builder) followSources(sources ...op.Arg) {
+	for _, arg := range sources {
+		if isModel(b.descs[arg]) && slices.Equal(b.dims(arg), b.dims(op.Dst)) {
+			b.follow(op.Dst, b.descs[arg])
+		}
+	}
+	for _, arg := range sources {
+		b.follow(arg, b.desc(op.Dst))
+	}
+}
+
+// desc returns an operand's descriptor. If its layout is still free, it now follows Dst.
+func (b *builder) desc(arg op.Arg) tensor.Desc {
+	b.follow(arg, b.descs[op.Dst])
+	return b.descs[arg]
+}
+
+// roles tells what the dims of some weights are in a contraction.
+type roles struct {
+	batch []int
+	n     int
+	k     []int // outermost first
+}
+
+// packing returns the layout that the engine wants for weights, given the type of the other factor.
+func (b *builder) packing(d tensor.Desc, r roles, src tensor.DType, precision op.FPMath) tensor.Desc {
+	inner, taps := r.k[len(r.k)-1], r.k[:len(r.k)-1]
+	w := kernel.Weights{
+		Src: src, Type: d.DType(), Math: kernel.Math(precision),
+		Batch: volume(pick(d.Dims(), r.batch)), N: d.Dim(r.n), Taps: volume(pick(d.Dims(), taps)), K: d.Dim(inner),
+	}
+	switch {
+	case w.N == 1 && w.K == 1: // depthwise: a window, which runs along the groups
+		return tensor.Blocked(w.Type, d.Dims(), slices.Concat([]int{r.n, inner}, taps, r.batch))
+	case w.N == 1 || d.Len() == 0:
+		return tensor.Blocked(w.Type, d.Dims(), slices.Concat(r.batch, []int{r.n}, r.k))
+	}
+	p := b.target.Packing(w)
+	blocks := slices.DeleteFunc([]tensor.Block{{Axis: r.n, Size: p.NBlock}, {Axis: inner, Size: p.KBlock}},
+		func(block tensor.Block) bool { return block.Size <= 1 })
+	return tensor.Blocked(w.Type, d.Dims(), slices.Concat(r.batch, []int{r.n}, r.k), blocks...)
+}
+
+func pick[T any](all []T, indices []int) []T {
+	picked := make([]T, len(indices))
+	for i, index := range indices {
+		picked[i] = all[index]
+	}
+	return picked
+}
+
+// weights returns the second factor of a contraction. If its layout is free, it is the engine's packing, with sums if
+// they will correct for the zero point of src. If it has other blocks, it is packed into a temp.
+func (b *builder) weights(arg op.Arg, r roles, src quantized, precision op.FPMath) quantized {
+	packing := b.packing(b.descs[arg], r, src.Type, precision)
+	summed := r.k[len(r.k)-1]
+	if b.descs[arg].IsAny() && isByte(src.Type) && isByte(packing.DType()) && volume(src.zeroPoints.dims) > 0 &&
+		!src.zeroPoints.absent() && (len(src.zeroPoints.dims) == 0 || src.zeroPoints.dims[src.depth] == 1) {
+		b.settle(arg, packing.WithSums(summed))
+	}
+	b.settle(arg, packing)
+	d, w := b.descs[arg], b.quantized(arg)
+	if sums := d.Sums(); !sums.IsZero() && sums.Dim(summed) != d.Dim(summed) {
+		w.sums, w.depth = arrayOf(w.Buffer, sums), summed
+	}
+	if b.err != nil || len(w.Blocks) == 0 {
+		return w
+	}
+	if !packing.Equal(d) && !packing.WithSums(summed).Equal(d) {
+		if d.DType().Bits() < 8 {
+			w.array = b.plain(w.array)
+			return w
+		}
+		temp := b.temp(packing)
+		b.zeroPadding(temp, packing.PaddedDims())
+		b.copy(temp, w.array)
+		w.array = temp
+	}
+	b.packed[w.Buffer] = true
+	return w
+}

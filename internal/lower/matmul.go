@@ -1,0 +1,57 @@
+package lower
+
+import (
+	"slices"
+
+	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/kernel"
+	"github.com/godnn/godnn/op"
+	"github.com/godnn/godnn/tensor"
+)
+
+// contraction returns a nest that may multiply in a lower precision.
+func (b *builder) contraction(precision op.FPMath) *nest {
+	n := b.nest()
+	n.Math = kernel.Math(precision)
+	return n
+}
+
+// source returns the first factor of a contraction that sums along one of its dims.
+func (b *builder) source(arg op.Arg, depth int) quantized {
+	q := b.quantized(arg)
+	q.depth = depth
+	return q
+}
+
+// biased adds the bias, if there is one.
+func (n *nest) biased(v expr.Value, at ...index) expr.Value {
+	if !n.b.has(op.Bias) {
+		return v
+	}
+	return add(v, n.load(n.b.input(op.Bias), at...))
+}
+
+func (b *builder) matMul(o op.MatMul) {
+	b.follow(op.Dst, tensor.Desc{})
+	b.follow(op.Src, tensor.Desc{})
+	last := o.Weights.Rank() - 1
+	src := b.source(op.Src, o.Src.Rank()-1)
+	weights := b.weights(op.Weights, roles{sequence(0, last-1), last, []int{last - 1}}, src, o.FPMath)
+
+	n := b.contraction(o.FPMath)
+	at, k := n.over(o.Dst.Dims()), n.folded(o.Src.Dim(-1))
+	batch, row, column := at[:len(at)-2], at[len(at)-2], at[len(at)-1]
+	total := n.product(factor{src, join([]index{row, k}, batch...)}, factor{weights, join([]index{k, column}, batch...)})
+	n.finish(o.Post, n.biased(total, at...), at...)
+}
+
+func (b *builder) innerProduct(o op.InnerProduct) {
+	depth := slices.DeleteFunc(b.image(op.Src).Order(), func(dim int) bool { return dim == 0 })
+	src := b.source(op.Src, depth[len(depth)-1])
+	weights := b.weights(op.Weights, roles{nil, 0, depth}, src, o.FPMath)
+
+	n := b.contraction(o.FPMath)
+	at, channel := n.over(o.Src.Dims(), depth...), n.kept(o.Weights.Dim(0))
+	total := n.product(factor{src, at}, factor{weights, join(at[1:], channel)})
+	n.finish(o.Post, n.biased(total, channel), at[0], channel)
+}

@@ -1,0 +1,116 @@
+package lower
+
+import (
+	"math"
+	"slices"
+
+	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/funcs"
+	"github.com/godnn/godnn/internal/kernel"
+	"github.com/godnn/godnn/op"
+)
+
+func poolWindows(o op.Pool) []window {
+	return windows(o.Src.Dims(), o.Dst.Dims(), o.Kernel, o.Stride, o.Dilation, o.Pad)
+}
+
+func (b *builder) pool(o op.Pool) {
+	n := b.nest()
+	outer := n.over(o.Src.Dims()[:2])
+	c := n.slide(poolWindows(o), true)
+	x, to := n.value(b.quantized(op.Src), join(c.wide, outer...)...), join(c.narrow, outer...)
+	var result expr.Value
+	switch o.Algorithm {
+	case op.PoolMax:
+		result = n.Fold(expr.OpMax, number(x))
+		if b.has(op.Workspace) {
+			cell := n.whereEqual(number(x), result, n.counter(rowMajor(o.Kernel, c.tap...)), expr.OpMin)
+			found := cell.Less(cell.Const(float64(volume(o.Kernel))))
+			n.store(b.output(op.Workspace), found.Select(cell, cell.Const(0)), to...)
+		}
+	case op.PoolLp:
+		result = power(n.sum(absPower(funcs.Real(x), o.P)), 1/float64(o.P))
+	default:
+		result = n.averaged(o, n.sum(funcs.Real(x)), c.narrow)
+	}
+	n.finish(o.Post, result, to...)
+}
+
+// whereEqual folds the positions at which x is the extreme of its values, which is NaN if any is.
+func (n *nest) whereEqual(x, extreme, position expr.Value, fold expr.Op) expr.Value {
+	hit := x.Equal(extreme)
+	if x.Type().IsFloat() {
+		hit = hit.Or(x.Equal(x).Not())
+	}
+	return n.Fold(fold, hit.Select(position, kernel.Fold{Op: fold, Value: position}.Identity()))
+}
+
+func absPower(x expr.Value, p float32) expr.Value {
+	if p != 2 {
+		x = x.Abs()
+	}
+	return power(x, float64(p))
+}
+
+func power(x expr.Value, p float64) expr.Value {
+	if p == -0.75 { // as LRN usually has it
+		return x.Const(1).Div(x.Sqrt().Mul(x.Sqrt().Sqrt()))
+	}
+	return x.Pow(x.Const(p))
+}
+
+// averaged divides by the number of cells that count in the window at a position.
+func (n *nest) averaged(o op.Pool, total expr.Value, at []index) expr.Value {
+	cells := total.Const(1)
+	for i, w := range poolWindows(o) {
+		low, high := 0, w.wide
+		if o.Algorithm == op.PoolAveragePadded {
+			low, high = -w.pad, w.wide+o.PadEnd[i]
+		}
+		extent := (w.taps-1)*w.dilation + 1
+		if -w.pad >= low && (w.narrow-1)*w.stride-w.pad+extent <= high {
+			cells = cells.Times(float64(w.taps))
+			continue
+		}
+		// tapsBefore counts the taps that lie before a limit. Half a step keeps the division clear of rounding.
+		tapsBefore := func(limit int) expr.Value {
+			room := n.counter(at[i].times(-w.stride).shift(limit+w.pad)).Clamp(0, float64(extent)).Convert(total.Type())
+			if w.dilation == 1 {
+				return room
+			}
+			return room.Plus(float64(w.dilation) - 0.5).Times(1 / float64(w.dilation)).Floor()
+		}
+		cells = tapsBefore(high).Sub(tapsBefore(low)).Max(total.Const(1)).Mul(cells)
+	}
+	return total.Div(cells)
+}
+
+// lrnWindow adds the folded axes of a window around an element. Mirrored, it spans the elements whose own windows
+// hold that element.
+func (n *nest) lrnWindow(o op.LRN, at []index, mirrored bool) (neighbour []index, cells float64) {
+	dims, back := []int{1}, (o.Size-1)/2
+	if o.WithinChannel {
+		dims = sequence(2, len(at))
+	}
+	if mirrored {
+		back = o.Size / 2
+	}
+	neighbour = slices.Clone(at)
+	for _, dim := range dims {
+		neighbour[dim] = n.bounded(at[dim].plus(n.folded(o.Size)).shift(-back), o.Src.Dim(dim))
+	}
+	return neighbour, math.Pow(float64(o.Size), float64(len(dims)))
+}
+
+// lrnBase returns K + Alpha/cells * Σ Src².
+func (n *nest) lrnBase(o op.LRN, at []index) expr.Value {
+	neighbour, cells := n.lrnWindow(o, at, false)
+	x := n.real(op.Src, neighbour...)
+	return n.sum(x.Mul(x)).FMA(x.Const(float64(o.Alpha)/cells), x.Const(float64(o.K)))
+}
+
+func (b *builder) lrn(o op.LRN) {
+	n := b.nest()
+	at := n.over(o.Src.Dims())
+	n.finish(o.Post, n.real(op.Src, at...).Mul(power(n.lrnBase(o, at), -float64(o.Beta))), at...)
+}

@@ -1,0 +1,93 @@
+package lower
+
+import (
+	"cmp"
+
+	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/funcs"
+	"github.com/godnn/godnn/op"
+)
+
+// finish ends a nest whose result is Dst at some indices: it applies the post-operations and the epilogue, quantizes,
+// and stores.
+func (n *nest) finish(post op.Post, v expr.Value, at ...index) {
+	n.finishInto(n.b.output(op.Dst), post, v, at...)
+}
+
+func (n *nest) finishInto(dst array, post op.Post, v expr.Value, at ...index) {
+	b := n.b
+	for step, f := range post {
+		v = n.postStep(step, f, v, n.postOperands(step, f, at), at)
+	}
+	if result := v; !b.epilogue.Program.IsZero() {
+		v = bind(b.epilogue.Program, func(i int) expr.Value {
+			if i == 0 {
+				return result
+			}
+			return n.load(arrayOf(len(b.operands)+i-1, b.epilogue.Operands[i-1]), at...)
+		})
+	}
+	if scales := b.groups(op.Dst, op.Dst.Scales()); !scales.absent() {
+		v = funcs.Real(v)
+		v = v.Div(n.loadOr(v, scales, at...))
+	}
+	if zeroPoints := b.groups(op.Dst, op.Dst.ZeroPoints()); !zeroPoints.absent() {
+		v = add(v, n.load(zeroPoints, at...))
+	}
+	n.store(dst, v, at...)
+	n.emit()
+}
+
+// bind returns a program with each input replaced, in the type that the program expects of it.
+func bind(program expr.Value, input func(i int) expr.Value) expr.Value {
+	return program.Rewrite(func(v expr.Value) expr.Value {
+		if v.Op() != expr.OpInput {
+			return v
+		}
+		given := input(v.Index())
+		if v.Type() == expr.Int || v.Type() == expr.Long {
+			given = given.Round()
+		}
+		return given.Convert(v.Type())
+	})
+}
+
+// postOperands loads what a step takes besides the result.
+func (n *nest) postOperands(step int, f op.Func, at []index) []expr.Value {
+	var operands []expr.Value
+	for i := range f.Operands {
+		if f.Name != "dropout" || i == 0 {
+			operands = append(operands, n.load(n.b.input(op.PostArg(step, i)), at...))
+		}
+	}
+	return operands
+}
+
+func (n *nest) postStep(step int, f op.Func, v expr.Value, operands []expr.Value, at []index) expr.Value {
+	b := n.b
+	switch f.Name {
+	case "sum":
+		if _, readable := b.buffers[op.Dst]; f.Alpha == 0 || !readable {
+			return v
+		}
+		old := n.load(b.input(op.Dst).as(cmp.Or(f.Type, b.descs[op.Dst].DType())), at...)
+		v, old = funcs.Promote(funcs.Real(v), old)
+		return old.Plus(-float64(f.Beta)).FMA(old.Const(float64(f.Alpha)), v)
+	case "dropout":
+		kept := funcs.Survives(n.counter(rowMajor(b.dims(op.Dst), at...)), operands[0], f.Alpha)
+		if _, writable := b.buffers[op.PostArg(step, 1)]; writable {
+			n.store(b.output(op.PostArg(step, 1)), kept, at...)
+		}
+		v = funcs.Real(v)
+		return kept.Select(v.Times(1/(1-float64(f.Alpha))), v.Const(0))
+	}
+	return b.apply(f, append([]expr.Value{v}, operands...)...)
+}
+
+func (b *builder) apply(f op.Func, args ...expr.Value) expr.Value {
+	result, err := Call(f).Apply(args...)
+	if b.fail(err); err != nil {
+		return args[0]
+	}
+	return result
+}
