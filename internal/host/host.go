@@ -168,14 +168,18 @@ func expectDims(what string, t *tensor.Tensor, dims ...int) error {
 
 // pick fills dst with runs of elements from src. Run i of dst is run from[i] of src.
 func pick(dst, src *tensor.Tensor, from []int, run int) {
-	if src.DType().Bits() < 8 {
-		for i := range len(from) * run {
-			dst.Set(i, src.At(from[i/run]*run+i%run))
-		}
+	for i, at := range from {
+		copyRun(dst, i*run, src, at*run, run)
+	}
+}
+
+// copyRun copies n elements between tensors of one type.
+func copyRun(dst *tensor.Tensor, to int, src *tensor.Tensor, from, n int) {
+	if width := src.DType().Bits() / 8; width > 0 {
+		copy(dst.Bytes()[to*width:][:n*width], src.Bytes()[from*width:])
 		return
 	}
-	size := src.DType().Bytes(run)
-	for i, at := range from {
-		copy(dst.Bytes()[i*size:][:size], src.Bytes()[at*size:])
+	for i := range n {
+		dst.Set(to+i, src.At(from+i))
 	}
 }

@@ -90,14 +90,13 @@ func TensorScatter(dst, cache, updates, starts *tensor.Tensor, axis int, circula
 
 // scatter copies src to dst, and combines run i of updates with run to[i] of dst.
 func scatter(dst, src, updates *tensor.Tensor, to []int, run int, reduction string) {
-	if reduction != "none" || src.DType().Bits() < 8 {
+	if reduction != "none" {
 		byType(src.DType(), combine[float64], combine[int64], combine[uint64])(dst, src, updates, to, run, reduction)
 		return
 	}
 	copy(dst.Bytes(), src.Bytes())
-	size := src.DType().Bytes(run)
 	for i, at := range to {
-		copy(dst.Bytes()[at*size:][:size], updates.Bytes()[i*size:])
+		copyRun(dst, at*run, updates, i*run, run)
 	}
 }
 

@@ -1,0 +1,187 @@
+// Package translate turns an ONNX model into compiled graphs, and runs them.
+//
+// A graph has no control flow, and no shape in it depends on data. Usual models fit one graph, because arithmetic
+// on shapes is done here, on symbols. For the rest there is one mechanism: an operator that needs a fact that only a
+// run can tell cuts the translation (see cut.go). A [Program] is thus a tree of stages, which grows as runs meet new
+// facts.
+package translate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+	"sync"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/godnn/godnn"
+	"github.com/godnn/godnn/graph"
+	"github.com/godnn/godnn/internal/onnxpb"
+	"github.com/godnn/godnn/tensor"
+)
+
+// Config says how to compile a program.
+type Config struct {
+	Engine  *godnn.Engine
+	Options []graph.Option
+	// IgnoreDimNames lets input dims that have the same name differ.
+	IgnoreDimNames bool
+	// Reference runs the graphs by their reference definitions, on host tensors, and compiles nothing.
+	Reference bool
+}
+
+// Program is a translated model. It is safe for concurrent use.
+type Program struct {
+	Inputs, Outputs []Port
+
+	config Config
+	rules  map[string]rule
+	root   stage
+	// variants holds the stages that were translated for facts that runs have met.
+	variants *lru.Cache[variant, stage]
+
+	mu      sync.Mutex    // held while translating
+	pending []*graphStage // translated, and yet to be compiled
+	fixed   []*graphStage // compiled by New
+	guards  int
+}
+
+// MaxVariants bounds the stages that a program keeps for different facts.
+const MaxVariants = 256
+
+// New translates a model, and compiles all that does not depend on a run. The caller may then close the model.
+func New(ctx context.Context, model *onnxpb.Model, config Config) (*Program, error) {
+	p, err := translateModel(ctx, model, config)
+	if err == nil && (p.guards > 0 || config.Reference) {
+		// Runs will read the weights, so start again from a copy that does not depend on the model's files.
+		config.Options = append(slices.Clip(config.Options), graph.WithConstantCache(new(graph.ConstantCache)))
+		if err = model.Detach(); err == nil {
+			p, err = translateModel(ctx, model, config)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	p.fixed = p.pending
+	if err := p.compilePending(ctx); err != nil {
+		return nil, errors.Join(err, p.Close())
+	}
+	return p, nil
+}
+
+func translateModel(ctx context.Context, model *onnxpb.Model, config Config) (*Program, error) {
+	p := &Program{config: config, rules: allRules()}
+	p.Inputs, p.Outputs = Ports(model.Graph, config.IgnoreDimNames)
+	var err error
+	if p.variants, err = lru.New[variant, stage](MaxVariants); err != nil {
+		return nil, err
+	}
+	if err := Check(model); err != nil {
+		return nil, err
+	}
+	p.root, err = p.arrive(ctx, new(cursor).enter(model.Graph), p.Inputs, checked)
+	return p, err
+}
+
+// variant names what follows a guard for one value of its fact.
+type variant struct {
+	guard stage
+	fact  string
+}
+
+// specialize returns the stage for a variant, translating it from the cursor that assume gives if it is new.
+func (p *Program) specialize(ctx context.Context, key variant, assume func() *cursor) (stage, error) {
+	if s, ok := p.variants.Get(key); ok {
+		return s, nil
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if s, ok := p.variants.Get(key); ok {
+		return s, nil
+	}
+	p.pending = nil
+	s, err := p.translate(ctx, assume())
+	if err == nil {
+		err = p.compilePending(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	p.variants.Add(key, s)
+	return s, nil
+}
+
+func (p *Program) compilePending(ctx context.Context) error {
+	pending := p.pending
+	if p.pending = nil; p.config.Reference {
+		return nil
+	}
+	for _, s := range pending {
+		compiled, err := s.graph.Compile(ctx, p.config.Engine, p.config.Options...)
+		if err != nil {
+			return err
+		}
+		s.graph, s.compiled = nil, compiled
+		// A variant that the cache drops may still be running, so only the collector knows when to close it.
+		runtime.AddCleanup(s, func(c *graph.Compiled) { _ = c.Close() }, compiled)
+	}
+	return nil
+}
+
+// Close releases the compiled graphs.
+func (p *Program) Close() error {
+	p.variants.Purge()
+	var err error
+	for _, s := range p.fixed {
+		if s.compiled != nil {
+			err = errors.Join(err, s.compiled.Close())
+		}
+	}
+	return err
+}
+
+// Cuts reports whether the model is more than one graph.
+func (p *Program) Cuts() bool { return p.guards > 0 || len(p.fixed) > 1 }
+
+// Variants returns the number of stages that runs have had translated, and that the program still keeps.
+func (p *Program) Variants() int { return p.variants.Len() }
+
+// Datum is a tensor on the host, or else in an engine's memory.
+type Datum struct {
+	Tensor *tensor.Tensor
+	Memory *godnn.Memory
+}
+
+func (d Datum) desc() tensor.Desc {
+	if d.Tensor != nil {
+		return d.Tensor.Desc()
+	}
+	return d.Memory.Desc()
+}
+
+func (d Datum) memory() *godnn.Memory {
+	if d.Tensor != nil {
+		return godnn.Wrap(d.Tensor)
+	}
+	return d.Memory
+}
+
+// Call is one run of a program.
+type Call struct {
+	Inputs []Datum
+	// Place says where to write an output. By default that is a new host tensor.
+	Place func(output int, desc tensor.Desc) (Datum, error)
+	// Steps, if set, collects a profile.
+	Steps *[]graph.Step
+}
+
+// Run runs the program, and returns its outputs.
+func (p *Program) Run(ctx context.Context, call Call) ([]Datum, error) {
+	if len(call.Inputs) != len(p.Inputs) {
+		return nil, fmt.Errorf("%w: the model takes %d inputs, not %d", godnn.ErrInvalid, len(p.Inputs), len(call.Inputs))
+	}
+	f := frame{program: p, slots: slices.Clip(call.Inputs), sizes: map[string]int{}, place: call.Place, steps: call.Steps}
+	return f.run(ctx, p.root)
+}

@@ -1,0 +1,161 @@
+package translate
+
+import (
+	"cmp"
+	"math"
+	"math/big"
+	"slices"
+
+	"github.com/godnn/godnn/graph"
+	"github.com/godnn/godnn/graph/dim"
+	"github.com/godnn/godnn/internal/host"
+	"github.com/godnn/godnn/op"
+	"github.com/godnn/godnn/tensor"
+)
+
+var resizeRules = map[string]rule{"Resize": resize, "Upsample": resize}
+
+var (
+	mappings = map[string]op.Mapping{
+		"half_pixel": op.HalfPixel, "half_pixel_symmetric": op.HalfPixelSymmetric, "pytorch_half_pixel": op.HalfPixelPyTorch,
+		"align_corners": op.AlignCorners, "asymmetric": op.Asymmetric,
+	}
+	roundings = map[string]op.Interpolation{
+		"round_prefer_floor": op.NearestTiesDown, "round_prefer_ceil": op.Nearest, "floor": op.NearestBelow, "ceil": op.NearestAbove,
+	}
+)
+
+func resize(n *node) value {
+	x := n.atLeast(0, 1)
+	r := host.Resize{
+		Mode: n.choice("mode", "nearest", "linear", "cubic"),
+		Coordinates: n.choice("coordinate_transformation_mode", "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel",
+			"align_corners", "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"),
+		Nearest:        n.choice("nearest_mode", "round_prefer_floor", "round_prefer_ceil", "floor", "ceil"),
+		CubicA:         float64(n.floatAttr("cubic_coeff_a", -0.75)),
+		ExcludeOutside: n.flag("exclude_outside"),
+		Antialias:      n.flag("antialias"),
+		Extrapolation:  float64(n.floatAttr("extrapolation_value", 0)),
+	}
+	axes := checkAxes(n.intsAttr("axes"), x.Rank())
+	if axes == nil {
+		axes = span(0, x.Rank())
+	}
+	var dims []dim.Dim
+	dims, r.Scales = n.resizedDims(x, axes)
+	if n.Opset < 11 || n.Op == "Upsample" {
+		r.Coordinates, r.Nearest = "asymmetric", "floor"
+		if slices.ContainsFunc(r.Scales, func(scale float64) bool { return scale < 1 }) {
+			r.Nearest = "ceil"
+		}
+	}
+	if r.Coordinates == "tf_crop_and_resize" {
+		r.Region = n.region(axes, x.Rank())
+	}
+	if y := n.resample(r, x, dims); y.IsValid() {
+		return y
+	}
+	return n.hostNode(x.DType(), dims, []value{x}, func(dst *tensor.Tensor, in []*tensor.Tensor) error { return r.Apply(dst, in[0]) })
+}
+
+func (n *node) region(axes []int, rank int) []float64 {
+	given := n.floats(n.input(1))
+	require(len(given) == 2*len(axes), "roi must have %d elements, not %d", 2*len(axes), len(given))
+	region := append(make([]float64, rank), slices.Repeat([]float64{1}, rank)...)
+	for i, axis := range axes {
+		region[axis], region[rank+axis] = given[i], given[len(axes)+i]
+	}
+	return region
+}
+
+// resizedDims returns the dims of the result, and the scale of each axis, or zero where the dims imply it.
+func (n *node) resizedDims(x value, axes []int) (dims []dim.Dim, scales []float64) {
+	dims, scales = x.Dims(), make([]float64, x.Rank())
+	if count, _ := smallLen(n.optional(3)); n.has(3) && count != 0 {
+		sizes := n.dims(n.input(3))
+		require(len(sizes) == len(axes), "sizes must have %d elements, not %d", len(axes), len(sizes))
+		scale := n.commonScale(x, axes, sizes)
+		for i, axis := range axes {
+			if dims[axis], scales[axis] = sizes[i], scale; scale != 0 {
+				dims[axis] = dim.Of(int(scale*float64(n.static(size(x, axis))) + 0.5))
+			}
+		}
+		return dims, scales
+	}
+	given := n.givenScales()
+	require(len(given) == len(axes), "scales must have %d elements, not %d", len(axes), len(given))
+	for i, axis := range axes {
+		require(given[i] > 0 && given[i] < endless, "a scale cannot be %g", given[i])
+		dims[axis], scales[axis] = n.scaledDim(dims[axis], given[i]), given[i]
+	}
+	return dims, scales
+}
+
+func (n *node) givenScales() (scales []float64) {
+	switch {
+	case n.Attr("scales") != nil:
+		for _, scale := range n.Attr("scales").Floats {
+			scales = append(scales, float64(scale))
+		}
+		return scales
+	case n.Opset < 11 || n.Op == "Upsample":
+		return n.floats(n.input(1))
+	default:
+		return n.floats(n.input(2))
+	}
+}
+
+// scaledDim multiplies in f32, as other runtimes do. It stays symbolic for the scales with which that is exact.
+func (t *translator) scaledDim(d dim.Dim, scale float64) dim.Dim {
+	if ratio := new(big.Rat).SetFloat64(scale); ratio.Denom().Cmp(big.NewInt(256)) <= 0 {
+		return d.Mul(dim.Of(int(ratio.Num().Int64()))).Div(dim.Of(int(ratio.Denom().Int64())))
+	}
+	return dim.Of(int(float32(t.static(d)) * float32(scale)))
+}
+
+// commonScale returns the one scale of all the axes if the aspect ratio is kept, and otherwise zero.
+func (n *node) commonScale(x value, axes []int, sizes []dim.Dim) float64 {
+	policy := n.choice("keep_aspect_ratio_policy", "stretch", "not_larger", "not_smaller")
+	if policy == "stretch" {
+		return 0
+	}
+	ratios := make([]float64, len(axes))
+	for i, axis := range axes {
+		ratios[i] = float64(n.static(sizes[i])) / float64(max(n.static(size(x, axis)), 1))
+	}
+	if policy == "not_larger" {
+		return slices.Min(ratios)
+	}
+	return slices.Max(ratios)
+}
+
+// resample resizes on the engine, or returns the zero value if op.Resampling cannot.
+func (n *node) resample(r host.Resize, x value, dims []dim.Dim) value {
+	mapping, known := mappings[r.Coordinates]
+	fractional := slices.ContainsFunc(r.Scales, func(scale float64) bool { return scale != math.Trunc(scale) })
+	switch {
+	case !known, r.Mode == "cubic", r.Mode == "linear" && (r.Antialias || !x.DType().IsFloat()), x.Rank() > 6,
+		fractional && (mapping == op.AlignCorners || n.Attr("keep_aspect_ratio_policy") != nil && n.has(3)):
+		return value{}
+	}
+	// A batch and channels that stay as they are can be those of the operation. Otherwise all the axes are space.
+	kept := 0
+	for kept < min(2, x.Rank()-1) && dims[kept] == size(x, kept) && (r.Scales[kept] == 0 || r.Scales[kept] == 1) {
+		kept++
+	}
+	if x.Rank()-kept > 4 {
+		return value{}
+	}
+	resampling := op.Resampling{Interpolation: op.Multilinear, Mapping: mapping}
+	if r.Mode == "nearest" {
+		resampling.Interpolation = roundings[r.Nearest]
+	}
+	if fractional {
+		for _, scale := range r.Scales[kept:] {
+			resampling.Factor = append(resampling.Factor, float32(cmp.Or(scale, 1)))
+		}
+	}
+	x = n.unsqueeze(x, span(kept, 2)...)
+	result := graph.WithResult(op.Dst, x.DType(), append(x.Dims()[:2], dims[kept:]...)...)
+	return n.reshape(n.op(resampling, graph.Args{op.Src: x}, result), dims...)
+}

@@ -1,0 +1,85 @@
+package translate
+
+import (
+	"slices"
+
+	"github.com/godnn/godnn/graph/dim"
+	"github.com/godnn/godnn/internal/onnxpb"
+	"github.com/godnn/godnn/tensor"
+)
+
+// A sequence exists only in the translator, as a list of values. So it cannot enter or leave a graph or a loop.
+var sequenceRules = map[string]rule{
+	"SequenceEmpty":     func(n *node) value { return n.sequence(nil) },
+	"SequenceConstruct": func(n *node) value { return n.sequence(n.inputs()) },
+	"SequenceLength":    func(n *node) value { return n.size(dim.Of(len(n.items()))) },
+	"SequenceAt":        func(n *node) value { return n.items()[n.position(1, 0)] },
+	"SequenceInsert":    sequenceInsert, "SequenceErase": sequenceErase,
+	"SplitToSequence": splitToSequence, "ConcatFromSequence": concatFromSequence,
+}
+
+// sequence returns the placeholder of a list.
+func (t *translator) sequence(items []value) value {
+	placeholder := t.valid(t.graph.Scalar(tensor.Bool, 0))
+	t.sequences[placeholder] = items
+	return placeholder
+}
+
+// items returns a copy of the list that is the first input.
+func (n *node) items() []value {
+	items, ok := n.sequences[identity(n)]
+	require(ok, "input 0 must be a sequence")
+	return slices.Clone(items)
+}
+
+// position returns input i as an index into the items, or as far as beyond past them. The default is the last.
+func (n *node) position(i, beyond int) int {
+	count := len(n.items())
+	at := int(n.number(i, float64(count-1+beyond)))
+	require(-count <= at && at < count+beyond, "position %d is out of range for %d items", at, count)
+	if at < 0 {
+		at += count
+	}
+	return at
+}
+
+func sequenceInsert(n *node) value {
+	return n.sequence(slices.Insert(n.items(), n.position(2, 1), n.input(1)))
+}
+
+func sequenceErase(n *node) value {
+	at := n.position(1, 0)
+	return n.sequence(slices.Delete(n.items(), at, at+1))
+}
+
+func splitToSequence(n *node) value {
+	x := n.input(0)
+	axis := n.axis(0, x.Rank())
+	if n.optional(1).Rank() == 1 {
+		return n.sequence(n.splitAll(x, axis, n.dims(n.input(1))))
+	}
+	chunk := one
+	if n.has(1) {
+		chunk = n.count(1)
+	}
+	count := n.static(ceilDiv(size(x, axis), chunk))
+	require(0 <= count && count <= onnxpb.MaxNodes, "cannot split %v into %d parts", x, count)
+	items := n.parts(x, axis, chunks(size(x, axis), chunk, count)...)
+	if !n.has(1) && n.intAttr("keepdims", 1) == 0 {
+		for i, item := range items {
+			items[i] = n.squeeze(item, axis)
+		}
+	}
+	return n.sequence(items)
+}
+
+func concatFromSequence(n *node) value {
+	items := n.items()
+	require(len(items) > 0, "the sequence is empty")
+	if n.flag("new_axis") {
+		for i, item := range items {
+			items[i] = n.unsqueeze(item, n.axis(0, item.Rank()+1))
+		}
+	}
+	return n.concat(n.axis(0, items[0].Rank()), items...)
+}

@@ -1,0 +1,118 @@
+package onnx_test
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"sync/atomic"
+	"testing"
+
+	"github.com/godnn/godnn"
+	"github.com/godnn/godnn/internal/onnxtest"
+	"github.com/godnn/godnn/internal/testenv"
+	"github.com/godnn/godnn/onnx"
+	_ "github.com/godnn/godnn/opencl"
+	"github.com/godnn/godnn/tensor"
+)
+
+// leastPassing is the number of ONNX 1.20's node cases that pass. The rest must be refused as unsupported.
+const leastPassing = 1270
+
+// randomCases expect the draws of one particular generator.
+var randomCases = regexp.MustCompile(`^test_bernoulli`)
+
+func TestNodeCases(t *testing.T) { testNodeCases(t) }
+
+func TestNodeCasesOnOpenCL(t *testing.T) {
+	testenv.Long(t)
+	testNodeCases(t, onnx.WithEngine(openCL(t)))
+}
+
+func openCL(t *testing.T) *godnn.Engine {
+	t.Helper()
+	engine, err := godnn.Open(testenv.OpenCLEngine())
+	if err != nil {
+		testenv.Missing(t, fmt.Sprintf("an OpenCL device (%v)", err), "install pocl-opencl-icd")
+	}
+	t.Cleanup(func() { _ = engine.Close() })
+	return engine
+}
+
+func testNodeCases(t *testing.T, options ...onnx.Option) {
+	root := testenv.ONNXNodeCases(t)
+	cases, err := os.ReadDir(root)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var ran, passed atomic.Int64
+	t.Cleanup(func() {
+		t.Logf("%d of %d cases pass", passed.Load(), ran.Load())
+		if int(ran.Load()) == len(cases) && passed.Load() < leastPassing {
+			t.Errorf("at least %d must pass", leastPassing)
+		}
+	})
+	for _, c := range cases {
+		t.Run(c.Name(), func(t *testing.T) {
+			t.Parallel()
+			if ran.Add(1); randomCases.MatchString(c.Name()) {
+				t.Skip("its result is random")
+			}
+			switch err := checkFolder(t, filepath.Join(root, c.Name()), matchAsONNXDoes, options...); {
+			case errors.Is(err, godnn.ErrUnsupported):
+				t.Skip(err)
+			case err != nil:
+				t.Error(err)
+			default:
+				passed.Add(1)
+			}
+		})
+	}
+}
+
+// matchAsONNXDoes has the tolerances of ONNX's own test runner.
+func matchAsONNXDoes(got, want *tensor.Tensor) error {
+	if want.DType() == tensor.BF16 {
+		return onnxtest.Match(got, want, 0x1p-6, 1e-7)
+	}
+	return onnxtest.Match(got, want, 1e-3, 1e-7)
+}
+
+// checkFolder runs the model of a folder in ONNX's test layout on each of its data sets.
+func checkFolder(t *testing.T, dir string, match func(got, want *tensor.Tensor) error, options ...onnx.Option) error {
+	model, err := onnx.Open(filepath.Join(dir, "model.onnx"), options...)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = model.Close() }()
+	sets, err := filepath.Glob(filepath.Join(dir, "test_data_set_*"))
+	if len(sets) == 0 {
+		return errors.Join(err, errors.New("there are no data sets"))
+	}
+	for _, set := range sets {
+		got, err := model.Run(t.Context(), readSet(t, set, "input", model.Inputs()))
+		if err != nil {
+			return fmt.Errorf("%s: %w", filepath.Base(set), err)
+		}
+		for name, want := range readSet(t, set, "output", model.Outputs()) {
+			if err := match(got[name], want); err != nil {
+				return fmt.Errorf("%s: output %q: %w", filepath.Base(set), name, err)
+			}
+		}
+	}
+	return nil
+}
+
+func readSet(t testing.TB, dir, kind string, ports []onnx.Port) onnx.Tensors {
+	t.Helper()
+	list, err := onnxtest.ReadSet(dir, kind)
+	if err != nil || len(list) != len(ports) {
+		t.Fatalf("%s has %d of %d %ss: %v", dir, len(list), len(ports), kind, err)
+	}
+	set := onnx.Tensors{}
+	for i, port := range ports {
+		set[port.Name] = list[i]
+	}
+	return set
+}

@@ -1,0 +1,180 @@
+// Package onnx runs ONNX models.
+//
+//	model, err := onnx.Open("model.onnx")
+//	defer model.Close()
+//	image, err := tensor.FromSlice(pixels, 1, 3, 224, 224)
+//	outputs, err := model.Run(ctx, onnx.Tensors{"image": image})
+//	logits, err := tensor.Slice[float32](outputs["logits"])
+//
+// Opening a model compiles it and packs its weights. It then takes any batch size and length that the model allows,
+// from any number of goroutines. docs/onnx.md lists the operators.
+package onnx
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/godnn/godnn"
+	"github.com/godnn/godnn/graph"
+	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/onnxpb"
+	"github.com/godnn/godnn/internal/translate"
+	"github.com/godnn/godnn/op"
+	"github.com/godnn/godnn/tensor"
+)
+
+// Model is a compiled ONNX model. It is safe for concurrent use.
+type Model struct {
+	program    *translate.Program
+	engine     *godnn.Engine
+	ownsEngine bool
+	metadata   Metadata
+	closed     atomic.Bool
+}
+
+// Option is a setting for [Open], [OpenFS] and [OpenBytes].
+type Option func(*settings)
+
+type settings struct {
+	translate.Config
+	threads int
+}
+
+// WithEngine runs the model on an engine, which must stay open as long as the model does. The default is a CPU
+// engine that all models share.
+func WithEngine(engine *godnn.Engine) Option { return func(s *settings) { s.Engine = engine } }
+
+// WithThreads gives the model a CPU engine of its own, with at most n threads.
+func WithThreads(n int) Option { return func(s *settings) { s.threads = n } }
+
+// WithFPMath lets the model compute, and store its weights and activations, in less precision than f32.
+func WithFPMath(mode op.FPMath) Option { return withGraphOption(graph.WithFPMath(mode)) }
+
+// WithoutFusion runs each operator by itself, which is slower. It helps to tell which one gives a wrong result.
+func WithoutFusion() Option { return withGraphOption(graph.WithoutFusion()) }
+
+func withGraphOption(option graph.Option) Option {
+	return func(s *settings) { s.Options = append(s.Options, option) }
+}
+
+// WithoutDimNames lets dims of the inputs differ although the model gives them the same name. It is for models that
+// were exported with one name for different things.
+func WithoutDimNames() Option { return func(s *settings) { s.IgnoreDimNames = true } }
+
+// Open compiles the model in a file. External data must lie within the file's folder. The files are not used after
+// Open returns.
+//
+// If the model has parts that are not supported, the error lists them all, and matches [godnn.ErrUnsupported].
+func Open(path string, options ...Option) (*Model, error) {
+	return open(func() (*onnxpb.Model, error) { return onnxpb.Open(path) }, options)
+}
+
+// OpenFS is like [Open], for a file in a file system such as an embed.FS.
+func OpenFS(files fs.FS, name string, options ...Option) (*Model, error) {
+	return open(func() (*onnxpb.Model, error) { return onnxpb.OpenFS(files, name) }, options)
+}
+
+// OpenBytes is like [Open], for a model in memory that has no external data. It keeps no reference to data.
+func OpenBytes(data []byte, options ...Option) (*Model, error) {
+	return open(func() (*onnxpb.Model, error) { return onnxpb.Decode(data) }, options)
+}
+
+// sharedEngine keeps the models of one process from competing with a pool of threads each.
+var sharedEngine = sync.OnceValues(func() (*godnn.Engine, error) { return godnn.Open("cpu") })
+
+func open(read func() (*onnxpb.Model, error), options []Option) (*Model, error) {
+	var s settings
+	for _, option := range options {
+		option(&s)
+	}
+	file, err := read()
+	if err != nil {
+		return nil, err
+	}
+	m, err := compile(file, s)
+	if err = errors.Join(err, file.Close()); err != nil {
+		return nil, errors.Join(err, m.Close())
+	}
+	return m, nil
+}
+
+// compile returns a model that can be closed, even with an error.
+func compile(file *onnxpb.Model, s settings) (m *Model, err error) {
+	m = &Model{ownsEngine: s.Engine == nil && s.threads != 0, metadata: Metadata{
+		Name: file.Graph.Name, Doc: file.Doc, Domain: file.Domain, Version: file.Version,
+		Producer: file.Producer, ProducerVersion: file.ProducerVersion, Opsets: file.Opsets, Properties: file.Metadata,
+	}}
+	switch {
+	case m.ownsEngine:
+		s.Engine, err = godnn.Open("cpu", godnn.WithThreads(s.threads))
+	case s.threads != 0:
+		err = errs.Invalid("WithThreads cannot change an engine that is open: pass godnn.WithThreads to godnn.Open")
+	case s.Engine == nil:
+		s.Engine, err = sharedEngine()
+	}
+	if m.engine = s.Engine; err == nil {
+		m.program, err = translate.New(context.Background(), file, s.Config)
+	}
+	return m, err
+}
+
+// Close releases the model's memory. Runs that have not finished may fail with [godnn.ErrClosed]. Closing twice does
+// nothing.
+func (m *Model) Close() (err error) {
+	if m.closed.Swap(true) {
+		return nil
+	}
+	if m.program != nil {
+		err = m.program.Close()
+	}
+	if m.ownsEngine && m.engine != nil {
+		err = errors.Join(err, m.engine.Close())
+	}
+	return err
+}
+
+// Metadata is what a model's file says about it.
+type Metadata struct {
+	Name, Doc, Domain         string
+	Version                   int64
+	Producer, ProducerVersion string
+	// Opsets has the version of each domain of operators. The default domain is "".
+	Opsets map[string]int
+	// Properties has the free-form entries, such as a classifier's labels.
+	Properties map[string]string
+}
+
+// Metadata returns what the model's file says about it.
+func (m *Model) Metadata() Metadata {
+	metadata := m.metadata
+	metadata.Opsets, metadata.Properties = maps.Clone(metadata.Opsets), maps.Clone(metadata.Properties)
+	return metadata
+}
+
+// Port is an input or an output, as the model declares it.
+type Port struct {
+	Name string
+	// DType is zero if the model does not say.
+	DType tensor.DType
+	// Dims are numbers, or symbols such as "batch". They are nil if the model does not give even the rank.
+	Dims []graph.Dim
+}
+
+// Inputs returns the model's inputs, in its order.
+func (m *Model) Inputs() []Port { return publicPorts(m.program.Inputs) }
+
+// Outputs returns the model's outputs, in its order.
+func (m *Model) Outputs() []Port { return publicPorts(m.program.Outputs) }
+
+func publicPorts(ports []translate.Port) []Port {
+	public := make([]Port, len(ports))
+	for i, port := range ports {
+		public[i] = Port{port.Name, port.DType, slices.Clone(port.Dims)}
+	}
+	return public
+}

@@ -1,0 +1,127 @@
+package onnx
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/godnn/godnn"
+	"github.com/godnn/godnn/graph"
+	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/translate"
+	"github.com/godnn/godnn/tensor"
+)
+
+// Tensors are the inputs or the outputs of a model, by name.
+type Tensors map[string]*tensor.Tensor
+
+// Run returns the model's outputs, in new tensors. It does not change the inputs, and never touches them after it
+// returns. If ctx ends first, it returns soon with ctx's error.
+func (m *Model) Run(ctx context.Context, inputs Tensors) (Tensors, error) {
+	outputs := make(Tensors, len(m.program.Outputs))
+	if err := m.RunInto(ctx, inputs, outputs); err != nil {
+		return nil, err
+	}
+	return outputs, nil
+}
+
+// RunInto is like [Model.Run], but it reuses memory. Each output overwrites the tensor of its name in outputs if that
+// has the right type and dims, and is not also an input. Otherwise a new tensor takes its place.
+func (m *Model) RunInto(ctx context.Context, inputs, outputs Tensors) error {
+	return m.runOnHost(ctx, inputs, outputs, nil)
+}
+
+// Profile runs the model once, and returns each step with its kernel, the place where it ran, and its time.
+func (m *Model) Profile(ctx context.Context, inputs Tensors) ([]graph.Step, error) {
+	var steps []graph.Step
+	err := m.runOnHost(ctx, inputs, Tensors{}, &steps)
+	return steps, err
+}
+
+func (m *Model) runOnHost(ctx context.Context, inputs, outputs Tensors, steps *[]graph.Step) error {
+	data, err := arrange(m, inputs, outputs, func(t *tensor.Tensor) translate.Datum { return translate.Datum{Tensor: t} })
+	if err != nil {
+		return err
+	}
+	place := func(i int, desc tensor.Desc) (translate.Datum, error) {
+		old := translate.Datum{Tensor: outputs[m.program.Outputs[i].Name]}
+		if old.Tensor != nil && old.Tensor.Desc().Equal(desc) && !slices.Contains(data, old) {
+			return old, nil
+		}
+		return translate.OnHost(i, desc)
+	}
+	results, err := m.program.Run(ctx, translate.Call{Inputs: data, Place: place, Steps: steps})
+	for i, result := range results {
+		outputs[m.program.Outputs[i].Name] = result.Tensor
+	}
+	return err
+}
+
+// RunMemory runs the model on values that can stay on its engine between calls, such as a KV cache. Each is dense,
+// and is either the engine's memory or a host tensor under [godnn.Wrap].
+//
+// An output is written to the memory of its name in outputs, which must have the right type and dims and must not be
+// an input. One that has no memory there is added in new memory of the engine, which the caller must close.
+func (m *Model) RunMemory(ctx context.Context, inputs, outputs map[string]*godnn.Memory) error {
+	data, err := arrange(m, inputs, outputs, func(v *godnn.Memory) translate.Datum { return translate.Datum{Memory: v} })
+	if err != nil {
+		return err
+	}
+	added := map[string]*godnn.Memory{}
+	place := func(i int, desc tensor.Desc) (d translate.Datum, err error) {
+		name := m.program.Outputs[i].Name
+		switch d.Memory = outputs[name]; {
+		case d.Memory == nil && added[name] != nil:
+			d.Memory = added[name]
+		case d.Memory == nil:
+			if d.Memory, err = m.engine.Alloc(desc); err == nil {
+				added[name] = d.Memory
+			}
+		case slices.Contains(data, d):
+			err = errs.Invalid("the memory of output %q is also an input", name)
+		case !d.Memory.Desc().Equal(desc):
+			err = errs.Invalid("output %q is %v, but its memory is %v", name, desc, d.Memory.Desc())
+		}
+		return d, err
+	}
+	if _, err = m.program.Run(ctx, translate.Call{Inputs: data, Place: place}); err == nil {
+		maps.Copy(outputs, added)
+		return nil
+	}
+	for _, memory := range added {
+		err = errors.Join(err, memory.Close())
+	}
+	return err
+}
+
+// arrange checks the arguments of a run, and returns the inputs in the model's order.
+func arrange[T any](m *Model, inputs, outputs map[string]*T, datum func(*T) translate.Datum) ([]translate.Datum, error) {
+	switch {
+	case m.closed.Load():
+		return nil, errs.New(godnn.ErrClosed, "the model is closed")
+	case outputs == nil:
+		return nil, errs.Invalid("the outputs need a map to go in, not nil")
+	}
+	ports := m.program.Inputs
+	data := make([]translate.Datum, 0, len(ports))
+	for _, port := range ports {
+		if input := inputs[port.Name]; input != nil {
+			data = append(data, datum(input))
+		}
+	}
+	if len(data) == len(ports) && len(inputs) == len(ports) {
+		return data, nil
+	}
+	var wanted, given []string
+	for _, port := range ports {
+		wanted = append(wanted, port.Name)
+	}
+	for name, input := range inputs {
+		if input != nil {
+			given = append(given, name)
+		}
+	}
+	slices.Sort(given)
+	return nil, errs.Invalid("the model takes the inputs %q, but was given %q", wanted, given)
+}
