@@ -103,6 +103,8 @@ type Step struct {
 	Engine string // where it runs: the engine's name, or "host" for plain Go
 	// Result describes the step's first result.
 	Result tensor.Desc
+	// Sources tells, for each step that wrote memory that this one reads, how many steps back it is.
+	Sources []int
 	// Hoisted steps depend on no input, so that only the first of consecutive runs takes them.
 	Hoisted bool
 	// Start and Time are set by [Plan.Profile]. On a device they are by its clock.

@@ -33,6 +33,8 @@ func newRootCommand() *cobra.Command {
 	}
 	root.AddCommand(
 		newDevicesCommand(),
+		newInspectCommand(),
+		newRunCommand(),
 		newVersionCommand(),
 	)
 	return root

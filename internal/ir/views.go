@@ -3,8 +3,6 @@ package ir
 import (
 	"slices"
 
-	"github.com/pbnjay/memory"
-
 	"github.com/godnn/godnn/graph/dim"
 	"github.com/godnn/godnn/internal/errs"
 	"github.com/godnn/godnn/tensor"
@@ -158,12 +156,4 @@ func NewPad(v, fill *Value, begin, end []dim.Dim) (*Node, error) {
 		n.require(atMost, dim.Of(0), amount)
 	}
 	return n, nil
-}
-
-// NewTensor is tensor.New for dims from a model, which may ask for more than Go would survive.
-func NewTensor(t tensor.DType, dims []int) (*tensor.Tensor, error) {
-	if d, has := tensor.Dense(t, dims...), memory.TotalMemory(); has > 0 && uint64(d.Size()) > has/2 {
-		return nil, errs.New(errs.ErrOutOfMemory, "%v needs %d bytes, and the host has %d", d, d.Size(), has)
-	}
-	return tensor.New(t, dims...)
 }

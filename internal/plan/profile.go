@@ -14,6 +14,7 @@ import (
 type Step struct {
 	Node, Op, Kernel, Engine string
 	Result                   tensor.Desc
+	Sources                  []int
 	Hoisted                  bool
 	Start, Time              time.Duration
 }
@@ -21,11 +22,20 @@ type Step struct {
 // Steps describes the steps.
 func (p *Plan) Steps() []Step {
 	steps := make([]Step, len(p.steps))
+	writers := map[*buffer][]int{}
 	for i, s := range p.steps {
 		out := s.out[0]
 		steps[i] = Step{Node: s.node.Name, Op: s.node.Op.Kind(), Engine: p.program.engine.Info().Engine, Hoisted: s.hoisted}
 		if steps[i].Result = out.desc(); s.isCopy {
 			steps[i].Op = "copy"
+		}
+		for _, source := range s.in {
+			for _, writer := range writers[source.buffer] {
+				steps[i].Sources = append(steps[i].Sources, i-writer)
+			}
+		}
+		for _, result := range s.out {
+			writers[result.buffer] = append(writers[result.buffer], i)
 		}
 		_, isHostNode := s.node.Op.(ir.Host)
 		switch {

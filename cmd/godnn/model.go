@@ -1,0 +1,111 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/godnn/godnn"
+	"github.com/godnn/godnn/graph"
+	"github.com/godnn/godnn/internal/runner"
+	"github.com/godnn/godnn/internal/zoo"
+	"github.com/godnn/godnn/op"
+)
+
+var modelHelp = "MODEL is an ONNX file, or a built-in network with seeded weights: " + strings.Join(zoo.Names(), ", ") + "."
+
+// modelFlags are the flags of the commands that compile a model.
+type modelFlags struct {
+	engine   string
+	threads  int
+	fpmath   string
+	noFusion bool
+	inputs   runner.InputOptions
+}
+
+var fpmathModes = map[string]op.FPMath{"strict": op.Strict, "tf32": op.TF32, "bf16": op.BF16, "f16": op.F16}
+
+func (f *modelFlags) register(flags *pflag.FlagSet) {
+	flags.StringVar(&f.engine, "engine", "auto", "auto, cpu, gpu[:N] or ocl[:N]")
+	flags.IntVar(&f.threads, "threads", 0, "threads of the CPU engine (default all)")
+	flags.StringVar(&f.fpmath, "fpmath", "strict", "the least precision for f32: strict, tf32, bf16 or f16")
+	flags.BoolVar(&f.noFusion, "no-fusion", false, "run each operator as the model has it")
+	flags.StringArrayVar(&f.inputs.Files, "input", nil, "`NAME=FILE`, a .npy, .pb, PNG or JPEG file (default random values)")
+	flags.StringArrayVar(&f.inputs.Shapes, "shape", nil, "`NAME=1x128`, the dims of an input")
+	flags.IntVar(&f.inputs.Batch, "batch", 0, "the first dim of the inputs, where it is dynamic (default 1)")
+	flags.Uint64Var(&f.inputs.Seed, "seed", 1, "seed of the random inputs")
+	flags.Float64Var(&f.inputs.Image.Scale, "scale", 1, "multiplies an image's samples, which run from 0 to 255")
+	flags.Float64SliceVar(&f.inputs.Image.Mean, "mean", nil, "taken from the scaled samples: one value, or one per channel")
+	flags.Float64SliceVar(&f.inputs.Image.Std, "std", nil, "divides the centred samples: one value, or one per channel")
+	flags.BoolVar(&f.inputs.Image.BGR, "bgr", false, "put an image's blue channel first")
+}
+
+func (f *modelFlags) validate(flags *pflag.FlagSet) error {
+	if _, ok := fpmathModes[f.fpmath]; !ok {
+		return usageErrorf("--fpmath is %q, but must be strict, tf32, bf16 or f16", f.fpmath)
+	}
+	if f.threads < 0 || flags.Changed("batch") && f.inputs.Batch < 1 {
+		return usageErrorf("--threads and --batch must be positive")
+	}
+	for _, shape := range f.inputs.Shapes {
+		if _, err := runner.ParseShape(shape[strings.LastIndex(shape, "=")+1:]); err != nil {
+			return usageErrorf("--shape: %w", err)
+		}
+	}
+	return nil
+}
+
+func (f *modelFlags) openEngine(options ...godnn.Option) (*godnn.Engine, error) {
+	return godnn.Open(f.engine, append(options, godnn.WithThreads(f.threads))...)
+}
+
+func (f *modelFlags) compile(ctx context.Context, model *runner.Model, engine *godnn.Engine) (*runner.Session, error) {
+	options := []graph.Option{graph.WithFPMath(fpmathModes[f.fpmath])}
+	if f.noFusion {
+		options = append(options, graph.WithoutFusion())
+	}
+	program, err := model.Compile(ctx, engine, options...)
+	if err != nil {
+		return nil, err
+	}
+	return runner.NewSession(engine, program)
+}
+
+// closeInto closes a resource, and adds any failure to an error.
+func closeInto(err *error, resource io.Closer) { *err = errors.Join(*err, resource.Close()) }
+
+func newTable(w io.Writer) *tabwriter.Writer { return tabwriter.NewWriter(w, 0, 0, 2, ' ', 0) }
+
+func milliseconds(d time.Duration) float64 { return d.Seconds() * 1e3 }
+
+// printSteps prints a row for each step, with its time if timed is set.
+func printSteps(w io.Writer, steps []graph.Step, timed bool) error {
+	var total time.Duration
+	for _, s := range steps {
+		total += s.Time
+	}
+	table := newTable(w)
+	if fmt.Fprint(table, "STEP\t"); timed {
+		fmt.Fprint(table, "MS\tSHARE\t")
+	}
+	fmt.Fprintln(table, "OPERATION\tKERNEL\tON\tRESULT\tNODE")
+	for i, s := range steps {
+		if fmt.Fprint(table, i, "\t"); timed {
+			fmt.Fprintf(table, "%.3f\t%.1f%%\t", milliseconds(s.Time), 100*float64(s.Time)/float64(max(total, 1)))
+		}
+		if s.Hoisted {
+			s.Op += " (once)"
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\t%v\t%s\n", runner.Printable(s.Op), s.Kernel, s.Engine, s.Result, runner.Printable(s.Node))
+	}
+	if timed {
+		fmt.Fprintf(table, "all\t%.3f\n", milliseconds(total))
+	}
+	return table.Flush()
+}

@@ -1,0 +1,112 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/godnn/godnn"
+	"github.com/godnn/godnn/graph"
+	"github.com/godnn/godnn/internal/ir"
+	"github.com/godnn/godnn/internal/translate"
+	"github.com/godnn/godnn/tensor"
+)
+
+// Session runs a program again and again, with its inputs and outputs on the engine.
+type Session struct {
+	program Program
+	engine  *godnn.Engine
+	stream  *godnn.Stream
+
+	inputs, results []translate.Datum
+	outputs         map[int]*godnn.Memory
+}
+
+// NewSession returns a session without inputs. Closing it closes the program.
+func NewSession(engine *godnn.Engine, program Program) (*Session, error) {
+	stream, err := engine.NewStream()
+	if err != nil {
+		return nil, errors.Join(err, program.Close())
+	}
+	return &Session{program: program, engine: engine, stream: stream, outputs: map[int]*godnn.Memory{}}, nil
+}
+
+// Upload copies the inputs to the engine, and returns the time that the copies took.
+func (s *Session) Upload(ctx context.Context, inputs []*tensor.Tensor) (time.Duration, error) {
+	var dst, src []*godnn.Memory
+	for _, t := range inputs {
+		m, err := s.engine.Alloc(t.Desc())
+		if err != nil {
+			return 0, err
+		}
+		s.inputs, dst, src = append(s.inputs, translate.Datum{Memory: m}), append(dst, m), append(src, godnn.Wrap(t))
+	}
+	return s.copy(ctx, dst, src)
+}
+
+func (s *Session) copy(ctx context.Context, dst, src []*godnn.Memory) (time.Duration, error) {
+	start := time.Now()
+	for i := range dst {
+		if err := s.stream.Reorder(dst[i], src[i]); err != nil {
+			return 0, err
+		}
+	}
+	err := s.stream.Wait(ctx)
+	return time.Since(start), err
+}
+
+func (s *Session) place(i int, desc tensor.Desc) (translate.Datum, error) {
+	if old := s.outputs[i]; old == nil || old.Desc() != desc {
+		m, err := s.engine.Alloc(desc)
+		if err != nil {
+			return translate.Datum{}, err
+		}
+		if s.outputs[i] = m; old != nil {
+			return translate.Datum{Memory: m}, old.Close()
+		}
+	}
+	return translate.Datum{Memory: s.outputs[i]}, nil
+}
+
+// Run runs the program to completion, and returns the time that took.
+func (s *Session) Run(ctx context.Context) (elapsed time.Duration, err error) {
+	start := time.Now()
+	s.results, err = s.program.Run(ctx, translate.Call{Inputs: s.inputs, Place: s.place})
+	return time.Since(start), err
+}
+
+// Profile runs the program, and returns its steps.
+func (s *Session) Profile(ctx context.Context) (steps []graph.Step, err error) {
+	s.results, err = s.program.Run(ctx, translate.Call{Inputs: s.inputs, Place: s.place, Steps: &steps})
+	return steps, err
+}
+
+// Download returns the outputs of the latest run, and the time that copying them took.
+func (s *Session) Download(ctx context.Context) ([]*tensor.Tensor, time.Duration, error) {
+	var outputs []*tensor.Tensor
+	var dst, src []*godnn.Memory
+	for _, d := range s.results {
+		if d.Tensor == nil {
+			var err error
+			if d.Tensor, err = ir.NewTensor(d.Memory.Desc().DType(), d.Memory.Desc().Dims()); err != nil {
+				return nil, 0, err
+			}
+			dst, src = append(dst, godnn.Wrap(d.Tensor)), append(src, d.Memory)
+		}
+		outputs = append(outputs, d.Tensor)
+	}
+	elapsed, err := s.copy(ctx, dst, src)
+	return outputs, elapsed, err
+}
+
+// Close frees the session's memory and its program.
+func (s *Session) Close() error {
+	err := errors.Join(s.program.Close(), s.stream.Close())
+	for _, d := range s.inputs {
+		err = errors.Join(err, d.Memory.Close())
+	}
+	for _, m := range s.outputs {
+		err = errors.Join(err, m.Close())
+	}
+	return err
+}
