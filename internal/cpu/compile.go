@@ -30,6 +30,7 @@ var (
 		{"loop", false, portable.Loop},
 	}
 	attentions = []implementation[*kernel.Attention]{
+		{"attention", true, gemm.Attention},
 		{"attention", false, portable.Attention},
 	}
 )

@@ -66,6 +66,9 @@ func Contraction(t plan.Target, l *kernel.Loop) (*plan.Plan, error) {
 	if axis, parts := p.splitSum(); parts > 1 || p.checkEpilogue() != nil {
 		return p.inTwoSteps(axis, parts)
 	}
+	if w, ok := p.asWinograd(); ok {
+		return w.plan()
+	}
 	result := &plan.Plan{}
 	if err := p.stage(result); err != nil {
 		return nil, err
@@ -251,7 +254,7 @@ func (p *problem) describeB() (s tile.Source, width int, err error) {
 }
 
 func (p *problem) describeSource(v kernel.View, width int) (o tile.Operand, ok bool) {
-	o = tile.Operand{Type: v.Type, Row: v.Strides[p.run], Column: v.Strides[p.column], Group: 1, Counter: v.Buffer == kernel.Counter}
+	o = operand(v, v.Strides[p.run], p.column)
 	for _, b := range v.Blocks {
 		switch {
 		case b.Size == 1:
@@ -305,9 +308,13 @@ func (p *problem) rowStride(v kernel.View, axes []int) int {
 
 func (p *problem) epilogue() (*tile.Epilogue, error) {
 	return tile.NewEpilogue(p.Stores, func(view int) tile.Operand {
-		v := p.Views[view]
-		return tile.Operand{Type: v.Type, Row: p.rowStride(v, p.rows), Column: v.Strides[p.column], Counter: v.Buffer == kernel.Counter}
+		return operand(p.Views[view], p.rowStride(p.Views[view], p.rows), p.column)
 	})
+}
+
+// operand describes a view with a stride between its rows, and its columns along an axis.
+func operand(v kernel.View, row, column int) tile.Operand {
+	return tile.Operand{Type: v.Type, Row: row, Column: v.Strides[column], Group: 1, Counter: v.Buffer == kernel.Counter}
 }
 
 func (p *problem) checkEpilogue() error {

@@ -11,45 +11,6 @@ import (
 	"github.com/godnn/godnn/internal/kernel"
 )
 
-// lines cuts rows into tiles. A line is as many rows as are evenly spaced in the result; no tile spans two.
-// Its first tiles are tall, and the others a row shorter.
-type lines struct {
-	length, tiles, tall, height int
-}
-
-func newLines(length, mostRows int) lines {
-	l := lines{length: length, tiles: plan.Ceil(length, mostRows)}
-	l.height = plan.Ceil(length, l.tiles)
-	l.tall = length - l.tiles*(l.height-1)
-	return l
-}
-
-// span returns the first row of a tile, whether it is short, and how many like it follow in its line, itself included.
-func (l lines) span(t int) (row, short, alike int) {
-	line, i := t/l.tiles, t%l.tiles
-	if i < l.tall {
-		return line*l.length + i*l.height, 0, l.tall - i
-	}
-	return line*l.length + i*(l.height-1) + l.tall, 1, l.tiles - i
-}
-
-// kernels holds the code for tall and short tiles, on whole panels and on the last.
-type kernels [2][2]tile.Kernel
-
-// newKernels generates the variants of a spec that some lines and columns need.
-func newKernels(s tile.Spec, l lines, columns, width int) (k kernels, err error) {
-	for short, tiles := range []int{l.tall, l.tiles - l.tall} {
-		for last, needed := range []int{columns / width * width, columns % width} {
-			if s.Rows, s.Columns = l.height-short, min(needed, width); tiles > 0 && needed > 0 {
-				if k[short][last], err = tile.New(s); err != nil {
-					return k, err
-				}
-			}
-		}
-	}
-	return k, nil
-}
-
 // multiplier runs a problem whose A is a plain view of the product's type.
 type multiplier struct {
 	*problem
@@ -63,7 +24,7 @@ type multiplier struct {
 	width    int // of a panel
 	kernels  kernels
 	packs    bool
-	packers  [2]tile.Packer // for whole panels, and for the last
+	packers  packers
 
 	// The sum is cut into blocks: of several segments, or of a piece of one.
 	segmentCount, segmentsPerBlock int
@@ -95,14 +56,10 @@ func newMultiplier(p *problem) (m *multiplier, err error) {
 	}
 	m.chooseTile()
 	step := m.source.Step(p.product)
-	for last, columns := range []int{p.size(p.column) / m.width * m.width, p.size(p.column) % m.width} {
-		if m.packs && columns > 0 {
-			m.packers[last], err = tile.NewPacker(tile.PackSpec{
-				ISA: p.ISA, Product: p.product, B: m.source, Columns: min(columns, m.width), Width: m.width, Run: p.size(p.run),
-			})
-			if step = m.packers[last].Step; err != nil {
-				return nil, err
-			}
+	if m.packs {
+		spec := tile.PackSpec{ISA: p.ISA, Product: p.product, B: m.source, Width: m.width, Run: p.size(p.run)}
+		if m.packers, step, err = newPackers(spec, p.size(p.column)); err != nil {
+			return nil, err
 		}
 	}
 	m.chooseBlocks(step)
@@ -148,9 +105,10 @@ func (m *multiplier) chooseTile() {
 // chooseBlocks sizes the blocks so that a part's rows of A stay in the second-level cache while groups of panels pass.
 func (m *multiplier) chooseBlocks(step int) {
 	depth, run, g := m.product.Depth(), m.size(m.run), &m.grid
-	words := knob("KC", m.L1/64)
+	words := knob("KC", min(m.L2/512, longestBlock))
 	switch {
 	case m.packs:
+		words = knob("KP", m.L1/128) // the taller the parts, the less is packed twice
 	case !m.source.Operands[0].Padded && m.source.Operands[0].Bytes(m.source.Operands[0].Row*run) > m.L2 &&
 		m.source.Operands[0].Row > 4*m.width:
 		words = knob("KD", 16) // as many rows of B as the prefetchers follow at once
@@ -166,7 +124,7 @@ func (m *multiplier) chooseBlocks(step int) {
 	words = m.segmentsPerBlock * m.piece / depth
 
 	tileBytes, panelBytes, sumBytes := 4*m.height*words, 4*m.width*words, 4*m.height*m.width
-	g.mostTiles, g.mostPanels = min(max(knob("AB", m.L2*3/8)/tileBytes, 1), 128), g.panels
+	g.mostTiles, g.mostPanels = min(max(knob("AB", m.L2/2)/tileBytes, 1), 128), g.panels
 	if m.group = max(knob("BB", m.L2/8)/panelBytes, 1); g.tiles == 1 && !m.packs {
 		m.group = max(callCycles/panelBytes*8, 1)
 	}

@@ -75,6 +75,11 @@ type part struct {
 	firstPanel, endPanel int
 }
 
+// parts returns the numbers [first, end) of the parts that a task takes.
+func (g grid) parts(p partition, task int) (first, end int) {
+	return plan.Split(g.batch*p.rowParts*p.columnParts, p.tasks, task)
+}
+
 func (g grid) part(p partition, index int) (r part) {
 	var row, column int
 	if p.rowsInner {

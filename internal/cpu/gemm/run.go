@@ -32,28 +32,27 @@ type pass struct {
 
 func (m *multiplier) runTask(w *plan.Worker, task int) {
 	p := pass{multiplier: m, worker: w}
-	parts := m.grid.batch * m.partition.rowParts * m.partition.columnParts
-	for index, end := plan.Split(parts, m.partition.tasks, task); index < end; index++ {
+	for index, end := m.grid.parts(m.partition, task); index < end; index++ {
 		p.part = m.grid.part(m.partition, index)
 		p.runPart()
 	}
 }
 
-// address returns where a view is at the pass's point.
-func (p *pass) address(v *kernel.View) uintptr {
-	position := v.Position(p.point[:len(v.Strides)])
+// address returns where a view is at a point.
+func address(w *plan.Worker, v *kernel.View, point []int) uintptr {
+	position := v.Position(point[:len(v.Strides)])
 	if v.Buffer == kernel.Counter {
 		return uintptr(position)
 	}
-	return uintptr(p.worker.Buffers[v.Buffer]) + uintptr(position*v.Type.Bits()>>3)
+	return uintptr(w.Buffers[v.Buffer]) + uintptr(position*v.Type.Bits()>>3)
 }
 
 func (p *pass) runPart() {
 	p.locate(p.point[:], p.problem.batch, p.part.batch)
 	for i, view := range p.source.Used {
-		p.b[i] = p.address(&p.Views[view])
+		p.b[i] = address(p.worker, &p.Views[view], p.point[:])
 	}
-	a := p.address(&p.viewOfA)
+	a := address(p.worker, &p.viewOfA, p.point[:])
 	table := plan.Slice[uintptr](p.worker.Private, p.table, (p.endTile-p.firstTile)*p.entryWords())
 	for index := range p.blocks {
 		b := p.block(index)
@@ -104,11 +103,11 @@ var streamingDistance = knob("SD", 2048)
 func (p *pass) aim(index, first, end int) {
 	b := p.block(index)
 	p.args.Segments, p.args.PanelStride = p.sourceAt(&p.args.B, b, first), p.panelStrides
-	next := end
+	p.args.AheadPerPanel = p.panelStrides[0]
+	next, distance := end, 0
 	switch {
 	case p.grid.tiles == 1:
-		p.args.Ahead = p.offsetOf(b) + streamingDistance - p.source.Advance(p.product, 0, b.first)
-		return
+		next, distance = first, streamingDistance
 	case end < p.endPanel:
 	case index+1 < p.blocks:
 		index, next = index+1, p.firstPanel
@@ -117,7 +116,7 @@ func (p *pass) aim(index, first, end int) {
 	default:
 		index, next = 0, end%p.grid.panels
 	}
-	p.args.Ahead = (next-first)*p.panelStrides[0] + p.offsetOf(p.block(index)) - p.source.Advance(p.product, 0, b.first)
+	p.args.Ahead = p.b[0] + uintptr(next*p.panelStrides[0]+p.offsetOf(p.block(index))+distance)
 }
 
 // offsetOf returns where a block begins in a panel of the first view of B.
@@ -140,7 +139,7 @@ func (p *pass) multiply(table uintptr, b block, first, end int) {
 		for i := range last * len(p.args.B) {
 			p.args.B[i] += uintptr(whole * p.args.PanelStride[i])
 		}
-		p.args.Table, p.args.Panels, p.args.Ahead = table, panels, start
+		p.args.Table, p.args.Panels, p.args.Ahead = table, panels, start+uintptr(last*whole*p.args.AheadPerPanel)
 		for t := p.firstTile; t < p.endTile; {
 			row, short, alike := p.span(t)
 			if p.args.Suspend == 0 && (t == p.firstTile || row%p.length == 0) {
@@ -159,7 +158,7 @@ func (p *pass) aimOutputs(row, column int) {
 	p.locate(p.point[:], p.rows, row)
 	p.point[p.column] = column
 	for i, view := range p.epilogue.Used {
-		p.args.Out[i] = p.address(&p.Views[view])
+		p.args.Out[i] = address(p.worker, &p.Views[view], p.point[:])
 	}
 	p.point[p.column] = 0
 	for _, axis := range p.rows {

@@ -9,7 +9,6 @@ import (
 	"github.com/godnn/godnn/internal/errs"
 	"github.com/godnn/godnn/internal/expr"
 	"github.com/godnn/godnn/internal/kernel"
-	"github.com/godnn/godnn/tensor"
 )
 
 // Epilogue is what becomes of finished sums, which its programs know as expr.Fold(0).
@@ -45,13 +44,6 @@ func NewEpilogue(stores []kernel.Store, describe func(view int) Operand) (*Epilo
 	return e, Check(values...)
 }
 
-// Plain returns the epilogue that stores the sums as they are, in rows that are some elements apart.
-func Plain(row int) *Epilogue {
-	e, _ := NewEpilogue([]kernel.Store{{Value: expr.Fold(0, expr.Float)}}, // which has nothing to refuse
-		func(int) Operand { return Operand{Type: tensor.F32, Row: row, Column: 1} })
-	return e
-}
-
 // Views returns the numbers of the views that some stores load or write, in rising order.
 func Views(stores []kernel.Store) []int {
 	var views []int
@@ -75,31 +67,73 @@ func Check(values ...expr.Value) error {
 // AppendKey appends bytes that differ between any two epilogues.
 func (e *Epilogue) AppendKey(key []byte) []byte { return append(key, e.key...) }
 
-// Apply adds the epilogue to a block, for count vectors of sums. Their elements are where access says.
-func (e *Epilogue) Apply(b vec.Builder, k *emit.Block, count int, sum func(point int) emit.Value,
-	access func(point, operand int) emit.Access,
-) {
-	program, err := e.program()
+// placement is where the pointers of an epilogue are: in registers from first on, or else in memory.
+type placement struct {
+	*Epilogue
+	first, spare vec.R
+	pointers     vec.Mem
+	columns      int
+}
+
+// place loads as many pointers as there are registers for.
+func (e *Epilogue) place(b vec.Builder, first vec.R, pointers vec.Mem, columns int) placement {
+	p := placement{e, first, vec.R(b.ISA().Scalars() - 1), pointers, columns}
+	for i := range min(len(e.Operands), int(p.spare-first)) {
+		b.Scalar(vec.Set, first+vec.R(i), pointers.Plus(8*i))
+	}
+	return p
+}
+
+func (p placement) nextRow(b vec.Builder) {
+	for i, o := range p.Operands {
+		if r := p.first + vec.R(i); r < p.spare {
+			b.Scalar(vec.Plus, r, vec.Imm(o.Bytes(o.Row)))
+		} else {
+			b.AddTo(p.pointers.Plus(8*i), vec.Imm(o.Bytes(o.Row)))
+		}
+	}
+}
+
+// access returns the elements of a view that go with a vector of sums. Those count row by row.
+func (p placement) access(view, point, lanes int) (a emit.Access, counter bool) {
+	i, vectors := slices.Index(p.Used, view), (p.columns+lanes-1)/lanes
+	o, row, column := p.Operands[i], point/vectors, point%vectors*lanes
+	a = emit.Access{
+		At:     vec.At(min(p.first+vec.R(i), p.spare), o.Bytes(row*o.Row+column*o.Column)),
+		Stride: o.Column, Lanes: min(lanes, p.columns-column), Type: o.Type,
+	}
+	if a.At.Base == p.spare {
+		a.Indirect, a.Pointer = true, p.pointers.Plus(8*i)
+	}
+	return a, o.Counter
+}
+
+// apply emits the epilogue for some rows of sums.
+func (p placement) apply(b vec.Builder, k *emit.Block, rows int, sum func(point int) emit.Value) {
+	program, err := p.program()
 	if err != nil {
 		b.Fail(err)
 		return
 	}
+	lanes := b.ISA().Lanes()
 	k.Eval(program, emit.Points{
-		Count: count,
+		Count: rows * ((p.columns + lanes - 1) / lanes),
 		Leaf: func(point int, leaf expr.Value, _ emit.Value) emit.Value {
 			if leaf.Op() == expr.OpFold {
 				return sum(point)
 			}
-			i := slices.Index(e.Used, leaf.Index())
-			if e.Operands[i].Counter {
-				return k.Positions(access(point, i))
+			a, counter := p.access(leaf.Index(), point, lanes)
+			if counter {
+				return k.Positions(a)
 			}
-			return k.Load(access(point, i))
+			return k.Load(a)
 		},
 		Use: func(point int, outputs []emit.Value) {
-			for i, s := range e.stores {
-				k.Store(access(point, slices.Index(e.Used, s.View)), outputs[i], s.Value.Type())
+			for i, s := range p.stores {
+				a, _ := p.access(s.View, point, lanes)
+				k.Store(a, outputs[i], s.Value.Type())
 			}
 		},
 	})
+	k.Flush()
 }

@@ -30,6 +30,7 @@ type generator struct {
 
 	// Variables in the spill area.
 	panelsLeft, segmentsLeft, segment, rows, rowsStride, panel, out vec.Mem
+	panelOfA, panelAhead                                            vec.Mem
 }
 
 var layout Args
@@ -43,7 +44,7 @@ func generate(b vec.Builder, s Spec) {
 		g.decoder, free = newDecoder(b, g.block, s.B, s.Columns), min(inFlight/2, free)
 	}
 	g.copies = max(min(inFlight/sums, free/sums, 4), 1)
-	for _, variable := range []*vec.Mem{&g.panelsLeft, &g.segmentsLeft, &g.segment, &g.rows, &g.rowsStride} {
+	for _, variable := range []*vec.Mem{&g.panelsLeft, &g.segmentsLeft, &g.segment, &g.rows, &g.rowsStride, &g.panelOfA, &g.panelAhead} {
 		*variable = b.Reserve(8)
 	}
 	g.panel, g.out = b.Reserve(8*MaxSources), b.Reserve(8*MaxOutputs)
@@ -60,6 +61,9 @@ func (g *generator) rowOfA(row int) vec.R { return firstPointer + vec.R(len(g.B.
 func (g *generator) tileRow() {
 	table, out := field(unsafe.Offsetof(layout.Table)), field(unsafe.Offsetof(layout.Out))
 	assign(g.Builder, g.panelsLeft, field(unsafe.Offsetof(layout.Panels)))
+	assign(g.Builder, g.panelAhead, field(unsafe.Offsetof(layout.Ahead)))
+	g.Scalar(vec.Set, counter, vec.Imm(0))
+	g.StoreScalar(g.panelOfA, counter)
 	for i := range g.B.Operands {
 		assign(g.Builder, g.panel.Plus(8*i), field(unsafe.Offsetof(layout.B)).Plus(8*i))
 	}
@@ -71,6 +75,8 @@ func (g *generator) tileRow() {
 		g.prefetchOutputs()
 		g.accumulate()
 		g.finish()
+		increase(g.Builder, g.panelOfA, field(unsafe.Offsetof(layout.PanelStrideA)))
+		increase(g.Builder, g.panelAhead, field(unsafe.Offsetof(layout.AheadPerPanel)))
 		for i := range g.B.Operands {
 			increase(g.Builder, g.panel.Plus(8*i), field(unsafe.Offsetof(layout.PanelStride)).Plus(8*i))
 		}
@@ -112,8 +118,7 @@ func (g *generator) accumulate() {
 	g.StoreScalar(g.rows, index)
 	assign(g.Builder, g.segment, field(unsafe.Offsetof(layout.Segments)))
 	assign(g.Builder, g.segmentsLeft, field(unsafe.Offsetof(layout.Count)))
-	g.Scalar(vec.Set, ahead, g.panel)
-	g.Scalar(vec.Plus, ahead, field(unsafe.Offsetof(layout.Ahead)))
+	g.Scalar(vec.Set, ahead, g.panelAhead)
 	g.Loop(g.segmentsLeft, g.oneSegment)
 	for v := sums; v < g.copies*sums; v++ {
 		g.Binary(g.addition(), vec.V(v%sums), vec.V(v%sums), vec.V(v))
@@ -135,6 +140,7 @@ func (g *generator) oneSegment() {
 	increase(g.Builder, g.rows, g.rowsStride)
 	g.Scalar(vec.Set, counter, g.segment)
 	g.Scalar(vec.Set, index, vec.At(counter, 0))
+	g.Scalar(vec.Plus, index, g.panelOfA)
 	for i := range g.B.Operands {
 		g.Scalar(vec.Set, firstPointer+vec.R(i), g.panel.Plus(8*i))
 		g.Scalar(vec.Plus, firstPointer+vec.R(i), vec.At(counter, 8+8*i))
@@ -249,26 +255,7 @@ func (g *generator) finish() {
 	}
 	g.Jump(done)
 	g.Bind(complete)
-	g.epilogue()
+	g.Epilogue.place(g.Builder, counter, g.out, g.Columns).
+		apply(g.Builder, g.block, g.Rows, func(point int) emit.Value { return g.block.Held(vec.V(point)) })
 	g.Bind(done)
-}
-
-func (g *generator) epilogue() {
-	spare := vec.R(g.Spec.ISA.Scalars() - 1)
-	for i := range min(len(g.Epilogue.Operands), int(spare)-1) {
-		g.Scalar(vec.Set, vec.R(1+i), g.out.Plus(8*i))
-	}
-	sum := func(point int) emit.Value { return g.block.Held(vec.V(point)) }
-	g.Epilogue.Apply(g.Builder, g.block, g.Rows*g.vectors, sum, func(point, operand int) emit.Access {
-		o, row, column := g.Epilogue.Operands[operand], point/g.vectors, point%g.vectors*g.lanes
-		a := emit.Access{
-			At:     vec.At(min(vec.R(1+operand), spare), o.Bytes(row*o.Row+column*o.Column)),
-			Stride: o.Column, Lanes: min(g.lanes, g.Columns-column), Type: o.Type,
-		}
-		if a.At.Base == spare {
-			a.Indirect, a.Pointer = true, g.out.Plus(8*operand)
-		}
-		return a
-	})
-	g.block.Flush()
 }

@@ -45,11 +45,13 @@ type Args struct {
 	Partial         uintptr
 	Resume, Suspend int
 
-	// Prefetching starts Ahead bytes from each panel. That grows by AheadPerTile.
-	Ahead, AheadPerTile int
+	// Prefetching starts at Ahead for the first tile and panel, and that much further on for each later one.
+	Ahead                       uintptr
+	AheadPerTile, AheadPerPanel int
 
-	B           [MaxSources]uintptr
-	PanelStride [MaxSources]int
+	B            [MaxSources]uintptr
+	PanelStride  [MaxSources]int
+	PanelStrideA int // not zero where each panel has its own A
 
 	rounds, rest, aheadPerRound int
 

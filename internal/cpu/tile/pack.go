@@ -18,6 +18,8 @@ type PackSpec struct {
 	Columns int // that the source has
 	Width   int // of the panel; columns past the source's are left undefined
 	Run     int // the elements in a whole segment
+	// AnyLength lets segments end anywhere, at the price of slower transposing.
+	AnyLength bool
 }
 
 // Packer writes one panel of B as the source [Packed], one segment after another. Half-filled words end in zeros.
@@ -43,7 +45,7 @@ func NewPacker(s PackSpec) (Packer, error) {
 	if s.transposes() {
 		step = s.ISA.Lanes()
 	}
-	key := s.B.appendKey(AppendKey([]byte("pack"), int(s.Product), s.Columns, s.Width, s.Run%step))
+	key := s.B.appendKey(AppendKey([]byte("pack"), int(s.Product), s.Columns, s.Width, step, s.Run%step))
 	code, err := vec.Shared(s.ISA, key, func(b vec.Builder) { s.generate(b, step) })
 	return Packer{code, step}, err
 }
@@ -55,7 +57,7 @@ func (p Packer) Pack(args *PackArgs, elements int) {
 }
 
 func (s PackSpec) transposes() bool {
-	if s.Product != Floats || s.B.Value.Op() != expr.OpInput {
+	if s.Product != Floats || s.AnyLength || s.B.Value.Op() != expr.OpInput {
 		return false
 	}
 	o := s.B.Operands[0]
