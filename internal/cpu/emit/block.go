@@ -18,6 +18,14 @@ type Access struct {
 	Pointer  vec.Mem
 }
 
+// positions is the Type of an access that loads nothing, and gives its own addresses.
+const positions tensor.DType = 0
+
+// hash tells most accesses apart. A collision only costs a second load.
+func (a *Access) hash() int {
+	return a.At.Offset<<24 ^ a.Pointer.Offset<<10 ^ a.Lanes<<5 ^ int(a.At.Base)
+}
+
 // Block is straight-line code under construction. Nothing reaches the builder before [Block.Flush], which may
 // overwrite every vector register that is not pinned. One Block serves for any number of flushes.
 //
@@ -27,7 +35,7 @@ type Block struct {
 	graph
 	b        vec.Builder
 	accesses []Access
-	loads    map[Access]Value
+	loads    map[int]Value // by [Access.hash]
 	tables   []vec.Table
 	customs  []func(dst, x vec.V)
 	alloc    allocator
@@ -35,7 +43,7 @@ type Block struct {
 
 // NewBlock returns an empty block that emits to b.
 func NewBlock(b vec.Builder) *Block {
-	k := &Block{graph: newGraph(), b: b, loads: map[Access]Value{}}
+	k := &Block{graph: newGraph(128), b: b, loads: map[int]Value{}}
 	k.alloc.Block = k
 	return k
 }
@@ -70,12 +78,12 @@ func (k *Block) Load(a Access) Value {
 	if a.Stride == 0 {
 		a.Lanes = 1
 	}
-	v, ok := k.loads[a]
-	if !ok {
-		v = k.loaded(a, k.append(instruction{kind: isLoad, extra: k.access(a)}))
-		k.loads[a] = v
+	v := k.loads[a.hash()]
+	if v == 0 || k.accesses[k.code[v].extra] != a {
+		v = k.append(instruction{kind: isLoad, extra: k.access(a)})
+		k.loads[a.hash()] = v
 	}
-	return v
+	return k.loaded(a, v)
 }
 
 func (k *Block) loaded(a Access, raw Value) Value {
@@ -128,14 +136,8 @@ func (k *Block) Custom(x Value, emit func(dst, x vec.V)) Value {
 
 // Positions returns the addresses of an access as Ints, counting an element as one byte. It serves kernel.Counter.
 func (k *Block) Positions(a Access) Value {
-	origin := Access{At: vec.At(a.At.Base, 0), Indirect: a.Indirect, Pointer: a.Pointer}
-	base, ok := k.loads[origin]
-	if !ok {
-		base = k.Custom(0, func(dst, _ vec.V) { k.b.BroadcastScalar(dst, k.address(origin).Base) })
-		k.loads[origin] = base
-	}
-	offsets := vec.Tabulate(k.b.ISA().Lanes(), func(lane int) int { return a.At.Offset + lane*a.Stride })
-	return k.Binary(vec.AddInt, base, k.Table(offsets))
+	a.Type = positions
+	return k.Load(a)
 }
 
 // Gather returns, in each lane, the element that lies that lane's offset further on than the access says.
@@ -167,10 +169,13 @@ func (k *Block) address(a Access) vec.Mem {
 }
 
 func (k *Block) load(dst vec.V, a Access) {
-	switch at := k.address(a); a.Stride {
-	case 0:
+	switch at := k.address(a); {
+	case a.Type == positions:
+		k.b.BroadcastScalar(dst, at.Base)
+		k.b.Binary(vec.AddInt, dst, dst, vec.Tabulate(k.b.ISA().Lanes(), func(i int) int { return at.Offset + i*a.Stride }))
+	case a.Stride == 0:
 		k.b.Broadcast(dst, a.Type, at)
-	case 1:
+	case a.Stride == 1:
 		k.b.Load(dst, a.Type, at, a.Lanes)
 	default:
 		k.b.LoadStrided(dst, a.Type, at, a.Stride*a.Type.Bytes(1), a.Lanes)
@@ -218,7 +223,7 @@ func (k *Block) Eval(p *Program, points Points) {
 // Flush emits the block, and empties it.
 func (k *Block) Flush() {
 	k.alloc.run()
-	k.code, k.accesses, k.tables, k.customs = k.code[:1], k.accesses[:0], k.tables[:0], k.customs[:0]
-	clear(k.numbers)
+	k.reset()
+	k.accesses, k.tables, k.customs = k.accesses[:0], k.tables[:0], k.customs[:0]
 	clear(k.loads)
 }

@@ -44,24 +44,35 @@ func (in *instruction) isLazy() bool { return in.kind >= isConst && in.kind <= i
 
 // graph is a list of instructions in which no computation appears twice.
 type graph struct {
-	code    []instruction
-	numbers map[instruction]Value
+	code  []instruction
+	links []link // by value
 }
 
-func newGraph() graph { return graph{make([]instruction, 1, 64), map[instruction]Value{}} }
+// link chains the instructions that have the same newest argument. These chains are short, and an instruction's
+// equal can only be in its own.
+type link struct{ first, next Value }
+
+func newGraph(capacity int) graph {
+	return graph{make([]instruction, 1, capacity), make([]link, 1, capacity)}
+}
+
+func (g *graph) reset() { g.code, g.links = g.code[:1], append(g.links[:0], link{}) }
 
 // append adds an instruction even if there is an equal one.
 func (g *graph) append(in instruction) Value {
-	g.code = append(g.code, in)
+	g.code, g.links = append(g.code, in), append(g.links, link{})
 	return Value(len(g.code) - 1)
 }
 
 func (g *graph) add(in instruction) Value {
-	v, ok := g.numbers[in]
-	if !ok {
-		v = g.append(in)
-		g.numbers[in] = v
+	newest := max(in.args[0], in.args[1], in.args[2], in.args[3])
+	for v := g.links[newest].first; v != 0; v = g.links[v].next {
+		if other := &g.code[v]; other.extra == in.extra && *other == in {
+			return v
+		}
 	}
+	v := g.append(in)
+	g.links[v].next, g.links[newest].first = g.links[newest].first, v
 	return v
 }
 
@@ -110,9 +121,12 @@ func (g *graph) inline(p *Program, copies int, leaf func(nth, leaf int, offsets 
 			for j, arg := range in.args {
 				in.args[j] = own[arg]
 			}
-			if in.kind == isLeaf {
+			switch {
+			case in.kind == isLeaf:
 				own[i] = leaf(nth, int(in.extra), in.args[0])
-			} else {
+			case in.kind == isConst && nth > 0:
+				own[i] = values[i]
+			default:
 				own[i] = g.add(in)
 			}
 		}

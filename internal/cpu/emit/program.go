@@ -24,7 +24,7 @@ func (p *Program) Steps() int { return p.steps }
 // Compile lowers programs whose types are Float, Int and Bool, and reports any other as unsupported.
 // Inputs, gathers and folds are its leaves, and so is every value for which given, unless nil, returns true.
 func Compile(given func(expr.Value) bool, outputs ...expr.Value) (*Program, error) {
-	c := compiler{graph: newGraph(), given: given, values: map[expr.Value]Value{}}
+	c := compiler{graph: newGraph(16), given: given, values: map[expr.Value]Value{}}
 	p := &Program{}
 	for _, output := range outputs {
 		p.outputs = append(p.outputs, c.lower(output))
@@ -35,23 +35,23 @@ func Compile(given func(expr.Value) bool, outputs ...expr.Value) (*Program, erro
 }
 
 func (p *Program) measure() {
-	alive := map[Value]bool{}
-	for _, v := range p.outputs {
-		alive[v] = true
-	}
-	for v := Value(len(p.code) - 1); v > 0; v-- {
-		if !alive[v] {
-			continue
-		}
-		p.pressure = max(p.pressure, len(alive))
-		delete(alive, v)
-		for _, arg := range p.code[v].args {
-			if arg != 0 && p.code[arg].kind != isConst {
-				alive[arg] = true
+	needed, alive := make([]bool, len(p.code)), 0
+	need := func(values []Value) {
+		for _, v := range values {
+			if !needed[v] && v != 0 && p.code[v].kind != isConst {
+				needed[v] = true
+				alive++
 			}
 		}
-		if p.code[v].kind > isHeld {
-			p.steps++
+	}
+	need(p.outputs)
+	for v := len(p.code) - 1; v > 0; v-- {
+		if needed[v] {
+			p.pressure = max(p.pressure, alive)
+			alive--
+			if need(p.code[v].args[:]); p.code[v].kind > isHeld {
+				p.steps++
+			}
 		}
 	}
 }

@@ -23,6 +23,7 @@ func (s *schedule) key() []byte {
 		}
 	}
 	add(s.vector, s.vectors, s.across, s.rows, s.transposed, s.driven, len(s.kept), len(s.Folds), len(s.Stores), len(s.Bounds))
+	add(s.ahead.axis, s.ahead.points)
 	add(s.folded...)
 	add(s.unrolled...)
 	inside := s.Folded()
@@ -49,6 +50,9 @@ func (s *schedule) key() []byte {
 	}
 	for i, v := range s.Views {
 		add(int(v.Type), min(v.Buffer, 0), s.places[i].pointer, s.places[i].offset)
+		if s.streams(i) {
+			add()
+		}
 		for _, axis := range inside {
 			add(v.Strides[axis])
 		}

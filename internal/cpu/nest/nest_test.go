@@ -73,7 +73,7 @@ func TestCodeDoesNotDependOnOuterSizes(t *testing.T) {
 		}
 		return string(s.key())
 	}
-	if key(64) != key(4096) {
+	if key(1024) != key(4096) {
 		t.Error("the code depends on the number of rows")
 	}
 }

@@ -1,6 +1,7 @@
 package nest
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -42,9 +43,9 @@ func (v level) variants() int { return v.tiles() - max(v.end-v.first-1, 0) }
 type schedule struct {
 	*kernel.Loop
 	plan.Target
-	lanes   int
-	steps   int  // instructions in the programs
-	gathers bool // whether there are any
+	lanes            int
+	steps, lastSteps int  // instructions at each point, and once after the folds
+	gathers          bool // whether there are any
 
 	vector, vectors int // the axis along the lanes, and how many vectors of it a tile has
 	across, rows    int // the tile's other axis or none, and how many points of it a tile has
@@ -57,18 +58,19 @@ type schedule struct {
 	folded   []int   // loops in the code, outermost first
 	unrolled []int   // folded axes, innermost first
 
+	ahead lookahead
+
 	pointers []pointer
 	places   []place // by view
 }
 
 func newSchedule(t plan.Target, l *kernel.Loop) (*schedule, error) {
 	programs := l.Programs()
-	whole, err := emit.Compile(nil, programs...)
-	if err != nil {
+	s := &schedule{Loop: withSpareAxis(l), Target: t, lanes: t.ISA.Lanes(), across: none, transposed: none}
+	s.gathers = slices.ContainsFunc(expr.Schedule(programs...), isGather)
+	if err := s.countSteps(programs); err != nil {
 		return nil, err
 	}
-	s := &schedule{Loop: withSpareAxis(l), Target: t, lanes: t.ISA.Lanes(), steps: whole.Steps(), across: none, transposed: none}
-	s.gathers = slices.ContainsFunc(expr.Schedule(programs...), isGather)
 	if err := s.chooseVector(); err != nil {
 		return nil, err
 	}
@@ -77,7 +79,26 @@ func newSchedule(t plan.Target, l *kernel.Loop) (*schedule, error) {
 	}
 	s.chooseLevels()
 	s.chooseUnrolling()
-	return s, s.groupViews()
+	if err := s.groupViews(); err != nil {
+		return nil, err
+	}
+	s.chooseLookahead()
+	return s, nil
+}
+
+func (s *schedule) countSteps(programs []expr.Value) error {
+	var atEachPoint, once []expr.Value
+	for i, program := range programs {
+		if store := i - len(s.Folds); store < 0 || len(s.Folds) == 0 || s.Sweeps(s.Stores[store].View) {
+			atEachPoint = append(atEachPoint, program)
+		} else {
+			once = append(once, program)
+		}
+	}
+	inner, innerErr := emit.Compile(nil, atEachPoint...)
+	last, lastErr := emit.Compile(nil, once...)
+	s.steps, s.lastSteps = inner.Steps(), last.Steps()
+	return cmp.Or(innerErr, lastErr)
 }
 
 // withSpareAxis appends a kept axis of size 1, to stand in where no other will do.
@@ -154,6 +175,7 @@ func (s *schedule) cost(axis int) float64 {
 		return math.Inf(1)
 	}
 	perVector, perPoint, foldVolume := float64(s.steps+len(s.Folds)), 0.0, float64(s.Volume(s.Folded()))
+	perVector += float64(s.lastSteps) / foldVolume
 	for view := range s.Views {
 		if cost := s.accessCost(view, axis); len(s.Folds) == 0 || s.Sweeps(view) {
 			perVector += cost
@@ -264,10 +286,12 @@ func (s *schedule) preferredVectors(budget int) int {
 		return budget
 	case s.Axes[s.vector].Folded && s.Volume(s.Folded())*bytesPerElement*rowsInL1 <= s.L1:
 		return rowVectors
-	case !s.Axes[s.vector].Folded && s.rowsShareLoads():
-		return 2
-	default:
+	case s.Axes[s.vector].Folded || !s.rowsShareLoads():
 		return budget
+	case s.exceedsCaches() || s.IsBounded(s.across) && abs(s.Bounds[s.bound(s.across)].KeptStep) > 1:
+		return max(budget/2, 1) // longer runs of memory are worth more than the few loads that rows would share
+	default:
+		return 2
 	}
 }
 

@@ -36,6 +36,7 @@ type stage struct {
 	folds   []int
 	stores  []kernel.Store
 	views   []int // that it loads or stores
+	fetches []int // the views that it prefetches
 }
 
 // stages is a loop's programs in the order in which a tile runs them.
@@ -76,7 +77,24 @@ func newStages(s *schedule) (*stages, error) {
 		}
 	}
 	g.sweep, g.once = g.stage(nil, sweeps, true), g.stage(nil, once, false)
+	g.assignPrefetches()
 	return g, g.err
+}
+
+// assignPrefetches gives each view to the last pass that uses it, so that waiting for memory overlaps with work.
+func (g *stages) assignPrefetches() {
+	all := []*stage{&g.once, &g.sweep}
+	for i := range g.passes {
+		all = append(all, &g.passes[i])
+	}
+	for view := range g.Views {
+		for _, s := range slices.Backward(all) {
+			if slices.Contains(s.views, view) && g.streams(view) {
+				s.fetches = append(s.fetches, view)
+				break
+			}
+		}
+	}
 }
 
 func (g *stages) stage(folds []int, stores []kernel.Store, swept bool) stage {
@@ -125,7 +143,7 @@ func (g *stages) depends(v expr.Value) axisSet {
 			}
 		}
 		for _, b := range g.Bounds { // outside the bound the element may not exist, so its load must stay inside
-			if set&setOf(b.Kept) != 0 {
+			if set&setOf(b.Kept) != 0 && g.Views[v.Index()].Buffer != kernel.Counter {
 				set |= setOf(b.Folded)
 			}
 		}

@@ -113,6 +113,7 @@ func (g *generator) eval(program *emit.Program, points []point, use func(point, 
 
 // run emits a stage at some points. accumulate takes the value of each of its folds.
 func (g *generator) run(s stage, points []point, accumulate func(fold int, p point, x emit.Value)) {
+	g.prefetch(s, points)
 	g.eval(s.program, points, func(p point, outputs []emit.Value) {
 		for i, fold := range s.folds {
 			accumulate(fold, p, outputs[i])
@@ -141,6 +142,11 @@ func (g *generator) masked(x emit.Value, p point, fill vec.Const) emit.Value {
 
 // at returns the elements of a view in the lanes of a point, moved down to the first lanes.
 func (g *generator) at(view int, p point) emit.Access {
+	return g.access(view, g.beyond(view, p), p.end-p.first)
+}
+
+// beyond returns the elements from the cursor to the first lane of a point.
+func (g *generator) beyond(view int, p point) int {
 	strides := g.Views[view].Strides
 	beyond := (p.vector*g.lanes + p.first) * strides[g.vector]
 	if g.across != none {
@@ -149,7 +155,7 @@ func (g *generator) at(view int, p point) emit.Access {
 	for i, axis := range g.unrolled {
 		beyond += p.taps[i] * strides[axis]
 	}
-	return g.access(view, beyond, p.end-p.first)
+	return beyond
 }
 
 func (g *generator) leaf(v expr.Value, p point, offsets emit.Value) emit.Value {

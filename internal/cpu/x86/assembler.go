@@ -120,7 +120,7 @@ func (a *Assembler) Constant(data []byte) Operand {
 		}
 		a.offsets[string(data)] = offset
 	}
-	return Operand{kind: kindMemory, reg: poolBase, value: int64(offset)}
+	return Mem(poolBase, int32(offset))
 }
 
 // Grow makes room for n more bytes of code.

@@ -18,15 +18,27 @@ const poolBase = 0xff
 // Operand is a register, a memory reference or an immediate.
 // General registers and memory have no size of their own: the instruction decides it.
 type Operand struct {
-	value     int64 // immediate or displacement
-	kind      kind
-	reg       uint8 // the register, or the base of an address
-	size      uint8 // bytes in a vector register, or in the index of a gather
-	index     uint8
-	scale     uint8 // 0 when there is no index
-	mask      uint8
-	zeroing   bool
-	broadcast bool
+	// The fields are in groups of at most four, which lets the compiler keep them all in registers.
+	value int64 // immediate or displacement
+	register
+	indexing
+	modifiers
+}
+
+type register struct {
+	kind kind
+	reg  uint8 // the register, or the base of an address
+	size uint8 // bytes in a vector register, or in the index of a gather
+}
+
+type indexing struct {
+	index uint8
+	scale uint8 // 0 when there is no index
+}
+
+type modifiers struct {
+	mask               uint8
+	zeroing, broadcast bool
 }
 
 // GPR is the number of a general register.
@@ -53,22 +65,22 @@ const (
 )
 
 // Reg returns a general register.
-func Reg(r GPR) Operand { return Operand{kind: kindGPR, reg: uint8(r)} }
+func Reg(r GPR) Operand { return Operand{register: register{kind: kindGPR, reg: uint8(r)}} }
 
 // Vector returns the narrowest form (xmm, ymm or zmm) of vector register n that holds size bytes.
 func Vector(n, size int) Operand {
-	return Operand{kind: kindVector, reg: uint8(n), size: uint8(max(size, 16))}
+	return Operand{register: register{kindVector, uint8(n), uint8(max(size, 16))}}
 }
 
 // K returns mask register n.
-func K(n int) Operand { return Operand{kind: kindMask, reg: uint8(n)} }
+func K(n int) Operand { return Operand{register: register{kind: kindMask, reg: uint8(n)}} }
 
 // Imm returns an immediate.
-func Imm(value int64) Operand { return Operand{kind: kindImmediate, value: value} }
+func Imm(value int64) Operand { return Operand{value: value, register: register{kind: kindImmediate}} }
 
 // Mem returns the memory at base+disp.
 func Mem(base GPR, disp int32) Operand {
-	return Operand{kind: kindMemory, reg: uint8(base), value: int64(disp)}
+	return Operand{value: int64(disp), register: register{kind: kindMemory, reg: uint8(base)}}
 }
 
 // Indexed adds index*scale to an address. The index is a general register, or a vector for a gather.
