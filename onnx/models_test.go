@@ -1,6 +1,7 @@
 package onnx_test
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -28,6 +29,46 @@ func TestMNIST(t *testing.T) {
 	}
 }
 
+func TestOperatorCases(t *testing.T) { testOperatorCases(t) }
+
+func TestOperatorCasesWithoutFusion(t *testing.T) { testOperatorCases(t, onnx.WithoutFusion()) }
+
+func TestOperatorCasesOnOpenCL(t *testing.T) {
+	testenv.Long(t)
+	testOperatorCases(t, onnx.WithEngine(openCL(t)))
+}
+
+// testOperatorCases compares with ONNX Runtime on what ONNX's node cases leave out.
+func testOperatorCases(t *testing.T, options ...onnx.Option) {
+	match := func(got, want *tensor.Tensor) error {
+		if want.DType() == tensor.U8 && got != nil && got.DType() == tensor.U8 {
+			// A value halfway between two steps may round either way.
+			got, _ = got.Convert(tensor.F32)
+			want, _ = want.Convert(tensor.F32)
+			return errors.Join(onnxtest.Match(got, want, 0, 1), within(5e-3)(got, want))
+		}
+		return onnxtest.Match(got, want, 1e-4, 2e-5)
+	}
+	forEachFolder(t, "GODNN_TEST_ONNX_CASES", "run bench/operator_cases.py", func(t *testing.T, dir string) error {
+		return checkFolder(t, dir, match, options...)
+	})
+}
+
+func forEachFolder(t *testing.T, variable, howToGet string, check func(t *testing.T, dir string) error) {
+	root := testenv.Path(t, variable, howToGet)
+	folders, err := os.ReadDir(root)
+	if len(folders) == 0 {
+		t.Fatalf("%s has no folders: %v", root, err)
+	}
+	for _, folder := range folders {
+		t.Run(folder.Name(), func(t *testing.T) {
+			if err := check(t, filepath.Join(root, folder.Name())); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+}
+
 func TestExportedModels(t *testing.T) { testExportedModels(t) }
 
 func TestExportedModelsWithoutFusion(t *testing.T) { testExportedModels(t, onnx.WithoutFusion()) }
@@ -36,21 +77,14 @@ func TestExportedModelsOnOpenCL(t *testing.T) { testExportedModels(t, onnx.WithE
 
 // testExportedModels compares with the results of ONNX Runtime that were saved beside each model.
 func testExportedModels(t *testing.T, options ...onnx.Option) {
-	testenv.Long(t)
-	root := testenv.Path(t, "GODNN_TEST_MODELS", "run bench/export_models.py")
-	models, err := os.ReadDir(root)
-	if err != nil {
-		t.Fatal(err)
+	if os.Getenv("GODNN_TEST_MODELS") == "" {
+		t.Skip("the models are too large for CI: run bench/export.py DIR, and set GODNN_TEST_MODELS=DIR")
 	}
-	for _, model := range models {
-		t.Run(model.Name(), func(t *testing.T) {
-			tolerance := 1e-4
-			if strings.Contains(model.Name(), "int8") {
-				tolerance = 5e-2 // a last-bit difference can move an activation by a whole step
-			}
-			if err := checkFolder(t, filepath.Join(root, model.Name()), within(tolerance), options...); err != nil {
-				t.Error(err)
-			}
-		})
-	}
+	forEachFolder(t, "GODNN_TEST_MODELS", "run bench/export.py", func(t *testing.T, dir string) error {
+		tolerance := 1e-4
+		if strings.Contains(filepath.Base(dir), "int8") {
+			tolerance = 5e-2 // a difference in the last bit can move an activation by a whole step
+		}
+		return checkFolder(t, dir, within(tolerance), options...)
+	})
 }

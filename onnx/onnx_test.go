@@ -1,0 +1,263 @@
+package onnx_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"testing/fstest"
+	"time"
+
+	"github.com/godnn/godnn"
+	"github.com/godnn/godnn/graph"
+	"github.com/godnn/godnn/internal/onnxtest"
+	"github.com/godnn/godnn/onnx"
+	"github.com/godnn/godnn/tensor"
+)
+
+type (
+	builder = onnxtest.Graph
+	attrs   = onnxtest.Attrs
+)
+
+func floats(data ...float32) *tensor.Tensor { return onnxtest.Of(data) }
+
+func open(t testing.TB, data []byte, options ...onnx.Option) *onnx.Model {
+	t.Helper()
+	model, err := onnx.OpenBytes(data, options...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = model.Close() })
+	return model
+}
+
+func expect(t *testing.T, model *onnx.Model, inputs onnx.Tensors, want *tensor.Tensor) {
+	t.Helper()
+	outputs, err := model.Run(t.Context(), inputs)
+	if err == nil {
+		err = onnxtest.Match(outputs["y"], want, 1e-6, 0)
+	}
+	if err != nil {
+		t.Error(err)
+	}
+}
+
+func expectError(t *testing.T, err, kind error, parts ...string) {
+	t.Helper()
+	if !errors.Is(err, kind) || slices.ContainsFunc(parts, func(s string) bool { return !strings.Contains(err.Error(), s) }) {
+		t.Errorf("got %v; want %q, with %q", err, kind, parts)
+	}
+}
+
+// tripler gives y = 3x.
+func tripler() []byte {
+	return new(builder).Input("x", tensor.F32, "n").Const("w", floats(3)).Node("y", "Mul", "x w").Output("y").Model(17)
+}
+
+// chooser gives y = 3x or y = -x, and reads its weight only when a run first needs it.
+func chooser() []byte {
+	branches := attrs{
+		"then_branch": new(builder).Node("t", "Mul", "x w").Output("t"),
+		"else_branch": new(builder).Node("t", "Neg", "x").Output("t"),
+	}
+	return new(builder).Input("x", tensor.F32, "n").Input("triple", tensor.Bool).Const("w", floats(3)).
+		Node("y", "If", "triple", branches).Output("y").Model(17)
+}
+
+func TestModelsDoNotDependOnTheirSource(t *testing.T) {
+	for name, c := range map[string]struct {
+		data   []byte
+		inputs onnx.Tensors
+	}{
+		"one graph": {tripler(), onnx.Tensors{"x": floats(1, 2)}},
+		"cut":       {chooser(), onnx.Tensors{"x": floats(1, 2), "triple": onnxtest.Scalar(true)}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			path := filepath.Join(t.TempDir(), "a model.onnx")
+			if err := os.WriteFile(path, c.data, 0o600); err != nil {
+				t.Fatal(err)
+			}
+			fromPath, pathErr := onnx.Open(path, onnx.WithThreads(1))
+			fromFS, fsErr := onnx.OpenFS(fstest.MapFS{"a/m": {Data: c.data}}, "a/m")
+			fromBytes, bytesErr := onnx.OpenBytes(c.data)
+			if err := errors.Join(pathErr, fsErr, bytesErr, os.Truncate(path, 0)); err != nil {
+				t.Fatal(err)
+			}
+			clear(c.data)
+			for _, model := range []*onnx.Model{fromPath, fromFS, fromBytes} {
+				expect(t, model, c.inputs, floats(3, 6))
+				if err := errors.Join(model.Close(), model.Close()); err != nil {
+					t.Error(err)
+				}
+				_, err := model.Run(t.Context(), c.inputs)
+				expectError(t, err, godnn.ErrClosed)
+			}
+		})
+	}
+	_, err := onnx.Open(filepath.Join(t.TempDir(), "none.onnx"))
+	expectError(t, err, fs.ErrNotExist, "none.onnx")
+}
+
+func TestDescription(t *testing.T) {
+	entry := onnxtest.Message{}.Text(1, "labels").Text(2, "cat dog")
+	model := open(t, onnxtest.Message(tripler()).Text(2, "a tool").Bytes(14, entry))
+	if m := model.Metadata(); m.Producer != "a tool" || m.Properties["labels"] != "cat dog" || m.Opsets[""] != 17 {
+		t.Errorf("got %+v", m)
+	}
+	if got := fmt.Sprint(model.Inputs(), model.Outputs()[0].Name); got != "[{x f32 [n]}]y" {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestBadInputs(t *testing.T) {
+	data := new(builder).Input("a", tensor.F32, "n", 1).Input("b", tensor.F32, "n").Node("y", "Add", "a b").Output("y").Model(17)
+	model, column := open(t, data), onnxtest.Of([]float32{10, 20}, 2, 1)
+	for want, inputs := range map[string]onnx.Tensors{
+		`but was given ["a"]`:           {"a": column, "b": nil},
+		`but was given ["a" "b" "c"]`:   {"a": column, "b": floats(1, 2), "c": column},
+		`input "b" is s64[2]`:           {"a": column, "b": onnxtest.Ints(1, 2)},
+		`input "a" is f32[2], but`:      {"a": floats(1, 2), "b": floats(1, 2)},
+		`input "a" is f32[1x2], but`:    {"a": onnxtest.Of([]float32{1, 2}, 1, 2), "b": floats(1)},
+		`another input has made "n" 2 `: {"a": column, "b": floats(1)},
+	} {
+		_, err := model.Run(t.Context(), inputs)
+		expectError(t, err, godnn.ErrInvalid, want)
+	}
+	expect(t, open(t, data, onnx.WithoutDimNames()), onnx.Tensors{"a": column, "b": floats(1)}, onnxtest.Of([]float32{11, 21}, 2, 1))
+}
+
+func TestIndicesOutOfRange(t *testing.T) {
+	for _, operator := range []string{"Gather", "GatherElements", "GatherND"} {
+		model := open(t, new(builder).Input("i", tensor.S64, 1, 2).Const("table", onnxtest.Random(1, 1, 3, 2)).
+			Node("y", operator, "table i", attrs{"axis": 1}).Output("y").Model(17))
+		for _, index := range []int64{2, -3, 1 << 40} {
+			_, err := model.Run(t.Context(), onnx.Tensors{"i": onnxtest.Of([]int64{1, index}, 1, 2)})
+			expectError(t, err, godnn.ErrInvalid, "index")
+		}
+	}
+}
+
+func TestEveryUnsupportedPartIsListed(t *testing.T) {
+	sequence := onnxtest.Message{}.Bytes(4, nil)
+	_, err := onnx.OpenBytes(new(builder).Input("x", tensor.F32, 1).InputOfType("list", sequence).
+		Node("first", "Frobnicate", "x").Node("second", "Frobnicate", "first").Node("third", "my.domain.Thing", "second").
+		Node("fourth", "LSTM", "third x x", attrs{"clip": 1.0}).
+		Node("y", "If", "x", attrs{"then_branch": new(builder).Node("inner", "StringConcat", "x x").Output("inner")}).
+		Output("y").Model(17))
+	expectError(t, err, godnn.ErrUnsupported, `the sequence "list"`, `"Frobnicate", at node "first", "second"`,
+		`"my.domain.Thing", at node "third"`, `LSTM with clip or input_forget, at node "fourth"`, `"StringConcat", at node "inner`)
+
+	_, err = onnx.OpenBytes(new(builder).Input("x", tensor.F32, 1).Const("yes", onnxtest.Scalar(true)).
+		Node("a", "Dropout", "x - yes").Node("b", "Relu", "a").Node("c", "Dropout", "x - yes").Output("b c").Model(17))
+	expectError(t, err, godnn.ErrUnsupported, `node "a": training_mode`, `node "c": training_mode`)
+}
+
+func TestRunIntoReusesOutputs(t *testing.T) {
+	model, outputs := open(t, tripler()), onnx.Tensors{}
+	run := func(x, want *tensor.Tensor) *tensor.Tensor {
+		t.Helper()
+		err := model.RunInto(t.Context(), onnx.Tensors{"x": x}, outputs)
+		if err = errors.Join(err, onnxtest.Match(outputs["y"], want, 0, 0)); err != nil {
+			t.Fatal(err)
+		}
+		return outputs["y"]
+	}
+	first := run(floats(1, 2), floats(3, 6))
+	if run(floats(2, 3), floats(6, 9)) != first {
+		t.Error("an output that fits was not reused")
+	}
+	if run(first, floats(18, 27)) == first {
+		t.Error("an input was overwritten")
+	}
+	run(floats(1), floats(3))
+}
+
+func TestCacheStaysOnTheEngine(t *testing.T) {
+	cpu, err := godnn.Open("cpu")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = cpu.Close() }()
+	t.Run("cpu", func(t *testing.T) { testCache(t, cpu) })
+	t.Run("opencl", func(t *testing.T) { testCache(t, openCL(t)) })
+}
+
+func testCache(t *testing.T, engine *godnn.Engine) {
+	model := open(t, new(builder).Input("past", tensor.F32, "n").Input("x", tensor.F32, 1).
+		Node("present", "Concat", "past x", attrs{"axis": 0}).Node("sum", "ReduceSum", "present").
+		Output("present sum").Model(17), onnx.WithEngine(engine))
+	cache, sum := godnn.Wrap(floats()), floats(0)
+	for step := range 4 {
+		inputs := map[string]*godnn.Memory{"past": cache, "x": godnn.Wrap(floats(float32(step)))}
+		outputs := map[string]*godnn.Memory{"sum": godnn.Wrap(sum)}
+		if err := errors.Join(model.RunMemory(t.Context(), inputs, outputs), cache.Close()); err != nil {
+			t.Fatal(err)
+		}
+		cache = outputs["present"]
+	}
+	if sum.At(0) != 6 {
+		t.Errorf("the sum of 0 to 3 is %v", sum.At(0))
+	}
+	inputs := map[string]*godnn.Memory{"past": cache, "x": godnn.Wrap(floats(1))}
+	err := model.RunMemory(t.Context(), inputs, map[string]*godnn.Memory{"present": godnn.Wrap(floats(0))})
+	expectError(t, errors.Join(err, cache.Close()), godnn.ErrInvalid, `output "present" is f32[5]`)
+}
+
+func TestEndlessLoopEndsOnCancellation(t *testing.T) {
+	body := new(builder).Input("i", tensor.S64).Input("go", tensor.Bool).Input("v", tensor.F32, 1).
+		Node("next", "Neg", "v").Output("go next")
+	model := open(t, new(builder).Input("x", tensor.F32, 1).Node("y", "Loop", "- - x", attrs{"body": body}).Output("y").Model(17))
+	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
+	defer cancel()
+	_, err := model.Run(ctx, onnx.Tensors{"x": floats(1)})
+	expectError(t, err, context.DeadlineExceeded)
+}
+
+func TestProfileShowsWhereStepsRan(t *testing.T) {
+	model := open(t, new(builder).Input("x", tensor.F32, "n").Const("axis", onnxtest.Scalar(int64(0))).
+		Node("a", "Relu", "x").Node("b", "CumSum", "a axis").Node("y", "NonZero", "b").Output("y").Model(17))
+	steps, err := model.Profile(t.Context(), onnx.Tensors{"x": floats(-1, 2)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for node, engine := range map[string]string{"a": "cpu", "b": "host", "y": "host"} {
+		if !slices.ContainsFunc(steps, func(s graph.Step) bool { return s.Node == node && s.Engine == engine }) {
+			t.Errorf("%q did not run on %s: %+v", node, engine, steps)
+		}
+	}
+}
+
+func TestInputOfUnknownRank(t *testing.T) {
+	anyShape := onnxtest.Message{}.Bytes(1, onnxtest.Message{}.Int(1, 1))
+	model := open(t, new(builder).InputOfType("x", anyShape).Node("y", "Shape", "x").Output("y").Model(17))
+	expect(t, model, onnx.Tensors{"x": floats(1, 2, 3)}, onnxtest.Ints(3))
+	expect(t, model, onnx.Tensors{"x": onnxtest.Random(1, 1, 4, 2)}, onnxtest.Ints(4, 2))
+}
+
+func TestRandomOperators(t *testing.T) {
+	const n = 4000
+	model := open(t, new(builder).Const("p", onnxtest.Of(slices.Repeat([]float32{0.25}, n))).
+		Node("normal", "RandomNormal", "", attrs{"shape": []int{n}, "mean": 5.0, "seed": 1.0}).
+		Node("uniform", "RandomUniformLike", "p", attrs{"low": 2.0, "high": 4.0, "seed": 2.0}).
+		Node("coin", "Bernoulli", "p", attrs{"seed": 3.0}).Output("normal uniform coin").Model(17))
+	first, firstErr := model.Run(t.Context(), nil)
+	second, secondErr := model.Run(t.Context(), nil)
+	if err := errors.Join(firstErr, secondErr); err != nil {
+		t.Fatal(err)
+	}
+	for name, want := range map[string]float64{"normal": 5, "uniform": 3, "coin": 0.25} {
+		mean := 0.0
+		for i := range n {
+			mean += first[name].At(i) / n
+		}
+		if mean < want-0.05 || mean > want+0.05 || slices.Equal(first[name].Bytes(), second[name].Bytes()) {
+			t.Errorf("%s has the mean %v, not %v, or repeats from run to run", name, mean, want)
+		}
+	}
+}
