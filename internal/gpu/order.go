@@ -100,16 +100,20 @@ func (s *Stream) Record() (backend.Event, error) {
 	if err := s.join(context.Background()); err != nil {
 		return nil, err
 	}
-	var after []cl.Event
 	if s.inBranch {
-		after = s.waitList(s.chain)
+		return s.record(s.chain)
 	}
-	return s.record(after)
+	return s.record(nil)
 }
 
 // record marks the end of the given events or, without any, of everything queued.
-func (s *Stream) record(after []cl.Event) (backend.Event, error) {
-	event, err := s.enqueue(after, s.queue.Marker)
+func (s *Stream) record(after []*sharedEvent) (_ backend.Event, err error) {
+	var event *sharedEvent
+	if len(after) == 1 {
+		event = after[0].share() // PoCL's markers wait for everything, whatever their list
+	} else {
+		event, err = s.enqueue(s.waitList(after), s.queue.Marker)
+	}
 	if err == nil {
 		err = s.queue.Flush() // or else a wait in another queue might never end
 	}

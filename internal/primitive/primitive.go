@@ -2,6 +2,7 @@
 package primitive
 
 import (
+	"cmp"
 	"fmt"
 	"runtime"
 	"slices"
@@ -51,14 +52,21 @@ func New(engine backend.Engine, o op.Op, epilogue lower.Epilogue) (*Primitive, e
 func Compile(engine backend.Engine, plan lower.Plan) (*Primitive, error) {
 	p := &Primitive{Plan: plan, Compiled: make([]backend.Kernel, len(plan.Kernels)), offsets: []int{0}}
 	var builds errgroup.Group
+	var last error
 	builds.SetLimit(runtime.GOMAXPROCS(0))
 	for i, k := range plan.Kernels {
-		builds.Go(func() (err error) {
+		build := func() (err error) {
 			p.Compiled[i], err = engine.Compile(k)
 			return err
-		})
+		}
+		// On the CPU, starting a goroutine costs about as much as a build.
+		if i < len(plan.Kernels)-1 {
+			builds.Go(build)
+		} else {
+			last = build()
+		}
 	}
-	if err := builds.Wait(); err != nil {
+	if err := cmp.Or(builds.Wait(), last); err != nil {
 		return nil, err
 	}
 	temps := 0
@@ -129,6 +137,9 @@ type entry struct {
 
 // NewCache returns a cache of up to capacity primitives.
 func NewCache(engine backend.Engine, capacity int) *Cache {
+	if capacity < 1 {
+		return &Cache{engine: engine}
+	}
 	entries, _ := lru.New[string, *entry](capacity) // it fails only for a capacity below 1
 	return &Cache{engine, entries}
 }

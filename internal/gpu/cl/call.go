@@ -5,6 +5,7 @@
 package cl
 
 import (
+	"sync"
 	"sync/atomic"
 	"unsafe"
 
@@ -29,15 +30,22 @@ func Observe(o Observer) (stop func()) {
 	return func() { observer.Store(previous) }
 }
 
-// A driver holds the address of each function for one platform, or zero where the platform lacks it.
-type driver [functionCount]uintptr
+// A driver is the functions of one platform.
+type driver struct {
+	address [functionCount]uintptr // zero where the platform lacks the function
+	serial  *sync.Mutex            // set if the driver is not safe for concurrent use
+}
 
 // invoke is the only way into a driver. Pointers among args must be to memory that stays alive and in place. It
 // allocates nothing if args is already on the heap.
 func (d *driver) invoke(f function, args []uintptr) (uintptr, error) {
 	info := &functions[f]
-	if d[f] == 0 {
+	if d.address[f] == 0 {
 		return 0, errs.Unsupported("the OpenCL driver has no %s", info.name)
+	}
+	if d.serial != nil {
+		d.serial.Lock()
+		defer d.serial.Unlock()
 	}
 	o := observer.Load()
 	if o != nil {
@@ -48,7 +56,7 @@ func (d *driver) invoke(f function, args []uintptr) (uintptr, error) {
 	if info.traits&takesSignals != 0 {
 		defer GuardSignals()()
 	}
-	result, _, _ := purego.SyscallN(d[f], args...)
+	result, _, _ := purego.SyscallN(d.address[f], args...)
 	if status := info.status(result, args); status != Success {
 		return 0, &Error{Function: info.name, Status: status}
 	}

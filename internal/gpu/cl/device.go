@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"unsafe"
 
 	"github.com/godnn/godnn/internal/errs"
@@ -22,23 +23,29 @@ type Platform struct {
 	resolve     func(platform uintptr, f *functionInfo) uintptr
 }
 
+// oclgrind guards the simulator, which runs a queue on whichever thread flushes it, and one kernel at a time.
+var oclgrind sync.Mutex
+
 // Handle returns the cl_platform_id.
 func (p *Platform) Handle() uintptr { return p.handle }
 
 // load resolves the platform's functions. It returns the devices that answer, and an error for the rest.
 func (p *Platform) load() ([]*Device, error) {
-	p.driver[clGetPlatformInfo] = p.resolve(p.handle, &functions[clGetPlatformInfo])
+	p.driver.address[clGetPlatformInfo] = p.resolve(p.handle, &functions[clGetPlatformInfo])
 	q := &query{driver: &p.driver, function: clGetPlatformInfo, subject: []uintptr{p.handle}}
 	p.Version, p.Name, p.Vendor = q.text(platformVersion), q.text(platformName), q.text(platformVendor)
 	p.installable = slices.Contains(strings.Fields(q.text(platformExtensions)), "cl_khr_icd")
 	if q.err != nil {
 		return nil, q.err
 	}
+	if p.Name == "Oclgrind" {
+		p.driver.serial = &oclgrind
+	}
 	version := parseVersion(p.Version)
 	for f := range functions {
 		slot := functions[f].slot
 		if slot != extension && (slot < firstSlotOf12 || version >= 120) && (slot < firstSlotOf20 || version >= 200) {
-			p.driver[f] = p.resolve(p.handle, &functions[f])
+			p.driver.address[f] = p.resolve(p.handle, &functions[f])
 		}
 	}
 	handles, err := p.driver.handles(clGetDeviceIDs, p.handle, deviceTypeAll)
@@ -67,7 +74,7 @@ func (p *Platform) load() ([]*Device, error) {
 func (p *Platform) resolveExtensions() {
 	for f, info := range functions {
 		if info.slot == extension {
-			p.driver[f], _ = p.driver.invokeWithOutput(clGetExtensionFunctionAddressForPlatform,
+			p.driver.address[f], _ = p.driver.invokeWithOutput(clGetExtensionFunctionAddressForPlatform,
 				[]uintptr{p.handle}, uintptr(unsafe.Pointer(cString(info.name))))
 		}
 	}

@@ -162,10 +162,11 @@ type library uintptr
 // platforms lists the library's platforms, each able to resolve its functions.
 func (l library) platforms() ([]*Platform, error) {
 	var entry driver
-	resolve := l.dispatched
-	if entry[clGetPlatformIDs] = l.extension("clIcdGetPlatformIDsKHR"); entry[clGetPlatformIDs] == 0 {
-		entry[clGetPlatformIDs], resolve = l.symbol("clGetPlatformIDs"), l.exported
+	list, resolve := l.extension("clIcdGetPlatformIDsKHR"), l.dispatched
+	if list == 0 {
+		list, resolve = l.symbol("clGetPlatformIDs"), l.exported
 	}
+	entry.address[clGetPlatformIDs] = list
 	handles, err := entry.handles(clGetPlatformIDs)
 	var platforms []*Platform
 	for _, handle := range handles {

@@ -54,7 +54,7 @@ func (d *Device) findPointerKinds() error {
 		host = q.uint64(deviceHostMemCapabilitiesIntel)&access != 0
 		shared = q.uint64(deviceSingleDeviceSharedMemCapabilitiesIntel)&access != 0
 		device = q.uint64(deviceDeviceMemCapabilitiesIntel)&access != 0
-	case parseVersion(d.Version) >= 200 && d.Platform.driver[clSVMAlloc] != 0:
+	case parseVersion(d.Version) >= 200 && d.Platform.driver.address[clSVMAlloc] != 0:
 		svm := q.uint64(deviceSVMCapabilities)
 		host, shared, device = svm&fineGrained != 0, svm&fineGrained != 0, svm&coarseGrained != 0
 	}
@@ -67,7 +67,7 @@ func (d *Device) findPointerKinds() error {
 }
 
 func (d *driver) hasExtensions() bool {
-	return !slices.Contains(d[clHostMemAllocINTEL:], 0)
+	return !slices.Contains(d.address[clHostMemAllocINTEL:], 0)
 }
 
 // A Pointer is an address in unified shared memory. The zero Pointer is null.

@@ -137,8 +137,11 @@ func (l *Layer) Live() []string {
 }
 
 // Leaked is Live once the releases that wait for queued work have had their time.
-func (l *Layer) Leaked() []string {
-	for deadline := time.Now().Add(20 * time.Second); len(l.Live()) > 0 && time.Now().Before(deadline); {
+func (l *Layer) Leaked() []string { return l.Settled(0) }
+
+// Settled is Leaked for a test that still holds n references.
+func (l *Layer) Settled(n int) []string {
+	for deadline := time.Now().Add(20 * time.Second); len(l.Live()) > n && time.Now().Before(deadline); {
 		time.Sleep(time.Millisecond)
 	}
 	return l.Live()
