@@ -42,6 +42,7 @@ const (
 
 // RNN runs L stacked recurrent layers in D directions over T steps of N sequences. Each layer has G gates of H
 // channels, and a state of C channels, where C is H unless there is a projection. With several layers, I must be C.
+// For a single step of a Vanilla or LSTM cell, State and StateWeights may have any other number of channels.
 type RNN struct {
 	Algorithm RNNAlgorithm
 	Direction Direction
@@ -63,9 +64,11 @@ type RNN struct {
 	Lengths           tensor.Desc // N integers; past its length, a sequence keeps its state and outputs zeros
 
 	// The optional outputs.
-	DstState  tensor.Desc // L×D×N×C, the last h
-	DstCell   tensor.Desc // L×D×N×H, the last cell of an LSTM
-	Workspace tensor.Desc // f32, what [Backward] needs
+	DstState tensor.Desc // L×D×N×C, the last h
+	DstCell  tensor.Desc // L×D×N×H, the last cell of an LSTM
+	// Workspace is f32, and is what [Backward] needs. It has a record for each of L×D×T×N: the new h, the input of
+	// each gate, and the new cell of an LSTM. Linear before reset, the last gate has two: from x, and from h.
+	Workspace tensor.Desc
 
 	FPMath FPMath
 }
@@ -107,8 +110,15 @@ func (r RNN) resolve() (Op, error) {
 	l, d, h := r.Weights.Dim(0), 1+int(r.Direction/BidirectionalConcat), r.Weights.Dim(4)
 	g, biases := [...]int{1, 4, 3, 3}[r.Algorithm], [...]int{1, 4, 3, 4}[r.Algorithm]
 	c := h
-	if !r.ProjectionWeights.IsZero() {
-		c = r.StateWeights.Dim(2)
+	if r.ProjectionWeights.Rank() > 0 {
+		c = r.ProjectionWeights.Dim(-1)
+	}
+	first := c
+	if t == 1 && r.Algorithm <= LSTM && r.Lengths.IsZero() {
+		first = r.StateWeights.Dim(2)
+	}
+	if t == 0 {
+		return nil, errs.Invalid("src is %v, which has no steps", r.Src)
 	}
 	if l == 0 || l > 1 && !agree(i, c) {
 		return nil, errs.Invalid("weights is %v, but needs one layer, or several whose input has the state's %d channels", r.Weights, c)
@@ -117,19 +127,18 @@ func (r RNN) resolve() (Op, error) {
 	if r.Direction == BidirectionalConcat {
 		outputs = times(2, c)
 	}
-	// Each step keeps its state, and the inputs of its gates with two more vectors.
-	kept := tensor.Dynamic
-	if min(t, c, h) >= 0 {
-		kept = times(t+1, c+(g+2)*h)
+	record := tensor.Dynamic
+	if min(c, h) >= 0 {
+		record = c + [...]int{1, 5, 3, 4}[r.Algorithm]*h
 	}
 	err := cmp.Or(
-		shaped(Weights, r.Weights, l, d, i, g, h), shaped(StateWeights, r.StateWeights, l, d, c, g, h),
-		shaped(Bias, r.Bias, l, d, biases, h), shaped(State, r.State, l, d, n, c), shaped(Cell, r.Cell, l, d, n, h),
+		shaped(Weights, r.Weights, l, d, i, g, h), shaped(StateWeights, r.StateWeights, l, d, first, g, h),
+		shaped(Bias, r.Bias, l, d, biases, h), shaped(State, r.State, l, d, n, first), shaped(Cell, r.Cell, l, d, n, h),
 		shaped(PeepholeWeights, r.PeepholeWeights, l, d, 3, h), shaped(ProjectionWeights, r.ProjectionWeights, l, d, h, c),
 		shaped(Scores, r.Scores, t, n, 1), shaped(Lengths, r.Lengths, n),
 		infer(Dst, &r.Dst, r.Src.DType(), []int{t, n, outputs}),
 		inferOptional(DstState, &r.DstState, l, d, n, c), inferOptional(DstCell, &r.DstCell, l, d, n, h),
-		inferOptional(Workspace, &r.Workspace, l, d, times(n, kept)))
+		inferOptional(Workspace, &r.Workspace, l, d, t, n, record))
 	return r, err
 }
 

@@ -142,7 +142,8 @@ func (n *nest) zeroTimesWeights(zero, w expr.Value, weights factor) expr.Value {
 		w = n.foldAhead(expr.OpAdd, w, depth...)
 	default:
 		w = n.load(weights.sums, weights.at...)
-		taps = slices.DeleteFunc(n.Folded(), func(axis int) bool { return axis == weights.at[weights.depth].axis() })
+		summed := weights.at[len(weights.at)-len(weights.dims)+weights.depth].axis()
+		taps = slices.DeleteFunc(n.Folded(), func(axis int) bool { return axis == summed })
 	}
 	return zero.Mul(n.foldAhead(expr.OpAdd, w, taps...))
 }
