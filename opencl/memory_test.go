@@ -185,8 +185,8 @@ func TestACallersPointerIsBorrowed(t *testing.T) {
 func TestExhaustionLeavesTheEngineUsable(t *testing.T) {
 	engine, stream := open(t)
 	device := cltest.Device(t)
-	if device.Type&cl.CPU == 0 {
-		testenv.Long(t) // it starves whatever else uses the GPU; on a CPU it takes only addresses
+	if device.Type != cl.CPU {
+		testenv.Long(t) // it starves whatever else uses a GPU; on a CPU it takes only addresses
 	}
 	wantError(t, second(engine.Alloc(bytesDesc(int(device.GlobalMemory)+1))), godnn.ErrOutOfMemory, "the device has")
 	forEachKind(t, engine, func(t *testing.T, kind godnn.MemoryKind) {

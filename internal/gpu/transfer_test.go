@@ -94,14 +94,26 @@ func TestAStreamThatIsNeverWaitedForLetsGoOfHostMemory(t *testing.T) {
 	}
 }
 
+func TestEachCallToOpenMayFail(t *testing.T) {
+	device := cltest.Device(t)
+	cltest.FailEachCall(t, func() error {
+		e, err := Open(device, "test", backend.DeviceOptions{})
+		if err != nil {
+			return err
+		}
+		return e.Close()
+	})
+}
+
 func TestEachCallOfAStagedTransferMayFail(t *testing.T) {
 	const n = 40_000
 	device, data := cltest.Device(t), cltest.Random(1, n)
+	contexts := []uintptr{openEngine(t).context.Handle(), openEngine(t).context.Handle()}
 	cltest.FailEachCall(t, func() (err error) {
 		var regions [2]backend.Region
 		var q backend.Stream
 		for i := range regions {
-			e, err := Open(device, "test", backend.DeviceOptions{})
+			e, err := Adopt(device.Handle(), contexts[i], backend.DeviceOptions{})
 			if err != nil {
 				return err
 			}
