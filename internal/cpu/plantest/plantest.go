@@ -180,10 +180,16 @@ func (p *Problem) Compare(t *testing.T, compiled, reference *plan.Plan) {
 	if wantBad := Run(reference, NewWorker(t, reference, want)); Run(compiled, NewWorker(t, compiled, data)) != wantBad {
 		t.Fatalf("%s: bad index is not %v\n%+v", compiled.Name, wantBad, p.Loop)
 	}
+	p.CompareBuffers(t, compiled.Name, data, want)
+}
+
+// CompareBuffers fails the test unless the named implementation left the wanted values in all buffers.
+func (p *Problem) CompareBuffers(t *testing.T, name string, data, want [][]byte) {
+	t.Helper()
 	for i, b := range p.Buffers {
 		got, want := wrap(t, b, data[i]), wrap(t, b, want[i])
 		if at := p.firstDifference(got, want); at >= 0 {
-			t.Fatalf("%s: element %d of buffer %d is %v, want %v\n%+v", compiled.Name, at, i, got.At(at), want.At(at), p.Loop)
+			t.Fatalf("%s: element %d of buffer %d is %v, want %v\n%+v", name, at, i, got.At(at), want.At(at), p.Loop)
 		}
 	}
 }

@@ -148,7 +148,11 @@ func (body *Body) Fetched(words string) Given {
 	maps.Copy(given, body.given)
 	for _, r := range body.inputs {
 		t := r.Views[r.view].Type
-		given[expr.Input(r.view, expr.TypeOf(t))] = Decode(t, "unpack("+r.lane(words)+")")
+		input := expr.Input(r.view, expr.TypeOf(t))
+		given[input] = Decode(t, "unpack("+r.lane(words)+")")
+		if t.IsInt() && t.Bits() <= 8 {
+			given[input.Convert(expr.Float)] = fmt.Sprintf("small_float(%s, %t)", r.lane(words), t.IsSigned())
+		}
 	}
 	return given
 }

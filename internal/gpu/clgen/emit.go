@@ -17,7 +17,7 @@ func CType(t expr.Type) string {
 	return t.String()
 }
 
-// Given holds the text of folds, and of those inputs that are not to be loaded where a program stands.
+// Given holds the text of folds, and of any other values that are not to be computed or loaded where a program stands.
 type Given map[expr.Value]string
 
 // Emit returns statements that compute the outputs at one point, and the name of each result.

@@ -77,6 +77,20 @@ INLINE ulong unpack(const uint *words, int lane, int bits) {
 	return words[lane * bits / 32] >> lane * bits % 32 & 0xffffffffu >> (32 - bits);
 }
 
+// Turns a lane of 4 or 8 bits into a float without a shift or a conversion, both of which are slow on a GPU: the
+// lane becomes part of the fraction of a power of two, which is then taken away.
+INLINE float small_float(const uint *words, int lane, int bits, bool is_signed) {
+	const int at = lane * bits % 32, shift = at % 16;
+	const uint mask = ((1 << bits) - 1) << shift, zero = (127 + 23 - shift) << 23 | is_signed << (shift + bits - 1);
+	uint word = words[lane * bits / 32] >> (at - shift);
+#if SM >= 50
+	asm("lop3.b32 %0, %0, %1, %2, 0x6a;" : "+r"(word) : "r"(mask), "r"(zero));
+#else
+	word = (word & mask) ^ zero;
+#endif
+	return as_float(word) - as_float(zero);
+}
+
 // Lanes are packed in rising order.
 INLINE void pack(uint *words, int lane, int bits, ulong value) {
 	const int word = lane * bits / 32, shift = lane * bits % 32;

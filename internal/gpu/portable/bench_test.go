@@ -54,7 +54,7 @@ func benchmark(b *testing.B, problems []sized) {
 	e := open(b)
 	for _, p := range problems {
 		b.Run(p.name, func(b *testing.B) {
-			choices := ownChoices(e, p.problem)
+			choices := ownChoices(e, p.kernel())
 			kernels, failures := make([]*gpu.Kernel, len(choices)), make([]error, len(choices))
 			var builds sync.WaitGroup
 			for i, choice := range choices {

@@ -12,6 +12,7 @@ import (
 	"github.com/godnn/godnn/internal/cpu"
 	"github.com/godnn/godnn/internal/gpu"
 	"github.com/godnn/godnn/internal/gpu/cltest"
+	"github.com/godnn/godnn/internal/testenv"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -45,7 +46,7 @@ func (p *problem) contents() [][]byte {
 	read, _ := p.kernel().Buffers()
 	var contents [][]byte
 	for i, d := range p.buffers {
-		data := bytes.Repeat([]byte{0xff}, d.Size()+2*fence)
+		data := bytes.Repeat([]byte{testenv.Poison}, d.Size()+2*fence)
 		contents = append(contents, data)
 		if !slices.Contains(read, i) {
 			continue
@@ -95,9 +96,9 @@ func (s staged) results(tb testing.TB, p *problem, k backend.Kernel) map[int][]b
 	scratch := s.alloc(tb, k.Scratch())
 	_, written := p.kernel().Buffers()
 	for _, i := range written {
-		check(tb, s.stream.Fill(s.regions[i], 0xff, p.buffers[i].Size()))
+		check(tb, s.stream.Fill(s.regions[i], testenv.Poison, p.buffers[i].Size()))
 	}
-	check(tb, s.stream.Fill(scratch, 0xff, k.Scratch()), s.stream.Launch(k, s.regions, scratch))
+	check(tb, s.stream.Fill(scratch, testenv.Poison, k.Scratch()), s.stream.Launch(k, s.regions, scratch))
 	results := map[int][]byte{}
 	for _, i := range written {
 		results[i] = make([]byte, p.buffers[i].Size()+2*fence)
@@ -118,6 +119,16 @@ func (p *problem) onCPU(tb testing.TB, contents [][]byte, options cpu.Options) m
 	return stage(tb, e, contents, 0).results(tb, p, must(e.Compile(p.kernel())))
 }
 
+// unfenced returns what lies between two fences, which must be intact.
+func unfenced(tb testing.TB, data []byte) []byte {
+	tb.Helper()
+	end := len(data) - fence
+	if bytes.Count(slices.Concat(data[:fence], data[end:]), []byte{testenv.Poison}) != 2*fence {
+		tb.Fatal("a kernel wrote outside its buffer")
+	}
+	return data[fence:end]
+}
+
 var tolerances = map[tensor.DType]float64{tensor.F64: 1e-12, tensor.F32: 2e-5, tensor.F16: 1e-3, tensor.BF16: 8e-3}
 
 // compare checks the fences, and every element against the typical size of them all.
@@ -125,12 +136,8 @@ func (p *problem) compare(tb testing.TB, got, want map[int][]byte) {
 	tb.Helper()
 	for i := range want {
 		d := p.buffers[i]
-		end := fence + d.Size()
-		if !bytes.Equal(got[i][:fence], want[i][:fence]) || !bytes.Equal(got[i][end:], want[i][end:]) {
-			tb.Fatalf("the fence of buffer %d is broken", i)
-		}
-		x := must(tensor.FromBytes(d.DType(), got[i][fence:end], d.Len()))
-		y := must(tensor.FromBytes(d.DType(), want[i][fence:end], d.Len()))
+		x := must(tensor.FromBytes(d.DType(), unfenced(tb, got[i]), d.Len()))
+		y := must(tensor.FromBytes(d.DType(), unfenced(tb, want[i]), d.Len()))
 		step := d.Len()>>18 | 1 // benchmarks look at a sample
 		squares := 0.0
 		for j := 0; j < d.Len(); j += step {

@@ -4,9 +4,11 @@ import (
 	"regexp"
 	"testing"
 
+	"github.com/godnn/godnn/internal/conformance"
 	"github.com/godnn/godnn/internal/gpu"
 	"github.com/godnn/godnn/internal/gpu/clgen"
 	"github.com/godnn/godnn/internal/gpu/portable"
+	"github.com/godnn/godnn/internal/kernel"
 	"github.com/godnn/godnn/internal/testenv"
 	"github.com/godnn/godnn/tensor"
 )
@@ -57,9 +59,9 @@ var cases = []struct {
 	{"attention decoding", false, "attention", attend(f32, 2, 1, 77, 7, true)},
 }
 
-// ownChoices returns the ways in which the first portable generator that accepts a problem can run it.
-func ownChoices(e *gpu.Engine, p *problem) []gpu.Choice {
-	offered := e.Choices(p.kernel())
+// ownChoices returns the ways in which the first portable generator that accepts a kernel can run it.
+func ownChoices(e *gpu.Engine, k kernel.Kernel) []gpu.Choice {
+	offered := e.Choices(k)
 	for _, g := range portable.Generators {
 		var own []gpu.Choice
 		for _, choice := range offered {
@@ -81,7 +83,7 @@ func TestKernelsAgreeWithPlainGo(t *testing.T) {
 			if !c.quick {
 				testenv.Long(t)
 			}
-			k, err := e.CompileAs(c.problem.kernel(), ownChoices(e, c.problem)[0])
+			k, err := e.CompileAs(c.problem.kernel(), ownChoices(e, c.problem.kernel())[0])
 			check(t, err)
 			if !regexp.MustCompile(c.plan).MatchString(k.Name()) {
 				t.Errorf("ran %s, want %s", k.Name(), c.plan)
@@ -106,8 +108,14 @@ func TestEveryTile(t *testing.T) {
 	e, p := open(t), convolve(f32, 3, 10, 12, 136, 3, 1, nhwc...)
 	contents := p.contents()
 	s, want := stage(t, e, contents, 0), p.expected(t, contents)
-	for _, choice := range ownChoices(e, p)[1:] {
+	for _, choice := range ownChoices(e, p.kernel())[1:] {
 		k := must(e.CompileAs(p.kernel(), choice))
 		t.Run(k.Name(), func(t *testing.T) { p.compare(t, s.results(t, p, k), want) })
 	}
+}
+
+// On NVIDIA this also runs the tiers in front of the portable one.
+func TestOperationsConform(t *testing.T) {
+	testenv.Long(t)
+	conformance.Run(t, open(t), conformance.Sample(conformance.Cases(), max(8 / *effort, 1)))
 }

@@ -50,7 +50,7 @@ kernel GROUP_OF({{.Group}}) void reduce(PARAMETERS) {
 			UNROLL for (int e = 0; e < LANES; e++) {
 				{{.Body.Compute "raw[s]"}}
 				{{range $i, $fold := .Folds}}
-				if (inside) {{.Add $.Lane (print "y" $i)}}
+				if (inside) {{.Name}}[{{$.Lane}}] = y{{$i}};
 				{{end}}
 			}
 		}

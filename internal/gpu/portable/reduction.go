@@ -159,7 +159,7 @@ type reductionKernel struct {
 }
 
 type pass struct {
-	Body  *clgen.Body
+	Body  *clgen.Body // gives the new result of each fold
 	Folds []fold
 }
 
@@ -180,6 +180,21 @@ func (f fold) Start() string { return f.b.Constant(f.Identity()) }
 func (f fold) Add(lane, value string) string {
 	result := f.Name + "[" + lane + "]"
 	return result + " = " + f.b.Apply(f.Op, f.Value.Type(), result, value) + ";"
+}
+
+// update returns the program that takes one more point into the result so far.
+func (f fold) update(result expr.Value) expr.Value {
+	switch {
+	case f.Op == expr.OpMul:
+		return result.Mul(f.Value)
+	case f.Op == expr.OpMin:
+		return result.Min(f.Value)
+	case f.Op == expr.OpMax:
+		return result.Max(f.Value)
+	case f.Value.Op() == expr.OpMul:
+		return f.Value.Args()[0].FMA(f.Value.Args()[1], result)
+	}
+	return result.Add(f.Value)
 }
 
 // TeamShift returns the logarithm of the team's size.
@@ -204,12 +219,14 @@ func (p *planner) launchReduction(l *kernel.Loop, s spread, part int) error {
 		given = k.Held.Fetched("held[s]")
 	}
 	for _, folds := range l.Passes() {
-		pass := pass{Body: b.Body(s.lanes, given, foldValues(l, folds)...)}
+		var pass pass
+		var updates []expr.Value
 		for _, i := range folds {
-			f := fold{b, fmt.Sprint("fold", i), l.Folds[i]}
-			pass.Folds = append(pass.Folds, f)
-			given[expr.Fold(i, f.Value.Type())] = f.Name + "[" + k.Lane() + "]"
+			f, result := fold{b, fmt.Sprint("fold", i), l.Folds[i]}, expr.Fold(i, l.Folds[i].Value.Type())
+			given[result] = f.Name + "[" + k.Lane() + "]"
+			pass.Folds, updates = append(pass.Folds, f), append(updates, f.update(result))
 		}
+		pass.Body = b.Body(s.lanes, given, updates...)
 		k.Passes = append(k.Passes, pass)
 	}
 	sweeping, once := splitStores(l)

@@ -17,6 +17,7 @@ import (
 
 var (
 	update = flag.Bool("update", false, "rewrite testdata/plans.txt")
+	effort = flag.Int("effort", 1, "multiplies the number of random loops and sampled operations")
 	dump   = flag.String("dump", "", "write the pinned kernels' source into this directory")
 )
 

@@ -1,0 +1,143 @@
+package portable_test
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"testing"
+
+	"github.com/godnn/godnn/internal/backend"
+	"github.com/godnn/godnn/internal/cpu/plantest"
+	interpreter "github.com/godnn/godnn/internal/cpu/portable"
+	"github.com/godnn/godnn/internal/cpu/vec"
+	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/gpu"
+	"github.com/godnn/godnn/internal/kernel"
+	"github.com/godnn/godnn/internal/testenv"
+	"github.com/godnn/godnn/tensor"
+)
+
+// verify runs a loop in one of the portable ways, and compares all its buffers with those that plain Go leaves.
+func verify(t *testing.T, e *gpu.Engine, p *plantest.Problem) {
+	t.Helper()
+	l := p.Simplify()
+	choices := ownChoices(e, l)
+	k, err := e.CompileAs(l, plantest.Pick(p, choices[0], plantest.Pick(p, choices...)))
+	check(t, err)
+	var got, want [][]byte
+	for _, data := range p.Fill(t) {
+		guard := bytes.Repeat([]byte{testenv.Poison}, fence)
+		got, want = append(got, slices.Concat(guard, data, guard)), append(want, data)
+	}
+	reference := must(interpreter.Loop(plantest.Target(vec.Portable, 1), l))
+	badIndex := plantest.Run(reference, plantest.NewWorker(t, reference, want))
+
+	s := stage(t, e, got, 0)
+	check(t, s.stream.Launch(k, s.regions, s.alloc(t, k.Scratch())))
+	for i, data := range got {
+		check(t, s.stream.Copy(backend.Region{Buffer: backend.HostBuffer(data)}, s.regions[i].At(-fence), len(data)))
+	}
+	if err := s.stream.Wait(t.Context()); (err != nil) != badIndex || badIndex && !errors.Is(err, errs.ErrInvalid) {
+		t.Fatalf("%s: got the error %v, and a bad index is %v", k.Name(), err, badIndex)
+	}
+	for i := range got {
+		got[i] = unfenced(t, got[i])
+	}
+	p.CompareBuffers(t, k.Name(), got, want)
+}
+
+func TestRandomLoops(t *testing.T) {
+	testenv.Long(t)
+	e, builders := open(t), maps.Clone(plantest.Loops)
+	for name, build := range builders {
+		for seed := range 4 * *effort {
+			t.Run(fmt.Sprint(name, "/", seed), func(t *testing.T) {
+				p := plantest.New(seed)
+				p.NaNs = seed%4 == 0
+				build(p)
+				verify(t, e, p)
+			})
+		}
+	}
+}
+
+// edges are the values at which operations and conversions go wrong. A buffer holds them as nearly as its type can.
+var edges = []float64{
+	0, 1, -1, 3, 6, -7, 0.5, 1.5, 2.5, -2.5, 1e-6, 21, 127.5, -128.5, 255.5, 65519, 65520, 1 << 31, -1 << 31, 1 << 32,
+	1 << 63, -1 << 63, 1e30, math.Inf(1), math.Inf(-1), math.NaN(),
+}
+
+// edgesAlong loads every edge, repeated up to the size of an axis.
+func edgesAlong(p *plantest.Problem, t tensor.DType, axis int) expr.Value {
+	v := p.Dense(t, 0, axis)
+	p.Buffers[v.Buffer].Value = func(i int) float64 { return edges[i%len(edges)] }
+	return p.Load(v)
+}
+
+var storedTypes = []tensor.DType{
+	f32, f16, bf16, tensor.S64, tensor.U64, s32, tensor.U32, tensor.S16, tensor.U16, s8, u8, tensor.Bool,
+}
+
+func TestEveryTypeIsLoadedAndStored(t *testing.T) {
+	p := plantest.New(0)
+	axis := p.Axis(32, false)
+	for _, dtype := range append(slices.Clone(storedTypes), tensor.S4, tensor.U4) {
+		x := edgesAlong(p, dtype, axis)
+		p.Store(p.Dense(f32, 0, axis), x.Convert(expr.Float))
+	}
+	x := edgesAlong(p, f32, axis)
+	for _, dtype := range storedTypes {
+		p.Store(p.Dense(dtype, 0, axis), x)
+	}
+	verify(t, open(t), p)
+}
+
+func TestIntegersSaturateWhenStored(t *testing.T) {
+	p := plantest.New(0)
+	axis := p.Axis(len(edges), false)
+	for _, x := range []expr.Value{edgesAlong(p, s32, axis), edgesAlong(p, tensor.S64, axis)} {
+		for _, dtype := range storedTypes {
+			p.Store(p.Dense(dtype, 0, axis), x)
+		}
+	}
+	verify(t, open(t), p)
+}
+
+func TestEveryOperationAtItsEdges(t *testing.T) {
+	e := open(t)
+	for _, dtype := range []tensor.DType{f32, s32, tensor.S64} {
+		t.Run(dtype.String(), func(t *testing.T) {
+			p := plantest.New(0)
+			rows, columns := p.Axis(len(edges)+1, false), p.Axis(len(edges)+1, false)
+			x, y := edgesAlong(p, dtype, rows), edgesAlong(p, dtype, columns)
+			results := []expr.Value{
+				x.Add(y), x.Sub(y), x.Mul(y), x.Div(y).Floor(), x.Min(y), x.Max(y), x.Neg(), x.Abs(), x.Less(y), x.LessEqual(y),
+				x.Equal(y).Not().Select(x, y), x.Convert(expr.Bool), x.Convert(expr.Int), x.Convert(expr.Long),
+			}
+			if dtype == f32 {
+				angle := x.Clamp(-1000, 1000)
+				results = append(results, x.Sqrt(), x.Round(), x.Exp(), x.Log(), x.Tanh(), x.Erf(), angle.Sin(), angle.Cos(), x.Pow(y))
+			} else {
+				count := y.And(y.Const(31))
+				results = append(results, x.And(y), x.Or(y), x.Xor(y), x.ShiftLeft(count), x.ShiftRight(count))
+			}
+			for _, result := range results {
+				p.Store(p.Dense(dtype, 0, rows, columns), result)
+			}
+			verify(t, e, p)
+		})
+	}
+}
+
+// Counters stand in for buffers of many gigabytes: their positions come from the same arithmetic.
+func TestPositionsBeyond32Bits(t *testing.T) {
+	p := plantest.New(0)
+	axes := []int{p.Axis(3, false), p.Axis(7, false), p.Axis(11, false), p.Axis(5, true), p.Axis(13, true)}
+	far := kernel.View{Buffer: kernel.Counter, Type: tensor.S64, Strides: []int{1 << 40, -3 << 33, 1 << 31, 5 << 32, 7}}
+	p.Store(p.Dense(tensor.S64, 0, axes[:3]...), p.Fold(expr.OpAdd, p.Load(far)))
+	verify(t, open(t), p)
+}
