@@ -18,7 +18,7 @@ type state struct {
 	next     Value    // the instruction that uses it next
 	after    [4]Value // for each argument of the value's own instruction, its next use after that
 	spilled  bool
-	slot     vec.Mem
+	slot     int32 // index in allocator.slots
 }
 
 // allocator emits a block in order. When it runs out of registers it gives up the value that is needed last.
@@ -27,7 +27,8 @@ type allocator struct {
 	pinned    vec.V
 	states    []state
 	owners    []Value // by register
-	freeSlots []vec.Mem
+	slots     []vec.Mem
+	freeSlots []int32
 	args      [4]Value // of the instruction that is being emitted
 }
 
@@ -103,7 +104,7 @@ func (a *allocator) take() vec.V {
 	victim, furthest := Value(0), Value(0)
 	for _, v := range a.owners[a.pinned:] {
 		distance := a.states[v].next
-		if _, ok := a.inMemory(v); ok { // dropping it costs nothing
+		if a.isOperand(v) { // dropping it costs nothing
 			distance += math.MaxInt32 / 2
 		}
 		if distance > furthest && !slices.Contains(a.args[:], v) {
@@ -122,36 +123,41 @@ func (a *allocator) evict(v Value) vec.V {
 	cheapToFetch := in.isLazy() && (in.kind != isLoad || uint(a.accesses[in.extra].Stride) <= 1)
 	if !s.spilled && !cheapToFetch {
 		if len(a.freeSlots) == 0 {
-			a.freeSlots = append(a.freeSlots, a.b.Reserve(4*lanes))
+			a.freeSlots, a.slots = append(a.freeSlots, int32(len(a.slots))), append(a.slots, a.b.Reserve(4*lanes))
 		}
 		last := len(a.freeSlots) - 1
 		s.spilled, s.slot, a.freeSlots = true, a.freeSlots[last], a.freeSlots[:last]
-		a.b.Store(s.slot, tensor.S32, s.register, lanes)
+		a.b.Store(a.slots[s.slot], tensor.S32, s.register, lanes)
 	}
 	register := s.register
 	s.register, a.owners[register] = noRegister, 0
 	return register
 }
 
-// inMemory returns the value as an operand that is not a register, if it can be one.
-func (a *allocator) inMemory(v Value) (vec.Source, bool) {
+// isOperand reports whether an instruction can take a value straight from memory.
+func (a *allocator) isOperand(v Value) bool {
+	in := &a.code[v]
+	if a.states[v].spilled || in.kind != isLoad {
+		return a.states[v].spilled || in.isLazy()
+	}
+	access := &a.accesses[in.extra]
+	return !access.Indirect && (access.Type == tensor.F32 || access.Type == tensor.S32) &&
+		(access.Stride == 0 || access.Stride == 1 && access.Lanes == a.b.ISA().Lanes())
+}
+
+// operand returns a value for which isOperand holds.
+func (a *allocator) operand(v Value) vec.Source {
 	switch in := &a.code[v]; {
 	case a.states[v].spilled:
-		return a.states[v].slot, true
+		return a.slots[a.states[v].slot]
 	case in.kind == isConst:
-		return vec.Const(in.extra), true
+		return vec.Const(in.extra)
 	case in.kind == isTable:
-		return a.tables[in.extra], true
-	case in.kind != isLoad:
-		return nil, false
-	}
-	switch access := &a.accesses[a.code[v].extra]; {
-	case access.Indirect || access.Type.Bits() != 32:
-		return nil, false
-	case access.Stride == 0:
-		return vec.Splat(access.At), true
+		return a.tables[in.extra]
+	case a.accesses[in.extra].Stride == 0:
+		return vec.Splat(a.accesses[in.extra].At)
 	default:
-		return access.At, access.Stride == 1 && access.Lanes == a.b.ISA().Lanes()
+		return a.accesses[in.extra].At
 	}
 }
 
@@ -159,8 +165,8 @@ func (a *allocator) inMemory(v Value) (vec.Source, bool) {
 func (a *allocator) register(v Value) vec.V {
 	if a.states[v].register == noRegister {
 		register := a.take()
-		if source, ok := a.inMemory(v); ok {
-			a.b.Move(register, source)
+		if a.isOperand(v) {
+			a.b.Move(register, a.operand(v))
 		} else {
 			a.load(register, a.accesses[a.code[v].extra])
 		}
@@ -176,8 +182,8 @@ func (a *allocator) source(v Value) vec.Source {
 		if a.code[v].kind == isConst {
 			worthwhile = 3
 		}
-		if source, ok := a.inMemory(v); ok && (s.uses < worthwhile || a.vacant() == noRegister) {
-			return source
+		if a.isOperand(v) && (s.uses < worthwhile || a.vacant() == noRegister) {
+			return a.operand(v)
 		}
 	}
 	return a.register(v)
@@ -202,7 +208,7 @@ func (a *allocator) commute(x, y Value) (Value, Value) {
 	if sx.register != noRegister {
 		return x, y
 	}
-	if _, ok := a.inMemory(x); ok && (sy.register != noRegister || sy.uses > sx.uses && a.code[y].kind != isConst) {
+	if a.isOperand(x) && (sy.register != noRegister || sy.uses > sx.uses && a.code[y].kind != isConst) {
 		return y, x
 	}
 	return x, y
@@ -244,7 +250,8 @@ func (a *allocator) emit(v Value, in *instruction) {
 		}
 		a.customs[in.extra](a.result(v, x), first)
 	case isStore:
-		a.emitStore(a.accesses[in.extra], a.register(x), in.code != 0)
+		to, src := a.accesses[in.extra], a.register(x)
+		a.b.StoreStrided(a.address(to), to.Type, src, to.Stride*to.Type.Bytes(1), to.Lanes)
 	default:
 		a.emitUpdate(vec.V(in.extra), vec.Op(in.code), x, y)
 	}
@@ -261,14 +268,6 @@ func (a *allocator) emitBinary(v Value, op vec.Op, x, y Value) {
 	}
 	second := a.source(y)
 	a.b.Binary(op, a.result(v, x, y), first, second)
-}
-
-func (a *allocator) emitStore(to Access, src vec.V, stream bool) {
-	if at := a.address(to); stream {
-		a.b.Stream(at, src)
-	} else {
-		a.b.StoreStrided(at, to.Type, src, to.Stride*to.Type.Bytes(1), to.Lanes)
-	}
 }
 
 func (a *allocator) emitUpdate(total vec.V, op vec.Op, x, y Value) {

@@ -1,6 +1,8 @@
 package emit
 
 import (
+	"sync"
+
 	"github.com/godnn/godnn/internal/cpu/vec"
 	"github.com/godnn/godnn/internal/expr"
 	"github.com/godnn/godnn/tensor"
@@ -33,19 +35,29 @@ func (a *Access) hash() int {
 // loads, except through [Block.Eval], whose results no longer depend on memory.
 type Block struct {
 	graph
-	b        vec.Builder
-	accesses []Access
-	loads    map[int]Value // by [Access.hash]
-	tables   []vec.Table
-	customs  []func(dst, x vec.V)
-	alloc    allocator
+	b         vec.Builder
+	accesses  []Access
+	loads     map[int]Value // by [Access.hash]
+	tables    []vec.Table
+	customs   []func(dst, x vec.V)
+	copies    []Value // kept for its memory
+	extracted Value   // the offsets that LoadBeyond has left in its scalar register
+	alloc     allocator
 }
 
 // NewBlock returns an empty block that emits to b.
 func NewBlock(b vec.Builder) *Block {
-	k := &Block{graph: newGraph(128), b: b, loads: map[int]Value{}}
-	k.alloc.Block = k
+	k := blocks.Get().(*Block)
+	k.b, k.alloc.Block, k.alloc.pinned, k.alloc.slots, k.alloc.freeSlots = b, k, 0, nil, nil
 	return k
+}
+
+var blocks = sync.Pool{New: func() any { return &Block{graph: newGraph(256), loads: map[int]Value{}} }}
+
+// Release passes the memory of a flushed block on to a later one. Nothing needs it to be called.
+func (k *Block) Release() {
+	k.b = nil
+	blocks.Put(k)
 }
 
 // Pin keeps blocks away from the first n registers, except as [Block.Held] and [Block.Update] name them.
@@ -114,11 +126,6 @@ func (k *Block) roundTo(t tensor.DType, x Value) Value {
 	return k.Unary(vec.ToIntInRange, k.Binary(vec.MinFast, x, k.Const(vec.Float(float32(highest)))))
 }
 
-// Stream writes a whole vector of 32-bit lanes past the caches, to an address that is aligned to its size.
-func (k *Block) Stream(a Access, x Value) {
-	k.append(instruction{kind: isStore, code: 1, extra: k.access(a), args: [4]Value{x}})
-}
-
 // Update sets a pinned register to itself op x.
 func (k *Block) Update(register vec.V, op vec.Op, x Value) {
 	in := instruction{kind: isUpdate, code: uint8(op), extra: uint32(register), args: [4]Value{x}}
@@ -151,11 +158,15 @@ func (k *Block) Gather(a Access, offsets Value) Value {
 	}))
 }
 
-// LoadBeyond is [Block.Gather] for offsets that are the same in every lane. It overwrites a scalar register.
+// LoadBeyond is [Block.Gather] for offsets that are the same in every lane. It overwrites a scalar register,
+// which must be the same throughout a block.
 func (k *Block) LoadBeyond(a Access, offsets Value, spare vec.R) Value {
 	a.At.Index, a.At.Scale = spare, a.Type.Bytes(1)
-	return k.loaded(a, k.Custom(offsets, func(dst, offsets vec.V) {
-		k.b.ExtractScalar(spare, offsets)
+	return k.loaded(a, k.Custom(offsets, func(dst, register vec.V) {
+		if k.extracted != offsets {
+			k.b.ExtractScalar(spare, register)
+			k.extracted = offsets
+		}
 		k.load(dst, a)
 	}))
 }
@@ -204,12 +215,12 @@ func (k *Block) Eval(p *Program, points Points) {
 	for first := 0; first < points.Count; {
 		groups := (points.Count - first + width - 1) / width
 		copies := (points.Count - first + groups - 1) / groups
-		values := k.inline(p, copies, func(nth, leaf int, offsets Value) Value {
+		k.copies = k.inline(k.copies, p, copies, func(nth, leaf int, offsets Value) Value {
 			return points.Leaf(first+nth, p.leaves[leaf], offsets)
 		})
 		for nth := range copies {
 			for i, output := range p.outputs {
-				outputs[i] = values[nth*len(p.code)+int(output)]
+				outputs[i] = k.copies[nth*len(p.code)+int(output)]
 				if len(outputs) > 1 && k.code[outputs[i]].kind == isLoad { // another output may overwrite it
 					outputs[i] = k.add(instruction{kind: isCopy, args: [4]Value{outputs[i]}})
 				}
@@ -224,6 +235,7 @@ func (k *Block) Eval(p *Program, points Points) {
 func (k *Block) Flush() {
 	k.alloc.run()
 	k.reset()
+	k.extracted = 0
 	k.accesses, k.tables, k.customs = k.accesses[:0], k.tables[:0], k.customs[:0]
 	clear(k.loads)
 }

@@ -61,7 +61,7 @@ var derived sync.Map // of expr.Op to *Program
 
 func derivedProgram(op expr.Op) *Program {
 	if p, ok := derived.Load(op); ok {
-		return p.(*Program) //nolint:forcetypeassert // nothing else is stored
+		return p.(*Program)
 	}
 	x, y := expr.Input(0, expr.Float), expr.Input(1, expr.Float)
 	call := map[expr.Op]expr.Value{
@@ -152,7 +152,7 @@ func (c *compiler) lowerNew(v expr.Value) Value {
 		return c.Convert(args[0], v.Args()[0].Type(), v.Type())
 	case op > expr.OpBitcast:
 		p := derivedProgram(op)
-		return c.inline(p, 1, func(_, leaf int, _ Value) Value { return args[p.leaves[leaf].Index()] })[p.outputs[0]]
+		return c.inline(nil, p, 1, func(_, leaf int, _ Value) Value { return args[p.leaves[leaf].Index()] })[p.outputs[0]]
 	case v.Args()[0].Type() == expr.Float:
 		return c.floatOp(v, args[0], args[1], args[2])
 	default:

@@ -103,7 +103,7 @@ func (g *generator) tapPoints() []point {
 		slices.SortStableFunc(points, func(p, q point) int { return cmp.Compare(p.vector, q.vector) })
 	}
 	for i, axis := range g.unrolled {
-		var tapped []point
+		tapped := make([]point, 0, len(points)*g.size(axis))
 		for _, p := range points {
 			for p.taps[i] = range g.size(axis) {
 				if p := g.clip(p, axis, p.taps[i]); p.first < p.end {

@@ -38,6 +38,7 @@ func generate(s *schedule, b vec.Builder) {
 		schedule: s, cursor: newCursor(s, b), stages: stages, block: emit.NewBlock(b),
 		slots: map[instance]vec.Mem{}, fresh: map[instance]emit.Value{},
 	}
+	defer g.block.Release()
 	g.assignCounters()
 	if s.BadIndex.IsZero() {
 		g.keptLoops(0)

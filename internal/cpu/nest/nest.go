@@ -16,6 +16,7 @@ import (
 	"github.com/godnn/godnn/internal/errs"
 	"github.com/godnn/godnn/internal/expr"
 	"github.com/godnn/godnn/internal/kernel"
+	"github.com/godnn/godnn/tensor"
 )
 
 // Limits that come from the size of the argument block and of an axisSet.
@@ -27,6 +28,7 @@ const (
 
 // Compile generates code for a simplified loop, or says why it cannot.
 func Compile(t plan.Target, l *kernel.Loop) (*plan.Plan, error) {
+	l = asWords(l)
 	if err := check(l); err != nil {
 		return nil, err
 	}
@@ -66,6 +68,37 @@ func check(l *kernel.Loop) error {
 		}
 	}
 	return nil
+}
+
+// asWords turns a plain copy of runs of elements, whatever their type, into a copy of 32-bit words where it can.
+func asWords(l *kernel.Loop) *kernel.Loop {
+	const wordBits = 32
+	if len(l.Views) != 2 || len(l.Axes) == 0 || len(l.Folds) > 0 || len(l.Programs()) != 1 {
+		return l
+	}
+	value, bits, run := l.Stores[0].Value, l.Views[0].Type.Bits(), len(l.Axes)-1
+	if value.Op() != expr.OpInput || l.Views[0].Type != l.Views[1].Type || bits == wordBits {
+		return l
+	}
+	words, whole := l.Clone(), true
+	convert := func(elements *int) {
+		whole = whole && *elements*bits%wordBits == 0
+		*elements = *elements * bits / wordBits
+	}
+	convert(&words.Axes[run].Size)
+	for i := range words.Views {
+		v := &words.Views[i]
+		v.Type, whole = tensor.S32, whole && v.Strides[run] == 1 && v.Buffer != kernel.Counter
+		convert(&v.Offset)
+		for axis := range run {
+			convert(&v.Strides[axis])
+		}
+	}
+	if !whole {
+		return l
+	}
+	words.Stores[0].Value = expr.Input(value.Index(), expr.Int)
+	return words.Simplify()
 }
 
 func isGather(v expr.Value) bool { return v.Op() == expr.OpGather }

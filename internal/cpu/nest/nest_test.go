@@ -54,6 +54,17 @@ func TestFourBitElements(t *testing.T) {
 	}
 }
 
+func TestCopiesOfAnyType(t *testing.T) {
+	for _, dtype := range []tensor.DType{tensor.U8, tensor.F16, tensor.S64, tensor.F64} {
+		for columns := 2; columns < 10; columns++ {
+			p := plantest.New(columns)
+			axes := []int{p.Axis(5, false), p.Axis(columns, false)}
+			p.Store(p.Dense(dtype, 4, axes...), p.Load(p.Dense(dtype, 0, axes...)))
+			verify(t, p, 1)
+		}
+	}
+}
+
 func TestLongFoldIsSplit(t *testing.T) {
 	p := plantest.New(0)
 	long := p.Axis(1_000_003, true)

@@ -41,11 +41,12 @@ func (g *generator) flush() {
 }
 
 // points lists the vectors of a tile that spans some points of the vector axis.
-func (g *generator) points(span int) (points []point) {
+func (g *generator) points(span int) []point {
 	rows := 1
 	if g.across != none {
 		rows = g.extent[g.across]
 	}
+	points := make([]point, 0, rows*plan.Ceil(span, g.lanes))
 	for row := range rows {
 		for vector := range plan.Ceil(span, g.lanes) {
 			points = append(points, point{row: row, vector: vector, end: min(g.lanes, span-vector*g.lanes)})
@@ -206,7 +207,7 @@ func (g *generator) transposedTile() {
 				}
 			}
 			g.b.Transpose(square)
-			var points []point
+			points := make([]point, 0, rows)
 			for _, p := range all {
 				if p.vector == vector && p.row >= top && p.row < top+rows {
 					points = append(points, p)

@@ -21,7 +21,6 @@ type avx struct {
 	reserved    int // bytes of the spill area in use
 	tails       []int
 	setup, body x86.Label
-	streamed    bool
 }
 
 // Mask register 1 is scratch. Those after it hold the lane counts in avx.tails, and are set once, on entry.
@@ -45,7 +44,7 @@ func New(isa ISA) Builder {
 	if isa == Portable {
 		b.Fail(errs.Unsupported("no code is generated for the portable instruction set"))
 	}
-	b.Grow(4096)
+	b.Grow(2048)
 	b.Reserve(b.bytes) // for Gather
 	if b.evex {
 		b.setup, b.body = b.Assembler.NewLabel(), b.Assembler.NewLabel()
@@ -58,9 +57,6 @@ func New(isa ISA) Builder {
 func (b *avx) ISA() ISA { return b.isa }
 
 func (b *avx) Finish() ([]byte, error) {
-	if b.streamed {
-		b.Fence()
-	}
 	b.Emit(x86.Vzeroupper)
 	b.Emit(x86.Ret)
 	if b.evex {

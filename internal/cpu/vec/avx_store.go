@@ -124,8 +124,3 @@ func (b *avx) StoreStrided(to Mem, t tensor.DType, src V, stride, n int) {
 		}
 	}
 }
-
-func (b *avx) Stream(to Mem, src V) {
-	b.streamed = true
-	b.Emit(x86.Vmovntps, b.mem(to), b.v(src))
-}

@@ -68,8 +68,6 @@ type Memory interface {
 	Store(to Mem, t tensor.DType, src V, n int)
 	// StoreStrided writes elements that are stride bytes apart.
 	StoreStrided(to Mem, t tensor.DType, src V, stride, n int)
-	// Stream writes a whole vector of 32-bit lanes past the caches. The address must be aligned to the vector's size.
-	Stream(to Mem, src V)
 	// Prefetch hints that an address, which need not be valid, will soon be used. It is direct.
 	Prefetch(at Mem, into Locality)
 	// Reserve returns that many bytes of the spill area, aligned to their size up to a vector's.

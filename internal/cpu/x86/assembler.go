@@ -48,13 +48,11 @@ const (
 
 // Emit appends an instruction. It takes the shorter VEX encoding unless the operands need EVEX.
 func (a *Assembler) Emit(op *Op, operands ...Operand) {
-	for i := range op.forms {
-		if sh, ok := op.forms[i].match(operands); ok {
-			a.encode(&op.forms[i], sh, operands)
-			return
-		}
+	if v := op.match(operands); v != nil {
+		a.encode(v, operands)
+	} else {
+		a.Fail(errors.New("x86: no form of " + op.name + " takes these operands"))
 	}
-	a.Fail(errors.New("x86: no form of " + op.name + " takes these operands"))
 }
 
 // Fail makes Finish return err, unless there was an earlier mistake.

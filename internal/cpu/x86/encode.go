@@ -7,8 +7,7 @@ import (
 
 // encoding is an instruction whose operands have been sorted into their fields.
 type encoding struct {
-	*form
-	shape
+	*variant
 	at          [fieldCount]Operand
 	memoryBytes uint8 // the size of the memory access, by which EVEX scales a short displacement
 	tailBytes   uint8 // the size of the immediate
@@ -17,19 +16,19 @@ type encoding struct {
 	byteReg     bool // spl, bpl, sil or dil is named, which takes a REX prefix
 }
 
-func (a *Assembler) encode(f *form, sh shape, operands []Operand) {
-	e := encoding{form: f, shape: sh}
+func (a *Assembler) encode(v *variant, operands []Operand) {
+	e := encoding{variant: v}
 	e.place(operands)
 	switch {
-	case sh.evex:
+	case v.evex:
 		a.code = e.appendEVEX(a.code)
-	case f.has(hasVEX):
+	case v.has(hasVEX):
 		a.code = e.appendVEX(a.code)
 	default:
 		a.code = e.appendLegacy(a.code)
 	}
-	a.code = append(a.code, f.opcode+e.at[inOpcode].reg&7)
-	if e.at[inRM].kind != 0 {
+	a.code = append(a.code, v.opcode+e.at[inOpcode].reg&7)
+	if e.at[inRM].class != 0 {
 		a.modRM(&e)
 	}
 	tail := e.at[inImmediate].value | int64(e.at[inImmediate].reg)<<4
@@ -45,15 +44,15 @@ func (e *encoding) place(operands []Operand) {
 		e.at[s.field] = *o
 		e.mask |= o.mask
 		e.zeroing = e.zeroing || o.zeroing
-		e.byteReg = e.byteReg || o.kind == kindGPR && s.bytes == 1 && o.reg >= 4
+		e.byteReg = e.byteReg || o.is(isGPR) && s.bytes == 1 && o.reg >= 4
 		switch {
 		case s.field == inImmediate:
 			e.tailBytes = max(s.bytes, 1)
-		case o.broadcast && e.has(broadcasts64):
+		case o.is(isBroadcast) && e.has(broadcasts64):
 			e.memoryBytes = 8
-		case o.broadcast:
+		case o.is(isBroadcast):
 			e.memoryBytes = 4
-		case o.isMemory():
+		case o.is(isMemory | isGather):
 			e.memoryBytes = s.width(e.length)
 		}
 	}
@@ -66,7 +65,7 @@ func (e *encoding) extensions() byte {
 	switch {
 	case rm.reg == poolBase:
 		return rxb
-	case rm.isMemory():
+	case rm.is(isMemory | isGather):
 		return rxb | rm.index>>3&1<<1 | rm.reg>>3
 	default:
 		return rxb | rm.reg>>3
@@ -101,18 +100,18 @@ func (e *encoding) appendVEX(code []byte) []byte {
 
 func (e *encoding) appendEVEX(code []byte) []byte {
 	vvvv, rm := e.at[inVVVV].reg, &e.at[inRM]
-	upperV := vvvv >= 16 || rm.kind == kindGather && rm.index >= 16
+	upperV := vvvv >= 16 || rm.is(isGather) && rm.index >= 16
 	return append(code, 0x62,
 		^e.extensions()<<5|bit(e.at[inReg].reg < 16, 4)|e.escape,
 		bit(e.has(wide|wideInEVEX), 7)|^vvvv&15<<3|4|e.prefix,
-		bit(e.zeroing, 7)|e.length>>5<<5|bit(rm.broadcast, 4)|bit(!upperV, 3)|e.mask)
+		bit(e.zeroing, 7)|e.length>>5<<5|bit(rm.is(isBroadcast), 4)|bit(!upperV, 3)|e.mask)
 }
 
 // modRM appends the ModRM byte and the address that follows it.
 func (a *Assembler) modRM(e *encoding) {
 	const direct, disp8, disp32, hasSIB, ripRelative = 0xc0, 0x40, 0x80, 4, 5
 	reg, rm := e.at[inReg].reg&7<<3, &e.at[inRM]
-	if !rm.isMemory() {
+	if !rm.is(isMemory | isGather) {
 		a.code = append(a.code, direct|reg|rm.reg&7)
 		return
 	}

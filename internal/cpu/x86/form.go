@@ -1,15 +1,15 @@
 package x86
 
 import (
-	"math"
+	"slices"
 	"strconv"
 	"strings"
 )
 
 // Op is an instruction with all its operand forms.
 type Op struct {
-	name  string // "vex|evex" where the two encodings have different mnemonics
-	forms []form
+	name     string // "vex|evex" where the two encodings have different mnemonics
+	variants []variant
 }
 
 // field says where in an instruction an operand is encoded.
@@ -27,7 +27,7 @@ const (
 // slot describes one operand of a form.
 type slot struct {
 	field   field
-	accepts kind
+	accepts class
 	bytes   uint8 // a fixed width, or 0 when it follows the vector length
 	shift   uint8 // 1 for half the vector length, 2 for a quarter
 }
@@ -35,20 +35,20 @@ type slot struct {
 // slotLetters follows the opcode maps of Intel's manual. A letter may be followed by a width in bytes,
 // by h for half the vector length, or by q for a quarter.
 var slotLetters = map[byte]slot{
-	'V': {field: inReg, accepts: kindVector},
-	'H': {field: inVVVV, accepts: kindVector},
-	'W': {field: inRM, accepts: kindVector | kindMemory},
-	'U': {field: inRM, accepts: kindVector},
-	'L': {field: inImmediate, accepts: kindVector},
-	'M': {field: inRM, accepts: kindMemory},
-	'S': {field: inRM, accepts: kindGather},
-	'G': {field: inReg, accepts: kindGPR},
-	'E': {field: inRM, accepts: kindGPR | kindMemory},
-	'R': {field: inRM, accepts: kindGPR},
-	'Z': {field: inOpcode, accepts: kindGPR},
-	'K': {field: inReg, accepts: kindMask},
-	'N': {field: inRM, accepts: kindMask},
-	'I': {field: inImmediate, accepts: kindImmediate},
+	'V': {field: inReg, accepts: isVector},
+	'H': {field: inVVVV, accepts: isVector},
+	'W': {field: inRM, accepts: isVector | isMemory},
+	'U': {field: inRM, accepts: isVector},
+	'L': {field: inImmediate, accepts: isVector},
+	'M': {field: inRM, accepts: isMemory},
+	'S': {field: inRM, accepts: isGather},
+	'G': {field: inReg, accepts: isGPR},
+	'E': {field: inRM, accepts: isGPR | isMemory},
+	'R': {field: inRM, accepts: isGPR},
+	'Z': {field: inOpcode, accepts: isGPR},
+	'K': {field: inReg, accepts: isMask},
+	'N': {field: inRM, accepts: isMask},
+	'I': {field: inImmediate, accepts: isImmediate},
 }
 
 // width returns the operand's size in bytes at the given vector length.
@@ -103,14 +103,14 @@ var table []*Op
 func define(name string, rows ...string) *Op {
 	op := &Op{name: name}
 	for _, row := range rows {
-		op.forms = append(op.forms, parseForm(row))
+		op.variants = parseForm(row).appendVariants(op.variants)
 	}
 	table = append(table, op)
 	return op
 }
 
-func parseForm(row string) form {
-	var f form
+func parseForm(row string) *form {
+	f := &form{}
 	operands, encoding, _ := strings.Cut(row, ":")
 	for word := range strings.FieldsSeq(operands) {
 		f.slots = append(f.slots, parseSlot(word))
@@ -150,62 +150,65 @@ func parseByte(text string, base int) uint8 {
 	return uint8(n)
 }
 
-// shape is how a form is encoded for some operands.
+// shape is how a form is encoded.
 type shape struct {
 	length uint8 // vector length in bytes
 	evex   bool
 }
 
-// match reports whether the form can encode the operands, and how.
-func (f *form) match(operands []Operand) (shape, bool) {
-	if len(operands) != len(f.slots) {
-		return shape{}, false
-	}
-	sh := shape{length: 16, evex: f.traits&(hasVEX|hasEVEX) == hasEVEX}
-	for i := range operands {
-		o := &operands[i]
-		if o.kind&f.slots[i].accepts == 0 || !o.wellFormed() {
-			return sh, false
-		}
-		sh.length = max(sh.length, o.size)
-		sh.evex = sh.evex || o.needsEVEX()
-	}
-	if sh.evex && !f.has(hasEVEX) || sh.length < 32 && f.has(atLeast256) {
-		return sh, false
-	}
-	for i := range operands {
-		o := &operands[i]
-		if !f.fits(f.slots[i], o, sh.length) || o.mask != 0 && (i > 0 || f.has(unmaskable)) {
-			return sh, false
-		}
-	}
-	return sh, true
+// variant is a form in one shape.
+type variant struct {
+	*form
+	shape
+	allows uint64 // the class that each slot allows, the last in the lowest bits
 }
 
-func (f *form) fits(s slot, o *Operand, length uint8) bool {
-	switch o.kind {
-	case kindVector:
-		return o.size == max(s.width(length), 16)
-	case kindGather:
-		return o.size == length
-	case kindMemory:
-		return !o.broadcast || f.has(broadcasts32|broadcasts64)
-	case kindImmediate:
-		return f.fitsImmediate(s.bytes, o.value)
-	default:
-		return true
+// appendVariants adds each shape that the form has, the shorter encoding first.
+func (f *form) appendVariants(variants []variant) []variant {
+	scalable := slices.ContainsFunc(f.slots, func(s slot) bool { return s.accepts&isVector != 0 && s.bytes == 0 })
+	for _, sh := range []shape{{32, false}, {16, false}, {64, true}, {32, true}, {16, true}} {
+		encodable := sh.evex && f.has(hasEVEX) || !sh.evex && (f.has(hasVEX) || !f.has(hasEVEX))
+		if encodable && (sh.length > 16 && scalable || sh.length == 16 && !f.has(atLeast256)) {
+			v := variant{form: f, shape: sh}
+			for i := range f.slots {
+				v.allows = v.allows<<16 | uint64(v.allowed(i))
+			}
+			variants = append(variants, v)
+		}
 	}
+	return variants
 }
 
-func (f *form) fitsImmediate(bytes uint8, value int64) bool {
-	switch {
-	case bytes == 1 && f.has(hasVEX|hasEVEX):
-		return value >= 0 && value <= math.MaxUint8
-	case bytes == 1:
-		return value == int64(int8(value))
-	case bytes == 4:
-		return value == int64(int32(value))
-	default:
-		return true
+func (v *variant) allowed(i int) class {
+	s := v.slots[i]
+	c := s.accepts
+	add := func(more class, when bool) {
+		if when {
+			c |= more
+		}
 	}
+	add(sizeClass(int(s.width(v.length))), s.accepts&isVector != 0)
+	add(sizeClass(int(v.length)), s.accepts == isGather)
+	add(isHigh, v.evex)
+	add(isMasked, v.evex && i == 0 && !v.has(unmaskable))
+	add(isBroadcast, v.evex && v.has(broadcasts32|broadcasts64))
+	add(isNegative, !v.has(hasVEX|hasEVEX))
+	add(isAbove127, v.has(hasVEX|hasEVEX) || s.bytes >= 4)
+	add(needs32Bits, s.bytes >= 4)
+	add(needs64Bits, s.bytes == 8)
+	return c
+}
+
+// match returns the first variant that takes the operands, or nil.
+func (op *Op) match(operands []Operand) *variant {
+	var classes uint64
+	for i := range operands {
+		classes = classes<<16 | uint64(operands[i].class)
+	}
+	for i := range op.variants {
+		if v := &op.variants[i]; classes&^v.allows == 0 && len(v.slots) == len(operands) {
+			return v
+		}
+	}
+	return nil
 }

@@ -59,8 +59,7 @@ var sizeNames = map[uint8]string{1: "byte", 2: "word", 4: "dword", 8: "qword", 1
 // sampler draws operands for one form at one vector length, with their text.
 type sampler struct {
 	*rand.Rand
-	*form
-	shape
+	variant
 }
 
 func pick[T any](r *rand.Rand, choices ...T) T { return choices[r.IntN(len(choices))] }
@@ -71,7 +70,7 @@ func (s sampler) vector(size uint8) (Operand, string) {
 		n = s.IntN(32)
 	}
 	o := Vector(n, int(size))
-	return o, vectorName(o.reg, o.size)
+	return o, vectorName(o.reg, max(size, 16))
 }
 
 func (s sampler) memory(width uint8, gather bool) (Operand, string) {
@@ -90,29 +89,31 @@ func (s sampler) memory(width uint8, gather bool) (Operand, string) {
 	} else if index := GPR(s.IntN(32)); index <= R15 && index != RSP {
 		o, address = o.Indexed(Reg(index), scale), fmt.Sprintf("%s+%s*%d", address, gprName(uint8(index), 8), scale)
 	}
-	o.broadcast = broadcast
+	if broadcast {
+		o = o.Broadcast()
+	}
 	return o, fmt.Sprintf("%s ptr [%s%+d]%s", sizeNames[width], address, disp, suffix)
 }
 
 func (s sampler) operand(sl slot) (Operand, string) {
-	k := kind(1 << s.IntN(6))
+	k := class(1 << s.IntN(6))
 	for k&sl.accepts == 0 {
-		k = kind(1 << s.IntN(6))
+		k = class(1 << s.IntN(6))
 	}
 	switch k {
-	case kindGPR:
+	case isGPR:
 		o := Reg(GPR(s.IntN(16)))
 		return o, gprName(o.reg, sl.bytes)
-	case kindVector:
+	case isVector:
 		return s.vector(sl.width(s.length))
-	case kindMask:
+	case isMask:
 		n := s.IntN(8)
 		return K(n), fmt.Sprint("k", n)
-	case kindImmediate:
+	case isImmediate:
 		value := map[uint8]int64{1: 2 + s.Int64N(29), 4: pick[int64](s.Rand, 128, -129, 1<<31-1), 8: 1<<31 + s.Int64N(1<<60)}[sl.bytes]
 		return Imm(value), fmt.Sprint(value)
 	default:
-		return s.memory(sl.width(s.length), k == kindGather)
+		return s.memory(sl.width(s.length), k == isGather)
 	}
 }
 
@@ -121,32 +122,16 @@ func (s sampler) draw() (operands []Operand, texts []string) {
 	gather := false
 	for _, sl := range s.slots {
 		o, text := s.operand(sl)
-		operands, texts, gather = append(operands, o), append(texts, text), gather || o.kind == kindGather
+		operands, texts, gather = append(operands, o), append(texts, text), gather || o.is(isGather)
 	}
 	if s.evex && !s.has(unmaskable) && (gather || s.IntN(2) == 0) {
 		k := 1 + s.IntN(7)
 		operands[0], texts[0] = operands[0].Masked(k), fmt.Sprintf("%s{k%d}", texts[0], k)
-		if operands[0].kind == kindVector && !gather && s.IntN(2) == 0 {
+		if operands[0].is(isVector) && !gather && s.IntN(2) == 0 {
 			operands[0], texts[0] = operands[0].Zeroed(k), texts[0]+"{z}"
 		}
 	}
 	return operands, texts
-}
-
-// shapes lists the encodings and vector lengths that a form claims.
-func shapes(f *form) []shape {
-	scalable := false
-	for _, s := range f.slots {
-		scalable = scalable || s.accepts&kindVector != 0 && s.bytes == 0
-	}
-	var all []shape
-	for _, sh := range []shape{{16, false}, {32, false}, {16, true}, {32, true}, {64, true}} {
-		encodable := sh.evex && f.has(hasEVEX) || !sh.evex && (f.has(hasVEX) || !f.has(hasEVEX))
-		if encodable && (sh.length > 16 && scalable || sh.length == 16 && !f.has(atLeast256)) {
-			all = append(all, sh)
-		}
-	}
-	return all
 }
 
 type sample struct {
@@ -162,10 +147,10 @@ func (s sampler) sample(t *testing.T, op *Op) (sample, bool) {
 	}
 	names := strings.Split(op.name, "|")
 	name := names[0]
-	if sh, _ := s.match(operands); sh.evex {
+	if v := op.match(operands); v != nil && v.evex {
 		name = names[len(names)-1]
 	}
-	if op == Vmovups && operands[0].kind == kindVector {
+	if op == Vmovups && operands[0].is(isVector) {
 		name = "{load} " + name // or as may swap the operands to shorten the prefix
 	}
 	text := name + " " + strings.Join(texts, ", ")
@@ -184,13 +169,11 @@ func TestEveryFormMatchesGNUAs(t *testing.T) {
 	var samples []sample
 	var source strings.Builder
 	for _, op := range table {
-		for i := range op.forms {
-			for _, sh := range shapes(&op.forms[i]) {
-				for range samplesPerShape {
-					if s, ok := (sampler{random, &op.forms[i], sh}).sample(t, op); ok {
-						samples = append(samples, s)
-						fmt.Fprintf(&source, "%s\n.balign %d, 0xcc\n", s.text, stride)
-					}
+		for _, v := range op.variants {
+			for range samplesPerShape {
+				if s, ok := (sampler{random, v}).sample(t, op); ok {
+					samples = append(samples, s)
+					fmt.Fprintf(&source, "%s\n.balign %d, 0xcc\n", s.text, stride)
 				}
 			}
 		}

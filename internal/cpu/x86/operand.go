@@ -1,16 +1,41 @@
 package x86
 
-// kind is the sort of an operand. Each is one bit, so that a slot can accept several.
-type kind uint8
+import "math"
+
+// class is a set of facts about an operand. A slot takes an operand if it allows all of them.
+type class uint16
 
 const (
-	kindGPR kind = 1 << iota
-	kindVector
-	kindMask
-	kindMemory
-	kindGather // memory indexed by a vector
-	kindImmediate
+	isGPR class = 1 << iota
+	isVector
+	isMask
+	isMemory
+	isGather // memory indexed by a vector
+	isImmediate
+	isXMM // of a vector, or of a gather's index
+	isYMM
+	isZMM
+	isHigh // a vector register from 16 on
+	isMasked
+	isBroadcast
+	isNegative // and it fits a signed byte
+	isAbove127 // and it fits an unsigned byte
+	needs32Bits
+	needs64Bits
+
+	malformed = ^class(0)
 )
+
+func sizeClass(bytes int) class {
+	switch {
+	case bytes <= 16:
+		return isXMM
+	case bytes <= 32:
+		return isYMM
+	default:
+		return isZMM
+	}
+}
 
 // poolBase stands in for the base register of an operand that lies in the constant pool.
 const poolBase = 0xff
@@ -18,27 +43,18 @@ const poolBase = 0xff
 // Operand is a register, a memory reference or an immediate.
 // General registers and memory have no size of their own: the instruction decides it.
 type Operand struct {
-	// The fields are in groups of at most four, which lets the compiler keep them all in registers.
 	value int64 // immediate or displacement
-	register
-	indexing
-	modifiers
+	class class
+	reg   uint8 // the register, or the base of an address
+	extras
 }
 
-type register struct {
-	kind kind
-	reg  uint8 // the register, or the base of an address
-	size uint8 // bytes in a vector register, or in the index of a gather
-}
-
-type indexing struct {
-	index uint8
-	scale uint8 // 0 when there is no index
-}
-
-type modifiers struct {
-	mask               uint8
-	zeroing, broadcast bool
+// extras is apart because the compiler keeps only structs of up to four fields in registers.
+type extras struct {
+	index   uint8
+	scale   uint8 // 0 when there is no index
+	mask    uint8
+	zeroing bool
 }
 
 // GPR is the number of a general register.
@@ -65,75 +81,83 @@ const (
 )
 
 // Reg returns a general register.
-func Reg(r GPR) Operand { return Operand{register: register{kind: kindGPR, reg: uint8(r)}} }
+func Reg(r GPR) Operand { return Operand{class: isGPR, reg: uint8(r)} }
 
 // Vector returns the narrowest form (xmm, ymm or zmm) of vector register n that holds size bytes.
 func Vector(n, size int) Operand {
-	return Operand{register: register{kindVector, uint8(n), uint8(max(size, 16))}}
+	o := Operand{class: isVector | sizeClass(size), reg: uint8(n)}
+	if n >= 16 {
+		o.class |= isHigh
+	}
+	return o.onlyIf(uint(n) < 32)
 }
 
 // K returns mask register n.
-func K(n int) Operand { return Operand{register: register{kind: kindMask, reg: uint8(n)}} }
+func K(n int) Operand { return Operand{class: isMask, reg: uint8(n)}.onlyIf(uint(n) < 8) }
 
 // Imm returns an immediate.
-func Imm(value int64) Operand { return Operand{value: value, register: register{kind: kindImmediate}} }
+func Imm(value int64) Operand {
+	o := Operand{class: isImmediate, value: value}
+	switch {
+	case value != int64(int32(value)):
+		o.class |= needs64Bits
+	case value < math.MinInt8 || value > math.MaxUint8:
+		o.class |= needs32Bits
+	case value < 0:
+		o.class |= isNegative
+	case value > math.MaxInt8:
+		o.class |= isAbove127
+	}
+	return o
+}
 
 // Mem returns the memory at base+disp.
 func Mem(base GPR, disp int32) Operand {
-	return Operand{value: int64(disp), register: register{kind: kindMemory, reg: uint8(base)}}
+	return Operand{class: isMemory, reg: uint8(base), value: int64(disp)}
 }
 
 // Indexed adds index*scale to an address. The index is a general register, or a vector for a gather.
 func (o Operand) Indexed(index Operand, scale int) Operand {
+	valid := o.class&isMemory != 0 && o.reg != poolBase && index != Reg(RSP) && scale > 0 && scale <= 8 && scale&(scale-1) == 0
 	o.index, o.scale = index.reg, uint8(scale)
-	if index.kind == kindVector {
-		o.kind, o.size = kindGather, index.size
+	if index.class != isGPR {
+		o.class = isGather | index.class&^isVector
 	}
-	return o
+	return o.onlyIf(valid)
 }
 
 // Broadcast makes a memory source one element that is repeated in every lane.
 func (o Operand) Broadcast() Operand {
-	o.broadcast = true
-	return o
+	o.class |= isBroadcast
+	return o.onlyIf(o.class&isMemory != 0)
 }
 
 // Masked makes a destination keep its old lanes where mask register k is clear.
 func (o Operand) Masked(k int) Operand {
-	o.mask = uint8(k)
-	return o
+	o.class, o.mask = o.class|isMasked, uint8(k)
+	return o.onlyIf(k > 0 && k < 8)
 }
 
 // Zeroed makes a destination zero where mask register k is clear.
 func (o Operand) Zeroed(k int) Operand {
-	o.mask, o.zeroing = uint8(k), true
-	return o
+	o.zeroing = true
+	return o.Masked(k).onlyIf(o.class&isVector != 0)
 }
 
 // Resized returns the narrowest form of a vector register that holds size bytes. Other operands are unchanged.
 func (o Operand) Resized(size int) Operand {
-	if o.kind == kindVector {
-		o.size = uint8(max(size, 16))
+	if o.class&isVector != 0 {
+		o.class = o.class&^(isXMM|isYMM|isZMM) | sizeClass(size)
 	}
 	return o
 }
 
-func (o *Operand) isMemory() bool { return o.kind&(kindMemory|kindGather) != 0 }
-
-// needsEVEX reports whether VEX has no way to say o.
-func (o *Operand) needsEVEX() bool {
-	return o.size == 64 || o.mask != 0 || o.broadcast ||
-		o.kind == kindVector && o.reg >= 16 || o.kind == kindGather && o.index >= 16
+// onlyIf returns the operand, or else one that no instruction takes.
+func (o Operand) onlyIf(valid bool) Operand {
+	if !valid {
+		o.class = malformed
+	}
+	return o
 }
 
-// wellFormed reports whether any instruction could encode o.
-func (o *Operand) wellFormed() bool {
-	if o.mask > 7 || o.zeroing && (o.mask == 0 || o.kind != kindVector) || o.broadcast && o.kind != kindMemory {
-		return false
-	}
-	if o.scale == 0 {
-		return o.reg < 32 || o.reg == poolBase
-	}
-	scalable := o.scale <= 8 && o.scale&(o.scale-1) == 0
-	return scalable && o.reg < 16 && (o.kind == kindGather || GPR(o.index) != RSP)
-}
+func (o *Operand) is(c class) bool { return o.class&c != 0 }
