@@ -27,6 +27,7 @@ var (
 	loops = []implementation[*kernel.Loop]{
 		{"contraction", true, gemm.Contraction},
 		{"nest", true, nest.Compile},
+		{"contraction", false, portable.Contraction},
 		{"loop", false, portable.Loop},
 	}
 	attentions = []implementation[*kernel.Attention]{

@@ -89,6 +89,13 @@ func (l *Loop) Volume(axes []int) int {
 	return volume
 }
 
+// Locate sets some axes of a point from an index that counts through them, the last fastest.
+func (l *Loop) Locate(point, axes []int, index int) {
+	for _, axis := range slices.Backward(axes) {
+		point[axis], index = index%l.Axes[axis].Size, index/l.Axes[axis].Size
+	}
+}
+
 // Sweeps reports whether a view moves along any folded axis.
 func (l *Loop) Sweeps(view int) bool { return slices.ContainsFunc(l.Folded(), l.Views[view].Moves) }
 

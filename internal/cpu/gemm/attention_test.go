@@ -12,13 +12,13 @@ import (
 	"github.com/godnn/godnn/tensor"
 )
 
-func (b builder) attention() *kernel.Attention {
-	batch, head := b.Axis(b.upTo(2), false), b.Axis(b.upTo(3), false)
-	query, key := b.Axis(b.upTo(pick(b, 3, 80)), false), b.Axis(b.upTo(pick(b, 20, 300)), false)
-	depth, valueDepth := b.Axis(b.upTo(40), false), b.Axis(b.upTo(70), false)
+func randomAttention(b builder) *kernel.Attention {
+	batch, head := b.Axis(b.UpTo(2), false), b.Axis(b.UpTo(3), false)
+	query, key := b.Axis(b.UpTo(pick(b, 3, 80)), false), b.Axis(b.UpTo(pick(b, 20, 300)), false)
+	depth, valueDepth := b.Axis(b.UpTo(40), false), b.Axis(b.UpTo(70), false)
 	t := pick(b, tensor.F32, tensor.F32, tensor.F16, tensor.BF16)
 	for _, axes := range [][]int{{head, query, depth}, {key, depth}, {key, valueDepth}, {query, head, valueDepth}} {
-		b.Load(b.Dense(t, pick(b, 0, 2), slices.Concat([]int{batch}, b.maybeReversed(axes...))...))
+		b.Load(b.Dense(t, pick(b, 0, 2), slices.Concat([]int{batch}, b.MaybeReversed(axes...))...))
 	}
 	score := sum.Times(0.125)
 	if b.IntN(2) == 0 {
@@ -36,7 +36,7 @@ func (b builder) attention() *kernel.Attention {
 
 func TestAttention(t *testing.T) {
 	forEachProblem(t, 60, func(t *testing.T, b builder, machine plan.Target) {
-		a := b.attention()
+		a := randomAttention(b)
 		b.Tolerance = 1e-5
 		generated, err := Attention(machine, a)
 		if err != nil {

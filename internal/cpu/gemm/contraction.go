@@ -6,6 +6,7 @@
 package gemm
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -26,8 +27,8 @@ func Packing(isa vec.ISA, w kernel.Weights) kernel.Packing {
 	}
 	product, group := tile.Floats, 1
 	switch {
-	case w.Type.Bits() == 4 && w.K%8 == 0:
-		group = 8
+	case w.Type.Bits() == 4 && w.K%tile.NibblesPerWord == 0:
+		group = tile.NibblesPerWord
 	case w.Src == tensor.U8 && w.Type == tensor.S8 && isa.HasDot4():
 		product, group = tile.Quads, 4
 	case w.Src.IsInt() && w.Type.Bits() == 8:
@@ -45,6 +46,7 @@ type problem struct {
 	plan.Target
 	a, b    expr.Value
 	product tile.Product
+	nibbles tile.Nibbles // if set, b is only the load of the weights
 
 	batch  []int // among them all axes of N but the columns'
 	rows   []int
@@ -70,10 +72,16 @@ func Contraction(t plan.Target, l *kernel.Loop) (*plan.Plan, error) {
 		return w.plan()
 	}
 	result := &plan.Plan{}
-	if err := p.stage(result); err != nil {
+	if weights, nibbles, ok := p.findNibbles(); ok {
+		p.b, p.nibbles = weights, nibbles
+		err = p.stageForNibbles(result)
+	} else {
+		err = p.stage(result)
+		p.mergeTaps()
+	}
+	if err != nil {
 		return nil, err
 	}
-	p.mergeTaps()
 	m, err := newMultiplier(p)
 	if err != nil {
 		return nil, err
@@ -106,12 +114,24 @@ func newProblem(t plan.Target, c kernel.Contraction) (*problem, error) {
 	switch {
 	case len(p.Axes) > maxAxes:
 		return nil, errs.Unsupported("the loop has more than %d axes", maxAxes)
+	case !blocked && p.suitsReduction():
+		return nil, errBetterReduced
 	case p.Volume(p.taps) > maxSegments:
 		return nil, errs.Unsupported("the sum has more than %d segments", maxSegments)
 	case slices.ContainsFunc(c.Bounds, func(b kernel.Bound) bool { return !slices.Contains(c.M, b.Kept) }):
 		return nil, errs.Unsupported("a bound is not on the rows")
 	}
 	return p, tile.Check(p.a, p.b)
+}
+
+var errBetterReduced = errs.Unsupported("the lanes are better filled along the sum")
+
+// suitsReduction reports whether a tile would leave most lanes idle, or transpose B for a single row.
+func (p *problem) suitsReduction() bool {
+	a, b := p.mainView(p.a), p.mainView(p.b)
+	few := p.Volume(p.rows) == 1 || p.size(p.column) < p.ISA.Lanes()/2
+	return few && len(p.Bounds) == 0 && a.Strides[p.run] == 1 && b.Strides[p.run] == 1 && b.Type.IsFloat() &&
+		p.size(p.run) >= 8*p.ISA.Lanes()
 }
 
 const (
@@ -129,19 +149,23 @@ func (p *problem) size(axis int) int { return p.Axes[axis].Size }
 
 // mainView returns the view of an operand that has the most elements.
 func (p *problem) mainView(operand expr.Value) kernel.View {
-	main, most := kernel.View{Strides: make([]int, len(p.Axes))}, 0.0
-	for _, i := range expr.Inputs(operand) {
-		elements := 1.0
-		for axis := range p.Axes {
-			if p.Views[i].Moves(axis) {
-				elements *= float64(p.size(axis))
-			}
-		}
-		if elements > most {
-			main, most = p.Views[i], elements
+	main := kernel.View{Strides: make([]int, len(p.Axes))}
+	for n, i := range expr.Inputs(operand) {
+		if n == 0 || p.elements(p.Views[i]) > p.elements(main) {
+			main = p.Views[i]
 		}
 	}
 	return main
+}
+
+func (p *problem) elements(v kernel.View) float64 {
+	elements := 1.0
+	for axis := range p.Axes {
+		if v.Moves(axis) {
+			elements *= float64(p.size(axis))
+		}
+	}
+	return elements
 }
 
 // chooseRun returns the folded axis that is innermost in packed weights, or else a long one that suits A.
@@ -233,13 +257,17 @@ func (p *problem) mergeTaps() {
 	}
 }
 
-// describeB returns B as a kernel sees it, and the columns in a panel.
-func (p *problem) describeB() (s tile.Source, width int, err error) {
-	s = tile.Source{Value: p.b, Used: expr.Inputs(p.b)}
-	width = tile.Width(p.ISA, p.product, p.size(p.column))
+func (p *problem) panelWidth() int {
 	if size := blockOf(p.mainView(p.b), p.column).Size; size > 1 {
-		width = size
+		return size
 	}
+	return tile.Width(p.ISA, p.product, p.size(p.column))
+}
+
+// describeB returns B as a kernel sees it, and the columns in a panel. The view with the most elements comes first.
+func (p *problem) describeB() (s tile.Source, width int, err error) {
+	s, width = tile.Source{Value: p.b, Used: expr.Inputs(p.b, p.nibbles.Scale, p.nibbles.Zero), Nibbles: p.nibbles}, p.panelWidth()
+	slices.SortStableFunc(s.Used, func(x, y int) int { return cmp.Compare(p.elements(p.Views[y]), p.elements(p.Views[x])) })
 	if len(s.Used) > tile.MaxSources || width%p.ISA.Lanes() != 0 || tile.MaxRows(p.ISA, p.product, width/p.ISA.Lanes()) < 1 {
 		return s, 0, errs.Unsupported("B has %d views and panels of %d columns", len(s.Used), width)
 	}

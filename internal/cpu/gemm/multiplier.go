@@ -2,7 +2,6 @@ package gemm
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/godnn/godnn/internal/cpu/emit"
 	"github.com/godnn/godnn/internal/cpu/plan"
@@ -87,6 +86,8 @@ func (m *multiplier) chooseTile() {
 	switch decodedRows := min(tile.MaxDecodedRows, (m.ISA.Vectors()-vec.Scratch-emit.FreeRegisters)/vectors); {
 	case len(m.source.Operands) == 0:
 		m.packs = true
+	case m.source.HasNibbles():
+		most = decodedRows
 	case m.source.Direct(m.product):
 		o := m.source.Operands[0]
 		// Rows that are far apart crowd into few sets of the cache, and widening takes time. Few tiles can bear both.
@@ -107,6 +108,8 @@ func (m *multiplier) chooseBlocks(step int) {
 	depth, run, g := m.product.Depth(), m.size(m.run), &m.grid
 	words := knob("KC", min(m.L2/512, longestBlock))
 	switch {
+	case m.source.HasNibbles():
+		words = longestBlock
 	case m.packs:
 		words = knob("KP", m.L1/128) // the taller the parts, the less is packed twice
 	case !m.source.Operands[0].Padded && m.source.Operands[0].Bytes(m.source.Operands[0].Row*run) > m.L2 &&
@@ -155,7 +158,7 @@ func (m *multiplier) listSegments() {
 	point := make([]int, len(m.Axes))
 	packedBytes := 4 * m.width * plan.Ceil(m.size(m.run), m.product.Depth())
 	for segment := range m.segmentCount {
-		m.locate(point, m.taps, segment)
+		m.Locate(point, m.taps, segment)
 		offsetOfA := m.viewOfA.Type.Bytes(1) * (m.viewOfA.Position(point) - m.viewOfA.Offset)
 		m.segments = append(m.segments, offsetOfA)
 		for i, view := range m.source.Used {
@@ -179,17 +182,13 @@ func (m *multiplier) listSegments() {
 	}
 }
 
-// locate sets some axes of a point from an index that counts through them.
-func (p *problem) locate(point, axes []int, index int) {
-	for _, axis := range slices.Backward(axes) {
-		point[axis], index = index%p.size(axis), index/p.size(axis)
-	}
-}
-
 func (m *multiplier) name() string {
 	name := fmt.Sprintf("%dx%d", m.height, m.width)
 	if m.product != tile.Floats {
 		name += ":" + m.product.String()
+	}
+	if m.source.HasNibbles() {
+		return name + ":nibbles"
 	}
 	if m.packs {
 		return name + ":packing"

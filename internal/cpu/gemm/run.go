@@ -48,7 +48,7 @@ func address(w *plan.Worker, v *kernel.View, point []int) uintptr {
 }
 
 func (p *pass) runPart() {
-	p.locate(p.point[:], p.problem.batch, p.part.batch)
+	p.Locate(p.point[:], p.problem.batch, p.part.batch)
 	for i, view := range p.source.Used {
 		p.b[i] = address(p.worker, &p.Views[view], p.point[:])
 	}
@@ -155,7 +155,7 @@ func (p *pass) multiply(table uintptr, b block, first, end int) {
 }
 
 func (p *pass) aimOutputs(row, column int) {
-	p.locate(p.point[:], p.rows, row)
+	p.Locate(p.point[:], p.rows, row)
 	p.point[p.column] = column
 	for i, view := range p.epilogue.Used {
 		p.args.Out[i] = address(p.worker, &p.Views[view], p.point[:])
@@ -282,7 +282,7 @@ func (w *walk) skip(rows int) {
 		return
 	}
 	var point [maxAxes]int
-	w.locate(point[:], w.rows, w.index)
+	w.Locate(point[:], w.rows, w.index)
 	position := 0
 	for _, axis := range w.rows {
 		position += point[axis] * w.viewOfA.Strides[axis]

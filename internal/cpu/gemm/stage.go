@@ -79,15 +79,20 @@ func (p *problem) stage(result *plan.Plan) error {
 		copying.Load(from)
 	}
 	copying.Store(to, p.a)
-	if copying = copying.Simplify(); copying != nil {
-		phases, err := p.Compile(copying)
-		if err != nil {
-			return err
-		}
+	p.a = p.Load(staged)
+	return p.prepend(result, copying)
+}
+
+// prepend adds the phases of a loop that runs before the product.
+func (p *problem) prepend(result *plan.Plan, l *kernel.Loop) error {
+	if l = l.Simplify(); l == nil {
+		return nil
+	}
+	phases, err := p.Compile(l)
+	if err == nil {
 		result.Append(phases)
 	}
-	p.a = p.Load(staged)
-	return nil
+	return err
 }
 
 func bit(b bool) int {

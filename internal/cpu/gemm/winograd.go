@@ -178,7 +178,7 @@ func (w *winograd) corner(point []int, patch int) {
 	for _, s := range slices.Backward(w.sides[:]) {
 		point[s.axis], patch = patch%s.patches*tile.Patch, patch/s.patches
 	}
-	w.locate(point, w.images, patch)
+	w.Locate(point, w.images, patch)
 }
 
 // transformInputs writes some patches, as [block][rows][point][depth].

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/godnn/godnn/internal/cpu/plan"
+	"github.com/godnn/godnn/internal/cpu/plantest"
 	"github.com/godnn/godnn/internal/expr"
 	"github.com/godnn/godnn/tensor"
 )
@@ -12,17 +13,17 @@ import (
 func TestWinograd(t *testing.T) {
 	ran, all := 0, 0
 	forEachProblem(t, 30, func(t *testing.T, b builder, machine plan.Target) {
-		windows := make([]window, 2)
+		windows := make([]plantest.Window, 2)
 		for i := range windows {
-			out, pad := 3+b.upTo(14), pick(b, 0, 1, 1, 3)
-			windows[i] = window{out: out, taps: 3, stride: 1, dilation: 1, pad: pad, in: max(out+2-pad-pick(b, 0, 1, 2), 1)}
+			out, pad := 3+b.UpTo(14), pick(b, 0, 1, 1, 3)
+			windows[i] = plantest.Window{Out: out, Taps: 3, Stride: 1, Dilation: 1, Pad: pad, In: max(out+2-pad-pick(b, 0, 1, 2), 1)}
 		}
-		c := b.convolution(windows, b.upTo(2), 1, 15+b.upTo(pick(b, 20, 70)), 8+b.upTo(70), false)
+		c := b.Convolution(windows, b.UpTo(2), 1, 15+b.UpTo(pick(b, 20, 70)), 8+b.UpTo(70), false)
 		b.Winograd, b.Tolerance, machine.L2 = true, 2e-3, max(machine.L2, 128<<10)
 		dtype := pick(b, tensor.F32, tensor.F32, tensor.F16)
-		sum, dst := b.sum(c.source(dtype, false), c.weights(dtype, dtype), c.output), b.Dense(tensor.F32, pick(b, 0, 1), c.result()...)
+		sum, dst := b.Fold(expr.OpAdd, b.Load(c.Source(dtype, false)).Mul(b.Load(c.Weights(dtype, dtype)))), b.Dense(tensor.F32, pick(b, 0, 1), c.Result()...)
 		for range pick(b, 0, 1, 12) {
-			sum = sum.Add(b.Load(b.Dense(tensor.F32, 0, c.output)))
+			sum = sum.Add(b.Load(b.Dense(tensor.F32, 0, c.Output)))
 		}
 		b.Store(dst, pick(b, sum, sum.Add(b.Load(dst)).Max(expr.Const(expr.Float, 0))))
 		ran, all = ran+bit(strings.HasSuffix(b.Check(t, machine, Contraction), ":winograd")), all+1

@@ -42,15 +42,14 @@ func Attention(t plan.Target, k *kernel.Attention) (*plan.Plan, error) {
 	for i, part := range a.parts {
 		a.machines[i] = private.Take(part.Bytes())
 	}
-	d, width := k.Sizes[depth], plan.RoundUp(k.Sizes[valueDepth], tileColumns)
+	d, width := k.Sizes[depth], k.Sizes[valueDepth]
 	a.q, a.k, a.v = private.Take(4*queryBlock*d), private.Take(4*Lanes*d), private.Take(4*Lanes*width)
 	a.s, a.out = private.Take(4*queryBlock*Lanes), private.Take(4*queryBlock*width)
 	tasks := plan.Ceil(k.Sizes[query], queryBlock)
 	for _, size := range k.Sizes[:query] {
 		tasks *= size
 	}
-	return &plan.Plan{Name: "attention", Phases: []plan.Phase{{Tasks: tasks, Run: a.run}}, Private: int(private) + 64},
-		result.Err()
+	return &plan.Plan{Name: "attention", Phases: []plan.Phase{{Tasks: tasks, Run: a.run}}, Private: int(private)}, result.Err()
 }
 
 var sum = expr.Fold(0, expr.Float)
@@ -77,7 +76,7 @@ func (a *attention) run(w *plan.Worker, task int) {
 			fetch(&a.parts[view], w, machines[view], dst[i*length:][:length])
 		}
 	}
-	d, width := a.Sizes[depth], plan.RoundUp(a.Sizes[valueDepth], tileColumns)
+	d, width := a.Sizes[depth], a.Sizes[valueDepth]
 	q, k := plan.Slice[float32](w.Private, a.q, queryBlock*d), plan.Slice[float32](w.Private, a.k, Lanes*d)
 	v, s := plan.Slice[float32](w.Private, a.v, Lanes*width), plan.Slice[float32](w.Private, a.s, queryBlock*Lanes)
 	out := plan.Slice[float32](w.Private, a.out, queryBlock*width)
@@ -91,20 +90,20 @@ func (a *attention) run(w *plan.Worker, task int) {
 		keys := min(Lanes, end-from)
 		machines[kernel.Values].Point[key], machines[scorePart].Point[key] = from, from
 		gather(kernel.Keys, key, from, keys, d, k)
-		gather(kernel.Values, valueDepth, 0, a.Sizes[valueDepth], keys, v)
+		gather(kernel.Values, valueDepth, 0, width, keys, v)
 		clear(s)
-		multiply(s, q, k, rows, keys, d, Lanes)
+		multiply(matrix[float32]{s, Lanes}, matrix[float32]{q, d}, matrix[float32]{k, d}, rows, keys, d)
 		for i := range rows {
 			machines[scorePart].Point[query] = first + i
 			seen := min(keys, max(a.visible(first+i)-from, 0))
 			scores := a.score(w, machines[scorePart], s[i*Lanes:][:seen])
 			states[i].absorb(scores, s[i*keys:][:keys], out[i*width:][:width])
 		}
-		multiply(out, s, v, rows, width, keys, width)
+		multiply(matrix[float32]{out, width}, matrix[float32]{s, keys}, matrix[float32]{v, keys}, rows, width, keys)
 	}
 	for i := range rows {
 		machines[kernel.Result].Point[query] = first + i
-		a.store(w, machines[kernel.Result], out[i*width:][:a.Sizes[valueDepth]], states[i].total)
+		a.store(w, machines[kernel.Result], out[i*width:][:width], states[i].total)
 	}
 }
 

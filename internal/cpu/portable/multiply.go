@@ -8,19 +8,40 @@ import (
 // The register tile of multiply. Its sums and operands fit the 15 registers that Go has on amd64.
 const tileRows, tileColumns = 2, 4
 
-// multiply adds a·bᵀ to c. The m rows of a and the n rows of b each have k adjacent elements, and those of c are
-// ldc apart. It works on whole tiles, so each matrix needs room for m and n rounded up.
-func multiply[T number](c, a, b []T, m, n, k, ldc int) {
+// matrix has rows of adjacent elements.
+type matrix[T number] struct {
+	elements []T
+	stride   int
+}
+
+func (m matrix[T]) row(i, n int) []T { return m.elements[i*m.stride:][:n] }
+
+// multiply adds a·bᵀ to c, where a has m rows and b has n, each of k elements.
+func multiply[T number](c, a, b matrix[T], m, n, k int) {
 	for j := 0; j < n; j += tileColumns {
+		var columns [tileColumns][]T
+		for i := range columns {
+			columns[i] = b.row(min(j+i, n-1), k)
+		}
 		for i := 0; i < m; i += tileRows {
-			multiplyTile((*[tileColumns]T)(c[i*ldc+j:]), (*[tileColumns]T)(c[(i+1)*ldc+j:]), a[i*k:], b[j*k:], k)
+			var sums [tileRows][tileColumns]T
+			if i+1 < m {
+				multiplyTwo(&sums, a.row(i, k), a.row(i+1, k), &columns)
+			} else {
+				multiplyOne(&sums[0], a.row(i, k), &columns)
+			}
+			for row := range min(tileRows, m-i) {
+				for column, sum := range sums[row][:min(tileColumns, n-j)] {
+					c.elements[(i+row)*c.stride+j+column] += sum
+				}
+			}
 		}
 	}
 }
 
-func multiplyTile[T number](c0, c1 *[tileColumns]T, a, b []T, k int) {
-	a0 := a[:k]
-	a1, b0, b1, b2, b3 := a[k:][:k], b[:k], b[k:][:k], b[2*k:][:k], b[3*k:][:k]
+func multiplyTwo[T number](sums *[tileRows][tileColumns]T, a0, a1 []T, b *[tileColumns][]T) {
+	k := len(a0)
+	a1, b0, b1, b2, b3 := a1[:k], b[0][:k], b[1][:k], b[2][:k], b[3][:k]
 	var s00, s01, s02, s03, s10, s11, s12, s13 T
 	for i, x := range a0 {
 		y := a1[i]
@@ -33,8 +54,20 @@ func multiplyTile[T number](c0, c1 *[tileColumns]T, a, b []T, k int) {
 		s03 += x * b3[i]
 		s13 += y * b3[i]
 	}
-	c0[0], c0[1], c0[2], c0[3] = c0[0]+s00, c0[1]+s01, c0[2]+s02, c0[3]+s03
-	c1[0], c1[1], c1[2], c1[3] = c1[0]+s10, c1[1]+s11, c1[2]+s12, c1[3]+s13
+	*sums = [tileRows][tileColumns]T{{s00, s01, s02, s03}, {s10, s11, s12, s13}}
+}
+
+func multiplyOne[T number](sums *[tileColumns]T, a []T, b *[tileColumns][]T) {
+	k := len(a)
+	b0, b1, b2, b3 := b[0][:k], b[1][:k], b[2][:k], b[3][:k]
+	var s0, s1, s2, s3 T
+	for i, x := range a {
+		s0 += x * b0[i]
+		s1 += x * b1[i]
+		s2 += x * b2[i]
+		s3 += x * b3[i]
+	}
+	*sums = [tileColumns]T{s0, s1, s2, s3}
 }
 
 // fetcher computes one value along one axis, on a machine of its own.

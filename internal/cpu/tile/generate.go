@@ -8,7 +8,10 @@ import (
 	"github.com/godnn/godnn/tensor"
 )
 
-const cacheLine = 64
+const (
+	cacheLine = 64
+	farRows   = 2048 // bytes between the rows of B, from which the next panels are prefetched along them
+)
 
 // The scalar registers. The pointers are those of B, and then those of the rows of A.
 const (
@@ -30,7 +33,7 @@ type generator struct {
 
 	// Variables in the spill area.
 	panelsLeft, segmentsLeft, segment, rows, rowsStride, panel, out vec.Mem
-	panelOfA, panelAhead                                            vec.Mem
+	panelOfA, panelAhead, totals                                    vec.Mem
 }
 
 var layout Args
@@ -41,13 +44,14 @@ func generate(b vec.Builder, s Spec) {
 	const inFlight = 8 // two units with a latency of four
 	sums, free := s.Rows*g.vectors, s.ISA.Vectors()-vec.Scratch-g.vectors
 	if !s.B.Direct(s.Product) {
-		g.decoder, free = newDecoder(b, g.block, s.B, s.Columns), min(inFlight/2, free)
+		g.decoder, free = newDecoder(b, g.block, s.B, s.Columns), min(inFlight, s.ISA.Vectors()-vec.Scratch-emit.FreeRegisters)
 	}
 	g.copies = max(min(inFlight/sums, free/sums, 4), 1)
 	for _, variable := range []*vec.Mem{&g.panelsLeft, &g.segmentsLeft, &g.segment, &g.rows, &g.rowsStride, &g.panelOfA, &g.panelAhead} {
 		*variable = b.Reserve(8)
 	}
 	g.panel, g.out = b.Reserve(8*MaxSources), b.Reserve(8*MaxOutputs)
+	g.totals = b.Reserve(4 * g.lanes * sums)
 	b.Loop(field(unsafe.Offsetof(layout.Tiles)), g.tileRow)
 }
 
@@ -107,10 +111,24 @@ func (g *generator) prefetchOutputs() {
 	g.Bind(done)
 }
 
-func (g *generator) accumulate() {
-	sums := g.Rows * g.vectors
-	for v := range g.copies * sums {
+func (g *generator) clearSums() {
+	for v := range g.copies * g.Rows * g.vectors {
 		g.Move(vec.V(v), vec.Const(0))
+	}
+}
+
+func (g *generator) mergeCopies() {
+	sums := g.Rows * g.vectors
+	for v := sums; v < g.copies*sums; v++ {
+		g.Binary(g.addition(), vec.V(v%sums), vec.V(v%sums), vec.V(v))
+	}
+}
+
+func (g *generator) accumulate() {
+	g.clearSums()
+	totals := g.Rows * g.vectors * bit(g.B.HasNibbles())
+	for v := range totals {
+		g.Store(g.total(v).At, tensor.F32, vec.V(v), g.lanes)
 	}
 	g.Scalar(vec.Set, index, field(unsafe.Offsetof(layout.Table)))
 	assign(g.Builder, g.rowsStride, vec.At(index, 8))
@@ -120,9 +138,10 @@ func (g *generator) accumulate() {
 	assign(g.Builder, g.segmentsLeft, field(unsafe.Offsetof(layout.Count)))
 	g.Scalar(vec.Set, ahead, g.panelAhead)
 	g.Loop(g.segmentsLeft, g.oneSegment)
-	for v := sums; v < g.copies*sums; v++ {
-		g.Binary(g.addition(), vec.V(v%sums), vec.V(v%sums), vec.V(v))
+	for v := range totals {
+		g.Move(vec.V(v), g.total(v).At)
 	}
+	g.mergeCopies()
 }
 
 func (g *generator) addition() vec.Op {
@@ -162,15 +181,21 @@ func (g *generator) oneSegment() {
 	if round > step {
 		repeat(g.Builder, field(unsafe.Offsetof(layout.rest)), func() { g.advance(step) })
 	}
+	if g.B.HasNibbles() {
+		g.scaleSegment()
+	}
 	g.Bind(skip)
 }
 
 // advance emits the products of some elements, and moves the pointers past them.
 func (g *generator) advance(elements int) {
 	words := elements / g.Product.Depth()
-	if g.decoder != nil {
+	switch {
+	case g.B.HasNibbles():
+		g.multiplyNibbles()
+	case g.decoder != nil:
 		g.multiplyDecoded(words)
-	} else {
+	default:
 		for word := range words {
 			g.multiply(word)
 		}
@@ -214,7 +239,11 @@ func (g *generator) loadB(dst vec.V, word, vector int) {
 	if o.Padded {
 		n = g.lanes
 	}
-	switch at := vec.At(firstPointer, o.Bytes(word*o.Row+vector*g.lanes*o.Column)); o.Group {
+	at := vec.At(firstPointer, o.Bytes(word*o.Row+vector*g.lanes*o.Column))
+	if o.Bytes(o.Row) >= farRows && o.Bytes(vector*g.lanes)%cacheLine == 0 {
+		g.Prefetch(at.Plus(4*cacheLine), vec.IntoL1)
+	}
+	switch o.Group {
 	case 1:
 		g.Load(dst, o.Type, at, n)
 	case 2:
@@ -227,14 +256,17 @@ func (g *generator) loadB(dst vec.V, word, vector int) {
 func (g *generator) multiplyDecoded(words int) {
 	k := g.block
 	k.Pin(g.copies * g.Rows * g.vectors)
-	g.decoder.decode(words, func(word, vector int, b emit.Value) {
-		for row := range g.Rows {
-			a := k.Load(emit.Access{At: g.wordOfA(row, word), Type: tensor.F32})
-			k.Update(g.sum(word, row, vector), vec.Add, k.Binary(vec.Mul, a, b))
-		}
-	})
+	g.decoder.decode(words, g.addProducts)
 	k.Flush()
 	k.Pin(0)
+}
+
+// addProducts multiplies a vector of B by a word of each row.
+func (g *generator) addProducts(word, vector int, b emit.Value) {
+	for row := range g.Rows {
+		a := g.block.Load(emit.Access{At: g.wordOfA(row, word), Type: tensor.F32})
+		g.block.Update(g.sum(word, row, vector), vec.Add, g.block.Binary(vec.Mul, a, b))
+	}
 }
 
 // finish adds earlier sums, and either keeps the total or runs the epilogue on it.

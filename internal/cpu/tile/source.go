@@ -15,6 +15,7 @@ type Source struct {
 	// Used numbers the views that the program loads, and Operands describes them.
 	Used     []int
 	Operands []Operand
+	Nibbles  Nibbles // if set
 }
 
 // Packed returns the source that a [Packer] writes: panels of words, of some width.
@@ -27,7 +28,7 @@ func (s Source) Direct(p Product) bool {
 	if s.Value.IsZero() {
 		return true
 	}
-	if s.Value.Op() != expr.OpInput {
+	if s.Value.Op() != expr.OpInput || s.HasNibbles() {
 		return false
 	}
 	o := s.Operands[0]
@@ -36,6 +37,9 @@ func (s Source) Direct(p Product) bool {
 	}
 	return p.Depth() == 1 && o.Type.Bits() >= 8 || o.Padded && (o.Type == tensor.S8 || o.Type == tensor.U8)
 }
+
+// HasNibbles reports whether Nibbles is set.
+func (s Source) HasNibbles() bool { return !s.Nibbles.Scale.IsZero() }
 
 // Step returns how many elements along the sum are taken together: whole words, and whole groups.
 func (s Source) Step(p Product) int {
@@ -56,7 +60,7 @@ func (s Source) Advance(p Product, operand, elements int) int {
 }
 
 func (s Source) appendKey(key []byte) []byte {
-	return expr.AppendKey(appendOperands(key, s.Operands), s.Value)
+	return expr.AppendKey(appendOperands(key, s.Operands), s.Value, s.Nibbles.Scale, s.Nibbles.Zero)
 }
 
 // decoder evaluates a source whose pointers are in consecutive registers.
@@ -92,11 +96,12 @@ func (d *decoder) decode(rows int, use func(row, vector int, value emit.Value)) 
 	})
 }
 
-func (d *decoder) load(operand, row, vector int) emit.Value {
+// word returns the elements of a row, or with groups the words or half words that hold them.
+func (d *decoder) word(operand, row, vector int) emit.Value {
 	o, lanes := d.Operands[operand], d.b.ISA().Lanes()
 	a := emit.Access{
 		At:     vec.At(firstPointer+vec.R(operand), o.Bytes(row/o.Group*o.Row+vector*lanes*o.Column)),
-		Stride: o.Column, Lanes: min(lanes, d.columns-vector*lanes), Type: o.Type,
+		Stride: o.Column / o.Group, Lanes: min(lanes, d.columns-vector*lanes), Type: o.Type,
 	}
 	if o.Padded {
 		a.Lanes = lanes
@@ -104,15 +109,21 @@ func (d *decoder) load(operand, row, vector int) emit.Value {
 	switch {
 	case o.Counter:
 		return d.k.Positions(a)
-	case o.Group == 1:
-		return d.k.Load(a)
-	}
-	// A group is one word, or half of one, from which shifts take an element.
-	bits := o.Type.Bits()
-	if a.Type, a.Stride = tensor.S32, o.Column/o.Group; o.Group*bits == 16 {
+	case o.Group > 1 && o.Group*o.Type.Bits() == 16:
 		a.Type = tensor.U16
+	case o.Group > 1:
+		a.Type = tensor.S32
 	}
-	word, low := d.k.Load(a), row%o.Group*bits
+	return d.k.Load(a)
+}
+
+func (d *decoder) load(operand, row, vector int) emit.Value {
+	o, word := d.Operands[operand], d.word(operand, row, vector)
+	if o.Group == 1 {
+		return word
+	}
+	bits := o.Type.Bits()
+	low := row % o.Group * bits
 	if o.Type.IsSigned() {
 		return d.shift(vec.ShiftRightSigned, d.shift(vec.ShiftLeft, word, 32-low-bits), 32-bits)
 	}
