@@ -59,7 +59,8 @@ func TestEnginesOnOneContextShareMemory(t *testing.T) {
 	wantError(t, second(opencl.NewStream(sibling, must(opencl.QueueHandle(strangerStream)))), godnn.ErrInvalid, "another context")
 	wantError(t, second(opencl.NewEngine(device, 0)), godnn.ErrInvalid, "context is null")
 	wantError(t, second(opencl.NewEngine(0, context)), godnn.ErrInvalid, "device is null")
-	wantError(t, second(opencl.NewKernel(closing(t, must(godnn.Open("cpu"))), source, "add")), godnn.ErrInvalid, "not an OpenCL engine")
+	cpu := closing(t, must(godnn.Open("cpu")))
+	wantError(t, second(opencl.NewKernel(cpu, source, "add")), godnn.ErrInvalid, "not an OpenCL engine")
 }
 
 func TestClosedThingsSaySo(t *testing.T) {

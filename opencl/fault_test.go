@@ -85,7 +85,8 @@ func TestEachCallToRunMayFail(t *testing.T) {
 		cltest.FailEachCall(t, func() error {
 			return run(func(s *script) {
 				engine := own(s, try(opencl.NewEngine(device, context)))
-				stream, theirs := own(s, try(engine.NewStream(godnn.OutOfOrder, godnn.Profiling))), own(s, try(opencl.NewStream(engine, queue)))
+				stream := own(s, try(engine.NewStream(godnn.OutOfOrder, godnn.Profiling)))
+				theirs := own(s, try(opencl.NewStream(engine, queue)))
 				x, pinned := own(s, try(engine.AllocKind(intsDesc(1), kind))), own(s, try(engine.AllocPinned(intsDesc(1))))
 				slice := own(s, try(own(s, try(opencl.WrapBuffer(engine, intsDesc(unit), buffer))).Slice(unit, intsDesc(1))))
 				try(0, errors.Join(theirs.Fill(slice, 0), add.Launch(theirs, items(1), slice, int32(1))))

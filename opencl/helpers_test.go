@@ -3,6 +3,7 @@ package opencl_test
 import (
 	"bytes"
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"strings"
@@ -16,12 +17,13 @@ import (
 	"github.com/godnn/godnn/tensor"
 )
 
-// TestMain keeps the tests out of the user's cache.
+// TestMain keeps the tests out of the user's cache. Without a device it leaves out the examples, which cannot skip.
 func TestMain(m *testing.M) {
 	if os.Getenv("GODNN_CACHE_DIR") == "" {
-		if err := os.Setenv("GODNN_CACHE_DIR", "off"); err != nil {
-			panic(err)
-		}
+		must(0, os.Setenv("GODNN_CACHE_DIR", "off"))
+	}
+	if flag.Parse(); godnn.Count("ocl") == 0 {
+		must(0, flag.Set("test.skip", "^Example"))
 	}
 	m.Run()
 }

@@ -84,7 +84,8 @@ func TestMisalignedMemoryIsRefused(t *testing.T) {
 		err := kernel.Launch(stream, items(1), floats, nil, opencl.Local(4), [4]float32{}, pair{}, uint8(0))
 		wantError(t, err, godnn.ErrInvalid, "not 4 past one")
 		if kind != godnn.BufferMemory {
-			wantError(t, second(opencl.WrapPointer(engine, intsDesc(1), must(opencl.Pointer(root))+1, kind)), godnn.ErrInvalid, "multiple of 4")
+			odd := must(opencl.Pointer(root)) + 1
+			wantError(t, second(opencl.WrapPointer(engine, intsDesc(1), odd, kind)), godnn.ErrInvalid, "multiple of 4")
 		}
 	})
 }
@@ -117,6 +118,18 @@ func TestMapMovesOnlyWhatItMust(t *testing.T) {
 			t.Errorf("got %q", mapping.Bytes())
 		}
 		check(t, mapping.Unmap())
+	})
+}
+
+func TestAStreamSeesWhatWasJustUnmapped(t *testing.T) {
+	engine, stream := open(t)
+	add := addKernel(t, engine)
+	forEachKind(t, engine, func(t *testing.T, kind godnn.MemoryKind) {
+		for i := range byte(100) {
+			x := put(t, engine, kind, intsDesc(1), []byte{i, 0, 0, 0})
+			check(t, add.Launch(stream, items(1), x, int32(1)), stream.Wait(background))
+			wantInts(t, x, int32(i)+1)
+		}
 	})
 }
 

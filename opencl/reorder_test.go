@@ -132,7 +132,8 @@ func TestReorderLeavesTheGapsOfAViewAlone(t *testing.T) {
 	forEachIndex(part.Dims(), func(i []int) { want.Set(part.Offset(i...), src.At(part.Offset(i...))) })
 	forEachRoute(t, func(t *testing.T, _ *godnn.Engine, stream *godnn.Stream, from, to site) {
 		dst := put(t, to.engine, to.kind, whole, old.Bytes())
-		check(t, stream.Reorder(must(dst.View(part)), must(put(t, from.engine, from.kind, whole, src.Bytes()).View(part))), stream.Wait(t.Context()))
+		view := must(put(t, from.engine, from.kind, whole, src.Bytes()).View(part))
+		check(t, stream.Reorder(must(dst.View(part)), view), stream.Wait(t.Context()))
 		if !bytes.Equal(get(t, dst), want.Bytes()) {
 			t.Errorf("got %v", elements[int32](t, dst))
 		}
@@ -146,7 +147,8 @@ func TestACPUStreamLetsTheDeviceReorder(t *testing.T) {
 	floats := func(values ...float32) *godnn.Memory { return godnn.Wrap(must(tensor.FromSlice(values, 2))) }
 	check(t, stream.Reorder(x, floats(1, 2)))
 	wantInts(t, x, 1, 2)
-	check(t, stream.Run(must(cpu.Compile(op.Reorder{Src: floats(0, 0).Desc(), Dst: x.Desc()})), godnn.Args{op.Src: floats(3, 4), op.Dst: x}))
+	convert := must(cpu.Compile(op.Reorder{Src: floats(0, 0).Desc(), Dst: x.Desc()}))
+	check(t, stream.Run(convert, godnn.Args{op.Src: floats(3, 4), op.Dst: x}))
 	wantInts(t, x, 3, 4)
 	wantError(t, stream.Reorder(x, onHost(intsDesc(3), make([]byte, 12))), godnn.ErrInvalid, "reorder")
 	wantError(t, stream.Fill(x, 0), godnn.ErrInvalid, "Stream.Reorder")

@@ -34,7 +34,8 @@ func wantPending(t *testing.T, wait func(context.Context) error) {
 func TestAfterHoldsUpAllLaterWork(t *testing.T) {
 	inBothOrders(t, func(t *testing.T, options ...godnn.StreamOption) {
 		engine, _, context := adopt(t)
-		stream, add, x := closing(t, must(engine.NewStream(options...))), addKernel(t, engine), zeroInts(t, engine, godnn.BufferMemory, 1)
+		stream, add := closing(t, must(engine.NewStream(options...))), addKernel(t, engine)
+		x := zeroInts(t, engine, godnn.BufferMemory, 1)
 		event, release := gate(t, engine, context)
 		check(t, stream.After(nil, event))
 		done := closing(t, must(stream.Submit(func() error { return add.Launch(stream, items(1), x, int32(1)) })))
@@ -68,7 +69,9 @@ func TestSubmissionsWaitOnlyForTheirEvents(t *testing.T) {
 	x, y, got := zeroInts(t, engine, godnn.BufferMemory, 1), zeroInts(t, engine, godnn.BufferMemory, 1), make([]byte, 4)
 	event, release := gate(t, engine, context)
 	held := closing(t, must(stream.Submit(func() error { return stream.Fill(x, 1) }, event)))
-	free := closing(t, must(stream.Submit(func() error { return errors.Join(stream.Fill(y, 0), add.Launch(stream, items(1), y, int32(5))) })))
+	free := closing(t, must(stream.Submit(func() error {
+		return errors.Join(stream.Fill(y, 0), add.Launch(stream, items(1), y, int32(5)))
+	})))
 	closing(t, must(stream.Submit(func() error { return add.Launch(stream, items(1), x, int32(2)) }, held, free)))
 	check(t, stream.Reorder(onHost(x.Desc(), got), x))
 	if context.Device().Type&cl.CPU != 0 { // a GPU may keep the order all the same
@@ -125,7 +128,8 @@ func TestEventsOrderStreamsOfAnyEngine(t *testing.T) {
 			check(t, add.Launch(producer, items(1), x, int32(1)))
 		}
 		got := make([]byte, 4)
-		check(t, consumer.After(closing(t, must(producer.Record()))), consumer.Reorder(onHost(x.Desc(), got), x), consumer.Wait(t.Context()))
+		check(t, consumer.After(closing(t, must(producer.Record()))),
+			consumer.Reorder(onHost(x.Desc(), got), x), consumer.Wait(t.Context()))
 		if int(got[0]) != 10*(i+1) {
 			t.Errorf("consumer %d saw %d", i, got[0])
 		}

@@ -48,7 +48,8 @@ func BenchmarkTransfer(b *testing.B) {
 		buffer := must(context.NewBuffer(cl.ReadWrite, int64(c.size)))
 		onDevice := closing(b, must(opencl.WrapBuffer(engine, desc, opencl.Buffer(buffer.Handle()))))
 		buffer.Release()
-		for i, host := range []*godnn.Memory{onHost(desc, bytes.Repeat([]byte{1}, c.size)), closing(b, must(engine.AllocPinned(desc)))} {
+		slice, pinned := onHost(desc, bytes.Repeat([]byte{1}, c.size)), closing(b, must(engine.AllocPinned(desc)))
+		for i, host := range []*godnn.Memory{slice, pinned} {
 			name, mapping := c.name+[]string{"/slice", "/pinned"}[i], must(host.Map(godnn.ReadWrite))
 			b.Run(name+"/up", func(b *testing.B) {
 				race(b, c.size, reorder(stream, onDevice, host, 1), func() error {

@@ -110,10 +110,10 @@ func (b *Buffer) allocate() (err error) {
 	return err
 }
 
-// finish queues a command and waits for it alone.
+// finish queues a command and waits for it alone. To block is not enough for a write: other queues may not see it yet.
 func finish(command func(cl.Sync) error) error {
 	var done cl.Event
-	if err := command(cl.Sync{Done: &done}); err != nil {
+	if err := command(cl.Sync{Done: &done, Block: true}); err != nil {
 		return err
 	}
 	defer done.Release()
@@ -228,6 +228,11 @@ func (b *Buffer) write(q cl.Queue, src []byte, offset int, s cl.Sync) error {
 	return q.WritePointer(b.pointer.Add(int64(offset)), src, s)
 }
 
+// store is a write outside of any stream, which every stream sees once it has returned.
+func (b *Buffer) store(src []byte, offset int) error {
+	return finish(func(s cl.Sync) error { return b.write(b.engine.service, src, offset, s) })
+}
+
 // bind makes the whole buffer an argument of a kernel. The buffer may be nil.
 func (b *Buffer) bind(k *cl.Kernel, index int) error {
 	switch {
@@ -256,7 +261,7 @@ func (b *Buffer) Map(access backend.Access, offset, bytes int) ([]byte, func() e
 }
 
 func (b *Buffer) mapRange(access backend.Access, offset, bytes int) (mapped []byte, unmap func() error, err error) {
-	q, block := b.engine.service, cl.Sync{Block: true}
+	q := b.engine.service
 	unmap = func() error { return nil }
 	switch {
 	case bytes == 0:
@@ -271,10 +276,10 @@ func (b *Buffer) mapRange(access backend.Access, offset, bytes int) (mapped []by
 	case b.kind == backend.DeviceUSM:
 		mapped = make([]byte, bytes)
 		if access&backend.Read != 0 {
-			err = b.read(q, mapped, offset, block)
+			err = b.read(q, mapped, offset, cl.Sync{Block: true})
 		}
 		if access&backend.Write != 0 {
-			unmap = func() error { return b.write(q, mapped, offset, block) }
+			unmap = func() error { return b.store(mapped, offset) }
 		}
 	default:
 		mapped = cl.Bytes(b.pointer.Address+uintptr(offset), int64(bytes))

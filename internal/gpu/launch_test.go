@@ -3,6 +3,7 @@ package gpu
 import (
 	"errors"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -37,7 +38,7 @@ func probe(name, source string) clgen.Generator {
 
 func compileProbe(t *testing.T, ahead ...clgen.Generator) (*Engine, backend.Queue, backend.Kernel) {
 	e := openEngine(t)
-	e.generators = append(ahead, probe("probe", probeSource))
+	e.generators = slices.Concat(ahead, []clgen.Generator{probe("probe", probeSource)})
 	return e, openQueue(t, e, backend.QueueOptions{}), cltest.Must(e.Compile(&kernel.Loop{}))
 }
 
@@ -46,7 +47,8 @@ func TestTheFirstPlanThatBuildsServes(t *testing.T) {
 		return clgen.Plan{}, errors.New("not today")
 	}}
 	_, _, k := compileProbe(t, picky, probe("broken", "__kernel void probe() { no_such_name; }"))
-	if why := k.Declined(); k.Name() != "probe" || len(why) != 2 || why[0] != "picky: not today" || !strings.Contains(why[1], "no_such_name") {
+	why := k.Declined()
+	if k.Name() != "probe" || len(why) != 2 || why[0] != "picky: not today" || !strings.Contains(why[1], "no_such_name") {
 		t.Errorf("got %s after %q", k.Name(), why)
 	}
 }

@@ -185,7 +185,7 @@ func (s *Stream) badIndexFlag() (*Buffer, error) {
 		if err != nil {
 			return nil, err
 		}
-		if err := flag.(*Buffer).write(s.engine.service, make([]byte, 4), 0, cl.Sync{Block: true}); err != nil {
+		if err := flag.(*Buffer).store(make([]byte, 4), 0); err != nil {
 			return nil, errors.Join(err, flag.Close())
 		}
 		s.badIndex = flag.(*Buffer)

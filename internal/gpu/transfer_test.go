@@ -143,7 +143,7 @@ func TestEachCallOfAStagedTransferMayFail(t *testing.T) {
 func BenchmarkStagingShapes(b *testing.B) {
 	const n = 256 << 20
 	data := bytes.Repeat([]byte{1}, n)
-	for _, shape := range [][3]int{{1 << 10, 12, 4}, {2 << 10, 8, 4}, {2 << 10, 12, 4}, {2 << 10, 16, 8}, {4 << 10, 8, 3}, {4 << 10, 12, 4}} {
+	for _, shape := range [][3]int{{1024, 12, 4}, {2048, 8, 4}, {2048, 12, 4}, {2048, 16, 8}, {4096, 8, 3}, {4096, 12, 4}} {
 		e := openEngine(b)
 		e.staging = stagingShape{chunk: shape[0] << 10, hostChunks: shape[1], deviceChunks: shape[2]}
 		q, onDevice := openQueue(b, e, backend.QueueOptions{}), alloc(b, e, n, backend.BufferMemory)

@@ -3,6 +3,7 @@ package cl
 import (
 	"encoding/binary"
 	"errors"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -28,9 +29,7 @@ func fakeGPU(name string, changes map[uintptr]any) fake {
 		deviceName: name, deviceType: uint64(GPU), deviceAvailable: uint32(1), deviceCompilerAvailable: uint32(1),
 		deviceEndianLittle: uint32(1),
 	}
-	for name, value := range changes {
-		properties[name] = value
-	}
+	maps.Copy(properties, changes)
 	return fake{properties: properties}
 }
 
@@ -133,7 +132,8 @@ func TestGPUsAreUsableAndBestFirst(t *testing.T) {
 	if got := names(s.GPUs()); got != "discrete integrated" {
 		t.Errorf("the GPUs are %q", got)
 	}
-	if old, mute := s.Devices[2].Unusable, s.Devices[3].Unusable; !strings.Contains(old, "1.2") || !strings.Contains(mute, "compiler") {
+	old, mute := s.Devices[2].Unusable, s.Devices[3].Unusable
+	if !strings.Contains(old, "1.2") || !strings.Contains(mute, "compiler") {
 		t.Errorf("the reasons are %q and %q", old, mute)
 	}
 }
@@ -153,14 +153,16 @@ func TestIdentityTellsSteppingsApart(t *testing.T) {
 	stepping := func(version uint32) fake {
 		return fakeGPU("same", map[uintptr]any{deviceExtensions: "cl_intel_device_attribute_query", deviceIPVersionIntel: version})
 	}
-	if s := discoverFakes(stepping(0x30dc004), stepping(0x30dc008)); len(s.Devices) != 2 || s.Devices[0].Identity() == s.Devices[1].Identity() {
+	s := discoverFakes(stepping(0x30dc004), stepping(0x30dc008))
+	if len(s.Devices) != 2 || s.Devices[0].Identity() == s.Devices[1].Identity() {
 		t.Errorf("got %q", names(s.Devices))
 	}
 }
 
 func TestCandidates(t *testing.T) {
 	dir := t.TempDir()
-	for name, text := range map[string]string{"a.icd": "\ufeff liba.so \r\n", "b.icd": "libb.so", "empty.icd": "", "c.txt": "libc.so"} {
+	files := map[string]string{"a.icd": "\ufeff liba.so \r\n", "b.icd": "libb.so", "empty.icd": "", "c.txt": "libc.so"}
+	for name, text := range files {
 		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}

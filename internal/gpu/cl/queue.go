@@ -54,7 +54,7 @@ func (q Queue) Finish() error { return q.driver().call(clFinish, q.handle) }
 type Sync struct {
 	After []Event // what the command waits for
 	Done  *Event  // unless nil, receives the command's event, which the caller releases
-	Block bool    // return only when a transfer to or from the host has finished
+	Block bool    // return only when a transfer has finished with the host's memory
 }
 
 // enqueue appends the three arguments with which every clEnqueue function ends.

@@ -35,7 +35,8 @@ func TestGoKeepsItsSignals(t *testing.T) {
 	kernel, buffer := cltest.Must(program.NewKernel("add")), cltest.Must(context.NewBuffer(cl.ReadWrite, 4))
 	defer kernel.Release()
 	defer buffer.Release()
-	cltest.Check(t, kernel.SetBuffer(0, buffer), kernel.SetScalar(1, 1, 1), queue.Launch(kernel, fourItems, cl.Sync{}), queue.Finish())
+	cltest.Check(t, kernel.SetBuffer(0, buffer), kernel.SetScalar(1, 1, 1),
+		queue.Launch(kernel, fourItems, cl.Sync{}), queue.Finish())
 
 	for _, sent := range signals {
 		cltest.Check(t, syscall.Kill(os.Getpid(), sent.(syscall.Signal)))

@@ -258,10 +258,12 @@ func (c *Cache) blob(more map[key]entry, programs ...*Program) ([]byte, error) {
 	entries := map[key]entry{}
 	maps.Copy(entries, more)
 	for _, p := range programs {
-		e, err := p.entry, error(nil)
-		if e.Binary, err = p.Binary(); err != nil {
+		binary, err := p.Binary()
+		if err != nil {
 			return nil, err
 		}
+		e := p.entry
+		e.Binary = binary
 		entries[e.Key] = e
 	}
 	byKey := func(a, b entry) int { return bytes.Compare(a.Key[:], b.Key[:]) }
