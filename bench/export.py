@@ -160,10 +160,16 @@ def ocr_feeds(rng: np.random.Generator) -> list[Feed]:
     return feeds
 
 
+def squeezenet_feeds(rng: np.random.Generator) -> list[Feed]:
+    """Make an image of noise, in the half precision and the range of 0 to 255 that the model takes."""
+    return [{"data_0": rng.integers(0, 256, (1, 3, 224, 224)).astype(np.float16)}]
+
+
 PRETRAINED: dict[str, Callable[[np.random.Generator], list[Feed]]] = {
     "magika": magika_feeds,
     "silero-vad": silero_feeds,
     "pp-ocr": ocr_feeds,
+    "squeezenet": squeezenet_feeds,
 }
 
 

@@ -32,6 +32,7 @@ func newRootCommand() *cobra.Command {
 		Short: "Run, inspect and benchmark neural networks on CPUs and GPUs",
 	}
 	root.AddCommand(
+		newBenchCommand(),
 		newDevicesCommand(),
 		newInspectCommand(),
 		newRunCommand(),

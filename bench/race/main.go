@@ -1,0 +1,176 @@
+//go:build linux && amd64
+
+// Command race times godnn against its peers on the CPU. bench/race.sh installs the peers and runs it.
+//
+// Each contender lives in a process of its own, which is stopped while the other takes its turn. A problem's
+// ratio is the peer's time over godnn's: the median over several pairs of turns.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+)
+
+type settings struct {
+	rows                  []string
+	sample, rounds        int
+	threads               int
+	seed                  uint64
+	turn                  time.Duration
+	each, chart           bool
+	data, models, library string
+	python, script, match string
+}
+
+func main() {
+	envs := os.Getenv("GODNN_CI_PREFIX")
+	if envs == "" {
+		envs = "/opt/envs"
+	}
+	var s settings
+	worker := pflag.String("worker", "", "serve as the named contender")
+	pflag.StringSliceVar(&s.rows, "rows", nil, "rows to race (default all): "+strings.Join(rowNames(), ", "))
+	pflag.StringVar(&s.match, "match", "", "keep only the problems and models whose text holds this")
+	pflag.IntVar(&s.sample, "sample", 30, "problems per row")
+	pflag.Uint64Var(&s.seed, "seed", 1, "seed of the sample")
+	pflag.IntVar(&s.rounds, "rounds", 11, "pairs of turns per problem")
+	pflag.DurationVar(&s.turn, "turn", 10*time.Millisecond, "least length of a turn")
+	pflag.IntVar(&s.threads, "threads", 2, "threads of each contender, except in the one-thread rows")
+	pflag.BoolVar(&s.each, "each", false, "print a line per problem")
+	pflag.BoolVar(&s.chart, "chart", false, "print a Mermaid chart after the table")
+	pflag.StringVar(&s.data, "data", os.Getenv("GODNN_TESTDATA"), "folder that holds benchdnn's lists, under benchdnn/")
+	pflag.StringVar(&s.models, "models", "", "folder that bench/export.py wrote")
+	pflag.StringVar(&s.library, "dnnl", filepath.Join(envs, "dnnl/lib/libdnnl.so.3"), "oneDNN's library")
+	pflag.StringVar(&s.python, "python", filepath.Join(envs, "peers/bin/python"), "a Python that has onnxruntime")
+	pflag.StringVar(&s.script, "ort-worker", "bench/race/ort_worker.py", "the script that times ONNX Runtime")
+	pflag.Usage = func() {
+		fmt.Fprint(os.Stderr, "Usage: race [flags] [-- PROBLEMS in benchdnn's grammar, in place of rows]\n",
+			pflag.CommandLine.FlagUsages())
+	}
+	pflag.Parse()
+
+	var err error
+	if *worker != "" {
+		err = serve(*worker, s)
+	} else {
+		err = race(s, pflag.Args())
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "race:", err)
+		os.Exit(1)
+	}
+}
+
+func race(s settings, given []string) error {
+	if min(s.sample, s.rounds, s.threads) < 1 {
+		return errors.New("--sample, --rounds and --threads must be positive")
+	}
+	chosen, err := chooseRows(s.rows)
+	if err != nil {
+		return err
+	}
+	if len(given) > 0 {
+		s.each = true
+		chosen = []row{givenRow(given)}
+	}
+	var (
+		results  []rowResult
+		failures []error
+	)
+	for _, r := range chosen {
+		result, err := r.race(s)
+		if err != nil {
+			failures = append(failures, fmt.Errorf("row %s: %w", r.name, err))
+		}
+		if len(result.heats) > 0 {
+			results = append(results, result)
+		}
+	}
+	printTable(results, s)
+	return errors.Join(failures...)
+}
+
+// A heat is the outcome of one problem.
+type heat struct {
+	entry
+	ratio          float64
+	ours, theirs   float64 // median seconds
+	impl, peerImpl string
+	share          float64 // of the ceiling that bounds the row
+}
+
+type rowResult struct {
+	row
+	heats  []heat
+	missed int // problems that a contender could not run
+}
+
+func (r row) race(s settings) (rowResult, error) {
+	result := rowResult{row: r}
+	entries, err := r.entries(s)
+	if err != nil {
+		return result, err
+	}
+	ours, err := start(r.ours, s)
+	if err != nil {
+		return result, err
+	}
+	defer ours.close()
+	peer, err := start(r.peer, s)
+	if err != nil {
+		return result, err
+	}
+	defer peer.close()
+
+	var failures []error
+	for _, e := range entries {
+		h, err := runHeat(e, ours, peer, s)
+		if err != nil {
+			result.missed++
+			failures = append(failures, fmt.Errorf("%s: %w", e.line, err))
+			continue
+		}
+		if r.ceiling != nil {
+			h.share = r.ceiling.seconds(e, ours.threads, r.ours.isa) / h.ours
+		}
+		result.heats = append(result.heats, h)
+		if s.each {
+			printHeat(h)
+		}
+	}
+	return result, errors.Join(failures...)
+}
+
+func runHeat(e entry, ours, peer *process, s settings) (heat, error) {
+	h := heat{entry: e}
+	var err error
+	if h.impl, err = ours.prepare(e.line); err != nil {
+		return h, err
+	}
+	if h.peerImpl, err = peer.prepare(e.line); err != nil {
+		return h, err
+	}
+	var ratios, ourTimes, theirTimes []float64
+	for range s.rounds {
+		a, errOurs := ours.time(s.turn)
+		b, errPeer := peer.time(s.turn)
+		if err := errors.Join(errOurs, errPeer); err != nil {
+			return h, err
+		}
+		ratios, ourTimes, theirTimes = append(ratios, b/a), append(ourTimes, a), append(theirTimes, b)
+	}
+	h.ratio, h.ours, h.theirs = median(ratios), median(ourTimes), median(theirTimes)
+	return h, nil
+}
+
+func median(values []float64) float64 {
+	slices.Sort(values)
+	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
+}

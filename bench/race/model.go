@@ -1,0 +1,36 @@
+//go:build linux && amd64
+
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+
+	"github.com/godnn/godnn"
+	"github.com/godnn/godnn/internal/inputs"
+	"github.com/godnn/godnn/onnx"
+	"github.com/godnn/godnn/tensor"
+	"github.com/godnn/godnn/tensor/imagetensor"
+)
+
+// runModel runs the model beside a test_data_set folder on that folder's inputs.
+func runModel(engine *godnn.Engine, folder string) (task, error) {
+	model, err := onnx.Open(filepath.Join(folder, "..", "model.onnx"), onnx.WithEngine(engine))
+	if err != nil {
+		return task{}, err
+	}
+	feed := onnx.Tensors{}
+	for i, port := range model.Inputs() {
+		path := filepath.Join(folder, fmt.Sprintf("input_%d.pb", i))
+		if feed[port.Name], _, err = inputs.Load(path, tensor.Desc{}, imagetensor.Options{}); err != nil {
+			return task{}, errors.Join(err, model.Close())
+		}
+	}
+	run := func() error {
+		_, err := model.Run(context.Background(), feed)
+		return err
+	}
+	return task{"godnn", run, model.Close}, nil
+}

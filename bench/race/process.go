@@ -1,0 +1,98 @@
+//go:build linux && amd64
+
+package main
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// A contender says how to start one side of a row.
+type contender struct {
+	worker  string
+	threads int               // 0 for the race's setting
+	isa     string            // a limit on the instruction set, if any
+	rewrite *strings.Replacer // changes the problem for this side
+}
+
+// A request either prepares a problem, or times the prepared one for some seconds.
+type request struct {
+	Problem string  `json:"problem"`
+	Seconds float64 `json:"seconds"`
+}
+
+type reply struct {
+	Impl    string  `json:"impl"`
+	Seconds float64 `json:"seconds"`
+	Error   string  `json:"error"`
+}
+
+// A process is a running contender. Between requests it is stopped, so that its idle threads cannot spin.
+type process struct {
+	contender
+
+	cmd      *exec.Cmd
+	requests *json.Encoder
+	replies  *json.Decoder
+}
+
+func start(c contender, s settings) (*process, error) {
+	c.threads = cmp.Or(c.threads, s.threads)
+	threads := strconv.Itoa(c.threads)
+	cmd := exec.Command("/proc/self/exe", "--worker", c.worker, "--threads", threads, "--dnnl", s.library)
+	if c.worker == onnxRuntime {
+		cmd = exec.Command(s.python, s.script, threads)
+	}
+	cmd.Env = append(os.Environ(), "OMP_NUM_THREADS="+threads)
+	if c.isa != "" {
+		cmd.Env = append(cmd.Env, "GODNN_MAX_CPU_ISA="+c.isa, "ONEDNN_MAX_CPU_ISA="+strings.ToUpper(c.isa))
+	}
+	cmd.Stderr = os.Stderr
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	in, errIn := cmd.StdinPipe()
+	out, errOut := cmd.StdoutPipe()
+	if err := errors.Join(errIn, errOut); err != nil {
+		return nil, err
+	}
+	return &process{c, cmd, json.NewEncoder(in), json.NewDecoder(out)}, cmd.Start()
+}
+
+func (p *process) prepare(line string) (impl string, err error) {
+	if p.rewrite != nil {
+		line = p.rewrite.Replace(line)
+	}
+	r, err := p.ask(request{Problem: line})
+	return r.Impl, err
+}
+
+// time returns the median seconds of the runs in one turn.
+func (p *process) time(turn time.Duration) (float64, error) {
+	r, err := p.ask(request{Seconds: turn.Seconds()})
+	return r.Seconds, err
+}
+
+func (p *process) ask(q request) (reply, error) {
+	var r reply
+	err := errors.Join(p.cmd.Process.Signal(syscall.SIGCONT), p.requests.Encode(q), p.replies.Decode(&r),
+		p.cmd.Process.Signal(syscall.SIGSTOP))
+	if err == nil && r.Error != "" {
+		err = errors.New(r.Error)
+	}
+	if err != nil {
+		return r, fmt.Errorf("%s: %w", p.worker, err)
+	}
+	return r, nil
+}
+
+func (p *process) close() {
+	_ = p.cmd.Process.Kill() // it holds nothing worth saving
+	_ = p.cmd.Wait()
+}

@@ -1,0 +1,68 @@
+package bench
+
+import (
+	"cmp"
+	"context"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/godnn/godnn/op"
+	"github.com/godnn/godnn/tensor"
+)
+
+// Fill writes values that suit an operand into all of its memory, whatever the layout. They serve for timing only.
+func Fill(o op.Operand, data []byte) {
+	low, high := -1.0, 1.0
+	switch t := o.Desc.DType(); {
+	case o.Arg == op.Workspace || o.Arg == o.Arg.ZeroPoints():
+		low, high = 0, 0
+	case o.Arg == op.Variance || o.Arg == o.Arg.Scales():
+		low, high = 0.5, 1.5
+	case t.IsInt():
+		low, high = -7, 7
+	case o.Arg == op.StateWeights:
+		low, high = -1.0/32, 1.0/32 // keeps long recurrences finite
+	}
+	const period = 4094
+	pattern, _ := tensor.New(o.Desc.DType(), period)
+	random := rand.New(rand.NewPCG(uint64(o.Arg), 0))
+	for i := range period {
+		pattern.Set(i, low+(high-low)*random.Float64())
+	}
+	for len(data) > 0 {
+		data = data[copy(data, pattern.Bytes()):]
+	}
+}
+
+// burstLength is how long launches are queued for between waits, on engines that work asynchronously.
+const burstLength = 2 * time.Millisecond
+
+// time returns the sorted times of one launch, measured for about as long as the budget.
+func (j *Job) time(ctx context.Context, budget time.Duration) ([]time.Duration, error) {
+	measure := func(launches int) (time.Duration, error) {
+		start := time.Now()
+		err := j.Run(ctx, launches)
+		return time.Since(start) / time.Duration(launches), err
+	}
+	launches := 1
+	for range 2 { // to warm up, and to size the burst
+		each, err := measure(launches)
+		if err != nil {
+			return nil, err
+		}
+		if j.engine.String() != "cpu" {
+			launches = min(max(int(burstLength/(each+1)), 4), 500)
+		}
+	}
+	var times []time.Duration
+	for start := time.Now(); len(times) < 3 || time.Since(start) < budget; {
+		each, err := measure(launches)
+		if err = cmp.Or(err, ctx.Err()); err != nil {
+			return nil, err
+		}
+		times = append(times, each)
+	}
+	slices.Sort(times)
+	return times, nil
+}
