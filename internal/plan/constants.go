@@ -2,7 +2,6 @@ package plan
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -10,10 +9,7 @@ import (
 	"sync/atomic"
 	"weak"
 
-	"github.com/godnn/godnn"
 	"github.com/godnn/godnn/internal/backend"
-	"github.com/godnn/godnn/internal/bridge"
-	"github.com/godnn/godnn/internal/cpu"
 	"github.com/godnn/godnn/internal/ir"
 	"github.com/godnn/godnn/internal/lower"
 	"github.com/godnn/godnn/op"
@@ -93,9 +89,7 @@ type storer struct {
 	recipes map[*ir.Node]int
 	stored  map[constantKey]*ir.Value
 	packed  map[string]map[op.Arg]tensor.Desc
-	// The constants that were not in the cache, and the values to compute for them.
-	missing []*constant
-	values  []ir.Port
+	missing []missing
 }
 
 func (p *Program) storeConstants(ctx context.Context, g *ir.Graph) (*ir.Graph, error) {
@@ -116,7 +110,10 @@ func (p *Program) storeConstants(ctx context.Context, g *ir.Graph) (*ir.Graph, e
 			g.Outputs[i].Value = s.store(out.Value, tensor.Desc{})
 		}
 	}
-	if err := s.computeMissing(ctx); err != nil {
+	if err := p.checkBudget(p.constantBytes); err != nil {
+		return nil, err
+	}
+	if err := p.fold(ctx, s.missing); err != nil {
 		return nil, err
 	}
 	for key, v := range s.stored {
@@ -156,7 +153,7 @@ func (s *storer) store(v *ir.Value, layout tensor.Desc) *ir.Value {
 		if c == nil || !c.retain() {
 			c = &constant{desc: layout}
 			c.users.Store(1)
-			s.missing, s.values = append(s.missing, c), append(s.values, ir.Port{Value: v})
+			s.missing = append(s.missing, missing{c, v})
 		}
 		node := ir.New(ir.Stored{Index: len(s.constants)}, nil, v.Type)
 		node.Name, s.stored[key] = v.Node.Name, node.Out[0]
@@ -223,68 +220,4 @@ func (s *storer) sampleLayouts(n *ir.Node, p ir.Primitive, open []op.Arg, sample
 		}
 	}
 	return layouts
-}
-
-// computeMissing runs the graph of the constants. It does so on the CPU for any engine: a device would take longer to
-// build each of these kernels than the CPU takes to run them all.
-func (s *storer) computeMissing(ctx context.Context) (err error) {
-	if err := s.checkBudget(s.constantBytes); err != nil || len(s.missing) == 0 {
-		return err
-	}
-	host := s.engine
-	if !s.onHost {
-		if host, err = cpu.New(cpu.Options{}); err != nil {
-			return err
-		}
-	}
-	folder := newProgram(host, Options{MemoryLimit: s.options.MemoryLimit})
-	defer func() { err = errors.Join(err, folder.workers.close()) }()
-	folder.runsOnce = true
-	folder.setGraph(&ir.Graph{Outputs: s.values})
-	descs, results := make([]tensor.Desc, len(s.missing)), make([]backend.Region, len(s.missing))
-	for i, c := range s.missing {
-		descs[i] = c.desc
-	}
-	plan, err := folder.newPlan(nil, nil, descs)
-	if err != nil {
-		return err
-	}
-	var call Call
-	for i, d := range descs {
-		if results[i].Buffer, err = host.Alloc(d.Size()); err != nil {
-			return err
-		}
-		call.Out = append(call.Out, bridge.NewMemory((*godnn.Engine)(nil), d, results[i], nil).(*godnn.Memory))
-	}
-	if err := plan.Run(ctx, call); err != nil {
-		return err
-	}
-	return s.deliver(ctx, results)
-}
-
-// deliver gives the missing constants their memory.
-func (s *storer) deliver(ctx context.Context, results []backend.Region) (err error) {
-	if s.onHost {
-		for i, c := range s.missing {
-			c.buffer = results[i].Buffer
-		}
-		return nil
-	}
-	stream, err := s.engine.NewStream()
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, stream.Close()) }()
-	for i, c := range s.missing {
-		buffer, err := s.engine.Alloc(c.desc.Size())
-		if err != nil {
-			return err
-		}
-		if c.buffer = buffer; c.desc.Size() > 0 {
-			if err := stream.Copy(c.region(), results[i], c.desc.Size()); err != nil {
-				return err
-			}
-		}
-	}
-	return stream.Wait(ctx)
 }

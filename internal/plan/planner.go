@@ -2,6 +2,7 @@ package plan
 
 import (
 	"fmt"
+	"runtime"
 	"slices"
 
 	"github.com/godnn/godnn/internal/backend"
@@ -173,10 +174,13 @@ func (pl *planner) view(n *ir.Node) (place, error) {
 	return in, errs.Invalid("cannot %s %v to %v", n.Op.Kind(), in.dims, dims)
 }
 
+// loadsUnaligned holds where a constant may be read at any address, as it lies in a model's file.
+const loadsUnaligned = runtime.GOARCH == "amd64" || runtime.GOARCH == "arm64"
+
 // addData places a host tensor: as it lies where kernels can read it there, and otherwise by a copy.
 func (pl *planner) addData(n *ir.Node, t *tensor.Tensor) {
 	data := backend.HostBuffer(t.Bytes())
-	if pl.onHost && isAligned(data, t.DType()) {
+	if pl.onHost && (loadsUnaligned || isAligned(data, t.DType())) {
 		pl.places[n.Out[0]] = placeOf(&buffer{storage: fixed, hoisted: true, region: backend.Region{Buffer: data}}, t.Desc())
 		return
 	}

@@ -153,6 +153,9 @@ func (m *inputMaker) assumeSizes(port translate.Port) {
 			case axis == 0:
 				m.sizes[name] = m.usualBatch()
 				continue
+			case strings.HasPrefix(port.Name, "past"): // a decoder's cache, which is empty at first
+				m.sizes[name] = 0
+				continue
 			case len(port.Dims) == imageRank && (slices.Contains(m.dims(port)[1:], 3) || m.dims(port)[1] == 1):
 				m.sizes[name] = imageSide
 			default:
