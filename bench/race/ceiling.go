@@ -48,7 +48,12 @@ func copySeconds(e entry, threads int, _ string) float64 {
 	return timeTogether(threads, func() func() {
 		size := e.bytes / 2 / threads
 		from, to := bytes.Repeat([]byte{1}, size), make([]byte, size)
-		return func() { copy(to, from) }
+		return func() {
+			const piece = 64 << 10 // a larger copy would bypass the cache
+			for at := 0; at < size; at += piece {
+				copy(to[at:min(at+piece, size)], from[at:])
+			}
+		}
 	})
 }
 

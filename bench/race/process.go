@@ -52,6 +52,10 @@ func start(c contender, s settings) (*process, error) {
 		cmd = exec.Command(s.python, s.script, threads)
 	}
 	cmd.Env = append(os.Environ(), "OMP_NUM_THREADS="+threads)
+	if c.threads > 1 && c.worker != onnxRuntime {
+		// Unbound, OpenMP's spinning threads can wake on one core, and then wait a time slice for each other.
+		cmd.Env = append(cmd.Env, "OMP_PROC_BIND=close", "OMP_PLACES=cores")
+	}
 	if c.isa != "" {
 		cmd.Env = append(cmd.Env, "GODNN_MAX_CPU_ISA="+c.isa, "ONEDNN_MAX_CPU_ISA="+strings.ToUpper(c.isa))
 	}

@@ -33,11 +33,12 @@ type Library struct {
 
 // Open loads libdnnl from path and bounds it to the given number of threads.
 func Open(path string, threads int) (*Library, error) {
+	runtime.LockOSThread()
 	module, err := load(path)
 	if err != nil {
+		runtime.UnlockOSThread()
 		return nil, fmt.Errorf("loading oneDNN: %w", err)
 	}
-	runtime.LockOSThread()
 	l := &Library{module: module, functions: map[string]reflect.Value{}}
 	purego.RegisterLibFunc(&l.execute, module, "dnnl_primitive_execute")
 	l.invoke("omp_set_num_threads", reflect.TypeFor[int32](), threads)
