@@ -114,7 +114,7 @@ func (m *multiplier) chooseBlocks(step int) {
 		words = knob("KP", m.L1/128) // the taller the parts, the less is packed twice
 	case !m.source.Operands[0].Padded && m.source.Operands[0].Bytes(m.source.Operands[0].Row*run) > m.L2 &&
 		m.source.Operands[0].Row > 4*m.width:
-		words = knob("KD", 16) // as many rows of B as the prefetchers follow at once
+		words = 8 // as many rows of B as the prefetchers follow at once
 	case g.tiles <= 2:
 		words = longestBlock
 	}
