@@ -179,6 +179,8 @@ func (c *compiler) floatOp(v expr.Value, x, y, z Value) Value {
 		return c.MulAdd(x, y, z)
 	case expr.OpAdd:
 		return c.sum(x, y)
+	case expr.OpDiv:
+		return c.quotient(x, y)
 	case expr.OpMin, expr.OpMax:
 		return c.extremum(floatOps[op], x, y)
 	case expr.OpNeg:
@@ -211,6 +213,17 @@ func (g *graph) sum(x, y Value) Value {
 		x, y = y, x
 	}
 	return g.Binary(vec.Add, x, y)
+}
+
+// quotient multiplies where that gives the same result as dividing.
+func (g *graph) quotient(x, y Value) Value {
+	if in := g.code[y]; in.kind == isConst {
+		divisor := math.Float32frombits(in.extra)
+		if fraction, _ := math.Frexp(float64(divisor)); fraction == 0.5 && divisor >= 1 && divisor < 0x1p64 {
+			return g.Binary(vec.Mul, x, g.Const(vec.Float(1/divisor)))
+		}
+	}
+	return g.Binary(vec.Div, x, y)
 }
 
 // extremum uses the cheap form of Min or Max when one operand is known not to be NaN.

@@ -2,6 +2,7 @@ package nest
 
 import (
 	"encoding/binary"
+	"strconv"
 
 	"github.com/godnn/godnn/internal/cpu/jit"
 	"github.com/godnn/godnn/internal/cpu/vec"
@@ -24,6 +25,7 @@ func (s *schedule) key() []byte {
 	}
 	add(s.vector, s.vectors, s.across, s.rows, s.transposed, s.driven, len(s.kept), len(s.Folds), len(s.Stores), len(s.Bounds))
 	add(s.ahead.axis, s.ahead.points)
+	key = strconv.AppendBool(key, s.foldsRows)
 	add(s.folded...)
 	add(s.unrolled...)
 	inside := s.Folded()
@@ -50,9 +52,7 @@ func (s *schedule) key() []byte {
 	}
 	for i, v := range s.Views {
 		add(int(v.Type), min(v.Buffer, 0), s.places[i].pointer, s.places[i].offset)
-		if s.streams(i) {
-			add()
-		}
+		key = strconv.AppendBool(key, s.streams(i))
 		for _, axis := range inside {
 			add(v.Strides[axis])
 		}

@@ -55,7 +55,28 @@ func (g *generator) fold(pass stage) {
 		g.block.Update(vec.V(slices.Index(totals, at)), g.foldOp(fold), x)
 	})
 	g.block.Pin(0)
-	g.collect(totals)
+	if !g.foldsRows {
+		g.collect(totals)
+	}
+}
+
+// storeRows folds the accumulator of each row into one lane, and runs the stores with the lanes along the rows.
+func (g *generator) storeRows() {
+	rows := make([]vec.V, g.extent[g.across])
+	for i := range rows {
+		at, _ := g.total(0, point{row: i})
+		rows[i] = vec.V(at.row)
+	}
+	if rows[len(rows)-1] == 0 { // all rows are alike
+		g.b.Fold(g.foldOp(0), 0, 0)
+	} else {
+		g.b.FoldRows(g.foldOp(0), rows)
+	}
+	vector, across := g.vector, g.across
+	g.vector, g.across = across, none
+	g.fresh[instance{value: g.result(0)}] = g.block.Held(0)
+	g.run(g.stages.once, g.keptPoints(), nil)
+	g.vector, g.across = vector, across
 }
 
 // collect turns accumulators into results.

@@ -2,16 +2,12 @@ package nest
 
 import (
 	"cmp"
-	"math"
 	"slices"
 
 	"github.com/godnn/godnn/internal/cpu/emit"
 	"github.com/godnn/godnn/internal/cpu/plan"
-	"github.com/godnn/godnn/internal/cpu/vec"
-	"github.com/godnn/godnn/internal/errs"
 	"github.com/godnn/godnn/internal/expr"
 	"github.com/godnn/godnn/internal/kernel"
-	"github.com/godnn/godnn/tensor"
 )
 
 const none = -1
@@ -21,6 +17,7 @@ const (
 	lineElements    = 16     // 32-bit elements in a cache line
 	mapVectors      = 4      // in the tile of a map
 	rowVectors      = 4      // of one row in the tile of a fold along the lanes
+	foldedVectors   = 8      // in the whole of that tile, enough to hide the latency of an addition
 	mostTotals      = 16     // registers that accumulate
 	mostTaps        = 16     // along a folded axis that is unrolled
 	mostUpdates     = 128    // of accumulators in one unrolled block
@@ -47,9 +44,10 @@ type schedule struct {
 	steps, lastSteps int  // instructions at each point, and once after the folds
 	gathers          bool // whether there are any
 
-	vector, vectors int // the axis along the lanes, and how many vectors of it a tile has
-	across, rows    int // the tile's other axis or none, and how many points of it a tile has
-	transposed      int // a view that is loaded along across and then turned, or none
+	vector, vectors int  // the axis along the lanes, and how many vectors of it a tile has
+	across, rows    int  // the tile's other axis or none, and how many points of it a tile has
+	transposed      int  // a view that is loaded along across and then turned, or none
+	foldsRows       bool // the results of the rows are packed into one vector, and stored with the lanes along across
 	pointNanos      float64
 
 	outer    []int   // kept axes that are walked in Go
@@ -140,168 +138,6 @@ func (s *schedule) level(axis, tile int) level {
 		v.first, v.end = 0, 0
 	}
 	return v
-}
-
-// taps returns how many points of a folded axis are unrolled when a kept axis is part of the tile.
-func (s *schedule) taps(axis int) int {
-	if axis == none || !s.IsBounded(axis) {
-		return 1
-	}
-	return s.size(s.Bounds[s.bound(axis)].Folded)
-}
-
-// canTile reports whether the borders of a kept axis are narrow enough to be built into tiles.
-func (s *schedule) canTile(axis, tile int) bool {
-	return s.taps(axis) <= mostTaps && s.level(axis, tile).variants() <= mostBorderTiles
-}
-
-func (s *schedule) chooseVector() error {
-	least := math.Inf(1)
-	for axis := range slices.Backward(s.Axes) {
-		if cost := s.cost(axis); cost < least {
-			s.vector, least = axis, cost
-		}
-	}
-	if s.pointNanos = least * stepNanos; math.IsInf(least, 1) {
-		return errs.Unsupported("4-bit elements are not adjacent, or do not start on a byte")
-	}
-	return nil
-}
-
-// cost estimates the instructions for one point if the lanes lie along an axis.
-func (s *schedule) cost(axis int) float64 {
-	size, folded := s.size(axis), s.Axes[axis].Folded
-	if s.IsBounded(axis) && (folded || s.gathers || !s.canTile(axis, s.lanes)) {
-		return math.Inf(1)
-	}
-	perVector, perPoint, foldVolume := float64(s.steps+len(s.Folds)), 0.0, float64(s.Volume(s.Folded()))
-	perVector += float64(s.lastSteps) / foldVolume
-	for view := range s.Views {
-		if cost := s.accessCost(view, axis); len(s.Folds) == 0 || s.Sweeps(view) {
-			perVector += cost
-		} else {
-			perVector += cost / foldVolume
-		}
-	}
-	if folded {
-		const acrossLanes = 10
-		perPoint = acrossLanes * float64(len(s.Folds)) / foldVolume
-	}
-	return perPoint + perVector*float64(plan.Ceil(size, s.lanes))/float64(size)
-}
-
-func (s *schedule) accessCost(view, axis int) float64 {
-	v, n := s.Views[view], min(s.size(axis), s.lanes)
-	switch stride := v.Strides[axis]; {
-	case v.Type.Bits() < 8 && !startsOnBytes(v, axis):
-		return math.Inf(1)
-	case stride == 0 || v.Buffer == kernel.Counter:
-		return 1
-	case stride == 1:
-		return 2
-	case s.isStored(view):
-		return 2 * float64(n)
-	case stride == 2 && v.Type.Bits() == 32 && n == s.lanes:
-		return 4
-	case s.turnAxis(view, axis) != none:
-		return s.turnCost(axis, s.turnAxis(view, axis))
-	default:
-		return 1.5 * float64(n)
-	}
-}
-
-// startsOnBytes reports whether every vector of a 4-bit view along an axis is a run of whole bytes.
-func startsOnBytes(v kernel.View, axis int) bool {
-	for other, stride := range v.Strides {
-		if other != axis && stride%2 != 0 {
-			return false
-		}
-	}
-	return v.Strides[axis] == 1 && v.Offset%2 == 0
-}
-
-// turnCost is the cost of a vector that is loaded along across and transposed.
-func (s *schedule) turnCost(vector, across int) float64 {
-	return float64(min(s.size(vector), s.lanes)+2*s.lanes) / float64(min(s.size(across), s.lanes))
-}
-
-// turnAxis returns the axis along which a map had better load a view, to transpose it afterwards, or none.
-func (s *schedule) turnAxis(view, vector int) int {
-	v := s.Views[view]
-	across := slices.Index(v.Strides, 1)
-	if len(s.Folds) > 0 || s.gathers || !s.BadIndex.IsZero() || s.isStored(view) || v.Buffer == kernel.Counter ||
-		v.Type == tensor.Bool || across == none || uint(v.Strides[vector]) <= 1 ||
-		s.turnCost(vector, across) > float64(min(s.size(vector), s.lanes)) {
-		return none
-	}
-	return across
-}
-
-// tileVectors returns how many vectors a tile may have in all.
-func (s *schedule) tileVectors() int {
-	if len(s.Folds) == 0 {
-		return mapVectors
-	}
-	widest := 0
-	for _, folds := range s.Passes() {
-		widest = max(widest, len(folds))
-	}
-	free := s.ISA.Vectors() - vec.Scratch - emit.FreeRegisters
-	return min(free/widest, max(min(free&^1, mostTotals)/widest, 1))
-}
-
-func (s *schedule) chooseTile() error {
-	budget, available := s.tileVectors(), plan.Ceil(s.size(s.vector), s.lanes)
-	if budget == 0 {
-		return errs.Unsupported("%d folds are more than the registers hold", len(s.Folds))
-	}
-	for view := range s.Views {
-		if across := s.turnAxis(view, s.vector); across != none {
-			s.transposed, s.across, s.rows = view, across, min(lineElements, s.size(across))
-			s.vectors = min(lineElements/s.lanes, available)
-			return nil
-		}
-	}
-	others := slices.DeleteFunc(s.Kept(), func(axis int) bool { return axis == s.vector || axis == s.spare() })
-	if len(others) > 0 {
-		s.across = others[len(others)-1]
-	}
-	s.vectors = min(s.preferredVectors(budget), budget, available)
-	s.rows = min(budget, max(mostUpdates/(s.taps(s.vector)*s.taps(s.across)), 1)) / s.vectors
-	if s.across == none || min(s.rows, s.size(s.across)) <= 1 || !s.canTile(s.across, s.rows) {
-		s.across, s.rows = none, 1
-	} else { // as few tiles, but more alike
-		s.rows = plan.Ceil(s.size(s.across), plan.Ceil(s.size(s.across), s.rows))
-	}
-	return nil
-}
-
-// preferredVectors leaves room in the tile for several rows where they share loads or hide latency.
-func (s *schedule) preferredVectors(budget int) int {
-	const bytesPerElement, rowsInL1 = 4, 8
-	switch {
-	case s.IsBounded(s.vector):
-		return 1
-	case s.across == none || len(s.Folds) == 0:
-		return budget
-	case s.Axes[s.vector].Folded && s.Volume(s.Folded())*bytesPerElement*rowsInL1 <= s.L1:
-		return rowVectors
-	case s.Axes[s.vector].Folded || !s.rowsShareLoads():
-		return budget
-	case s.exceedsCaches() || s.IsBounded(s.across) && abs(s.Bounds[s.bound(s.across)].KeptStep) > 1:
-		return max(budget/2, 1) // longer runs of memory are worth more than the few loads that rows would share
-	default:
-		return 2
-	}
-}
-
-func (s *schedule) rowsShareLoads() bool {
-	for view, v := range s.Views {
-		if s.Sweeps(view) && v.Moves(s.vector) && !v.Moves(s.across) {
-			return true
-		}
-	}
-	return s.IsBounded(s.across)
 }
 
 func (s *schedule) tileOf(axis int) int {

@@ -15,7 +15,7 @@ const sharedBuffer = kernel.Counter - 1
 // foldPiece returns how many points of the folded axes a tile should take at once, or 0 for all of them.
 // Folds are cut up when a call would be too long, a sum would lose precision, or threads would be idle.
 func (s *schedule) foldPiece() int {
-	const mostTerms, leastTerms, tilesPerThread = 4096, 16, 4
+	const mostTerms, leastTerms, tilesPerThread = 1024, 16, 4
 	if len(s.Folds) == 0 || len(s.Bounds) > 0 {
 		return 0
 	}

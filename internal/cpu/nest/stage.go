@@ -54,7 +54,7 @@ type stages struct {
 
 func newStages(s *schedule) (*stages, error) {
 	g := &stages{schedule: s, dependence: map[expr.Value]axisSet{}, saved: map[expr.Value]bool{}}
-	if inner := s.kept[len(s.kept)-1]; inner.end-inner.first > 1 || len(s.kept) <= s.driven {
+	if inner := s.kept[len(s.kept)-1]; !s.foldsRows && (inner.end-inner.first > 1 || len(s.kept) <= s.driven) {
 		g.beforeTiles = g.hoist(s.Programs(), setOf(inner.axis)|setOf(s.Folded()...)|afterFold)
 	}
 	var sweeps, once []kernel.Store
@@ -112,7 +112,7 @@ func (g *stages) stage(folds []int, stores []kernel.Store, swept bool) stage {
 	if len(outputs) == 0 {
 		return s
 	}
-	if swept && len(g.folded) > 0 {
+	if swept && len(g.folded) > 0 && !g.foldsRows {
 		s.before = g.hoist(outputs, setOf(g.Folded()...))
 	}
 	s.program, s.views = g.compile(outputs), append(s.views, g.loads(outputs, expr.Value{})...)

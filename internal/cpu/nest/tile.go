@@ -28,9 +28,12 @@ func (g *generator) tile() {
 		g.save(sweep.before)
 		g.sweep(sweep, nil)
 	}
-	if g.transposed != none {
+	switch {
+	case g.transposed != none:
 		g.transposedTile()
-	} else if g.stages.once.program != nil {
+	case g.foldsRows:
+		g.storeRows()
+	case g.stages.once.program != nil:
 		g.run(g.stages.once, g.keptPoints(), nil)
 	}
 }

@@ -88,7 +88,10 @@ func (p *Problem) anyReduction() {
 	if src.Type == tensor.F32 && p.IntN(2) == 0 {
 		dst = src
 	}
-	switch p.IntN(4) {
+	switch p.IntN(5) {
+	case 3:
+		result := p.Fold(Pick(p, expr.OpAdd, expr.OpMax), p.Float(p.operand(p.anyType(), all)))
+		p.Store(p.Dense(p.anyType(), 0, p.shuffled(kept)...), result.Add(p.Float(p.operand(p.anyType(), kept))))
 	case 0: // softmax
 		power := x.Sub(p.Fold(expr.OpMax, x)).Exp()
 		p.Store(dst, power.Mul(x.Const(1).Div(p.Fold(expr.OpAdd, power))).Mul(Pick(p, x.Const(100), x)))
