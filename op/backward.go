@@ -63,11 +63,12 @@ func (b Backward) reads() func(Operand) bool {
 		}
 	}
 	wants := func(arg Arg) bool { _, ok := b.Grads[arg.Grad()]; return ok }
-	everything := false
+	everything, gatesFromDst := false, false
 	switch f := b.Forward.(type) {
 	case Conv, Deconv, MatMul, InnerProduct:
 		need(wants(Src), Weights)
 		need(wants(Weights), Src)
+		gatesFromDst = true
 	case Pool:
 		need(f.Algorithm == PoolMax, Workspace)
 		everything = f.Algorithm == PoolLp
@@ -78,6 +79,7 @@ func (b Backward) reads() func(Operand) bool {
 		need(len(f.Post) == 0, Dst)
 	case BatchNorm, LayerNorm, GroupNorm:
 		need(true, Src, Scale, Mean, Variance)
+		gatesFromDst = true
 	case RNN:
 		need(true, Workspace)
 		everything = true
@@ -85,9 +87,20 @@ func (b Backward) reads() func(Operand) bool {
 	default:
 		everything = true
 	}
-	// The gradient of a Post depends on the result that it was applied to, which is computed again.
-	everything = everything || len(postOf(b.Forward)) > 0
+	// The gradient of most Posts depends on the result that they were applied to, which is computed again.
+	if post := postOf(b.Forward); gatesFromDst && isGate(post) {
+		need(true, Dst)
+	} else if len(post) > 0 {
+		everything = true
+	}
 	return func(o Operand) bool { return everything && !o.Output || slices.Contains(needs, o.Arg) }
+}
+
+// isGate reports whether a Post is any number of sums and then a ReLU, whose gradient follows from Dst.
+func isGate(post Post) bool {
+	last := len(post) - 1
+	return last >= 0 && post[last].Name == "relu" && post[last].Alpha == 0 &&
+		!slices.ContainsFunc(post[:last], func(f Func) bool { return f.Name != "add" })
 }
 
 func (b Backward) resolve() (Op, error) {

@@ -66,8 +66,9 @@ type RNN struct {
 	// The optional outputs.
 	DstState tensor.Desc // L×D×N×C, the last h
 	DstCell  tensor.Desc // L×D×N×H, the last cell of an LSTM
-	// Workspace is f32, and is what [Backward] needs. It has a record for each of L×D×T×N: the new h, the input of
-	// each gate, and the new cell of an LSTM. Linear before reset, the last gate has two: from x, and from h.
+	// Workspace is f32, and is what [Backward] needs. It has a record for each of L×D×T×N, with steps in the order
+	// taken: the new h, the input of each gate, and the new cell of an LSTM. Linear before reset, the last gate has two
+	// inputs: from x, and from h.
 	Workspace tensor.Desc
 
 	FPMath FPMath

@@ -9,12 +9,12 @@ import (
 )
 
 // Cases returns the whole suite. Names start with the kind of operation, so that -run can pick one.
-func Cases() []Case { return slices.Concat(Forward(), Faults()) }
+func Cases() []Case { return slices.Concat(Forward(), Backward(), Faults()) }
 
 // Forward returns cases for every forward operation, type and attribute.
 func Forward() []Case {
 	return slices.Concat(convolutions(), matrixProducts(), quantizedProducts(), windows(), reductions(), norms(),
-		functions(), moves(), attentions())
+		functions(), moves(), attentions(), recurrences())
 }
 
 const (

@@ -42,6 +42,9 @@ func Faults() []Case {
 	known("padding dwarfs the input", op.Conv{
 		Src: free(f32, 100, 64, 1, 1), Weights: free(f32, 1, 64, 125, 1), Bias: dense(f32, 1), Stride: ints(2, 2), Pad: ints(63, 63),
 	}, inputs{op.Bias: {0.75}}, 0.75)
+	c.addCase(Case{Name: "few channels", Op: backward(op.Conv{
+		Src: last(f32, 32, 4, 32, 32), Weights: free(f32, 8, 4, 1, 1), Stride: ints(2, 2),
+	}, op.Weights), Inputs: inputs{op.Src: ones, op.Dst.Grad(): ones}, Want: []float64{8192}})
 	c.add("scales and sum", op.Reorder{Src: dense(f32, 2, 16, 3, 4), Dst: last(f32, 2, 16, 3, 4),
 		Post: op.Post{op.Accumulate(0.5)}, Quant: op.Quant{op.Src.Scales(): dense(f32, 1, 16, 1, 1)}})
 	return c

@@ -45,6 +45,10 @@ func convolutions() []Case {
 		Src: tagged(f32, "nChw16c", 2, 19, 5, 5), Weights: tagged(f32, "OIhw4i16o4i", 21, 19, 3, 3),
 		Dst: tagged(f32, "nChw8c", 2, 21, 3, 3), Post: op.Post{op.Accumulate(0.5), op.Mul().With(tagged(f32, "nChw4c", 2, 21, 3, 3))},
 	})
+	c.add("blocked depthwise", op.Conv{
+		Src: tagged(f32, "nChw8c", 2, 19, 5, 5), Weights: tagged(f32, "Goihw8g", 19, 1, 1, 3, 3), Pad: ints(1, 1),
+		Post: op.Post{op.Accumulate(1), op.Add().With(tagged(f32, "nChw6c", 2, 19, 5, 5))},
+	})
 	c.add("f16 to f32", op.Conv{Src: free(f16, 1, 16, 6, 6), Weights: free(f16, 16, 16, 2, 2), Dst: free(f32)})
 	c.add("bf16 math", op.Conv{Src: free(f32, 1, 32, 6, 6), Weights: free(f32, 32, 32, 3, 3), FPMath: op.BF16})
 	c.add("no batch", op.Conv{Src: free(f32, 0, 4, 5, 5), Weights: free(f32, 4, 4, 3, 3)})

@@ -26,7 +26,7 @@ type Case struct {
 	Op   op.Op
 	// Inputs replaces some of the seeded inputs. Values are repeated to fill an operand.
 	Inputs map[op.Arg][]float64
-	// Want, if set, is Dst to four decimals, known from elsewhere than the reference. It is repeated too.
+	// Want, if set, is the first output to four decimals, known from elsewhere than the reference. It is repeated too.
 	Want []float64
 	// InPlace makes Dst share the memory of Src.
 	InPlace bool
@@ -67,7 +67,8 @@ func (c Case) Check(t testing.TB, engine backend.Engine) (kernels string, err er
 	}
 	got, err := Execute(t, engine, p, inputs, c.InPlace)
 	if err == nil && c.Want != nil {
-		err = matches(got[op.Dst], repeated(c.Want, got[op.Dst].Dims))
+		first := got[p.Operands[slices.IndexFunc(p.Operands, func(o op.Operand) bool { return o.Output })].Arg]
+		err = matches(first, repeated(c.Want, first.Dims))
 	}
 	if err == nil {
 		err = suite.Verify(p.Op, inputs, got)

@@ -144,7 +144,7 @@ func Cast(v expr.Value, t tensor.DType) expr.Value {
 // that the surplus bits fall off.
 func roundFraction(v expr.Value, fraction int, leastNormal, highest float64) expr.Value {
 	const exponentBits, float32Fraction = 0x7f800000, 23
-	size := v.Abs()
+	size := withSignOf(v, v)
 	power := size.Bitcast().And(expr.IntConst(expr.Int, exponentBits)).Bitcast().Clamp(leastNormal, highest)
 	great := power.Times(float64(int(1) << (float32Fraction - fraction)))
 	size = size.Add(great).Sub(great)

@@ -102,7 +102,7 @@ func withSignOf(x, size value) value { return x.Less(x.Const(0)).Select(size.Neg
 func oneMinus(x value) value { return x.Const(1).Sub(x) }
 
 func sign(x value) value {
-	return ifPositive(x, x.Const(1), x.Less(x.Const(0)).Select(x.Const(-1), x))
+	return ifPositive(x, x.Const(1), x.Less(x.Const(0)).Select(x.Const(-1), x.Times(0)))
 }
 
 func trunc(x value) value {

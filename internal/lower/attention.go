@@ -13,9 +13,8 @@ import (
 // heads has the indices of an attention's batch and heads, on the side of the queries and on that of the keys.
 type heads struct{ queries, keys []index }
 
-// heads adds the batch axes. Where several heads of queries share one of keys, they are two axes, and the queries'
-// own are folded on request.
-func (n *nest) heads(o op.Attention, foldShared bool) heads {
+// heads adds the batch axes. Where several heads of queries share one of keys, they are two axes.
+func (n *nest) heads(o op.Attention) heads {
 	var h heads
 	for dim, size := range o.Queries.Dims()[:o.Queries.Rank()-2] {
 		groups := o.Keys.Dim(dim)
@@ -25,7 +24,7 @@ func (n *nest) heads(o op.Attention, foldShared bool) heads {
 			group = n.kept(groups)
 		}
 		if members != 1 {
-			member = n.newAxis(members, foldShared)
+			member = n.kept(members)
 		}
 		h.queries, h.keys = append(h.queries, group.times(members).plus(member)), append(h.keys, group)
 	}
@@ -80,7 +79,7 @@ func (b *builder) attention(o op.Attention) {
 	}
 	if volume(dst.dims) > 0 && !unseen {
 		n := b.nest()
-		h := n.heads(o, false)
+		h := n.heads(o)
 		query, key := n.kept(o.Queries.Dim(-2)), n.kept(o.Keys.Dim(-2))
 		depth, valueDepth := n.kept(o.Queries.Dim(-1)), n.kept(o.Values.Dim(-1))
 		n.load(queries, h.query(query, depth)...)

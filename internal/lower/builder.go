@@ -16,6 +16,8 @@ type builder struct {
 	target   Target
 	operands []op.Operand
 	epilogue Epilogue
+	// skipsPost is set while a backward pass runs its forward operation again.
+	skipsPost bool
 
 	descs   map[op.Arg]tensor.Desc // with the layouts chosen so far
 	buffers map[op.Arg]int
@@ -44,15 +46,22 @@ func newBuilder(target Target, operands []op.Operand, epilogue Epilogue) *builde
 		staged: map[stagingKey]array{}, packed: map[int]bool{},
 	}
 	for i, operand := range operands {
-		b.descs[operand.Arg], b.buffers[operand.Arg] = operand.Desc, i
-		if operand.Desc.IsDynamic() {
-			b.fail(errs.Invalid("%v is %v, but its dims must be known", operand.Arg, operand.Desc))
-		}
+		b.buffers[operand.Arg] = i
 	}
+	b.describe(operands)
 	if !epilogue.Program.IsZero() && !b.has(op.Dst) {
 		b.fail(errs.Invalid("there is no dst to run an epilogue on"))
 	}
 	return b
+}
+
+// describe records the descriptors of operands, which in a backward pass need not all have a buffer.
+func (b *builder) describe(operands []op.Operand) {
+	for _, operand := range operands {
+		if b.descs[operand.Arg] = operand.Desc; operand.Desc.IsDynamic() {
+			b.fail(errs.Invalid("%v is %v, but its dims must be known", operand.Arg, operand.Desc))
+		}
+	}
 }
 
 func (b *builder) fail(err error) { b.err = cmp.Or(b.err, err) }

@@ -33,7 +33,11 @@ func (f filter) roles(sumInputs bool) roles {
 	if !sumInputs {
 		n, k = k, n
 	}
-	return roles{sequence(0, f.grouped), n, append(sequence(f.grouped+2, f.Weights.Rank()), k)}
+	return roles{batch: sequence(0, f.grouped), n: n, k: append(sequence(f.grouped+2, f.Weights.Rank()), k)}
+}
+
+func (f filter) isDepthwise() bool {
+	return f.grouped > 0 && f.Weights.Dim(1) == 1 && f.Weights.Dim(2) == 1
 }
 
 // which names the axis, besides those of the windows, that a pass of a convolution folds.
@@ -55,6 +59,9 @@ func (f filter) indices(n *nest, c contact, folded which) (src, weights, dst []i
 	if f.grouped > 0 {
 		group := n.kept(f.Weights.Dim(0))
 		weights, out, in = join(weights, group), group.times(outputs).plus(out), group.times(inputs).plus(in)
+		if f.isDepthwise() {
+			out, in = group, group
+		}
 	}
 	if f.transposed {
 		c.wide, c.narrow = c.narrow, c.wide
@@ -82,6 +89,7 @@ func (b *builder) convolve(f filter) {
 	src := b.source(op.Src, 1)
 	weights := b.weights(op.Weights, f.roles(true), src, f.FPMath)
 	for n, c := range b.towards(f, !f.transposed) {
+		n.channelwise = f.isDepthwise() && b.sharesChannelBlocks()
 		from, tap, to := f.indices(n, c, inputAxis)
 		n.Winograd = !f.transposed && f.Algorithm != op.ConvDirect && src.Type == tensor.F32 && weights.Type == tensor.F32
 		total := n.product(factor{src, from}, factor{weights, tap})

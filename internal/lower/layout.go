@@ -15,6 +15,9 @@ func (b *builder) chooseLayouts(o op.Op) {
 	case op.Conv, op.Deconv, op.Pool, op.Resampling, op.LRN, op.BatchNorm, op.GroupNorm:
 		b.settle(op.Src, channelsLast(b.descs[op.Src]))
 		b.follow(op.Dst, b.image(op.Src))
+	case op.MatMul:
+		b.follow(op.Dst, tensor.Desc{})
+		b.follow(op.Src, tensor.Desc{})
 	case op.InnerProduct:
 		b.settle(op.Src, channelsLast(o.Src))
 	case op.Softmax, op.Reduction, op.LayerNorm, op.Shuffle:
@@ -52,6 +55,14 @@ func (b *builder) image(arg op.Arg) tensor.Desc {
 	return b.descs[arg]
 }
 
+// sharesChannelBlocks reports whether Src and Dst both have just one block, the same, of channels, and a window
+// can go from one to the other in a single kernel.
+func (b *builder) sharesChannelBlocks() bool {
+	blocks := b.descs[op.Src].Blocks()
+	return len(blocks) == 1 && blocks[0].Axis == 1 && slices.Equal(blocks, b.descs[op.Dst].Blocks()) && !b.skipsPost &&
+		b.descs[op.Dst].DType().Bits() >= 8 && !b.has(op.Src.ZeroPoints()) && !b.has(op.Weights.ZeroPoints())
+}
+
 // settle gives an operand a layout, if its own is still free.
 func (b *builder) settle(arg op.Arg, d tensor.Desc) {
 	if b.descs[arg].IsAny() {
@@ -71,21 +82,17 @@ func isModel(d tensor.Desc) bool {
 	return !d.IsZero() && !d.IsAny()
 }
 
-// follow settles an operand in the order of a model, and in its blocks too if their dims are the same. Without a
+// follow settles an operand in the order of a model, and in its blocks too if the blocked dims are the same. Without a
 // model of its rank, it is row-major.
 func (b *builder) follow(arg op.Arg, model tensor.Desc) {
 	switch d := b.descs[arg]; {
 	case !d.IsAny():
 	case !isModel(model) || model.Rank() != d.Rank():
 		b.settle(arg, tensor.Dense(d.DType(), d.Dims()...))
-	case slices.Equal(d.Dims(), model.Dims()):
+	case !slices.ContainsFunc(model.Blocks(), func(block tensor.Block) bool { return d.Dim(block.Axis) != model.Dim(block.Axis) }):
 		b.settle(arg, tensor.Blocked(d.DType(), d.Dims(), model.Order(), model.Blocks()...))
 	default:
-		whole := arrayOf(0, model)
-		order := model.Order()
-		if len(whole.Blocks) > 0 {
-			order = innermostLast(order, func(axis int) int { return step(whole.View, axis) })
-		}
+		order := innermostLast(model.Order(), func(axis int) int { return step(arrayOf(0, model).View, axis) })
 		b.settle(arg, tensor.Blocked(d.DType(), d.Dims(), order))
 	}
 }
@@ -102,8 +109,19 @@ func (b *builder) followSources(sources ...op.Arg) {
 	}
 }
 
-// desc returns an operand's descriptor. If its layout is still free, it now follows Dst.
+// desc returns an operand's descriptor. If its layout is still free, it now follows Dst, or as a gradient, its operand.
 func (b *builder) desc(arg op.Arg) tensor.Desc {
+	if b.descs[arg].IsAny() && arg == arg.Grad() {
+		for owner := range b.descs {
+			if owner != arg && owner.Grad() == arg {
+				model := b.desc(owner)
+				if buffer, read := b.buffers[owner]; read && b.packed[buffer] {
+					model = tensor.Desc{}
+				}
+				b.follow(arg, model)
+			}
+		}
+	}
 	b.follow(arg, b.descs[op.Dst])
 	return b.descs[arg]
 }
@@ -113,6 +131,8 @@ type roles struct {
 	batch []int
 	n     int
 	k     []int // outermost first
+	// reused is set where many kernels read the weights, so that it pays to pack even plain ones.
+	reused bool
 }
 
 // packing returns the layout that the engine wants for weights, given the type of the other factor.
@@ -147,8 +167,8 @@ func pick[T any](all []T, indices []int) []T {
 func (b *builder) weights(arg op.Arg, r roles, src quantized, precision op.FPMath) quantized {
 	packing := b.packing(b.descs[arg], r, src.Type, precision)
 	summed := r.k[len(r.k)-1]
-	if b.descs[arg].IsAny() && isByte(src.Type) && isByte(packing.DType()) && volume(src.zeroPoints.dims) > 0 &&
-		!src.zeroPoints.absent() && (len(src.zeroPoints.dims) == 0 || src.zeroPoints.dims[src.depth] == 1) {
+	if b.descs[arg].IsAny() && isByte(src.Type) && isByte(packing.DType()) && !src.zeroPoints.absent() &&
+		(len(src.zeroPoints.dims) == 0 || src.zeroPoints.dims[src.depth] == 1) {
 		b.settle(arg, packing.WithSums(summed))
 	}
 	b.settle(arg, packing)
@@ -156,7 +176,7 @@ func (b *builder) weights(arg op.Arg, r roles, src quantized, precision op.FPMat
 	if sums := d.Sums(); !sums.IsZero() && sums.Dim(summed) != d.Dim(summed) {
 		w.sums, w.depth = arrayOf(w.Buffer, sums), summed
 	}
-	if b.err != nil || len(w.Blocks) == 0 {
+	if b.err != nil || len(w.Blocks) == 0 && !r.reused {
 		return w
 	}
 	if !packing.Equal(d) && !packing.WithSums(summed).Equal(d) {

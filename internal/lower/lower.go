@@ -45,8 +45,13 @@ func Lower(target Target, o op.Op, epilogue Epilogue) (Plan, error) {
 		return Plan{}, err
 	}
 	b := newBuilder(target, op.Operands(o), epilogue)
+	forward := o
+	if backward, ok := o.(op.Backward); ok {
+		forward = backward.Forward
+		b.describe(op.Operands(forward))
+	}
 	if b.err == nil {
-		b.chooseLayouts(o)
+		b.chooseLayouts(forward)
 	}
 	if b.err == nil {
 		b.operation(o)
@@ -91,6 +96,10 @@ func (b *builder) operation(o op.Op) {
 		b.attention(o)
 	case op.Eltwise, op.Binary, op.PReLU, op.Sum, op.Reorder:
 		b.elementwise(formulaOf(o))
+	case op.RNN:
+		b.rnn(o)
+	case op.Backward:
+		b.backward(o)
 	default:
 		b.fail(errs.Unsupported("%T cannot be lowered", o))
 	}

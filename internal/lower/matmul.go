@@ -6,7 +6,6 @@ import (
 	"github.com/godnn/godnn/internal/expr"
 	"github.com/godnn/godnn/internal/kernel"
 	"github.com/godnn/godnn/op"
-	"github.com/godnn/godnn/tensor"
 )
 
 // contraction returns a nest that may multiply in a lower precision.
@@ -32,11 +31,9 @@ func (n *nest) biased(v expr.Value, at ...index) expr.Value {
 }
 
 func (b *builder) matMul(o op.MatMul) {
-	b.follow(op.Dst, tensor.Desc{})
-	b.follow(op.Src, tensor.Desc{})
 	last := o.Weights.Rank() - 1
 	src := b.source(op.Src, o.Src.Rank()-1)
-	weights := b.weights(op.Weights, roles{sequence(0, last-1), last, []int{last - 1}}, src, o.FPMath)
+	weights := b.weights(op.Weights, roles{batch: sequence(0, last-1), n: last, k: []int{last - 1}}, src, o.FPMath)
 
 	n := b.contraction(o.FPMath)
 	at, k := n.over(o.Dst.Dims()), n.folded(o.Src.Dim(-1))
@@ -45,10 +42,15 @@ func (b *builder) matMul(o op.MatMul) {
 	n.finish(o.Post, n.biased(total, at...), at...)
 }
 
+// depthOrder returns the dims that an inner product sums, as they nest in its source.
+func (b *builder) depthOrder() []int {
+	return slices.DeleteFunc(b.image(op.Src).Order(), func(dim int) bool { return dim == 0 })
+}
+
 func (b *builder) innerProduct(o op.InnerProduct) {
-	depth := slices.DeleteFunc(b.image(op.Src).Order(), func(dim int) bool { return dim == 0 })
+	depth := b.depthOrder()
 	src := b.source(op.Src, depth[len(depth)-1])
-	weights := b.weights(op.Weights, roles{nil, 0, depth}, src, o.FPMath)
+	weights := b.weights(op.Weights, roles{n: 0, k: depth}, src, o.FPMath)
 
 	n := b.contraction(o.FPMath)
 	at, channel := n.over(o.Src.Dims(), depth...), n.kept(o.Weights.Dim(0))

@@ -57,6 +57,8 @@ func join(tail []index, head ...index) []index { return slices.Concat(head, tail
 type nest struct {
 	kernel.Loop
 	b *builder
+	// channelwise is set in a window whose Src and Dst have the same blocks of channels, and so can stay in them.
+	channelwise bool
 }
 
 func (b *builder) nest() *nest { return &nest{b: b} }
@@ -96,7 +98,7 @@ func (n *nest) bounded(i index, size int) index {
 // view returns the view of an array's element at some indices, to whose end its dims broadcast.
 func (n *nest) view(a array, at ...index) kernel.View {
 	at = at[len(at)-len(a.dims):]
-	if len(a.Blocks) > 0 && !n.b.packed[a.Buffer] && slices.ContainsFunc(at, func(i index) bool { return !i.isAxis() }) {
+	if len(a.Blocks) > 0 && !n.b.packed[a.Buffer] && !n.keepsBlocks(a, at) {
 		a = n.b.plain(a)
 	}
 	v := kernel.View{Buffer: a.Buffer, Type: a.Type, Offset: a.Offset, Strides: make([]int, len(n.Axes))}
@@ -115,6 +117,14 @@ func (n *nest) view(a array, at ...index) kernel.View {
 		}
 	}
 	return v
+}
+
+// keepsBlocks reports whether a view of an array's blocks can be cut out of the loop or copied, whichever it comes to.
+func (n *nest) keepsBlocks(a array, at []index) bool {
+	if n.channelwise && (a.Buffer == n.b.buffers[op.Src] || a.Buffer == n.b.buffers[op.Dst]) {
+		return true
+	}
+	return !slices.ContainsFunc(at, func(i index) bool { return !i.isAxis() })
 }
 
 func (n *nest) load(a array, at ...index) expr.Value { return n.Load(n.view(a, at...)) }

@@ -63,7 +63,7 @@ func (b *builder) normalize(m norm) {
 	n, average := whole.averager(m.apart || m.global)
 	x := n.real(op.Src, at.element...)
 	var mean, variance expr.Value
-	if m.global {
+	if m.global || b.skipsPost {
 		mean = n.loadOr(x.Const(0), b.input(op.Mean), at.statistic...)
 		variance = n.loadOr(x, b.input(op.Variance), at.statistic...)
 	} else {

@@ -16,6 +16,7 @@ func poolWindows(o op.Pool) []window {
 
 func (b *builder) pool(o op.Pool) {
 	n := b.nest()
+	n.channelwise = b.sharesChannelBlocks()
 	outer := n.over(o.Src.Dims()[:2])
 	c := n.slide(poolWindows(o), true)
 	x, to := n.value(b.quantized(op.Src), join(c.wide, outer...)...), join(c.narrow, outer...)

@@ -11,11 +11,18 @@ import (
 // finish ends a nest whose result is Dst at some indices: it applies the post-operations and the epilogue, quantizes,
 // and stores.
 func (n *nest) finish(post op.Post, v expr.Value, at ...index) {
-	n.finishInto(n.b.output(op.Dst), post, v, at...)
+	if n.channelwise {
+		n.finishInto(n.b.blockedOutput(op.Dst), post, v, at...)
+	} else {
+		n.finishInto(n.b.output(op.Dst), post, v, at...)
+	}
 }
 
 func (n *nest) finishInto(dst array, post op.Post, v expr.Value, at ...index) {
 	b := n.b
+	if b.skipsPost {
+		post = nil
+	}
 	for step, f := range post {
 		v = n.postStep(step, f, v, n.postOperands(step, f, at), at)
 	}
@@ -67,7 +74,7 @@ func (n *nest) postStep(step int, f op.Func, v expr.Value, operands []expr.Value
 	b := n.b
 	switch f.Name {
 	case "sum":
-		if _, readable := b.buffers[op.Dst]; f.Alpha == 0 || !readable {
+		if f.Alpha == 0 {
 			return v
 		}
 		old := n.load(b.input(op.Dst).as(cmp.Or(f.Type, b.descs[op.Dst].DType())), at...)

@@ -51,7 +51,7 @@ func (b *builder) ruler(o op.Resampling, dim int) ruler {
 	unit.Mul(slope.Denom(), unit.Quo(base.Denom(), unit))
 	scaled := func(x *big.Rat, times int) int {
 		n := new(big.Rat).Mul(x, new(big.Rat).SetInt(unit)).Num()
-		if n.BitLen()+bits.Len(uint(times)) > 60 {
+		if n.BitLen()+bits.Len(uint(times)) > 59 {
 			b.fail(errs.Unsupported("the factor from %d to %d elements is too fine for 64-bit positions", r.in, r.out))
 			return 1
 		}
@@ -61,12 +61,17 @@ func (b *builder) ruler(o op.Resampling, dim int) ruler {
 	return r
 }
 
+// positionType returns an integer type that holds every position, and a little more.
+func (r ruler) positionType() expr.Type {
+	if 4*(r.slope*r.out+max(r.base, -r.base)+r.unit*r.in) > math.MaxInt32 {
+		return expr.Long
+	}
+	return expr.Int
+}
+
 // locate returns the element of Src that index y reads, and the share of the element after it.
 func (r ruler) locate(y expr.Value) (element, share expr.Value) {
-	t := expr.Int
-	if 2*(r.slope*r.out+max(r.base, -r.base)+r.unit*r.in) > math.MaxInt32 {
-		t = expr.Long
-	}
+	t := r.positionType()
 	whole := func(n int) expr.Value { return expr.IntConst(t, int64(n)) }
 	position := y.Convert(t).Mul(whole(r.slope)).Add(whole(r.base)).Max(whole(0)).Min(whole((r.in - 1) * r.unit))
 	lift := [...]int{op.Nearest: r.unit / 2, op.NearestTiesDown: (r.unit - 1) / 2, op.NearestAbove: r.unit - 1, op.Multilinear: 0}

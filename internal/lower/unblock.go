@@ -25,7 +25,7 @@ func (b *builder) emit(l *kernel.Loop) {
 		}
 		axis := v.Blocks[0].Axis
 		if misfit := firstMisfit(l, axis, packed, contraction); misfit >= 0 {
-			n := &nest{*l, b}
+			n := &nest{Loop: *l, b: b}
 			t := l.Views[misfit].Type
 			l.Views[misfit] = n.fork().spill(expr.Input(misfit, expr.TypeOf(t)), storableType(t))
 			b.emit(l)

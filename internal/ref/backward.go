@@ -21,7 +21,13 @@ func (e *Evaluation) backward(b op.Backward, given map[op.Arg]Array) error {
 	} else if c.forward(b.Forward); c.err != nil {
 		return c.err
 	}
-	c.out[op.Dst] = c.finish(c.out[op.Dst])
+	if saved := c.in[op.Dst]; saved != nil && len(c.post) > 0 {
+		// The last step is a ReLU, which was open wherever the Dst that is given is positive.
+		c.post = c.post[:len(c.post)-1]
+		c.out[op.Dst] = c.finish(c.out[op.Dst]).assume(saved.Data).call("relu")
+	} else {
+		c.out[op.Dst] = c.finish(c.out[op.Dst])
+	}
 	for arg, n := range c.out {
 		if grad, ok := given[arg.Grad()]; ok {
 			addTo(n.gradient(), grad.Data)
@@ -48,7 +54,7 @@ func (c *calculation) gain(o op.Op) float64 {
 // fromResult stands in for a forward operation whose backward pass reads Dst in place of Src. Otherwise it is nil.
 func (c *calculation) fromResult(b op.Backward) *node {
 	src, dst := c.in[op.Src], c.in[op.Dst]
-	if dst == nil {
+	if _, softmax := b.Forward.(op.Softmax); dst == nil || !softmax && !b.FromDst {
 		return nil
 	}
 	return derive(dst.Array, func(grad []float64) {

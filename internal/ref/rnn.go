@@ -26,6 +26,9 @@ func (c *calculation) rnn(o op.RNN) *node {
 			sequence, records[i] = c.unroll(r, sequence, direction == 1 || o.Direction == op.RightToLeft)
 			states[i], cells[i] = r.state, r.cell
 		}
+		if live := c.live(steps); live != nil {
+			sequence = sequence.call("select", scalar(0), live)
+		}
 		tops = append(tops, sequence)
 	}
 	c.out[op.DstState], c.out[op.DstCell], c.out[op.Workspace] = concat(0, states...), concat(0, cells...), concat(0, records...)
@@ -52,6 +55,18 @@ func (c *calculation) recurrence(o op.RNN, layer, direction int) *recurrence {
 	return r
 }
 
+// live tells, as T×N×1, which steps lie within their sequences. It is nil if all do.
+func (c *calculation) live(steps int) *node {
+	if c.in[op.Lengths] == nil {
+		return nil
+	}
+	times := Zeros(steps, 1, 1)
+	for t := range steps {
+		times.Data[t] = float64(t)
+	}
+	return constant(times).call("lt", c.in[op.Lengths].reshape(len(c.in[op.Lengths].Data), 1))
+}
+
 // unroll runs a layer, and returns its outputs and its records.
 func (c *calculation) unroll(r *recurrence, src *node, reversed bool) (dst, workspace *node) {
 	steps, batch := src.Dims[0], src.Dims[1]
@@ -66,16 +81,13 @@ func (c *calculation) unroll(r *recurrence, src *node, reversed bool) (dst, work
 			scores = c.in[op.Scores].at(t)
 		}
 		state, cell, inner := r.step(src.at(t), scores)
-		output := state
-		if lengths := c.in[op.Lengths]; lengths != nil {
-			live := lengths.reshape(batch, 1).call("gt", scalar(float64(t)))
-			output = state.call("select", scalar(0), live)
-			state, cell = state.call("select", r.state, live), cell.call("select", r.cell, live)
+		if live := c.live(steps); live != nil {
+			state, cell = state.call("select", r.state, live.at(t)), cell.call("select", r.cell, live.at(t))
 		}
-		r.state, r.cell, outputs[t] = state, cell, output
-		records[t] = concat(1, append([]*node{state}, inner...)...)
+		r.state, r.cell, outputs[t] = state, cell, state
+		records[step] = concat(1, append([]*node{state}, inner...)...)
 		if r.Algorithm == op.LSTM {
-			records[t] = concat(1, records[t], cell)
+			records[step] = concat(1, records[step], cell)
 		}
 	}
 	return concat(0, outputs...).reshape(steps, batch, outputs[0].Dims[1]), concat(0, records...)

@@ -1,0 +1,64 @@
+package conformance
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/godnn/godnn/op"
+	"github.com/godnn/godnn/tensor"
+)
+
+func backward(forward op.Op, wanted ...op.Arg) op.Backward {
+	b := op.Backward{Forward: forward, Grads: map[op.Arg]tensor.Desc{}}
+	for _, arg := range wanted {
+		b.Grads[arg.Grad()] = tensor.Desc{}
+	}
+	return b
+}
+
+// Differentiated returns the backward pass of an operation by all its inputs. It is false if there is none: the
+// operation is quantized, or not of floats, or overwrites what it adds to.
+func Differentiated(o op.Op) (op.Backward, bool) {
+	_, isRNN := o.(op.RNN)
+	pool, isPool := o.(op.Pool)
+	layer, _ := o.(op.LayerNorm)
+	o = op.Rebind(o, func(operand op.Operand) tensor.Desc {
+		switch arg := operand.Arg; {
+		case !operand.Desc.IsZero():
+		case arg == op.Workspace && isPool && pool.Algorithm == op.PoolMax:
+			return free(s32)
+		case arg == op.Workspace && isRNN, arg == op.Variance, arg == op.Mean && !layer.RMS:
+			return free(f32)
+		}
+		return operand.Desc
+	})
+	o, err := op.Resolve(o)
+	if err != nil {
+		return op.Backward{}, false
+	}
+	var wanted []op.Arg
+	for _, operand := range op.Operands(o) {
+		if arg := operand.Arg; operand.Desc.DType().IsFloat() && !slices.Contains([]op.Arg{op.Mean, op.Variance, op.Workspace}, arg) {
+			wanted = append(wanted, arg)
+		}
+	}
+	b := backward(o, wanted...)
+	_, err = op.Resolve(b)
+	return b, err == nil
+}
+
+// Backward returns the backward pass of each forward case that has one, and of some that read only Dst.
+func Backward() []Case {
+	var c collection
+	for _, forward := range Forward() {
+		if b, ok := Differentiated(forward.Op); ok && !forward.InPlace {
+			c.add(strings.TrimPrefix(forward.Name, forward.Op.Kind()+"/"), b)
+		}
+	}
+	for _, name := range []string{"relu", "elu", "tanh", "sqrt", "logistic", "exp", "clip_v2"} {
+		b := backward(op.Eltwise{Func: withParameters(name), Src: dense(f32, 3, 29)}, op.Src)
+		b.FromDst = true
+		c.add(name+" from dst", b)
+	}
+	return c
+}

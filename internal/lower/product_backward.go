@@ -1,0 +1,146 @@
+package lower
+
+import (
+	"math"
+	"slices"
+
+	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/funcs"
+	"github.com/godnn/godnn/op"
+	"github.com/godnn/godnn/tensor"
+)
+
+// gradientLayout returns a layout without blocks for the gradient of weights, whose dim n is innermost.
+func gradientLayout(d tensor.Desc, r roles) tensor.Desc {
+	order := slices.Concat(r.batch, r.k, []int{r.n})
+	if d.Dim(r.n) == 1 && d.Dim(r.k[len(r.k)-1]) == 1 {
+		order = slices.Concat([]int{r.n}, r.k, r.batch)
+	}
+	return tensor.Blocked(d.DType(), d.Dims(), order)
+}
+
+// biasBackward sums the gradient by a result whose dim 1 has the channels.
+func (b *builder) biasBackward(grad array) {
+	n := b.nest()
+	at := n.over(grad.dims)
+	n.sumGrad(op.Bias, n.load(grad, at...), at[1])
+}
+
+func (b *builder) convolveBackward(f filter, grad array) {
+	if b.has(op.Src.Grad()) {
+		use := f.roles(false)
+		use.reused = !f.transposed && volume(f.Stride) > 1
+		weights := b.weights(op.Weights, use, quantized{array: grad}, f.FPMath)
+		for n, c := range b.towards(f, f.transposed) {
+			to, tap, from := f.indices(n, c, outputAxis)
+			n.Winograd = f.Algorithm != op.ConvDirect && grad.Type == tensor.F32 && weights.Type == tensor.F32
+			n.store(b.output(op.Src.Grad()), n.product(grad.at(from...), factor{weights, tap}), to...)
+			n.emit()
+		}
+	}
+	if b.has(op.Weights.Grad()) {
+		// Bounds guard only the first factor, so that is the wide side, and the narrow side's channels are N.
+		b.settle(op.Weights.Grad(), gradientLayout(b.descs[op.Weights.Grad()], f.roles(!f.transposed)))
+		n := b.nest()
+		src, tap, dst := f.indices(n, n.slide(f.windows, false), batchAxis)
+		wide, narrow := b.input(op.Src).at(src...), grad.at(dst...)
+		if f.transposed {
+			wide, narrow = narrow, wide
+		}
+		n.store(b.output(op.Weights.Grad()), n.product(wide, narrow), tap...)
+		n.emit()
+	}
+	b.biasBackward(grad)
+}
+
+func (b *builder) matMulBackward(o op.MatMul, grad array) {
+	n := b.contraction(o.FPMath)
+	at, k := n.over(o.Dst.Dims()), n.kept(o.Src.Dim(-1))
+	batch, row, column := at[:len(at)-2], at[len(at)-2], at[len(at)-1]
+	inSrc, inWeights, g := join([]index{row, k}, batch...), join([]index{k, column}, batch...), n.load(grad, at...)
+	if last := o.Weights.Rank() - 1; b.has(op.Src.Grad()) {
+		use := roles{batch: sequence(0, last-1), n: last - 1, k: []int{last}}
+		weights := b.weights(op.Weights, use, quantized{array: grad}, o.FPMath)
+		n.sumGrad(op.Src, multiply(g, n.load(weights.array, inWeights...)), inSrc...)
+	}
+	if b.has(op.Weights.Grad()) {
+		b.follow(op.Weights.Grad(), o.Weights)
+		n.sumGrad(op.Weights, multiply(n.load(b.input(op.Src), inSrc...), g), inWeights...)
+	}
+	n = b.nest()
+	at = n.over(grad.dims)
+	n.sumGrad(op.Bias, n.load(grad, at...), at...)
+}
+
+func (b *builder) innerProductBackward(o op.InnerProduct, grad array) {
+	n := b.contraction(o.FPMath)
+	at, channel := n.over(o.Src.Dims()), n.kept(o.Weights.Dim(0))
+	inWeights, g := join(at[1:], channel), n.load(grad, at[0], channel)
+	depth := b.depthOrder()
+	if b.has(op.Src.Grad()) {
+		use := roles{batch: depth[:len(depth)-1], n: depth[len(depth)-1], k: []int{0}}
+		weights := b.weights(op.Weights, use, quantized{array: grad}, o.FPMath)
+		n.sumGrad(op.Src, multiply(g, n.load(weights.array, inWeights...)), at...)
+	}
+	if d := b.descs[op.Weights.Grad()]; !d.IsZero() {
+		b.settle(op.Weights.Grad(), gradientLayout(d, roles{n: 0, k: depth}))
+		n.sumGrad(op.Weights, multiply(n.load(b.input(op.Src), at...), g), inWeights...)
+	}
+	b.biasBackward(grad)
+}
+
+// attentionBackward, unlike the forward pass, keeps whole matrices of scores.
+func (b *builder) attentionBackward(o op.Attention, grad array) {
+	queries, keys, values, mask := b.attentionInputs(o)
+	rows, columns := o.Queries.Dim(-2), o.Keys.Dim(-2)
+	matrix := func() array {
+		return b.temp(tensor.Dense(tensor.F32, append(o.Queries.Dims()[:o.Queries.Rank()-1], columns)...))
+	}
+	// meet returns a nest over each query, each key and a depth, with the indices of a score and of their elements.
+	meet := func(depth int) (n *nest, pair, query, key []index) {
+		n = b.contraction(o.FPMath)
+		h, row, column, k := n.heads(o), n.kept(rows), n.kept(columns), n.kept(depth)
+		return n, h.query(row, column), h.query(row, k), h.key(column, k)
+	}
+	dots := func(left, right array) array {
+		n, pair, query, key := meet(left.dims[len(left.dims)-1])
+		result := matrix()
+		n.sumInto(result, multiply(n.load(left, query...), n.load(right, key...)), pair...)
+		return result
+	}
+	products, byShare, shares, byProduct := dots(queries, keys), dots(grad, values), matrix(), matrix()
+
+	n := b.nest()
+	at := n.over(products.dims, len(products.dims)-1)
+	var masked expr.Value
+	if !mask.absent() {
+		masked = n.load(mask, at...)
+	}
+	dot := n.load(products, at...)
+	scored := score(o, dot, masked)
+	if o.Causal != op.NotCausal {
+		ahead := n.counter(at[len(at)-1].plus(at[len(at)-2].times(-1)).shift(-diagonal(o)))
+		scored = ahead.LessEqual(ahead.Const(0)).Select(scored, dot.Const(math.Inf(-1)))
+	}
+	share := n.softmax(scored, false, true)
+	byScore := n.softmaxGradient(share, n.load(byShare, at...), false)
+	grads := funcs.Differentiate([]expr.Value{scored}, []expr.Value{byScore})
+	n.store(shares, share, at...)
+	n.store(byProduct, grads.By(dot), at...)
+	if b.has(op.Mask.Grad()) {
+		byMask := matrix()
+		n.store(byMask, grads.By(masked), at...)
+		defer func() {
+			n := b.nest()
+			at := n.over(byMask.dims)
+			n.sumGrad(op.Mask, n.load(byMask, at...), at...)
+		}()
+	}
+	n.emit()
+
+	n, pair, query, key := meet(o.Queries.Dim(-1))
+	n.sumGrad(op.Queries, n.load(byProduct, pair...).Mul(n.load(keys, key...)), query...)
+	n.sumGrad(op.Keys, n.load(byProduct, pair...).Mul(n.load(queries, query...)), key...)
+	n, pair, query, key = meet(o.Values.Dim(-1))
+	n.sumGrad(op.Values, multiply(n.load(shares, pair...), n.load(grad, query...)), key...)
+}
