@@ -7,6 +7,7 @@ import (
 	"github.com/godnn/godnn/internal/expr"
 	"github.com/godnn/godnn/internal/funcs"
 	"github.com/godnn/godnn/internal/kernel"
+	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )
 
