@@ -48,8 +48,8 @@ func WithPrimitiveCache(capacity int) Option { return func(s *settings) { s.cach
 // WithVerbose says what the engine reports about its primitives, on standard error and in the line format of oneDNN.
 // The setting is a comma list of "error", "dispatch" (why implementations declined), "profile_create",
 // "profile_exec", "profile", "bench" (a command that repeats each primitive) and "all", and may end in
-// "filter=REGEX" to choose kinds of operation. To time its runs, a stream waits for each. The default is
-// $GODNN_VERBOSE, or else "none".
+// "filter=REGEX" to choose kinds of operation. An OpenCL device times its own runs, which are reported once
+// they have ended. The default is $GODNN_VERBOSE, or else "none".
 func WithVerbose(setting string) Option { return func(s *settings) { s.verbose = setting } }
 
 // WithLogger sends the reports of [WithVerbose] to a logger instead, at the debug level. Without a setting, these are

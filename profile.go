@@ -53,11 +53,15 @@ func (s *Stream) timed(name string, implementation func() string, work func() er
 	return nil
 }
 
-// logged calls work, and tells the engine's log how long it took if that wants to know. Within [Stream.Submit], where
-// work may depend on events that the caller has yet to complete, that is only the time to queue it.
+// logged calls work, and tells the engine's log how long it took if that wants to know. A caller's queue that cannot
+// profile is timed from the host, except within [Stream.Submit], where work may wait for the caller.
 func (s *Stream) logged(p *Primitive, compiled *primitive.Primitive, work func() error) error {
 	if !s.engine.log.Times(p.op) {
 		return work()
+	}
+	report := func(took time.Duration) { s.engine.log.Executed(compiled.Described(p.asked), took) }
+	if s.queue != nil && s.queue.Options().Measurable {
+		return s.queue.Measure(work, report)
 	}
 	wait := func() error {
 		if s.submitting {
@@ -72,7 +76,7 @@ func (s *Stream) logged(p *Primitive, compiled *primitive.Primitive, work func()
 	if err := cmp.Or(work(), wait()); err != nil {
 		return err
 	}
-	s.engine.log.Executed(compiled.Described(p.asked), time.Since(start))
+	report(time.Since(start))
 	return nil
 }
 
@@ -99,9 +103,9 @@ func (s *Stream) Profile(ctx context.Context) ([]Timing, error) {
 	if err != nil {
 		return nil, err
 	}
-	origin, _ := interval(commands)
+	origin, _ := backend.Interval(commands)
 	add := func(t Timing, commands []backend.Timing) {
-		if t.Start, t.Duration = interval(commands); len(commands) > 0 {
+		if t.Start, t.Duration = backend.Interval(commands); len(commands) > 0 {
 			t.Start -= origin
 		}
 		timings = append(timings, t)
@@ -120,15 +124,4 @@ func (s *Stream) Profile(ctx context.Context) ([]Timing, error) {
 	}
 	addUpTo(len(commands))
 	return timings, nil
-}
-
-func interval(commands []backend.Timing) (start, duration time.Duration) {
-	if len(commands) == 0 {
-		return 0, 0
-	}
-	start, end := commands[0].Start, commands[0].End
-	for _, c := range commands {
-		start, end = min(start, c.Start), max(end, c.End)
-	}
-	return start, end - start
 }

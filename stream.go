@@ -53,7 +53,7 @@ func (e *Engine) newStream(options []StreamOption, open func(backend.QueueOption
 	if err := e.usable(); err != nil {
 		return nil, err
 	}
-	var modes backend.QueueOptions
+	modes := backend.QueueOptions{Measurable: e.log.TimesAny()}
 	for _, option := range options {
 		switch option {
 		case OutOfOrder:

@@ -62,10 +62,11 @@ func open(t testing.TB, options ...godnn.Option) (*godnn.Engine, *godnn.Stream) 
 }
 
 // adopt opens an engine on a context that the test has the raw use of.
-func adopt(t testing.TB) (*godnn.Engine, *godnn.Stream, cl.Context) {
+func adopt(t testing.TB, options ...godnn.Option) (*godnn.Engine, *godnn.Stream, cl.Context) {
 	t.Helper()
 	context, _ := cltest.Open(t)
-	engine := closing(t, must(opencl.NewEngine(opencl.DeviceID(context.Device().Handle()), opencl.Context(context.Handle()))))
+	device := opencl.DeviceID(context.Device().Handle())
+	engine := closing(t, must(opencl.NewEngine(device, opencl.Context(context.Handle()), options...)))
 	return engine, closing(t, must(engine.NewStream())), context
 }
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"log/slog"
 	"runtime"
 	"slices"
 	"strings"
@@ -13,7 +14,9 @@ import (
 	"github.com/godnn/godnn"
 	"github.com/godnn/godnn/internal/gpu/cl"
 	"github.com/godnn/godnn/internal/gpu/cltest"
+	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/opencl"
+	"github.com/godnn/godnn/tensor"
 )
 
 func inBothOrders(t *testing.T, test func(*testing.T, ...godnn.StreamOption)) {
@@ -161,6 +164,23 @@ func TestTheCallersQueue(t *testing.T) {
 		for _, release := range []func(){after.Release, filled.Release, buffer.Release, queue.Release} {
 			release()
 		}
+	}
+}
+
+func TestVerboseTimingDoesNotBlock(t *testing.T) {
+	var log bytes.Buffer
+	logger := slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelDebug}))
+	engine, stream, context := adopt(t, godnn.WithVerbose("profile_exec"), godnn.WithLogger(logger))
+	x, y := zeroInts(t, engine, godnn.BufferMemory, 2), zeroInts(t, engine, godnn.BufferMemory, 2)
+	p := must(engine.Compile(op.Reorder{Src: tensor.Dense(tensor.F32, 2), Dst: y.Desc()}))
+	args := godnn.Args{op.Src: must(x.View(p.Desc(op.Src))), op.Dst: y}
+	event, release := gate(t, engine, context)
+	if check(t, stream.After(event), stream.Run(p, args), stream.Run(p, args)); log.Len() > 0 {
+		t.Errorf("pending work was reported: %s", &log)
+	}
+	release()
+	if check(t, stream.Wait(t.Context())); strings.Count(log.String(), "kind=reorder") != 2 {
+		t.Errorf("got %s", &log)
 	}
 }
 

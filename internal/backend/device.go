@@ -85,7 +85,11 @@ type DeviceBuffer interface {
 }
 
 // QueueOptions holds the modes of a Queue.
-type QueueOptions struct{ OutOfOrder, Profiling bool }
+type QueueOptions struct {
+	OutOfOrder bool
+	Profiling  bool // for Timings
+	Measurable bool // for Measure; Profiling implies it
+}
 
 // Queue is the Stream of a Device.
 //
@@ -105,6 +109,9 @@ type Queue interface {
 	Commands() int
 	// Timings returns and forgets the commands of a profiling queue, in order. Call it after Wait.
 	Timings() ([]Timing, error)
+	// Measure calls work without waiting for what that queues. It calls report with the device's time for that
+	// once it has ended, at the latest in Wait. The queue is Measurable.
+	Measure(work func() error, report func(time.Duration)) error
 }
 
 // Event is a point in a Queue. It is safe for concurrent use, and is closed when it is collected.
@@ -118,4 +125,16 @@ type Event interface {
 type Timing struct {
 	Name       string
 	Start, End time.Duration
+}
+
+// Interval returns the earliest start of some commands, and the time from then to their latest end.
+func Interval(commands []Timing) (start, duration time.Duration) {
+	if len(commands) == 0 {
+		return 0, 0
+	}
+	start, end := commands[0].Start, commands[0].End
+	for _, c := range commands {
+		start, end = min(start, c.Start), max(end, c.End)
+	}
+	return start, end - start
 }

@@ -85,8 +85,8 @@ func (b *Buffer) open(obtain func() error) error {
 // allocate fails now rather than at first use. Drivers promise more than they have: those on a CPU are then killed
 // by the system, and others report it from some later command.
 func (b *Buffer) allocate() (err error) {
-	e, size := b.engine, int64(b.size)
-	if size == 0 {
+	e, size := b.engine, b.charge()
+	if b.size == 0 {
 		return nil
 	}
 	if size > e.device.GlobalMemory {
@@ -96,7 +96,7 @@ func (b *Buffer) allocate() (err error) {
 	case total > e.device.GlobalMemory:
 		err = errs.New(errs.ErrOutOfMemory, "out of memory: %d of %d bytes are in use", total-size, e.device.GlobalMemory)
 	case b.kind != backend.BufferMemory:
-		b.pointer, err = e.context.Alloc(pointerKinds[b.kind], size, 0)
+		b.pointer, err = e.context.Alloc(pointerKinds[b.kind], int64(b.size), 0)
 	default:
 		if b.mem, err = e.context.NewBuffer(cl.ReadWrite, size); err == nil && !e.device.UnifiedMemory {
 			if err = finish(func(s cl.Sync) error { return e.service.Commit(b.mem, s) }); err != nil {
@@ -108,6 +108,14 @@ func (b *Buffer) allocate() (err error) {
 		e.allocated.Add(-size)
 	}
 	return err
+}
+
+// charge returns the bytes of the device's memory that the engine has spent on the buffer.
+func (b *Buffer) charge() int64 {
+	if b.borrowed || b.kind == backend.HostUSM && !b.engine.device.UnifiedMemory {
+		return 0
+	}
+	return int64(b.size)
 }
 
 // finish queues a command and waits for it alone. To block is not enough for a write: other queues may not see it yet.
@@ -207,9 +215,7 @@ func (b *Buffer) drop() {
 
 func (b *Buffer) free() {
 	b.mem.Release()
-	if !b.borrowed {
-		b.engine.allocated.Add(-int64(b.size))
-	}
+	b.engine.allocated.Add(-b.charge())
 	b.engine.drop()
 }
 

@@ -26,7 +26,8 @@ type Stream struct {
 	badIndex   *Buffer // an int that kernels set
 	checkIndex bool    // one of them was launched since the last wait
 
-	timed []timedCommand
+	timed        []timedCommand
+	measurements []measurement
 }
 
 // heldMemory is host memory that a queued command reads or writes.
@@ -34,11 +35,6 @@ type heldMemory struct {
 	*hostMemory
 	until   *sharedEvent
 	written bool
-}
-
-type timedCommand struct {
-	name  string
-	event *sharedEvent
 }
 
 // NewStream implements [backend.Engine].
@@ -50,7 +46,7 @@ func (e *Engine) NewQueue(options backend.QueueOptions) (backend.Queue, error) {
 	if options.OutOfOrder && e.device.OutOfOrder {
 		flags |= cl.OutOfOrder
 	}
-	if options.Profiling {
+	if options.Profiling || options.Measurable {
 		flags |= cl.Profiling
 	}
 	s, err := e.newStream(func() (cl.Queue, error) { return e.context.NewQueue(flags) })
@@ -96,7 +92,7 @@ func (e *Engine) newStream(obtain func() (cl.Queue, error)) (*Stream, error) {
 
 // Options implements [backend.Queue].
 func (s *Stream) Options() backend.QueueOptions {
-	return backend.QueueOptions{OutOfOrder: s.outOfOrder, Profiling: s.profiling}
+	return backend.QueueOptions{OutOfOrder: s.outOfOrder, Profiling: s.profiling, Measurable: s.queue.Flags&cl.Profiling != 0}
 }
 
 // Handle returns the cl_command_queue, without retaining it.
@@ -153,6 +149,7 @@ func (s *Stream) drain() error {
 	clear(s.held)
 	s.held, s.opaque = s.held[:0], false
 	err = errors.Join(err, s.ring.settle())
+	s.reportEnded()
 	if err == nil {
 		s.busy.Store(false)
 		err = s.reportBadIndex()
@@ -208,37 +205,6 @@ func (s *Stream) reportBadIndex() error {
 	return errs.Invalid("an index is out of range")
 }
 
-// Commands implements [backend.Queue].
-func (s *Stream) Commands() int {
-	if s.transfer != nil {
-		<-s.transfer.done
-	}
-	return len(s.timed)
-}
-
-// Timings implements [backend.Queue].
-func (s *Stream) Timings() (timings []backend.Timing, err error) {
-	if err := s.join(context.Background()); err != nil {
-		return nil, err
-	}
-	defer s.forgetTimings()
-	for _, command := range s.timed {
-		t := backend.Timing{Name: command.name}
-		if t.Start, t.End, err = command.event.Times(); err != nil {
-			return nil, err
-		}
-		timings = append(timings, t)
-	}
-	return timings, nil
-}
-
-func (s *Stream) forgetTimings() {
-	for _, command := range s.timed {
-		command.event.drop()
-	}
-	s.timed = nil
-}
-
 // Close implements [backend.Stream]. It does not wait: queued work keeps what it uses until it has finished.
 func (s *Stream) Close() error {
 	if s.closed {
@@ -260,7 +226,10 @@ func (s *Stream) Close() error {
 }
 
 func (s *Stream) release() {
-	s.forgetTimings()
+	forget(s.timed)
+	for _, m := range s.measurements {
+		forget(m.commands)
+	}
 	s.setChain()
 	if s.badIndex != nil {
 		_ = s.badIndex.Close()

@@ -112,6 +112,9 @@ func (l *Log) Created(p Primitive, hit bool, took time.Duration) {
 // Times reports whether Executed wants to hear of an operation, for which its stream must be waited for.
 func (l *Log) Times(o op.Op) bool { return l.wants(execution, o) }
 
+// TimesAny reports whether Times holds for any operation.
+func (l *Log) TimesAny() bool { return l != nil && l.topics&execution != 0 }
+
 // Executed reports one run.
 func (l *Log) Executed(p Primitive, took time.Duration) { l.profile("exec", p, took) }
 
