@@ -62,6 +62,11 @@ func withGraphOption(option graph.Option) Option {
 	return func(s *settings) { s.Options = append(s.Options, option) }
 }
 
+// WithMemoryLimit bounds the bytes of the model's weights together with the working memory and the outputs of one
+// run. Past it, opening or running fails with [godnn.ErrOutOfMemory]. A model that is cut into several graphs has the
+// limit for each. By default only the size of the engine's memory is a limit.
+func WithMemoryLimit(bytes int) Option { return func(s *settings) { s.MemoryLimit = bytes } }
+
 // WithoutDimNames lets dims of the inputs differ although the model gives them the same name. It is for models that
 // were exported with one name for different things.
 func WithoutDimNames() Option { return func(s *settings) { s.IgnoreDimNames = true } }

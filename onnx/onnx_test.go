@@ -219,6 +219,22 @@ func TestEndlessLoopEndsOnCancellation(t *testing.T) {
 	expectError(t, err, context.DeadlineExceeded)
 }
 
+func TestMemoryLimit(t *testing.T) {
+	limit := onnx.WithMemoryLimit(1 << 16)
+	_, err := onnx.OpenBytes(new(builder).Const("n", onnxtest.Ints(1<<30)).Node("y", "ConstantOfShape", "n").Output("y").Model(17), limit)
+	expectError(t, err, godnn.ErrOutOfMemory)
+
+	model := open(t, new(builder).Input("n", tensor.S64, 1).Node("y", "ConstantOfShape", "n").Output("y").Model(17), limit)
+	_, err = model.Run(t.Context(), onnx.Tensors{"n": onnxtest.Ints(1 << 30)})
+	expectError(t, err, godnn.ErrOutOfMemory)
+	expect(t, model, onnx.Tensors{"n": onnxtest.Ints(2)}, floats(0, 0))
+
+	body := new(builder).Input("i", tensor.S64).Input("go", tensor.Bool).Output("go i")
+	model = open(t, new(builder).Node("y", "Loop", "- -", attrs{"body": body}).Output("y").Model(17), limit)
+	_, err = model.Run(t.Context(), nil)
+	expectError(t, err, godnn.ErrOutOfMemory)
+}
+
 func TestProfileShowsWhereStepsRan(t *testing.T) {
 	model := open(t, new(builder).Input("x", tensor.F32, "n").Const("axis", onnxtest.Scalar(int64(0))).
 		Node("a", "Relu", "x").Node("b", "CumSum", "a axis").Node("y", "NonZero", "b").Output("y").Model(17))

@@ -17,6 +17,10 @@ func (t *translator) valid(v value) value {
 	if !v.IsValid() {
 		check(t.graph.Err())
 	}
+	// A constant may be evaluated here, out of the sight of the graph's limit.
+	if t.program.config.MemoryLimit > 0 && v.IsConstant() {
+		check(t.program.afford(tensor.Dense(v.DType(), t.statics(v.Dims())...).Size()))
+	}
 	return v
 }
 
@@ -40,10 +44,18 @@ func (t *translator) like(v value, x float64) value { return t.valid(t.graph.Sca
 // vector returns a constant of s64.
 func (t *translator) vector(list ...int) value { return t.tensor(must(host.FromInts(list, len(list)))) }
 
-func (t *translator) ints(v value) []int { return host.Ints(t.constant(v)) }
+// maxList bounds a list of numbers that configures a node, such as axes or the sizes of a Split.
+const maxList = 1 << 16
+
+func (t *translator) listed(v value) *tensor.Tensor {
+	require(!dim.Of(maxList+1).AtMost(volume(v)), "%v is too long a list: the limit is %d", v, maxList)
+	return t.constant(v)
+}
+
+func (t *translator) ints(v value) []int { return host.Ints(t.listed(v)) }
 
 func (t *translator) floats(v value) []float64 {
-	data := t.constant(v)
+	data := t.listed(v)
 	list := make([]float64, data.Len())
 	for i := range list {
 		list[i] = data.At(i)
@@ -116,7 +128,7 @@ func (t *translator) reshape(v value, dims ...dim.Dim) value {
 	return result
 }
 
-func (t *translator) flatten(v value) value { return t.reshape(v, dim.Product(v.Dims()...)) }
+func (t *translator) flatten(v value) value { return t.reshape(v, volume(v)) }
 
 // fixed returns v with static dims.
 func (t *translator) fixed(v value) value { return t.reshape(v, dim.List(t.statics(v.Dims())...)...) }
@@ -143,7 +155,7 @@ func (t *translator) squeeze(v value, axes ...int) value {
 // along lays the elements of v along one axis of a tensor of the given rank.
 func (t *translator) along(v value, axis, rank int) value {
 	dims := slices.Repeat([]dim.Dim{one}, rank)
-	dims[axis] = dim.Product(v.Dims()...)
+	dims[axis] = volume(v)
 	return t.reshape(v, dims...)
 }
 
@@ -229,6 +241,8 @@ func (t *translator) reduce(algorithm op.ReduceAlgorithm, v value, axes ...int) 
 
 // size returns one dim of v. A negative axis counts from the last.
 func size(v value, axis int) dim.Dim { return v.Dims()[checkAxis(axis, v.Rank())] }
+
+func volume(v value) dim.Dim { return dim.Product(v.Dims()...) }
 
 // resized returns the dims of v with one changed.
 func resized(v value, axis int, n dim.Dim) []dim.Dim {

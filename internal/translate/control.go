@@ -90,9 +90,11 @@ func (b *body) call(ctx context.Context, outer *frame, inputs []*tensor.Tensor, 
 	}
 	carried := len(results) - len(rows)
 	for i := range rows {
+		const overhead = 64
 		rows[i] = append(rows[i], results[carried+i])
+		outer.collected += 2*len(results[carried+i].Bytes()) + overhead // as a row, and again when stacked
 	}
-	return results[:carried], nil
+	return results[:carried], outer.program.afford(outer.collected)
 }
 
 // results returns the node's results: what was carried, and then the rows stacked.

@@ -123,7 +123,7 @@ func mod(n *node) value {
 
 func pow(n *node) value {
 	x, y := n.widen(n.input(0)), n.input(1)
-	if count, _ := smallLen(y); count == 1 && y.IsConstant() && y.Rank() <= x.Rank() {
+	if volume(y) == one && y.IsConstant() && y.Rank() <= x.Rank() {
 		if exponent := n.evaluate(y).At(0); exponent == float64(float32(exponent)) && x == n.input(0) {
 			return n.call(op.Func{Name: "pow", Alpha: 1, Beta: float32(exponent)}, x)
 		}

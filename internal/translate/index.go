@@ -26,7 +26,7 @@ func gather(n *node) value {
 	x, indices := n.input(0), n.input(1)
 	axis := n.axis(0, x.Rank())
 	require(indices.DType().IsInt(), "indices must be integers, not %v", indices.DType())
-	if count, _ := smallLen(indices); count != 1 {
+	if volume(indices) != one {
 		return n.gather(x, indices, axis)
 	}
 	index, known := n.known(indices)
@@ -86,7 +86,7 @@ func pad(n *node) value {
 		begin[axis], end[axis] = amounts[i], amounts[len(axes)+i]
 	}
 	fill := n.like(x, float64(n.floatAttr("value", 0)))
-	if count, _ := smallLen(n.optional(2)); n.has(2) && count != 0 {
+	if n.has(2) && volume(n.input(2)) != zero {
 		fill = n.reshape(n.input(2))
 	}
 	return n.pad(x, begin, end, n.choice("mode", "constant", "edge", "reflect", "wrap"), fill)

@@ -94,7 +94,7 @@ func (n *node) number(i int, otherwise float64) float64 {
 	if !n.has(i) {
 		return otherwise
 	}
-	data := n.constant(n.input(i))
+	data := n.listed(n.input(i))
 	require(data.Len() == 1, "input %d must have one element, but is %v", i, data)
 	return data.At(0)
 }

@@ -91,8 +91,7 @@ func meanVarianceNorm(n *node) value {
 func lpNorm(n *node) value {
 	x := n.input(0)
 	reduction := op.Reduction{Algorithm: op.ReduceNorm, Axes: []int{n.axis(-1, x.Rank())}, P: float32(n.intAttr("p", 2))}
-	norm := n.op(reduction, graph.Args{op.Src: x})
-	return n.where(n.apply("eq", norm, n.like(x, 0)), n.like(x, 0), n.apply("div", x, norm))
+	return n.apply("div", x, n.op(reduction, graph.Args{op.Src: x}))
 }
 
 func lrn(n *node) value {

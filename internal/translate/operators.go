@@ -12,22 +12,22 @@ import (
 
 // The versions of the default domain that the rules follow.
 const (
-	MinOpset = 7
-	MaxOpset = 25
+	minOpset = 7
+	maxOpset = 25
 )
 
 const microsoft = "com.microsoft."
 
-// Group is a family of operators, for the manual.
-type Group struct {
-	Title, Where string
+// group is a family of operators, for the manual.
+type group struct {
+	title, where string
 	rules        map[string]rule
 }
 
 const onEngine = "On the engine"
 
-// Groups lists every operator.
-var Groups = []Group{
+// groups lists every operator.
+var groups = []group{
 	{"Elementwise", onEngine, elementwiseRules},
 	{"Shapes and views", "At translation, or as views", shapeRules},
 	{"Indexing", onEngine, indexRules},
@@ -47,21 +47,18 @@ var Groups = []Group{
 	{"Results that only a run can size or draw", "In Go, between two graphs", cuttingRules},
 }
 
-// Operators returns the sorted names of the group's operators.
-func (g Group) Operators() []string { return slices.Sorted(maps.Keys(g.rules)) }
-
 func allRules() map[string]rule {
 	rules := map[string]rule{}
-	for _, g := range Groups {
+	for _, g := range groups {
 		maps.Copy(rules, g.rules)
 	}
 	return rules
 }
 
-// Limit is a form of some operators that is refused.
-type Limit struct {
-	Operators string // separated by spaces
-	What      string
+// limit is a form of some operators that is refused.
+type limit struct {
+	operators string // separated by spaces
+	what      string
 	applies   func(a attributes) bool // nil if only the operator's rule can tell
 }
 
@@ -75,8 +72,8 @@ func anyFlag(names ...string) func(attributes) bool {
 	return func(a attributes) bool { return slices.ContainsFunc(names, a.flag) }
 }
 
-// Limits lists what is refused of the operators that are known.
-var Limits = []Limit{
+// limits lists what is refused of the operators that are known.
+var limits = []limit{
 	{"BatchNormalization", "spatial=0", func(a attributes) bool { return a.intAttr("spatial", 1) == 0 }},
 	{"BatchNormalization", "training before opset 14", func(a attributes) bool { return a.Opset < 14 && len(a.Outputs) > 1 }},
 	{"Cast", "strings", func(a attributes) bool { return onnxpb.TypeName(a.intAttr("to", 0)) == "string" }},
@@ -148,12 +145,12 @@ func refusals(n *onnxpb.Node, rules map[string]rule) (causes []string) {
 	case rules[name] == nil:
 		return []string{fmt.Sprintf("the operator %q", name)}
 	// Not has never changed, so a model of it alone is stamped with opset 1.
-	case n.Domain == "" && (n.Opset > MaxOpset || n.Opset < MinOpset && name != "Not"):
-		return []string{fmt.Sprintf("opset %d (%d to %d are supported)", n.Opset, MinOpset, MaxOpset)}
+	case n.Domain == "" && (n.Opset > maxOpset || n.Opset < minOpset && name != "Not"):
+		return []string{fmt.Sprintf("opset %d (%d to %d are supported)", n.Opset, minOpset, maxOpset)}
 	}
-	for _, limit := range Limits {
-		if limit.applies != nil && limit.covers(name) && limit.applies(attributes{n}) {
-			causes = append(causes, name+" with "+limit.What)
+	for _, l := range limits {
+		if l.applies != nil && l.covers(name) && l.applies(attributes{n}) {
+			causes = append(causes, name+" with "+l.what)
 		}
 	}
 	for _, a := range n.Attrs {
@@ -164,8 +161,8 @@ func refusals(n *onnxpb.Node, rules map[string]rule) (causes []string) {
 	return causes
 }
 
-func (l Limit) covers(operator string) bool {
-	for name := range strings.FieldsSeq(l.Operators) {
+func (l limit) covers(operator string) bool {
+	for name := range strings.FieldsSeq(l.operators) {
 		if name == operator {
 			return true
 		}

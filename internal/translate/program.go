@@ -9,7 +9,6 @@ package translate
 import (
 	"context"
 	"errors"
-	"fmt"
 	"runtime"
 	"slices"
 	"sync"
@@ -18,6 +17,8 @@ import (
 
 	"github.com/godnn/godnn"
 	"github.com/godnn/godnn/graph"
+	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/ir"
 	"github.com/godnn/godnn/internal/onnxpb"
 	"github.com/godnn/godnn/tensor"
 )
@@ -26,6 +27,8 @@ import (
 type Config struct {
 	Engine  *godnn.Engine
 	Options []graph.Option
+	// MemoryLimit, if above zero, bounds the bytes of each graph with its plan, and of what each loop collects.
+	MemoryLimit int
 	// IgnoreDimNames lets input dims that have the same name differ.
 	IgnoreDimNames bool
 	// Reference runs the graphs by their reference definitions, on host tensors, and compiles nothing.
@@ -48,11 +51,14 @@ type Program struct {
 	guards  int
 }
 
-// MaxVariants bounds the stages that a program keeps for different facts.
-const MaxVariants = 256
+// maxVariants bounds the stages that a program keeps for different facts.
+const maxVariants = 256
 
 // New translates a model, and compiles all that does not depend on a run. The caller may then close the model.
 func New(ctx context.Context, model *onnxpb.Model, config Config) (*Program, error) {
+	if config.MemoryLimit > 0 {
+		config.Options = append(slices.Clip(config.Options), graph.WithMemoryLimit(config.MemoryLimit))
+	}
 	p, err := translateModel(ctx, model, config)
 	if err == nil && (p.guards > 0 || config.Reference) {
 		// Runs will read the weights, so start again from a copy that does not depend on the model's files.
@@ -75,7 +81,7 @@ func translateModel(ctx context.Context, model *onnxpb.Model, config Config) (*P
 	p := &Program{config: config, rules: allRules()}
 	p.Inputs, p.Outputs = Ports(model.Graph, config.IgnoreDimNames)
 	var err error
-	if p.variants, err = lru.New[variant, stage](MaxVariants); err != nil {
+	if p.variants, err = lru.New[variant, stage](maxVariants); err != nil {
 		return nil, err
 	}
 	if err := Check(model); err != nil {
@@ -130,6 +136,14 @@ func (p *Program) compilePending(ctx context.Context) error {
 	return nil
 }
 
+// afford returns an error if the host cannot hold a number of bytes.
+func (p *Program) afford(bytes int) error {
+	if limit := p.config.MemoryLimit; limit > 0 && bytes > limit {
+		return errs.New(errs.ErrOutOfMemory, "%d bytes are needed, but the limit is %d", bytes, limit)
+	}
+	return ir.CheckHostSize(tensor.Dense(tensor.U8, bytes))
+}
+
 // Close releases the compiled graphs.
 func (p *Program) Close() error {
 	p.variants.Purge()
@@ -141,12 +155,6 @@ func (p *Program) Close() error {
 	}
 	return err
 }
-
-// Cuts reports whether the model is more than one graph.
-func (p *Program) Cuts() bool { return p.guards > 0 || len(p.fixed) > 1 }
-
-// Variants returns the number of stages that runs have had translated, and that the program still keeps.
-func (p *Program) Variants() int { return p.variants.Len() }
 
 // Datum is a tensor on the host, or else in an engine's memory.
 type Datum struct {
@@ -180,7 +188,7 @@ type Call struct {
 // Run runs the program, and returns its outputs.
 func (p *Program) Run(ctx context.Context, call Call) ([]Datum, error) {
 	if len(call.Inputs) != len(p.Inputs) {
-		return nil, fmt.Errorf("%w: the model takes %d inputs, not %d", godnn.ErrInvalid, len(p.Inputs), len(call.Inputs))
+		return nil, errs.Invalid("the model takes %d inputs, not %d", len(p.Inputs), len(call.Inputs))
 	}
 	f := frame{program: p, slots: slices.Clip(call.Inputs), sizes: map[string]int{}, place: call.Place, steps: call.Steps}
 	return f.run(ctx, p.root)

@@ -54,7 +54,7 @@ func (t *translator) shaped(scale, zeroPoint value, shape func(value) value) qua
 		zeroPoint = value{}
 	}
 	return quantization{scale, zeroPoint}.each(func(v value) value {
-		if count, _ := smallLen(v); count == 1 && dim.Product(v.Dims()...) == one {
+		if volume(v) == one {
 			return t.reshape(v)
 		}
 		return shape(v)
@@ -64,10 +64,13 @@ func (t *translator) shaped(scale, zeroPoint value, shape func(value) value) qua
 // perAxis is shaped for vectors that lie along an axis of a tensor of the given rank.
 func (t *translator) perAxis(scale, zeroPoint value, axis, rank int) quantization {
 	return t.shaped(scale, zeroPoint, func(v value) value {
-		if v.Rank() == 1 {
-			return t.along(v, checkAxis(axis, rank), rank)
+		switch {
+		case v.Rank() > 1:
+			return t.unsqueeze(v, span(0, rank-v.Rank())...)
+		case axis >= rank && t.static(volume(v)) == 1:
+			return t.reshape(v)
 		}
-		return t.unsqueeze(v, span(0, rank-v.Rank())...)
+		return t.along(v, checkAxis(axis, rank), rank)
 	})
 }
 

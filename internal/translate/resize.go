@@ -71,7 +71,7 @@ func (n *node) region(axes []int, rank int) []float64 {
 // resizedDims returns the dims of the result, and the scale of each axis, or zero where the dims imply it.
 func (n *node) resizedDims(x value, axes []int) (dims []dim.Dim, scales []float64) {
 	dims, scales = x.Dims(), make([]float64, x.Rank())
-	if count, _ := smallLen(n.optional(3)); n.has(3) && count != 0 {
+	if n.has(3) && n.static(volume(n.input(3))) != 0 {
 		sizes := n.dims(n.input(3))
 		require(len(sizes) == len(axes), "sizes must have %d elements, not %d", len(axes), len(sizes))
 		scale := n.commonScale(x, axes, sizes)

@@ -42,7 +42,7 @@ func shape(n *node) value {
 	return n.symbolic(tensor.S64, dims, dim.Of(len(dims)))
 }
 
-func sizeOf(n *node) value { return n.size(dim.Product(n.input(0).Dims()...)) }
+func sizeOf(n *node) value { return n.size(volume(n.input(0))) }
 
 func reshape(n *node) value {
 	x, dims := n.input(0), n.dims(n.ranked(1, 0, 1))
@@ -55,7 +55,7 @@ func reshape(n *node) value {
 		dims[free] = one
 		known := dim.Product(dims...)
 		require(known != zero, "cannot infer a dim of %v beside one of size 0", x)
-		dims[free] = dim.Product(x.Dims()...).Div(known)
+		dims[free] = volume(x).Div(known)
 	}
 	return n.reshape(x, dims...)
 }
@@ -130,20 +130,30 @@ func slice(n *node) value {
 	require(len(ends) == len(starts) && len(axes) == len(starts) && len(steps) == len(starts),
 		"starts, ends, axes and steps must have the same length")
 	for i, axis := range axes {
-		length, step := size(x, axis), min(max(steps[i], -endless), endless)
+		step := min(max(steps[i], -endless), endless)
 		require(step != 0, "a step cannot be 0")
-		start, end := n.clampIndex(starts[i], length, zero, length), n.clampIndex(ends[i], length, zero, length)
-		extent := end.Sub(start)
-		if last := length.Sub(one); step < 0 {
-			start, end = n.clampIndex(starts[i], length, zero, last), n.clampIndex(ends[i], length, dim.Of(-1), last)
-			extent = start.Sub(end)
+		start, count := n.sliceRange(starts[i], ends[i], size(x, axis), step)
+		if isLost(start) || isLost(count) {
+			known := dim.List(n.statics([]dim.Dim{starts[i], ends[i], size(x, axis)})...)
+			start, count = n.sliceRange(known[0], known[1], known[2], step)
 		}
-		if extent != length {
-			extent = extent.Max(zero)
-		}
-		x = n.slice(x, axis, start.Max(zero), ceilDiv(extent, dim.Of(max(step, -step))), step)
+		x = n.slice(x, axis, start, count, step)
 	}
 	return x
+}
+
+// sliceRange returns the first index and the number of indices that Python's from:to:step takes of a length.
+func (t *translator) sliceRange(from, to, length dim.Dim, step int) (start, count dim.Dim) {
+	start = t.clampIndex(from, length, zero, length)
+	extent := t.clampIndex(to, length, zero, length).Sub(start)
+	if last := length.Sub(one); step < 0 {
+		start = t.clampIndex(from, length, zero, last)
+		extent = start.Sub(t.clampIndex(to, length, dim.Of(-1), last))
+	}
+	if extent != length {
+		extent = extent.Max(zero)
+	}
+	return start.Max(zero), ceilDiv(extent, dim.Of(max(step, -step)))
 }
 
 // clampIndex counts a negative index from the end of an axis, and then holds it between low and high.

@@ -12,6 +12,7 @@ import (
 	"github.com/godnn/godnn/graph"
 	"github.com/godnn/godnn/graph/dim"
 	"github.com/godnn/godnn/internal/host"
+	"github.com/godnn/godnn/internal/ir"
 	"github.com/godnn/godnn/internal/onnxpb"
 	"github.com/godnn/godnn/tensor"
 )
@@ -29,6 +30,8 @@ type frame struct {
 	outputs []Datum
 	place   func(output int, desc tensor.Desc) (Datum, error)
 	steps   *[]graph.Step
+
+	collected int // the bytes that loops have stacked up
 }
 
 func (f *frame) run(ctx context.Context, s stage) ([]Datum, error) {
@@ -146,7 +149,7 @@ func (s *graphStage) execute(ctx context.Context, f *frame) ([]Datum, error) {
 
 // OnHost places an output in a new host tensor.
 func OnHost(_ int, desc tensor.Desc) (Datum, error) {
-	t, err := tensor.New(desc.DType(), desc.Dims()...)
+	t, err := ir.NewTensor(desc.DType(), desc.Dims())
 	return Datum{Tensor: t}, err
 }
 

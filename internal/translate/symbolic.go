@@ -20,8 +20,14 @@ var zero, one = dim.Of(0), dim.Of(1)
 
 // smallLen returns the number of elements of v, if it is static and few enough for a symbolic value.
 func smallLen(v value) (int, bool) {
-	n, ok := dim.Product(v.Dims()...).Const()
+	n, ok := volume(v).Const()
 	return n, ok && n <= maxSymbolic
+}
+
+// isLost reports whether a formula has become an error, as it does when it grows too long.
+func isLost(d dim.Dim) bool {
+	_, isConst := d.Const()
+	return !isConst && len(d.Symbols()) == 0
 }
 
 func constants(dims []dim.Dim) ([]int, bool) {
@@ -142,7 +148,7 @@ func (t *translator) fold(name string, result value, args []value) value {
 	}
 	columns := make([][]dim.Dim, len(args))
 	for i, arg := range args {
-		if size, _ := smallLen(arg); size != n && size != 1 {
+		if volume(arg) != volume(result) && volume(arg) != one {
 			arg = t.expand(arg, result.Dims()...)
 		}
 		if columns[i], _ = t.known(arg); slices.ContainsFunc(columns[i], isHuge) {
@@ -155,7 +161,9 @@ func (t *translator) fold(name string, result value, args []value) value {
 		for j, column := range columns {
 			x[j] = column[i%len(column)]
 		}
-		elements[i] = f(x[0], x[1], x[2])
+		if elements[i] = f(x[0], x[1], x[2]); isLost(elements[i]) {
+			return result
+		}
 	}
 	return t.symbolic(result.DType(), elements, result.Dims()...)
 }
