@@ -74,6 +74,7 @@ func (n *node) resizedDims(x value, axes []int) (dims []dim.Dim, scales []float6
 	if n.has(3) && n.static(volume(n.input(3))) != 0 {
 		sizes := n.dims(n.input(3))
 		require(len(sizes) == len(axes), "sizes must have %d elements, not %d", len(axes), len(sizes))
+		require(!slices.ContainsFunc(sizes, func(d dim.Dim) bool { return d.AtMost(dim.Of(-1)) }), "sizes cannot be %v", sizes)
 		scale := n.commonScale(x, axes, sizes)
 		for i, axis := range axes {
 			if dims[axis], scales[axis] = sizes[i], scale; scale != 0 {
