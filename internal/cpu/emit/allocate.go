@@ -271,11 +271,15 @@ func (a *allocator) emitBinary(v Value, op vec.Op, x, y Value) {
 }
 
 func (a *allocator) emitUpdate(total vec.V, op vec.Op, x, y Value) {
-	if y == 0 {
+	switch {
+	case y == 0:
 		a.b.Binary(op, total, total, a.source(x))
-		return
+	case op == vec.Add:
+		x, y = a.commute(x, y)
+		first := a.register(x)
+		a.b.MulAdd(total, first, a.source(y), total)
+	default:
+		a.b.Binary(fast(op), total, a.register(x), total)
+		a.b.Binary(vec.Or, total, total, a.source(y))
 	}
-	x, y = a.commute(x, y)
-	first := a.register(x)
-	a.b.MulAdd(total, first, a.source(y), total)
 }

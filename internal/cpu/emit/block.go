@@ -120,10 +120,11 @@ func (k *Block) roundTo(t tensor.DType, x Value) Value {
 	if t == tensor.S32 {
 		return k.Unary(vec.ToInt, x)
 	}
-	lowest, highest := t.Range()
-	x = k.Binary(vec.And, x, k.Compare(vec.Ordered, x, x))
-	x = k.Binary(vec.MaxFast, x, k.Const(vec.Float(float32(lowest))))
-	return k.Unary(vec.ToIntInRange, k.Binary(vec.MinFast, x, k.Const(vec.Float(float32(highest)))))
+	if t.IsSigned() {
+		x = k.Binary(vec.And, x, k.Compare(vec.Ordered, x, x))
+	}
+	_, highest := t.Range()
+	return k.Unary(vec.ToIntFast, k.Binary(vec.MinFast, k.Const(vec.Float(float32(highest))), x))
 }
 
 // Update sets a pinned register to itself op x.
@@ -131,6 +132,9 @@ func (k *Block) Update(register vec.V, op vec.Op, x Value) {
 	in := instruction{kind: isUpdate, code: uint8(op), extra: uint32(register), args: [4]Value{x}}
 	if product := k.code[x]; op == vec.Add && product.kind == isBinary && vec.Op(product.code) == vec.Mul {
 		in.args = product.args
+	}
+	if (op == vec.Min || op == vec.Max) && !k.b.ISA().HasPredicates() {
+		in.args[1] = k.Compare(vec.Unordered, x, x) // found once, however many registers x goes into
 	}
 	k.append(in)
 }

@@ -1,6 +1,7 @@
 package emit_test
 
 import (
+	"bytes"
 	"errors"
 	"math"
 	"math/rand/v2"
@@ -118,6 +119,36 @@ func TestEpilogues(t *testing.T) {
 			check(t, isa, random, randomPrograms(random), 0)
 		}
 		check(t, isa, random, []expr.Value{x.Exp(), x.Log(), y.Tanh().Mul(x.Erf()), x.Abs().Pow(y)}, 1e-5)
+	}
+}
+
+func TestFloatsRoundAndSaturate(t *testing.T) {
+	if err := jit.Probe(); err != nil {
+		t.Skip(err)
+	}
+	values := [8]float32{float32(math.NaN()), float32(math.Inf(1)), float32(math.Inf(-1)), 3e9, -3e9, 2.5, -1.5, 200}
+	for _, isa := range vec.Available() {
+		for _, dtype := range []tensor.DType{tensor.S8, tensor.U8, tensor.S16, tensor.U16, tensor.S32} {
+			code, err := vec.Build(isa, func(b vec.Builder) {
+				k, at := emit.NewBlock(b), emit.Access{At: vec.At(vec.Args, 0), Stride: 1, Lanes: len(values), Type: tensor.F32}
+				x := k.Load(at)
+				at.Type = dtype
+				k.Store(at, x, expr.Float)
+				k.Flush()
+			})
+			if err != nil {
+				t.Fatal(err)
+			}
+			memory := values
+			code.Call(unsafe.Pointer(&memory))
+			want, _ := tensor.New(dtype, len(values))
+			for i, x := range values {
+				want.Set(i, float64(x))
+			}
+			if got := unsafe.Slice((*byte)(unsafe.Pointer(&memory)), len(want.Bytes())); !bytes.Equal(got, want.Bytes()) {
+				t.Errorf("%v, %v: got % x, want % x", isa, dtype, got, want.Bytes())
+			}
+		}
 	}
 }
 

@@ -28,7 +28,7 @@ const (
 	isBlend   // args[1] where args[0], else args[2]
 	isCustom  // extra numbers the function that emits it
 	isStore   // extra numbers the access
-	isUpdate  // combines args[0] into register extra by the vec.Op in code, or adds args[0]*args[1] to it
+	isUpdate  // combines args[0] into register extra by the vec.Op in code; args[1] is a factor, or its NaNs
 )
 
 // instruction defines the Value that is its own index.

@@ -226,11 +226,14 @@ func (g *graph) quotient(x, y Value) Value {
 	return g.Binary(vec.Div, x, y)
 }
 
+// fast returns the form of Min or Max that keeps only the NaNs of its second operand.
+func fast(op vec.Op) vec.Op { return op - vec.Min + vec.MinFast }
+
 // extremum uses the cheap form of Min or Max when one operand is known not to be NaN.
 func (g *graph) extremum(op vec.Op, x, y Value) Value {
 	for range 2 {
 		if limit := g.code[x]; limit.kind == isConst && !math.IsNaN(float64(math.Float32frombits(limit.extra))) {
-			return g.Binary(op-vec.Min+vec.MinFast, x, y)
+			return g.Binary(fast(op), x, y)
 		}
 		x, y = y, x
 	}

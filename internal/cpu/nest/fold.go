@@ -112,17 +112,13 @@ func (g *generator) saveTotals(pass stage) {
 // sweep runs a stage at every point of the folded axes.
 func (g *generator) sweep(s stage, accumulate func(fold int, p point, x emit.Value)) {
 	g.only(s.views, func() {
-		g.foldedLoops(0, func() { g.run(s, g.tapPoints(), accumulate) })
+		g.foldedLoops(0, func() { g.run(s, g.tapPoints(s), accumulate) })
 	})
 }
 
-// tapPoints lists the points of the tile and the unrolled axes that are inside the bounds. Neighbouring rows of a
-// window load the same elements at different taps, so the order keeps them close together.
-func (g *generator) tapPoints() []point {
+// tapPoints lists the points of the tile and the unrolled axes that are inside the bounds.
+func (g *generator) tapPoints(s stage) []point {
 	points := g.points(g.extent[g.vector])
-	if len(g.unrolled) > 0 {
-		slices.SortStableFunc(points, func(p, q point) int { return cmp.Compare(p.vector, q.vector) })
-	}
 	for i, axis := range g.unrolled {
 		tapped := make([]point, 0, len(points)*g.size(axis))
 		for _, p := range points {
@@ -134,7 +130,23 @@ func (g *generator) tapPoints() []point {
 		}
 		points = tapped
 	}
+	if len(g.unrolled) > 0 && g.across != none {
+		g.bringTogether(points, s)
+	}
 	return points
+}
+
+// bringTogether sorts the points of a window so that the rows which meet one element at different taps follow each
+// other. The element is then loaded once, and holds its register briefly.
+func (g *generator) bringTogether(points []point, s stage) {
+	source := slices.IndexFunc(s.views, func(view int) bool { return g.Views[view].Moves(g.across) && g.Sweeps(view) })
+	if source == none {
+		return
+	}
+	for i := range points {
+		points[i].rank = g.beyond(s.views[source], point{row: points[i].row, taps: points[i].taps})
+	}
+	slices.SortStableFunc(points, func(p, q point) int { return cmp.Or(p.vector-q.vector, p.rank-q.rank) })
 }
 
 // clip drops the lanes of a point that the bound of a folded axis excludes at one tap.

@@ -13,6 +13,7 @@ import (
 type point struct {
 	row, vector int
 	taps        [3]int // in the order of schedule.unrolled
+	rank        int    // orders the points of one vector
 	first, end  int    // the lanes that are inside the axis and its bound
 }
 

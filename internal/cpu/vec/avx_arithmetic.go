@@ -83,13 +83,13 @@ func (b *avx) Unary(op UnaryOp, dst, x V) {
 		b.Emit(x86.Vpabsd, b.v(dst), b.v(x))
 	case ToFloat:
 		b.Emit(x86.Vcvtdq2ps, b.v(dst), b.v(x))
-	case ToIntInRange:
+	case ToIntFast:
 		b.Emit(x86.Vcvtps2dq, b.v(dst), b.v(x))
 	case ToInt:
 		// The conversion gives the least int32 for whatever does not fit, and its complement is the greatest.
 		b.Compare(GreaterEqual, b.tmp0, x, Float(1<<31))
 		b.Compare(Ordered, b.tmp1, x, x)
-		b.Unary(ToIntInRange, dst, x)
+		b.Unary(ToIntFast, dst, x)
 		b.Binary(Xor, dst, dst, b.tmp0)
 		b.Binary(And, dst, dst, b.tmp1)
 	}

@@ -20,10 +20,8 @@ func (b *avx) narrow(t tensor.DType, src V) V {
 		b.Binary(MinUnsigned, b.tmp0, src, Const(1))
 		b.pack(tensor.U8, b.tmp0)
 	default:
-		if b.evex { // AVX2 saturates as it packs
-			lowest, highest := t.Range()
-			b.Binary(MaxInt, b.tmp0, src, Int(int32(lowest)))
-			b.Binary(MinInt, b.tmp0, b.tmp0, Int(int32(highest)))
+		if b.evex && !t.IsSigned() { // the instructions take their source as unsigned too
+			b.Binary(MaxInt, b.tmp0, src, Const(0))
 			src = b.tmp0
 		}
 		b.pack(t, src)
@@ -42,15 +40,15 @@ func (b *avx) roundToBF16(dst, src V) {
 	b.Binary(ShiftRight, dst, dst, Const(16))
 }
 
-// pack narrows integers into the first scratch register.
+var narrowingOps = [...]*x86.Op{
+	tensor.S16: x86.Vpmovsdw, tensor.U16: x86.Vpmovusdw, tensor.S8: x86.Vpmovsdb, tensor.U8: x86.Vpmovusdb,
+}
+
+// pack narrows integers, saturating, into the first scratch register.
 func (b *avx) pack(t tensor.DType, src V) {
 	out := b.v(b.tmp0).Resized(t.Bytes(b.lanes))
-	switch {
-	case b.evex && t.Bits() == 16:
-		b.Emit(x86.Vpmovdw, out, b.v(src))
-		return
-	case b.evex:
-		b.Emit(x86.Vpmovdb, out, b.v(src))
+	if b.evex {
+		b.Emit(narrowingOps[t], out, b.v(src))
 		return
 	}
 	toWords := x86.Vpackssdw

@@ -123,8 +123,8 @@ const (
 	Trunc
 	AbsInt
 	ToFloat
-	ToInt        // rounds to nearest even and saturates; NaN becomes 0
-	ToIntInRange // rounds to nearest even; the result is unspecified unless it fits
+	ToInt     // rounds to nearest even and saturates; NaN becomes 0
+	ToIntFast // rounds to nearest even; the value must be below 2³¹, and NaN becomes 0 or the least int32
 )
 
 // Cond is a comparison. Of floats, only NotEqual and Unordered hold when an operand is NaN.
