@@ -65,7 +65,7 @@ func Attention(t plan.Target, k *kernel.Attention) (*plan.Plan, error) {
 	var err [4]error
 	tiles := plan.Ceil(a.tiles, a.partition.rowParts)
 	rows := tiles * a.height
-	a.scoreStride, a.sumStride = a.keyBlock+t.ISA.Lanes(), plan.RoundUp(k.Sizes[a.valueDepth], valueWidth)
+	a.sumStride = plan.RoundUp(k.Sizes[a.valueDepth], valueWidth)
 	a.table, a.states = private.Take(8*tiles*(2+a.height)), private.Take(rows*int(unsafe.Sizeof(tile.RowState{})))
 	a.scores, a.sums = private.Take(4*rows*a.scoreStride), private.Take(4*rows*a.sumStride)
 	depth := k.Sizes[a.depth]
@@ -83,7 +83,9 @@ func Attention(t plan.Target, k *kernel.Attention) (*plan.Plan, error) {
 // chooseBlocks gives a block's keys and values a quarter of the second-level cache, and its scores a third.
 func (a *attention) chooseBlocks(keyWidth int) {
 	keys, depths := a.Sizes[a.key], a.Sizes[a.depth]+a.Sizes[a.valueDepth]
-	a.keyBlock = plan.RoundUp(plan.Ceil(keys, plan.Ceil(keys, min(max(a.L2/4/(4*depths), keyWidth), 512))), keyWidth)
+	most := plan.RoundUp(min(a.L2/4/(4*depths+1)+1, 512), keyWidth)
+	// The stride is part of the code, which should serve every length.
+	a.keyBlock, a.scoreStride = plan.RoundUp(plan.Ceil(keys, plan.Ceil(keys, most)), keyWidth), most+a.ISA.Lanes()
 	const softmaxCycles, packingCycles = 10, 0.6
 	a.grid = grid{
 		batch: 1, tiles: a.tiles, panels: 1, mostPanels: 1, mostTiles: max(a.L2/3/(4*a.height*a.keyBlock), 1),

@@ -73,10 +73,10 @@ var oneSegment [2]int
 
 // run multiplies a band by panels, over a plain sum of some elements. Each tile prefetches a share of some bytes.
 func (k *kernels) run(args *tile.Args, b band, last, elements, aheadBytes int) {
-	args.Segments, args.Count = tile.Address(oneSegment[:]), 1
+	args.Count, args.AheadPerTile = 1, plan.Ceil(aheadBytes, b.tiles[0]+b.tiles[1])
 	for short, tiles := range b.tiles {
 		if args.Tiles = tiles; tiles > 0 {
-			k[short][last].Prepare(args, elements, aheadBytes, b.tiles[0]+b.tiles[1])
+			k[short][last].Prepare(args, elements, args.AheadPerTile)
 			k[short][last].Run(args)
 		}
 	}

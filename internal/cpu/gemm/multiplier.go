@@ -2,6 +2,7 @@ package gemm
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/godnn/godnn/internal/cpu/emit"
 	"github.com/godnn/godnn/internal/cpu/plan"
@@ -23,6 +24,7 @@ type multiplier struct {
 	width    int // of a panel
 	kernels  kernels
 	packs    bool
+	streamsA bool // the kernels prefetch A, not B
 	packers  packers
 
 	// The sum is cut into blocks: of several segments, or of a piece of one.
@@ -63,20 +65,42 @@ func newMultiplier(p *problem) (m *multiplier, err error) {
 	}
 	m.chooseBlocks(step)
 	m.listSegments()
-	spec := tile.Spec{ISA: p.ISA, Product: p.product, StepA: 4 * m.viewOfA.Strides[p.run], B: m.source, Epilogue: m.epilogue}
+	spec := tile.Spec{
+		ISA: p.ISA, Product: p.product, StepA: 4 * m.viewOfA.Strides[p.run], B: m.source, Epilogue: m.epilogue,
+		Segmented: m.segmentCount > 1 || len(p.Bounds) > 0, Resumable: m.blocks > 1,
+	}
 	if m.packs {
 		spec.B = tile.Packed(m.width)
-	} else if m.streamsB() {
+	}
+	if m.streamsB() {
 		spec.Sharers = m.grid.tiles / m.partition.rowParts
+	} else if m.streamsA = m.isLongStream(); m.streamsA {
+		spec.Sharers = max(m.group*m.width/m.height, 1)
 	}
 	m.kernels, err = newKernels(spec, m.lines, p.size(p.column), m.width)
 	return m, err
 }
 
-// streamsB reports whether B is read in place from consecutive addresses, and is too large to stay in the cache.
+// streamsB reports whether B is read in place from consecutive addresses, and is worth prefetching: it is too large to
+// stay in the cache, or there is more of it than of A.
 func (m *multiplier) streamsB() bool {
+	if m.packs || !m.source.Operands[0].Padded {
+		return false
+	}
 	bytes := m.source.Operands[0].Bytes(m.Volume(m.Folded()) * m.size(m.column))
-	return m.source.Operands[0].Padded && bytes > m.L2/8
+	return bytes > m.L2/4 || bytes > m.L1 && m.size(m.column) > m.Volume(m.rows)
+}
+
+// isLongStream reports whether the rows of A follow one another through more memory than the cache holds.
+func (m *multiplier) isLongStream() bool {
+	stride, expected := m.rowStride(m.viewOfA, m.rows), m.rowStride(m.viewOfA, m.rows)
+	for _, axis := range slices.Backward(m.rows) {
+		if actual := m.viewOfA.Strides[axis]; m.size(axis) > 1 && (actual < expected || actual > expected+expected/8) {
+			return false
+		}
+		expected *= m.size(axis)
+	}
+	return m.blocks == 1 && stride > 0 && stride <= m.size(m.run) && m.viewOfA.Type.Bytes(expected) > m.L2
 }
 
 // chooseTile decides on the height of tiles, and whether B is packed or read in place.

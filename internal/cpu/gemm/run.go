@@ -24,10 +24,11 @@ func (m *multiplier) block(index int) block {
 type pass struct {
 	*multiplier
 	part
-	worker *plan.Worker
-	point  [maxAxes]int // only the axes of the batch are not zero
-	args   tile.Args
-	b      [tile.MaxSources]uintptr // at the first panel of the result
+	worker   *plan.Worker
+	point    [maxAxes]int // only the axes of the batch are not zero
+	args     tile.Args
+	b        [tile.MaxSources]uintptr // at the first panel of the result
+	firstRow uintptr                  // of A
 }
 
 func (m *multiplier) runTask(w *plan.Worker, task int) {
@@ -97,7 +98,7 @@ func (p *pass) pack(b block, first, end int) {
 }
 
 // streamingDistance is how far ahead a lone tile prefetches: memory's latency times its bandwidth, twice over.
-var streamingDistance = knob("SD", 2048)
+const streamingDistance = 2048
 
 // aim points the kernel at panels of B in place, and its prefetches at the group that this thread needs next.
 func (p *pass) aim(index, first, end int) {
@@ -127,9 +128,16 @@ func (p *pass) offsetOf(b block) int {
 // multiply runs all tiles of the part on a group of panels.
 func (p *pass) multiply(table uintptr, b block, first, end int) {
 	whole := min(end, p.size(p.column)/p.width) - first
-	bytes := 0
-	if !p.packs {
-		bytes = b.segments * p.source.Advance(p.product, 0, b.elements)
+	tiles, bytes := p.endTile-p.firstTile, 0
+	if p.streamsA {
+		// Only the last tap meets rows that no earlier tile has read.
+		p.args.AheadPerTile = p.height * p.viewOfA.Type.Bytes(p.rowStride(p.viewOfA, p.rows))
+		bytes = plan.Ceil(p.args.AheadPerTile, max(whole, 1))
+		p.args.AheadPerPanel = bytes
+		p.args.Ahead = p.firstRow + uintptr(p.segments[len(p.segments)-1-len(p.source.Used)]+max(p.args.AheadPerTile, streamingDistance))
+	} else if !p.packs {
+		bytes = plan.Ceil(b.segments*p.source.Advance(p.product, 0, b.elements), tiles)
+		p.args.AheadPerTile = bytes
 	}
 	start := p.args.Ahead
 	for last, panels := range [2]int{whole, end - first - whole} {
@@ -148,7 +156,7 @@ func (p *pass) multiply(table uintptr, b block, first, end int) {
 			p.args.Tiles = min(alike, p.endTile-t, p.tilesPerCall)
 			t += p.args.Tiles
 			k := p.kernels[short][last]
-			k.Prepare(&p.args, b.elements, bytes, p.endTile-p.firstTile)
+			k.Prepare(&p.args, b.elements, bytes)
 			k.Run(&p.args)
 		}
 	}
@@ -188,6 +196,7 @@ func (p *pass) fillTable(table []uintptr, a uintptr, b block) {
 	var rows [16]row
 	walk := p.newWalk(a)
 	reach := p.reach(b)
+	p.firstRow = walk.address
 	for t := p.firstTile; t < p.endTile; {
 		_, short, alike := p.span(t)
 		height := p.height - short

@@ -139,7 +139,7 @@ func (w *winograd) generate() error {
 		}
 	}
 	products := tile.Operand{Type: tensor.F32, Row: tile.Points * w.width, Column: 1}
-	spec := tile.Spec{ISA: w.ISA, StepA: 4, B: tile.Packed(w.width), Sharers: 4, Epilogue: storing(sum, products)}
+	spec := tile.Spec{ISA: w.ISA, StepA: 4, B: tile.Packed(w.width), Sharers: 4, ShiftsA: true, Epilogue: storing(sum, products)}
 	if w.first, errs[5] = newKernels(spec, w.lines, w.width, w.width); w.channels > w.depth {
 		spec.Epilogue = storing(sum.Add(input(0)), products)
 		w.next, errs[6] = newKernels(spec, w.lines, w.width, w.width)

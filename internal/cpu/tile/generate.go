@@ -40,6 +40,7 @@ var layout Args
 
 func generate(b vec.Builder, s Spec) {
 	g := &generator{Spec: s, Builder: b, block: emit.NewBlock(b), lanes: s.ISA.Lanes()}
+	defer g.block.Release()
 	g.vectors = (s.Columns + g.lanes - 1) / g.lanes
 	const inFlight = 8 // two units with a latency of four
 	sums, free := s.Rows*g.vectors, s.ISA.Vectors()-vec.Scratch-g.vectors
@@ -61,42 +62,67 @@ func (g *generator) sum(turn, row, vector int) vec.V {
 
 func (g *generator) rowOfA(row int) vec.R { return firstPointer + vec.R(len(g.B.Operands)+row) }
 
+// perPanel returns the variables that move from panel to panel, with their arguments: where they start, and a step.
+func (g *generator) perPanel() (variables [][3]vec.Mem) {
+	for i := range g.B.Operands {
+		variables = append(variables, [3]vec.Mem{
+			g.panel.Plus(8 * i), field(unsafe.Offsetof(layout.B)).Plus(8 * i), field(unsafe.Offsetof(layout.PanelStride)).Plus(8 * i),
+		})
+	}
+	if g.Sharers > 0 {
+		variables = append(variables, [3]vec.Mem{
+			g.panelAhead, field(unsafe.Offsetof(layout.Ahead)), field(unsafe.Offsetof(layout.AheadPerPanel)),
+		})
+	}
+	if g.ShiftsA {
+		variables = append(variables, [3]vec.Mem{
+			g.panelOfA, field(unsafe.Offsetof(layout.zero)), field(unsafe.Offsetof(layout.PanelStrideA)),
+		})
+	}
+	return variables
+}
+
 // tileRow emits the work on all panels for one entry of the table.
 func (g *generator) tileRow() {
-	table, out := field(unsafe.Offsetof(layout.Table)), field(unsafe.Offsetof(layout.Out))
+	table, out, variables := field(unsafe.Offsetof(layout.Table)), field(unsafe.Offsetof(layout.Out)), g.perPanel()
 	assign(g.Builder, g.panelsLeft, field(unsafe.Offsetof(layout.Panels)))
-	assign(g.Builder, g.panelAhead, field(unsafe.Offsetof(layout.Ahead)))
-	g.Scalar(vec.Set, counter, vec.Imm(0))
-	g.StoreScalar(g.panelOfA, counter)
-	for i := range g.B.Operands {
-		assign(g.Builder, g.panel.Plus(8*i), field(unsafe.Offsetof(layout.B)).Plus(8*i))
+	for _, v := range variables {
+		assign(g.Builder, v[0], v[1])
 	}
 	for i, o := range g.Epilogue.Operands {
 		assign(g.Builder, g.out.Plus(8*i), out.Plus(8*i))
-		g.AddTo(out.Plus(8*i), vec.Imm(o.Bytes(g.Rows*o.Row)))
+		g.addConstant(out.Plus(8*i), o.Bytes(g.Rows*o.Row))
 	}
 	g.Loop(g.panelsLeft, func() {
 		g.prefetchOutputs()
 		g.accumulate()
 		g.finish()
-		increase(g.Builder, g.panelOfA, field(unsafe.Offsetof(layout.PanelStrideA)))
-		increase(g.Builder, g.panelAhead, field(unsafe.Offsetof(layout.AheadPerPanel)))
-		for i := range g.B.Operands {
-			increase(g.Builder, g.panel.Plus(8*i), field(unsafe.Offsetof(layout.PanelStride)).Plus(8*i))
+		for _, v := range variables {
+			increase(g.Builder, v[0], v[2])
 		}
 		for i, o := range g.Epilogue.Operands {
-			g.AddTo(g.out.Plus(8*i), vec.Imm(o.Bytes(g.Columns*o.Column)))
+			g.addConstant(g.out.Plus(8*i), o.Bytes(g.Columns*o.Column))
 		}
 	})
 	g.Scalar(vec.Set, index, table)
 	assign(g.Builder, table, vec.At(index, 0))
-	increase(g.Builder, field(unsafe.Offsetof(layout.Ahead)), field(unsafe.Offsetof(layout.AheadPerTile)))
+	if g.Sharers > 0 {
+		increase(g.Builder, field(unsafe.Offsetof(layout.Ahead)), field(unsafe.Offsetof(layout.AheadPerTile)))
+	}
+}
+
+func (g *generator) addConstant(at vec.Mem, n int) {
+	if n != 0 {
+		g.AddTo(at, vec.Imm(n))
+	}
 }
 
 // prefetchOutputs asks for the rows that the epilogue will need, while there are sums to hide the wait.
 func (g *generator) prefetchOutputs() {
 	done := g.NewLabel()
-	g.JumpIf(vec.NotEqual, field(unsafe.Offsetof(layout.Suspend)), vec.Imm(0), done)
+	if g.Resumable {
+		g.JumpIf(vec.NotEqual, field(unsafe.Offsetof(layout.Suspend)), vec.Imm(0), done)
+	}
 	for i, o := range g.Epilogue.Operands {
 		if o.Column != 1 || o.Row == 0 || o.Counter {
 			continue
@@ -130,14 +156,18 @@ func (g *generator) accumulate() {
 	for v := range totals {
 		g.Store(g.total(v).At, tensor.F32, vec.V(v), g.lanes)
 	}
+	if g.Sharers > 0 {
+		g.Scalar(vec.Set, ahead, g.panelAhead)
+	}
 	g.Scalar(vec.Set, index, field(unsafe.Offsetof(layout.Table)))
-	assign(g.Builder, g.rowsStride, vec.At(index, 8))
 	g.Scalar(vec.Plus, index, vec.Imm(16))
-	g.StoreScalar(g.rows, index)
-	assign(g.Builder, g.segment, field(unsafe.Offsetof(layout.Segments)))
-	assign(g.Builder, g.segmentsLeft, field(unsafe.Offsetof(layout.Count)))
-	g.Scalar(vec.Set, ahead, g.panelAhead)
-	g.Loop(g.segmentsLeft, g.oneSegment)
+	if g.Segmented {
+		g.segments()
+	} else {
+		g.loadPointers()
+		g.Scalar(vec.Set, index, vec.Imm(0))
+		g.sumSegment()
+	}
 	for v := range totals {
 		g.Move(vec.V(v), g.total(v).At)
 	}
@@ -151,23 +181,44 @@ func (g *generator) addition() vec.Op {
 	return vec.AddInt
 }
 
-func (g *generator) oneSegment() {
-	g.Scalar(vec.Set, counter, g.rows)
+// loadPointers takes those of the rows from the list at index, and those of B from the start of the panel.
+func (g *generator) loadPointers() {
 	for row := range g.Rows {
-		g.Scalar(vec.Set, g.rowOfA(row), vec.At(counter, 8*row))
+		g.Scalar(vec.Set, g.rowOfA(row), vec.At(index, 8*row))
 	}
-	increase(g.Builder, g.rows, g.rowsStride)
-	g.Scalar(vec.Set, counter, g.segment)
-	g.Scalar(vec.Set, index, vec.At(counter, 0))
-	g.Scalar(vec.Plus, index, g.panelOfA)
 	for i := range g.B.Operands {
 		g.Scalar(vec.Set, firstPointer+vec.R(i), g.panel.Plus(8*i))
-		g.Scalar(vec.Plus, firstPointer+vec.R(i), vec.At(counter, 8+8*i))
 	}
-	g.AddTo(g.segment, vec.Imm(8+8*len(g.B.Operands)))
+}
 
-	skip, step := g.NewLabel(), g.B.Step(g.Product)
-	g.JumpIf(vec.Equal, g.rowOfA(0), vec.Imm(0), skip)
+// segments emits the loop over them, given the tile's first list of rows at index.
+func (g *generator) segments() {
+	assign(g.Builder, g.rowsStride, vec.At(index, -8))
+	g.StoreScalar(g.rows, index)
+	assign(g.Builder, g.segment, field(unsafe.Offsetof(layout.Segments)))
+	assign(g.Builder, g.segmentsLeft, field(unsafe.Offsetof(layout.Count)))
+	g.Loop(g.segmentsLeft, func() {
+		g.Scalar(vec.Set, index, g.rows)
+		g.loadPointers()
+		increase(g.Builder, g.rows, g.rowsStride)
+		g.Scalar(vec.Set, counter, g.segment)
+		g.Scalar(vec.Set, index, vec.At(counter, 0))
+		for i := range g.B.Operands {
+			g.Scalar(vec.Plus, firstPointer+vec.R(i), vec.At(counter, 8+8*i))
+		}
+		g.AddTo(g.segment, vec.Imm(8+8*len(g.B.Operands)))
+		skip := g.NewLabel()
+		g.JumpIf(vec.Equal, g.rowOfA(0), vec.Imm(0), skip)
+		g.sumSegment()
+		g.Bind(skip)
+	})
+}
+
+func (g *generator) sumSegment() {
+	if g.ShiftsA {
+		g.Scalar(vec.Plus, index, g.panelOfA)
+	}
+	step := g.B.Step(g.Product)
 	round := unrolling(step) * step
 	repeat(g.Builder, field(unsafe.Offsetof(layout.rounds)), func() {
 		if g.Sharers > 0 {
@@ -184,7 +235,6 @@ func (g *generator) oneSegment() {
 	if g.B.HasNibbles() {
 		g.scaleSegment()
 	}
-	g.Bind(skip)
 }
 
 // advance emits the products of some elements, and moves the pointers past them.
@@ -269,11 +319,22 @@ func (g *generator) addProducts(word, vector int, b emit.Value) {
 	}
 }
 
-// finish adds earlier sums, and either keeps the total or runs the epilogue on it.
+// finish runs the epilogue, unless the sums are to be resumed.
 func (g *generator) finish() {
+	done := g.NewLabel()
+	if g.Resumable {
+		g.carry(done)
+	}
+	g.Epilogue.place(g.Builder, counter, g.out, g.Columns).
+		apply(g.Builder, g.block, g.Rows, func(point int) emit.Value { return g.block.Held(vec.V(point)) })
+	g.Bind(done)
+}
+
+// carry adds the sums of earlier blocks. If more follow, it keeps the total and jumps.
+func (g *generator) carry(suspended vec.Label) {
 	partial := field(unsafe.Offsetof(layout.Partial))
 	sums, bytes := g.Rows*g.vectors, 4*g.lanes
-	fresh, complete, done := g.NewLabel(), g.NewLabel(), g.NewLabel()
+	fresh, complete := g.NewLabel(), g.NewLabel()
 	g.Scalar(vec.Set, index, partial)
 	g.AddTo(partial, vec.Imm(sums*bytes))
 	g.JumpIf(vec.Equal, field(unsafe.Offsetof(layout.Resume)), vec.Imm(0), fresh)
@@ -285,9 +346,6 @@ func (g *generator) finish() {
 	for v := range sums {
 		g.Store(vec.At(index, v*bytes), tensor.S32, vec.V(v), g.lanes)
 	}
-	g.Jump(done)
+	g.Jump(suspended)
 	g.Bind(complete)
-	g.Epilogue.place(g.Builder, counter, g.out, g.Columns).
-		apply(g.Builder, g.block, g.Rows, func(point int) emit.Value { return g.block.Held(vec.V(point)) })
-	g.Bind(done)
 }

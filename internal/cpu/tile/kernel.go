@@ -15,8 +15,11 @@ type Spec struct {
 	StepA         int // bytes from one word of A to the next
 	// B is Direct, or else of Floats and decoded in registers, which allows [MaxDecodedRows].
 	B Source
-	// Sharers is about how many tiles share the prefetching of the next B between them, or 0 for no prefetching.
-	Sharers  int
+	// Sharers is about how many times less is prefetched than is read of B, or 0 for no prefetching.
+	Sharers int
+	// Each of these adds the code for some fields of [Args], which short sums are faster without.
+	Segmented, Resumable, ShiftsA bool
+
 	Epilogue *Epilogue
 }
 
@@ -38,6 +41,7 @@ type Args struct {
 	// each. A segment whose list starts with 0 is skipped.
 	Table uintptr
 	// Segments lists, for each of Count segments, what to add to the pointers of A and to each of those of B.
+	// Without Spec.Segmented there is one, which adds nothing and is never skipped.
 	Segments uintptr
 	Count    int
 
@@ -51,9 +55,9 @@ type Args struct {
 
 	B            [MaxSources]uintptr
 	PanelStride  [MaxSources]int
-	PanelStrideA int // not zero where each panel has its own A
+	PanelStrideA int // with Spec.ShiftsA, each panel has its own A
 
-	rounds, rest, aheadPerRound int
+	rounds, rest, aheadPerRound, zero int
 
 	Out [MaxOutputs]uintptr // for the operands of the epilogue
 }
@@ -61,19 +65,19 @@ type Args struct {
 // New returns the kernel for a description.
 func New(s Spec) (Kernel, error) {
 	s.Sharers = min(s.Sharers, 4)
-	key := AppendKey(append(make([]byte, 0, 256), "tile"...), int(s.Product), s.Rows, s.Columns, s.StepA, s.Sharers)
+	key := AppendKey(append(make([]byte, 0, 256), "tile"...), int(s.Product), s.Rows, s.Columns, s.StepA, s.Sharers,
+		bit(s.Segmented), bit(s.Resumable), bit(s.ShiftsA))
 	code, err := vec.Shared(s.ISA, s.Epilogue.AppendKey(s.B.appendKey(key)), func(b vec.Builder) { generate(b, s) })
 	return Kernel{code, s.B.Step(s.Product)}, err
 }
 
-// Prepare sets how many elements each segment has, and among how many tiles the prefetching of some bytes is shared.
-// A last, partial step is taken whole.
-func (k Kernel) Prepare(args *Args, elements, aheadBytes, tiles int) {
+// Prepare sets how many elements each segment has. A last, partial step is taken whole.
+// It also spreads the prefetching of some bytes over the work on one tile and panel.
+func (k Kernel) Prepare(args *Args, elements, aheadBytes int) {
 	steps, unroll := (elements+k.step-1)/k.step, unrolling(k.step)
 	args.rounds, args.rest = steps/unroll, steps%unroll
-	args.AheadPerTile = (aheadBytes + tiles - 1) / tiles
 	rounds := max(args.rounds*args.Count, 1)
-	args.aheadPerRound = (args.AheadPerTile + rounds - 1) / rounds
+	args.aheadPerRound = (aheadBytes + rounds - 1) / rounds
 }
 
 // unrolling returns the number of steps in a round of the inner loop.

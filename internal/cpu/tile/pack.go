@@ -68,6 +68,7 @@ func (s PackSpec) generate(b vec.Builder, step int) {
 	const to, segment = index, ahead
 	var args PackArgs
 	k := emit.NewBlock(b)
+	defer k.Release()
 	d := newDecoder(b, k, s.B, s.Columns)
 	move := func(rows int) {
 		if s.transposes() {
