@@ -35,6 +35,9 @@ var typical = map[string]func(*plantest.Problem){
 	"softmax of rows":          func(p *plantest.Problem) { softmax(p, 1536, 128, 1) },
 	"softmax of few long rows": func(p *plantest.Problem) { softmax(p, 3, 150_000, 1) },
 	"softmax of columns":       func(p *plantest.Problem) { softmax(p, 1, 21, 16384) },
+	"softmax of short rows":    func(p *plantest.Problem) { softmax(p, 4736, 37, 1) },
+	"depthwise and narrow":     func(p *plantest.Problem) { depthwise(p, 1, 112, 1, 32) },
+	"depthwise with a stride":  func(p *plantest.Problem) { depthwise(p, 1, 28, 2, 256) },
 	"transpose":                func(p *plantest.Problem) { transpose(p, 1, 256, 3136) },
 	"transpose of an image":    func(p *plantest.Problem) { transpose(p, 1, 3, 224*224*4) },
 	"depthwise":                func(p *plantest.Problem) { depthwise(p, 1, 56, 1, 144) },
@@ -63,15 +66,15 @@ func TestTypicalLoopsSpreadOver64Threads(t *testing.T) {
 	}
 }
 
-// prepared compiles a typical loop for this host, and returns a function that runs it on one thread.
-func prepared(tb testing.TB, build func(*plantest.Problem)) func() {
+// prepared compiles a typical loop, and returns a function that runs it on one thread.
+func prepared(tb testing.TB, isa vec.ISA, build func(*plantest.Problem)) func() {
 	tb.Helper()
-	if !plantest.CanRun(vec.AVX2) {
-		tb.Skip("this host runs no generated code")
+	if !plantest.CanRun(isa) {
+		tb.Skip("this host cannot run", isa)
 	}
 	p := plantest.New(0)
 	build(p)
-	compiled, err := Compile(plantest.Target(vec.Best(vec.AVX512), 1), p.Simplify())
+	compiled, err := Compile(plantest.Target(isa, 1), p.Simplify())
 	if err != nil {
 		tb.Fatal(err)
 	}
@@ -80,18 +83,20 @@ func prepared(tb testing.TB, build func(*plantest.Problem)) func() {
 }
 
 func TestRunDoesNotAllocate(t *testing.T) {
-	if n := testing.AllocsPerRun(1, prepared(t, typical["depthwise"])); n != 0 {
+	if n := testing.AllocsPerRun(1, prepared(t, vec.AVX2, typical["depthwise"])); n != 0 {
 		t.Errorf("%v allocations", n)
 	}
 }
 
 func BenchmarkRun(b *testing.B) {
 	for name, build := range typical {
-		b.Run(name, func(b *testing.B) {
-			for run := prepared(b, build); b.Loop(); {
-				run()
-			}
-		})
+		for _, isa := range []vec.ISA{vec.AVX2, vec.AVX512} {
+			b.Run(name+"/"+isa.String(), func(b *testing.B) {
+				for run := prepared(b, isa, build); b.Loop(); {
+					run()
+				}
+			})
+		}
 	}
 }
 
