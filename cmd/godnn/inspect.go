@@ -89,7 +89,9 @@ func printModel(w io.Writer, model *runner.Model) error {
 	printPorts := func(kind string, ports []translate.Port) {
 		for _, p := range ports {
 			declared := graph.Type{DType: p.DType, Dims: p.Dims}.String()
-			if p.Dims == nil {
+			if p.DType == 0 {
+				declared = "not declared"
+			} else if p.Dims == nil {
 				declared = p.DType.String() + ", of any dims"
 			}
 			fmt.Fprintf(table, "%s\t%s\t%s\n", kind, runner.Printable(p.Name), runner.Printable(declared))

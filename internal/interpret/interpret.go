@@ -6,10 +6,14 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
+	"slices"
 
 	"github.com/godnn/godnn/internal/errs"
 	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/funcs"
 	"github.com/godnn/godnn/internal/ir"
+	"github.com/godnn/godnn/internal/ref"
+	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -123,6 +127,33 @@ func elementwise(program expr.Value, in []*tensor.Tensor, out *tensor.Tensor) {
 	}
 }
 
-func primitive(p ir.Primitive, _ map[string]int, _, _ []*tensor.Tensor) error {
-	return errs.Unsupported("%s has no reference", p.Kind())
+func primitive(p ir.Primitive, symbols map[string]int, in, out []*tensor.Tensor) (err error) {
+	results := slices.Clone(out)
+	if !p.Epilogue.Program.IsZero() {
+		if results[0], err = tensor.New(tensor.F64, out[0].Dims()...); err != nil {
+			return err
+		}
+	}
+	var descs []tensor.Desc
+	for _, t := range slices.Concat(in[:len(p.Args)], results) {
+		descs = append(descs, t.Desc())
+	}
+	o, err := p.Bind(descs, symbols)
+	if err != nil {
+		return err
+	}
+	arrays := map[op.Arg]ref.Array{}
+	for i, arg := range p.Args {
+		arrays[arg] = ref.Decode(in[i].Desc(), in[i].Bytes())
+	}
+	if arrays, err = ref.Run(o, arrays); err != nil {
+		return err
+	}
+	for i, arg := range p.Results {
+		ref.Encode(results[i].Desc(), arrays[arg], results[i].Bytes())
+	}
+	if program := p.Epilogue.Program; !program.IsZero() {
+		elementwise(funcs.Storable(program, out[0].DType()), append(results[:1], in[len(p.Args):]...), out[0])
+	}
+	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/godnn/godnn/internal/backend"
 	"github.com/godnn/godnn/internal/interpret"
 	"github.com/godnn/godnn/internal/ir"
+	"github.com/godnn/godnn/internal/ref"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -84,6 +85,8 @@ func (p place) load(memory []byte) (*tensor.Tensor, error) {
 	case err != nil:
 	case p.blocked.IsZero():
 		interpret.Copy(interpret.Whole(t), p.view(memory), p.dims)
+	default:
+		ref.Encode(t.Desc(), ref.Decode(p.blocked, memory), t.Bytes())
 	}
 	return t, err
 }
@@ -94,5 +97,7 @@ func (p place) store(memory []byte, t *tensor.Tensor) {
 	case p.isPlain():
 	case p.blocked.IsZero():
 		interpret.Copy(p.view(memory), interpret.Whole(t), p.dims)
+	default:
+		ref.Encode(p.blocked, ref.Decode(t.Desc(), t.Bytes()), memory)
 	}
 }

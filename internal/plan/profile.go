@@ -3,10 +3,10 @@ package plan
 import (
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/godnn/godnn/internal/backend"
-	"github.com/godnn/godnn/internal/ir"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -37,16 +37,15 @@ func (p *Plan) Steps() []Step {
 		for _, result := range s.out {
 			writers[result.buffer] = append(writers[result.buffer], i)
 		}
-		_, isHostNode := s.node.Op.(ir.Host)
 		switch {
 		case s.upload != nil:
 			steps[i].Kernel = "upload"
 		case s.job != nil:
 			steps[i].Kernel = s.job.built.Name()
-		case isHostNode && !s.isCopy:
-			steps[i].Kernel, steps[i].Engine = "go", "host"
+		case s.declined != nil:
+			steps[i].Kernel, steps[i].Engine = "reference ("+strings.Join(strings.Fields(s.declined.Error()), " ")+")", "host"
 		default:
-			steps[i].Kernel, steps[i].Engine = "reference", "host"
+			steps[i].Kernel, steps[i].Engine = "go", "host"
 		}
 	}
 	return steps

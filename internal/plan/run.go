@@ -63,7 +63,7 @@ func (p *Plan) Run(ctx context.Context, call Call) (err error) {
 		w.busy, recordErr = queue.Record()
 		err = cmp.Or(err, recordErr)
 	} else {
-		err = cmp.Or(err, r.Stream.Wait(context.WithoutCancel(ctx)))
+		err = cmp.Or(err, r.Stream.Wait(context.Background())) //nolint:contextcheck // WithoutCancel would allocate
 	}
 	if err == nil {
 		w.runs = runs + 1

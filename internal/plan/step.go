@@ -32,12 +32,15 @@ type step struct {
 	upload  backend.HostBuffer
 	job     *job
 	scratch *buffer
+	// declined tells why the engine did not take the job.
+	declined error
 }
 
 // job is kernels that any number of like steps share.
 type job struct {
 	build func() (*primitive.Primitive, error)
 	built *primitive.Primitive
+	err   error
 	// operands has, for each buffer of the kernels, its number among a step's inputs and then outputs.
 	operands []int
 }
@@ -112,11 +115,11 @@ func (pl *planner) buildJobs() error {
 		if j := s.job; j != nil && j.build != nil {
 			build := j.build
 			j.build = nil
-			builds.Go(func() (err error) {
-				if j.built, err = build(); err == nil || errors.Is(err, errs.ErrUnsupported) {
+			builds.Go(func() error {
+				if j.built, j.err = build(); j.err == nil || errors.Is(j.err, errs.ErrUnsupported) {
 					return nil
 				}
-				return nodeError(s.node, err)
+				return nodeError(s.node, j.err)
 			})
 		}
 	}
@@ -127,7 +130,7 @@ func (pl *planner) buildJobs() error {
 		switch {
 		case s.job == nil:
 		case s.job.built == nil:
-			s.job = nil
+			s.job, s.declined = nil, s.job.err
 		case s.job.built.Scratch > 0:
 			s.scratch = &buffer{size: s.job.built.Scratch}
 		}

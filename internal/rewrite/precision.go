@@ -17,6 +17,7 @@ type narrower struct {
 	rewriter
 	math    op.FPMath
 	narrow  tensor.DType
+	highest float64 // of the narrow type
 	readers map[*ir.Value][]*ir.Node
 	huge    map[*ir.Node]bool
 }
@@ -29,6 +30,7 @@ func lowerPrecision(g *ir.Graph, mode op.FPMath) *ir.Graph {
 	nodes := g.Nodes()
 	r := &narrower{math: mode, readers: g.Users(nodes), huge: map[*ir.Node]bool{}}
 	r.narrow = map[op.FPMath]tensor.DType{op.TF32: tensor.F32, op.BF16: tensor.BF16, op.F16: tensor.F16}[mode]
+	_, r.highest = r.narrow.Range()
 	lowered := g.Transform(nodes, r.lower)
 	for i, out := range g.Outputs {
 		r.name = out.Name
@@ -138,10 +140,7 @@ func (r *narrower) staysNarrow(n *ir.Node) bool {
 }
 
 // isBeyond reports whether a few of x could overflow when they are added.
-func (r *narrower) isBeyond(x float64) bool {
-	_, highest := r.narrow.Range()
-	return math.Abs(x) > highest/4
-}
+func (r *narrower) isBeyond(x float64) bool { return math.Abs(x) > r.highest/4 }
 
 func (r *narrower) hasHugeConstant(program expr.Value) bool {
 	return slices.ContainsFunc(expr.Schedule(program), func(v expr.Value) bool {
@@ -157,9 +156,11 @@ func (r *narrower) isHuge(n *ir.Node) bool {
 	}
 	switch o := n.Op.(type) {
 	case ir.Constant:
-		for i := 0; i < o.Tensor.Len() && !huge; i++ {
+		floats, err := tensor.Slice[float32](o.Tensor) // an embedding table is too long for At
+		for i := 0; err != nil && i < o.Tensor.Len() && !huge; i++ {
 			huge = r.isBeyond(o.Tensor.At(i))
 		}
+		huge = huge || slices.ContainsFunc(floats, func(x float32) bool { return r.isBeyond(float64(x)) })
 	case ir.Map:
 		huge = r.hasHugeConstant(o.Program)
 	}

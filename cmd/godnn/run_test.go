@@ -1,0 +1,142 @@
+package main
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/godnn/godnn"
+	"github.com/godnn/godnn/internal/npy"
+	"github.com/godnn/godnn/internal/onnxtest"
+	"github.com/godnn/godnn/internal/testenv"
+	"github.com/godnn/godnn/tensor"
+)
+
+func writeFile(t *testing.T, name string, data []byte) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), name)
+	if err := os.WriteFile(path, data, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func writeNPY(t *testing.T, value *tensor.Tensor) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "a b=c.npy")
+	if err := npy.WriteFile(path, value); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+// classifier has the logits relu(x0 - x1), relu(x1) and relu(x0 + x1), by the given activation.
+func classifier(activation string) []byte {
+	return new(onnxtest.Graph).Input("x", tensor.F32, "batch", 2).
+		Const("w", onnxtest.Of([]float32{1, 0, 1, -1, 1, 1}, 2, 3)).
+		Node("p", "MatMul", "x w").Node("logits", activation, "p").Output("logits").Model(17)
+}
+
+func runJSON(t *testing.T, args ...string) (report runReport) {
+	t.Helper()
+	stdout, stderr, status := runGodnn(t, append([]string{"run", "--json", "--engine=cpu", "--repeat=1"}, args...)...)
+	if err := json.Unmarshal([]byte(stdout), &report); err != nil || status != 0 {
+		t.Fatalf("status %d, %v: %s", status, err, stderr)
+	}
+	return report
+}
+
+func TestRunWritesOutputsAndATrace(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "new")
+	trace := filepath.Join(dir, "trace.json")
+	r := runJSON(t, writeFile(t, "m.onnx", classifier("Relu")), "--input", writeNPY(t, onnxtest.Of([]float64{1, 2}, 1, 2)),
+		"--out", dir, "--trace", trace, "--check")
+	if r.Engine != "cpu" || r.RandomInputs || r.Check != "passed" || r.Outputs[0].Top[0].Class != 2 || r.Profile[0].Op != "matmul+relu" {
+		t.Errorf("the report is %+v", r)
+	}
+	file, _ := os.ReadFile(filepath.Join(dir, "output_0.npy"))
+	got, err := npy.Decode(file)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := onnxtest.Match(got, onnxtest.Of([]float32{0, 2, 3}, 1, 3), 0, 0); err != nil {
+		t.Error(err)
+	}
+	var events struct{ TraceEvents []struct{ Name string } }
+	file, _ = os.ReadFile(trace)
+	if err := json.Unmarshal(file, &events); err != nil || len(events.TraceEvents) != 1 {
+		t.Errorf("the trace is %s (%v)", file, err)
+	}
+}
+
+func TestRunBuiltInNetwork(t *testing.T) {
+	stdout, stderr, status := runGodnn(t, "run", "mobilenet-v2", "--engine=cpu", "--shape=2x3x32x40", "--check", "--profile")
+	for _, want := range []string{"seeded weights", "seeded random", "f32[2x1000]", "top classes", "passed", "convolution+clip", "median"} {
+		if status != 0 || !strings.Contains(stdout, want) {
+			t.Fatalf("status %d, and no %q in:\n%s%s", status, want, stdout, stderr)
+		}
+	}
+}
+
+func TestRunClassifiesAnImage(t *testing.T) {
+	dir := testenv.Data(t, "models", "squeezenet")
+	r := runJSON(t, filepath.Join(dir, "model.onnx"), "--input", filepath.Join(dir, "kitten_224.png"))
+	if top := r.Outputs[0].Top; len(top) == 0 || top[0].Class != 281 {
+		t.Errorf("the top classes are %v, want 281 first", top)
+	}
+}
+
+func TestRunFailsWithOneClearMessage(t *testing.T) {
+	good := classifier("Tanh")
+	model := writeFile(t, "m.onnx", good)
+	type failure struct {
+		status int
+		want   string
+		args   []string
+	}
+	failures := []failure{
+		{exitFailure, "absent.onnx", []string{"absent.onnx"}},
+		{exitFailure, "built-in networks are", []string{"resnet"}},
+		{exitFailure, "truncated", []string{writeFile(t, "m.onnx", good[:len(good)/2])}},
+		{exitFailure, "Unheard", []string{writeFile(t, "m.onnx", classifier("Unheard"))}},
+		{exitFailure, "f32[1x3]", []string{model, "--input", writeNPY(t, onnxtest.Of([]float32{1, 2, 3}, 1, 3))}},
+		{exitFailure, "f32[4x5]", []string{model, "--shape", "x=4x5"}},
+		{exitFailure, "bytes", []string{model, "--batch", "100000000000"}},
+		{exitFailure, "differs from the reference", []string{model, "--check", "--fpmath=bf16", "--tolerance=1e-6"}},
+		{exitUsage, "--fpmath", []string{model, "--fpmath=f8"}},
+		{exitUsage, "--shape", []string{model, "--shape=1,2"}},
+		{exitUsage, "--repeat", []string{model, "--repeat=0"}},
+	}
+	if devices, _ := godnn.Devices(); !slices.ContainsFunc(devices, func(d godnn.Device) bool { return d.Kind == "gpu" }) {
+		failures = append(failures, failure{exitFailure, "GPU", []string{model, "--engine=gpu"}})
+	}
+	for _, f := range failures {
+		_, stderr, status := runGodnn(t, append([]string{"run", "--engine=cpu"}, f.args...)...)
+		if status != f.status || strings.Count(stderr, "godnn: ") != 1 || !strings.Contains(stderr, f.want) {
+			t.Errorf("%q: status %d and %q, want %d and %q", f.args, status, stderr, f.status, f.want)
+		}
+	}
+}
+
+func TestInspect(t *testing.T) {
+	model := writeFile(t, "m.onnx", onnxtest.Transformer(1))
+	stdout, stderr, status := runGodnn(t, "inspect", model, "--engine=cpu", "--shape=1x8")
+	for _, want := range []string{"tokens", "MatMul", "attention"} {
+		if status != 0 || !strings.Contains(stdout, want) {
+			t.Errorf("status %d, and no %q in:\n%s%s", status, want, stdout, stderr)
+		}
+	}
+	if stdout, _, _ = runGodnn(t, "inspect", model, "--engine=cpu", "--shape=1x8", "--dot"); !strings.HasPrefix(stdout, "digraph") ||
+		!strings.Contains(stdout, "->") {
+		t.Errorf("the DOT is %s", stdout)
+	}
+
+	unsupported := new(onnxtest.Graph).Input("x\x1b[2J", tensor.F32, 1).Node("a", "First", "x\x1b[2J").Node("b", "Second", "a").Output("b")
+	stdout, stderr, status = runGodnn(t, "inspect", writeFile(t, "m.onnx", unsupported.Model(17)), "--engine=cpu")
+	if status != exitFailure || !strings.Contains(stdout, `"x\x1b[2J"`) || !strings.Contains(stderr, "First") || !strings.Contains(stderr, "Second") {
+		t.Errorf("status %d:\n%s%s", status, stdout, stderr)
+	}
+}

@@ -1,0 +1,188 @@
+package graph_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"runtime"
+	"sync"
+	"testing"
+	"weak"
+
+	"github.com/godnn/godnn"
+	"github.com/godnn/godnn/graph"
+	"github.com/godnn/godnn/graph/dim"
+	"github.com/godnn/godnn/op"
+	"github.com/godnn/godnn/tensor"
+)
+
+func TestManyGoroutinesGetTheSerialResults(t *testing.T) {
+	onEngines(t, func(t *testing.T, engine *godnn.Engine) {
+		c := compile(t, perceptron(), engine, graph.WithPlanCache(1))
+		var inputs, want []*tensor.Tensor
+		for i := range 4 {
+			inputs = append(inputs, random(uint64(i), 3-i%2, 8))
+			want = append(want, must(c.Run(t.Context(), inputs[i]))[0])
+		}
+		var group sync.WaitGroup
+		for i := range inputs {
+			group.Go(func() {
+				for range 100 {
+					if got, err := c.Run(t.Context(), inputs[i]); err != nil || !bytes.Equal(got[0].Bytes(), want[i].Bytes()) {
+						t.Errorf("goroutine %d got another result (%v)", i, err)
+						return
+					}
+				}
+			})
+		}
+		group.Wait()
+	})
+}
+
+func heapInUse() uint64 {
+	var stats runtime.MemStats
+	for range 3 { // interned values go by cleanups, a collection later
+		runtime.GC()
+	}
+	runtime.ReadMemStats(&stats)
+	return stats.HeapAlloc
+}
+
+func TestMemoryLevelsOffOverNewShapes(t *testing.T) {
+	c := compile(t, perceptron(), cpu, graph.WithPlanCache(8))
+	planMore := func(first int) uint64 {
+		for n := range 500 {
+			must(c.Plan([]tensor.Desc{tensor.Dense(tensor.F32, first+n, 8)}, nil))
+		}
+		return heapInUse()
+	}
+	if before, after := planMore(1), planMore(501); after > before+1<<20 {
+		t.Errorf("the heap grew from %d to %d bytes", before, after)
+	}
+}
+
+func TestARunAllocatesNothing(t *testing.T) {
+	in, descs := wrap(random(1, 3, 8))
+	p := must(compile(t, perceptron(), cpu).Plan(descs, nil))
+	out, _ := wrap(poisoned(t, p)...)
+	if n := testing.AllocsPerRun(20, func() { must(0, p.Run(t.Context(), in, out)) }); n != 0 {
+		t.Errorf("a run allocates %v times", n)
+	}
+}
+
+func TestRunRefusesWhatDoesNotFit(t *testing.T) {
+	c := compile(t, perceptron(), cpu, graph.WithMemoryLimit(1<<20))
+	in, descs := wrap(random(1, 3, 8))
+	p := must(c.Plan(descs, nil))
+	out, _ := wrap(poisoned(t, p)...)
+	requireError(t, p.Run(t.Context(), in, in), godnn.ErrInvalid, `output "y"`, "f32[3x4]")
+	requireError(t, p.Run(t.Context(), []*godnn.Memory{nil}, out), godnn.ErrInvalid, `input "x"`)
+	requireError(t, p.Run(t.Context(), in, nil), godnn.ErrInvalid, "1 outputs")
+	_, err := c.Plan([]tensor.Desc{tensor.Dense(tensor.F32, 1<<20, 8)}, nil)
+	requireError(t, err, godnn.ErrOutOfMemory, "limit")
+	must(0, c.Close())
+	requireError(t, p.Run(t.Context(), in, out), godnn.ErrClosed)
+}
+
+func TestCancellingStopsBetweenStepsAndSpoilsNothing(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	var g graph.Graph
+	calls := 0
+	count := func(_ context.Context, _, out []*tensor.Tensor) error {
+		calls++
+		cancel()
+		out[0].Set(0, 7)
+		return nil
+	}
+	x, vector := g.Input("x", tensor.F32, batch), graph.Type{DType: tensor.F32, Dims: dim.List(1)}
+	hoisted := g.Host("count", count, g.Host("count", count, []graph.Value{g.Sizes(batch)}, vector), vector)[0]
+	g.Output("y", g.Apply(op.Add(), x, hoisted))
+	c := compile(t, &g, cpu)
+	if _, err := c.Run(ctx, random(1, 2)); !errors.Is(err, context.Canceled) || calls != 1 {
+		t.Fatalf("got %v after %d calls", err, calls)
+	}
+	if agree(t, &g, c, 0, random(1, 2)); calls != 1+2+2 {
+		t.Errorf("the reference and three runs made %d calls, want 2 and 2", calls-1)
+	}
+}
+
+func TestConstantsAreCopiedAndShared(t *testing.T) {
+	weights, x, cache := random(1, 512, 512), random(2, 1, 512), new(graph.ConstantCache)
+	build := func() *graph.Graph {
+		g := new(graph.Graph)
+		g.Output("y", matMul(g, g.Input("x", tensor.F32, batch, dim.Of(512)), g.Transpose(g.Constant(weights), 1, 0)))
+		return g
+	}
+	want := must(build().Reference(t.Context(), []*tensor.Tensor{x}, nil))
+	first := compile(t, build(), cpu, graph.WithConstantCache(cache))
+	clear(weights.Bytes()) // so the second graph is right only if it takes the first one's copy
+	second := compile(t, build(), cpu, graph.WithConstantCache(cache))
+	must(0, first.Close())
+	original := weak.Make(weights)
+	weights = nil
+	if runtime.GC(); original.Value() != nil {
+		t.Error("the original weights are still held")
+	}
+	requireClose(t, must(second.Run(t.Context(), x)), want, 1e-5)
+}
+
+// recycler is an allocator that hands out its one memory again when that is safe.
+type recycler struct {
+	engine *godnn.Engine
+	memory *godnn.Memory
+	busy   *godnn.Event
+	frees  int
+}
+
+func (r *recycler) Alloc(bytes int) (_ *godnn.Memory, err error) {
+	if r.memory == nil {
+		r.memory, err = r.engine.Alloc(tensor.Dense(tensor.U8, bytes))
+	}
+	return r.memory, errors.Join(err, r.busy.Wait(context.Background()))
+}
+
+func (r *recycler) Free(_ *godnn.Memory, after *godnn.Event) { r.busy, r.frees = after, r.frees+1 }
+
+func TestCallersStreamAndAllocator(t *testing.T) {
+	onEngines(t, func(t *testing.T, engine *godnn.Engine) {
+		g, allocator := perceptron(), &recycler{engine: engine}
+		for _, options := range [][]graph.Option{nil, {graph.WithAllocator(allocator)}} {
+			p := agree(t, g, compile(t, g, engine, options...), 1e-5, random(1, 3, 8))
+			var got, want []*tensor.Tensor
+			streams := []*godnn.Stream{must(engine.NewStream()), must(engine.NewStream())}
+			for i := range 4 {
+				x := []*tensor.Tensor{random(uint64(i), 3, 8)}
+				got, want = append(got, poisoned(t, p)...), append(want, must(g.Reference(t.Context(), x, nil))...)
+				in, _ := wrap(x...)
+				out, _ := wrap(got[i])
+				must(0, p.Enqueue(t.Context(), streams[i%2], in, out))
+			}
+			for _, s := range streams {
+				must(0, errors.Join(s.Wait(t.Context()), s.Close()))
+			}
+			requireClose(t, got, want, 1e-5)
+		}
+		if allocator.frees != 3+4 {
+			t.Errorf("7 runs freed %d arenas", allocator.frees)
+		}
+	})
+}
+
+func TestProfileNamesEachKernel(t *testing.T) {
+	onEngines(t, func(t *testing.T, engine *godnn.Engine) {
+		g, x := perceptron(), random(1, 3, 8)
+		in, descs := wrap(x)
+		p := must(compile(t, g, engine).Plan(descs, nil))
+		got := poisoned(t, p)
+		out, _ := wrap(got...)
+		for i, s := range must(p.Profile(t.Context(), in, out)) {
+			if s.Kernel == "" || s.Engine != engine.String() || s.Time < 0 || s.Hoisted != (i < 2) || len(s.Sources) != min(i, 1) {
+				t.Errorf("step %d is %+v", i, s)
+			}
+		}
+		if want := "iota cast matmul+add+relu matmul"; operations(p) != want {
+			t.Errorf("the steps are %s, want %s", operations(p), want)
+		}
+		requireClose(t, got, must(g.Reference(t.Context(), []*tensor.Tensor{x}, nil)), 1e-5)
+	})
+}
