@@ -53,7 +53,7 @@ func run(steps func(*script)) (err error) {
 
 // allocators are tried a second time after the collector has run, which a single fault does not reach.
 var allocators = []string{
-	"clCreateBuffer", "clEnqueueMigrateMemObjects", "clWaitForEvents",
+	"clCreateBuffer", "clEnqueueFillBuffer", "clWaitForEvents",
 	"clSVMAlloc", "clHostMemAllocINTEL", "clSharedMemAllocINTEL", "clDeviceMemAllocINTEL",
 }
 

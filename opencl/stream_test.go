@@ -150,7 +150,7 @@ func TestTheCallersQueue(t *testing.T) {
 		stream := closing(t, must(opencl.NewStream(engine, opencl.Queue(queue.Handle()))))
 		x := closing(t, must(opencl.WrapBuffer(engine, intsDesc(1), opencl.Buffer(buffer.Handle()))))
 		var filled cl.Event
-		check(t, queue.Fill(buffer, 0, 4, []byte{7, 0, 0, 0}, cl.Sync{Done: &filled}))
+		check(t, queue.Fill(buffer, 0, 4, 7, cl.Sync{Done: &filled}))
 		before := closing(t, must(opencl.NewEvent(engine, opencl.Event(filled.Handle()))))
 		done := closing(t, must(stream.Submit(func() error { return add.Launch(stream, items(1), x, int32(1)) }, before)))
 		after, got := must(context.AdoptEvent(uintptr(must(opencl.EventHandle(done))))), make([]byte, 4)

@@ -54,9 +54,9 @@ func (s *Stream) Fill(dst backend.Region, value byte, n int) error {
 	}
 	return s.submit("fill", func(sync cl.Sync) error {
 		if to.kind == backend.BufferMemory {
-			return s.queue.Fill(to.mem, int64(to.offset), int64(n), []byte{value}, sync)
+			return s.queue.Fill(to.mem, int64(to.offset), int64(n), value, sync)
 		}
-		return s.queue.FillPointer(to.address(), int64(n), []byte{value}, sync)
+		return s.queue.FillPointer(to.address(), int64(n), value, sync)
 	})
 }
 

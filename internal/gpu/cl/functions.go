@@ -51,7 +51,6 @@ const (
 	clReleaseDevice
 	clGetKernelArgInfo
 	clEnqueueFillBuffer
-	clEnqueueMigrateMemObjects
 	clEnqueueMarkerWithWaitList
 	clEnqueueBarrierWithWaitList
 	clGetExtensionFunctionAddressForPlatform
@@ -148,7 +147,6 @@ var functions = [functionCount]functionInfo{
 	clReleaseDevice:                          {"clReleaseDevice", 95, releases},
 	clGetKernelArgInfo:                       {"clGetKernelArgInfo", 101, 0},
 	clEnqueueFillBuffer:                      {"clEnqueueFillBuffer", 102, enqueues},
-	clEnqueueMigrateMemObjects:               {"clEnqueueMigrateMemObjects", 104, enqueues},
 	clEnqueueMarkerWithWaitList:              {"clEnqueueMarkerWithWaitList", 105, enqueues},
 	clEnqueueBarrierWithWaitList:             {"clEnqueueBarrierWithWaitList", 106, enqueues},
 	clGetExtensionFunctionAddressForPlatform: {"clGetExtensionFunctionAddressForPlatform", 107, returnsAddress},

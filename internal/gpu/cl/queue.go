@@ -92,17 +92,25 @@ func (q Queue) Copy(dst Buffer, dstOffset int64, src Buffer, srcOffset, size int
 		q.handle, src.handle, dst.handle, uintptr(srcOffset), uintptr(dstOffset), uintptr(size))
 }
 
-// Fill repeats pattern, whose length is a power of two up to 128 that divides offset and size.
-func (q Queue) Fill(dst Buffer, offset, size int64, pattern []byte, s Sync) error {
+// patterns holds each byte at an address that is valid for good.
+var patterns = func() (all [256]byte) {
+	for i := range all {
+		all[i] = byte(i)
+	}
+	return all
+}()
+
+// Fill sets size bytes to a value.
+func (q Queue) Fill(dst Buffer, offset, size int64, value byte, s Sync) error {
 	return q.enqueue(clEnqueueFillBuffer, s,
-		q.handle, dst.handle, uintptr(unsafe.Pointer(&pattern[0])), uintptr(len(pattern)), uintptr(offset), uintptr(size))
+		q.handle, dst.handle, uintptr(unsafe.Pointer(&patterns[value])), 1, uintptr(offset), uintptr(size))
 }
 
 // Commit makes the driver find device memory for a buffer whose contents do not matter yet.
-func (q Queue) Commit(b Buffer, s Sync) error {
-	const contentUndefined = 2
-	return q.enqueue(clEnqueueMigrateMemObjects, s, q.handle, 1, uintptr(unsafe.Pointer(&b.handle)), contentUndefined)
-}
+//
+// It avoids clEnqueueMigrateMemObjects, whose list of handles NVIDIA's driver appears to keep, and to release
+// whatever that memory holds later on.
+func (q Queue) Commit(b Buffer, s Sync) error { return q.Fill(b, 0, 1, 0, s) }
 
 // WritePointer is Write for unified shared memory.
 func (q Queue) WritePointer(dst Pointer, src []byte, s Sync) error {
@@ -122,9 +130,9 @@ func (q Queue) CopyPointer(dst, src Pointer, size int64, s Sync) error {
 }
 
 // FillPointer is Fill for unified shared memory.
-func (q Queue) FillPointer(dst Pointer, size int64, pattern []byte, s Sync) error {
+func (q Queue) FillPointer(dst Pointer, size int64, value byte, s Sync) error {
 	return q.enqueue(q.device.pointers.fill, s,
-		q.handle, dst.Address, uintptr(unsafe.Pointer(&pattern[0])), uintptr(len(pattern)), uintptr(size))
+		q.handle, dst.Address, uintptr(unsafe.Pointer(&patterns[value])), 1, uintptr(size))
 }
 
 // MapFlags is a cl_map_flags.
