@@ -159,3 +159,34 @@ func BenchmarkStagingShapes(b *testing.B) {
 		}
 	}
 }
+
+// BenchmarkWait shows what it costs to be able to cancel a wait.
+func BenchmarkWait(b *testing.B) {
+	const n = 256 << 20
+	e := openEngine(b)
+	q, x := openQueue(b, e, backend.QueueOptions{}), alloc(b, e, n, backend.BufferMemory)
+	for name, wait := range map[string]func() error{
+		"plain":       func() error { return q.Wait(context.Background()) },
+		"cancellable": func() error { return q.Wait(b.Context()) },
+		"polling": func() error {
+			event := cltest.Must(q.Record())
+			for !cltest.Must(event.Done()) {
+				continue
+			}
+			return errors.Join(event.Close(), q.Wait(context.Background()))
+		},
+	} {
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				cltest.Check(b, q.Fill(x, 0, n), wait())
+			}
+		})
+	}
+}
+
+func BenchmarkAlloc(b *testing.B) {
+	e := openEngine(b)
+	for b.Loop() {
+		cltest.Check(b, cltest.Must(e.Alloc(1<<20)).Close())
+	}
+}
