@@ -130,16 +130,16 @@ func (m *multiplier) chooseTile() {
 // chooseBlocks sizes the blocks so that a part's rows of A stay in the second-level cache while groups of panels pass.
 func (m *multiplier) chooseBlocks(step int) {
 	depth, run, g := m.product.Depth(), m.size(m.run), &m.grid
-	words := knob("KC", min(m.L2/512, longestBlock))
+	words := min(m.L2/8/(4*m.width), longestBlock)
 	switch {
 	case m.source.HasNibbles():
 		words = longestBlock
 	case m.packs:
-		words = knob("KP", m.L1/128) // the taller the parts, the less is packed twice
+		words = m.L1 / 128 // the taller the parts, the less is packed twice
 	case !m.source.Operands[0].Padded && m.source.Operands[0].Bytes(m.source.Operands[0].Row*run) > m.L2 &&
 		m.source.Operands[0].Row > 4*m.width:
 		words = 8 // as many rows of B as the prefetchers follow at once
-	case g.tiles <= 2:
+	case g.tiles == 1:
 		words = longestBlock
 	}
 	m.segmentCount, m.segmentsPerBlock = m.Volume(m.taps), 1
@@ -151,12 +151,12 @@ func (m *multiplier) chooseBlocks(step int) {
 	words = m.segmentsPerBlock * m.piece / depth
 
 	tileBytes, panelBytes, sumBytes := 4*m.height*words, 4*m.width*words, 4*m.height*m.width
-	g.mostTiles, g.mostPanels = min(max(knob("AB", m.L2/2)/tileBytes, 1), 128), g.panels
-	if m.group = max(knob("BB", m.L2/8)/panelBytes, 1); g.tiles == 1 && !m.packs {
+	g.mostTiles, g.mostPanels = min(max(m.L2*7/16/tileBytes, 1), 128), g.panels
+	if m.group = max(m.L2/8/panelBytes, 1); g.tiles == 1 && !m.packs {
 		m.group = max(callCycles/panelBytes*8, 1)
 	}
 	if m.blocks > 1 {
-		g.mostPanels = max(knob("CB", m.L2)/(min(g.mostTiles, g.tiles)*sumBytes), 1)
+		g.mostPanels = max(m.L2/(min(g.mostTiles, g.tiles)*sumBytes), 1)
 	}
 	const cyclesPerWord, packingCycles, epilogueCycles = 0.4, 0.8, 4
 	sum, vectors := float64(m.blocks*words), float64(m.height*m.width/m.ISA.Lanes())

@@ -2,18 +2,9 @@ package gemm
 
 import (
 	"math"
-	"os"
-	"strconv"
 
 	"github.com/godnn/godnn/internal/cpu/plan"
 )
-
-func knob(name string, value int) int {
-	if n, err := strconv.Atoi(os.Getenv("K_" + name)); err == nil {
-		return n
-	}
-	return value
-}
 
 // grid is a batch of results, each of tiles by panels, with the cycles that its pieces take.
 type grid struct {

@@ -105,12 +105,12 @@ func (w *winograd) findSide(i, tap, stride, tapStride int) bool {
 // chooseBlocks lets a block of transformed weights, and the products of a part, share the second-level cache.
 func (w *winograd) chooseBlocks() {
 	lanes, pointBytes := w.ISA.Lanes(), 4*tile.Points*w.width
-	w.depth = plan.RoundUp(plan.Ceil(w.channels, plan.Ceil(w.channels, max(knob("WD", w.L2/3)/pointBytes/lanes, 1)*lanes)), lanes)
+	w.depth = plan.RoundUp(plan.Ceil(w.channels, plan.Ceil(w.channels, max(w.L2/3/pointBytes/lanes, 1)*lanes)), lanes)
 	blocks, vectors := plan.Ceil(w.channels, w.depth), float64(w.width/lanes)
 	const blockCycles = 3
 	w.grid = grid{
 		batch: 1, tiles: w.tiles, panels: plan.Ceil(w.size(w.column), w.width),
-		mostTiles: max(knob("WT", w.L2/3)/(w.height*pointBytes), 1), mostPanels: w.size(w.column),
+		mostTiles: max(w.L2/3/(w.height*pointBytes), 1), mostPanels: w.size(w.column),
 		product: float64(w.height) * vectors * (tile.Points*(float64(w.channels)/2+float64(blockCycles*blocks)) + outputCycles),
 		fetchA:  float64(w.height*w.channels/lanes) * inputCycles,
 		fetchB:  vectors * float64(w.channels) * weightsCycles,
