@@ -263,6 +263,13 @@ func (b *builder) backward(forward op.Op) op.Op {
 	if b.err != nil {
 		return nil
 	}
+	// Integers have no gradient, but oneDNN's backward shuffle takes them. It is the inverse shuffle.
+	if s, ok := forward.(op.Shuffle); ok && s.Src.DType().IsInt() {
+		if _, err := op.Resolve(s); err == nil {
+			s.GroupSize = max(s.Src.Dim(s.Axis)/s.GroupSize, 1)
+		}
+		return s
+	}
 	for _, o := range op.Operands(forward) {
 		var wanted bool
 		switch o.Arg {

@@ -128,7 +128,11 @@ func listedSources(o op.Op) []tensor.Desc {
 
 // bind registers an operand of the forward operation, and its gradient if the pass has that.
 func (p pass) bind(o op.Operand, index int) {
-	if grad, ok := p.grads[o.Arg.Grad()]; ok {
+	grad, ok := p.grads[o.Arg.Grad()]
+	if !ok && p.grads != nil && (o.Arg == op.Scale || o.Arg == op.Shift) {
+		grad, ok = o.Desc, true // oneDNN computes these whether or not they are wanted
+	}
+	if ok {
 		gradIndex := cmp.Or(map[op.Arg]int{op.Scale: 255, op.Shift: 256}[o.Arg], index+gradOffset)
 		p.operands[o.Arg.Grad()] = &operand{
 			Operand: op.Operand{Arg: o.Arg.Grad(), Desc: grad, Output: !o.Output}, index: gradIndex,

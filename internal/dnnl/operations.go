@@ -170,9 +170,9 @@ func (p pass) normalization(kind, version string, o op.Op, flags int, forward, b
 			flags |= flag
 		}
 	}
-	prop := backwardAll
-	if p.grad(op.Scale).IsZero() && p.grad(op.Shift).IsZero() {
-		prop = backwardData
+	prop := backwardData
+	if flags&(useScale|useShift) != 0 {
+		prop = backwardAll
 	}
 	src, tail := field[tensor.Desc](o, "Src"), []any{field[float32](o, "Epsilon"), flags}
 	p.both(kind, version, slices.Concat([]any{src, field[tensor.Desc](o, "Dst")}, forward, tail),

@@ -135,11 +135,13 @@ func (p *Primitive) instantiate() {
 	}
 }
 
+// newMemory returns zeroed memory with room to spare, because some of oneDNN's kernels write past the end.
 func (p *Primitive) newMemory(md handle) handle {
-	const allocate = ^uintptr(0)
-	memory := p.create("memory", "memory_create", md, p.lib.engine, allocate)
-	clear(p.bytes(md, memory))
-	return memory
+	const allocate, spare = ^uintptr(0), 4096
+	larger := p.md(tensor.Dense(tensor.U8, p.size(md)+spare))
+	data := p.bytes(larger, p.create("memory", "memory_create", larger, p.lib.engine, allocate))
+	clear(data)
+	return p.create("memory", "memory_create", md, p.lib.engine, uintptr(unsafe.Pointer(unsafe.SliceData(data))))
 }
 
 func (p *Primitive) bytes(md, memory handle) []byte {

@@ -8,14 +8,14 @@ import (
 	"github.com/godnn/godnn/tensor"
 )
 
-// operandOptions gives, for each driver, its options that hold types (ending in dt or cfg) or tags, with the
+// operandOptions gives, for each driver, its options that hold types or tags, with the
 // operands that they list: s for src, S for all sources, w, b, d, and q, k and v of attention.
 var operandOptions = map[string]string{
 	"conv": weighted, "deconv": weighted, "ip": weighted, "matmul": weighted,
 	"pool": "dt=sd tag=s", "eltwise": "dt=s tag=s", "bnorm": "dt=s tag=s", "lrn": "dt=s tag=s", "shuffle": "dt=s tag=s",
 	"gnorm": "dt=sd tag=sd", "lnorm": "dt=sd tag=sd", "resampling": "sdt=s ddt=d tag=s", "prelu": "sdt=sw stag=sw",
 	"softmax": converting, "reduction": converting, "reorder": converting, "binary": converting, "sum": converting,
-	"concat": "sdt=s ddt=d stag=S dtag=d", "sdpa": "dt=qkvd qtag=q vtag=v dtag=d", "rnn": "cfg=s tag=swd",
+	"concat": "sdt=s ddt=d stag=S dtag=d", "sdpa": "dt=qkvd qtag=q vtag=v dtag=d", "rnn": "tag=swd",
 }
 
 const (
@@ -96,7 +96,8 @@ func (d *description) rareOptions() []string {
 			args = append(args, "--ss_dt="+t.String())
 		}
 	case op.RNN:
-		args = append(args, fmt.Sprint("--with-peephole=", !o.PeepholeWeights.IsZero()),
+		wideBias := o.Bias.DType() == tensor.F32 && o.Src.DType() != tensor.F32
+		args = append(args, fmt.Sprint("--cfg=", o.Src.DType(), choose(wideBias, "f32", "")), fmt.Sprint("--with-peephole=", !o.PeepholeWeights.IsZero()),
 			fmt.Sprint("--with-projection=", !o.ProjectionWeights.IsZero()))
 	}
 	return args

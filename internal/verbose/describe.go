@@ -100,7 +100,7 @@ func (d *description) describeProblem(fromDst bool) {
 		d.set("lrn", fmt.Sprintf("%sls%dalpha%vbeta%vk%v", image(o.Src), o.Size, o.Alpha, o.Beta, o.K),
 			"alg", choose(o.WithinChannel, "lrn_within_channel", "lrn_across_channels"))
 	case op.BatchNorm:
-		d.set("bnorm", fmt.Sprint(image(o.Src), "eps", o.Epsilon), "flags", d.normFlags(o.GlobalStats))
+		d.set("bnorm", fmt.Sprint(image(o.Src), "eps", o.Epsilon), "flags", d.normFlags(o.GlobalStats)+fusedFlag(o))
 	case op.GroupNorm:
 		d.set("gnorm", fmt.Sprint("g", o.Groups, image(o.Src), "eps", o.Epsilon), "flags", d.normFlags(o.GlobalStats))
 	case op.LayerNorm:
@@ -141,6 +141,18 @@ func choose(condition bool, yes, no string) string {
 
 func (d *description) normFlags(global bool) string {
 	return choose(global, "G", "") + choose(d.desc(op.Scale).IsZero(), "", "C") + choose(d.desc(op.Shift).IsZero(), "", "H")
+}
+
+// fusedFlag returns the flag of a batch normalization that stands for its whole Post, if there is one.
+func fusedFlag(o op.Op) string {
+	n, ok := o.(op.BatchNorm)
+	if !ok || len(n.Post) == 0 || postStep(n.Post[len(n.Post)-1], n.Src.Rank()) != "eltwise_relu" {
+		return ""
+	}
+	if len(n.Post) == 2 && n.Post[0].Name == "add" && n.Post[0].Operands[0].Len() == n.Src.Len() {
+		return "A"
+	}
+	return choose(len(n.Post) == 1, "R", "")
 }
 
 func attentionMask(a op.Attention) string {

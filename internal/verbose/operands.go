@@ -66,7 +66,9 @@ func attributes(o op.Op) []string {
 			steps = append(steps, postStep(f, descOf(o, op.Dst).Rank()))
 		}
 	}
-	add("post-ops", steps)
+	if fusedFlag(o) == "" {
+		add("post-ops", steps)
+	}
 	return all
 }
 
