@@ -249,6 +249,8 @@ func (c *compiler) intOp(v expr.Value, x, y Value) Value {
 		return c.Binary(vec.SubInt, c.Const(0), x)
 	case expr.OpAbs:
 		return c.Unary(vec.AbsInt, x)
+	case expr.OpDiv:
+		return c.Select(c.Compare(vec.EqualInt, y, c.Const(0)), c.Const(0), c.Binary(vec.DivInt, x, y))
 	case expr.OpLess:
 		return c.Compare(vec.GreaterInt, y, x)
 	case expr.OpLessEqual:

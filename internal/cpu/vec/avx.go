@@ -45,7 +45,7 @@ func New(isa ISA) Builder {
 		b.Fail(errs.Unsupported("no code is generated for the portable instruction set"))
 	}
 	b.Grow(2048)
-	b.Reserve(b.bytes) // for Gather
+	b.Reserve(2 * b.bytes) // for Gather and DivInt
 	if b.evex {
 		b.setup, b.body = b.Assembler.NewLabel(), b.Assembler.NewLabel()
 		b.Assembler.Jump(x86.Always, b.setup)

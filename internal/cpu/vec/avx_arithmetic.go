@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"github.com/godnn/godnn/internal/cpu/x86"
+	"github.com/godnn/godnn/tensor"
 )
 
 var binaryOps = [...]*x86.Op{
@@ -47,6 +48,8 @@ func (b *avx) Binary(op Op, dst, x V, y Source) {
 	switch {
 	case op == Min || op == Max:
 		b.extremum(binaryOps[op], dst, x, y)
+	case op == DivInt:
+		b.divide(dst, x, y)
 	case constant && fixedShifts[op] != nil:
 		b.Emit(fixedShifts[op], b.v(dst), b.v(x), x86.Imm(int64(min(count, 32))))
 	case op == SubPairs:
@@ -70,6 +73,21 @@ func (b *avx) extremum(op *x86.Op, dst, x V, y Source) {
 	b.Compare(Unordered, b.tmp0, x, x)
 	b.Emit(op, b.v(dst), b.v(x), b.source(y, b.tmp1))
 	b.Binary(Or, dst, dst, b.tmp0)
+}
+
+// divide goes through float64, which is exact for int32, half a vector at a time.
+func (b *avx) divide(dst, x V, y Source) {
+	dividends, divisors, half := At(frame, 0), At(frame, b.bytes), b.bytes/2
+	b.Store(dividends, tensor.S32, x, b.lanes)
+	b.Store(divisors, tensor.S32, b.register(y, b.tmp1), b.lanes)
+	for offset := 0; offset < b.bytes; offset += half {
+		b.Emit(x86.Vcvtdq2pd, b.v(b.tmp0), b.mem(dividends.Plus(offset)))
+		b.Emit(x86.Vcvtdq2pd, b.v(b.tmp1), b.mem(divisors.Plus(offset)))
+		b.Emit(x86.Vdivpd, b.v(b.tmp0), b.v(b.tmp0), b.v(b.tmp1))
+		b.Emit(x86.Vcvttpd2dq, b.v(b.tmp0).Resized(half), b.v(b.tmp0))
+		b.Store(dividends.Plus(offset), tensor.S32, b.tmp0, b.lanes/2)
+	}
+	b.Move(dst, dividends)
 }
 
 func (b *avx) Unary(op UnaryOp, dst, x V) {

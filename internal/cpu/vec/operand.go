@@ -85,7 +85,8 @@ type Label int
 // Op is an operation on two vectors, lane by lane.
 type Op uint8
 
-// The operations on two vectors. All but Min and Max are direct, unless given a Splat that the ISA does not fold.
+// The operations on two vectors. All but Min, Max and DivInt are direct,
+// unless given a Splat that the ISA does not fold.
 const (
 	Add Op = iota
 	Sub
@@ -98,6 +99,7 @@ const (
 	AddInt
 	SubInt
 	MulInt
+	DivInt // truncates; the result for a divisor of 0 is unspecified
 	MinInt
 	MaxInt
 	MinUnsigned

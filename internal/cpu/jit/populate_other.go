@@ -1,0 +1,5 @@
+//go:build unix && !linux
+
+package jit
+
+const populate = 0
