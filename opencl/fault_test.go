@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/godnn/godnn"
+	"github.com/godnn/godnn/graph"
+	"github.com/godnn/godnn/graph/dim"
 	"github.com/godnn/godnn/internal/gpu/cl"
 	"github.com/godnn/godnn/internal/gpu/cltest"
 	"github.com/godnn/godnn/internal/testenv"
@@ -71,6 +73,33 @@ func TestEachCallToBuildMayFail(t *testing.T) {
 			try(engine.CacheBlob())
 		})
 	})
+}
+
+func TestEachCallOfAGraphMayFail(t *testing.T) {
+	testenv.Long(t)
+	base, _ := open(t)
+	device, context, err := opencl.EngineHandles(base)
+	check(t, err)
+	var g graph.Graph
+	x := g.Input("x", tensor.F32, dim.Of(4))
+	g.Output("y", g.Apply(op.Mul(), x, g.Op(op.Reduction{}, graph.Args{op.Src: x})))
+	input, cache, kinds := must(tensor.FromSlice([]float32{1, 2, 3, 4}, 4)), t.TempDir(), base.Device().MemoryKinds
+	scenario := func() error {
+		return run(func(s *script) {
+			engine := own(s, try(opencl.NewEngine(device, context, godnn.WithCacheDir(cache), godnn.WithMemoryKind(kinds[len(kinds)-1]))))
+			plan := try(own(s, try(g.Compile(background, engine))).Plan([]tensor.Desc{input.Desc()}, nil))
+			stream, output := own(s, try(engine.NewStream())), must(tensor.New(tensor.F32, 4))
+			for range 3 {
+				try(0, plan.Enqueue(background, stream, []*godnn.Memory{godnn.Wrap(input)}, []*godnn.Memory{godnn.Wrap(output)}))
+			}
+			if try(0, stream.Wait(background)); output.At(3) != 40 {
+				t.Errorf("got %v, and no error", output.At(3))
+			}
+		})
+	}
+	check(t, scenario())
+	// A binary that does not load is built from source.
+	cltest.FailEachCall(t, scenario, append(allocators, "clCreateProgramWithBinary", "clBuildProgram", "clEnqueueMarkerWithWaitList")...)
 }
 
 func TestEachCallToRunMayFail(t *testing.T) {

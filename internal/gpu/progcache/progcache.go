@@ -26,10 +26,9 @@ type Spec struct {
 	Source  string
 	Options string
 
-	// Rewrite, unless nil, edits the built binary, and the result is loaded in its place. Only that is cached.
-	// RewriteID stands for the function in the key, so it changes whenever the function does.
-	Rewrite   func(binary []byte) ([]byte, error)
-	RewriteID string
+	// Rewrite, unless nil, edits the built binary, and the result is loaded in its place. Only that is cached,
+	// and under the source, which must therefore change whenever the function does.
+	Rewrite func(binary []byte) ([]byte, error)
 }
 
 type key [sha256.Size]byte
@@ -75,8 +74,8 @@ var readsFiles = regexp.MustCompile(`#\s*include`)
 
 // Get returns the program for s, which the caller releases. Different programs build in parallel.
 func (c *Cache) Get(s Spec) (*Program, error) {
-	k := sha256.Sum256(fmt.Appendf(nil, "%s %q %t %q %s",
-		c.context.Device().Identity(), s.Options, s.Rewrite != nil, s.RewriteID, s.Source))
+	k := sha256.Sum256(fmt.Appendf(nil, "%s %q %t %s",
+		c.context.Device().Identity(), s.Options, s.Rewrite != nil, s.Source))
 	if readsFiles.MatchString(s.Source) || strings.Contains(s.Options, "-include") {
 		// The key cannot tell when those files change.
 		_, _ = rand.Read(k[:])
