@@ -110,7 +110,7 @@ type Body struct {
 
 // Body returns the body that computes some outputs.
 func (b *Builder) Body(lanes Lanes, given Given, outputs ...expr.Value) *Body {
-	body := &Body{Lanes: lanes, b: b, given: given, outputs: outputs}
+	body := &Body{Lanes: lanes, b: b, given: maps.Clone(given), outputs: outputs}
 	for _, v := range expr.Schedule(outputs...) {
 		if v.Op() == expr.OpInput && given[v] == "" && b.Views[v.Index()].Buffer != kernel.Counter {
 			r := run{b, lanes, v.Index(), body.Words}

@@ -118,6 +118,9 @@ func (b *Builder) Buffer(number int) string {
 	return fmt.Sprintf("(b%d + b%[1]d_start)", slices.Index(b.buffers, number))
 }
 
+// quiet keeps compilers from printing warnings on the standard error of the host program.
+const quiet = "-w"
+
 // Launch runs the template that is named entry, and returns a one-dimensional launch of the kernel of that name.
 func (b *Builder) Launch(t *template.Template, entry string, data any, groups, groupSize int) (Launch, error) {
 	var body strings.Builder
@@ -132,7 +135,7 @@ func (b *Builder) Launch(t *template.Template, entry string, data any, groups, g
 		b.fail("%d bytes of arguments are more than the limit of %d", size, b.parameterLimit())
 	}
 	return Launch{
-		Program: Program{Source: b.switches() + prelude + declarations + indent(body.String())},
+		Program: Program{Source: b.switches() + prelude + declarations + indent(body.String()), Options: quiet},
 		Entry:   entry,
 		Global:  [3]int{groups * groupSize, 1, 1},
 		Local:   [3]int{groupSize, 1, 1},

@@ -18,6 +18,19 @@ type Device struct {
 	SM int
 }
 
+// StaticLocalBytes returns the local memory that a kernel can declare. NVIDIA's driver reports less than that.
+func (d Device) StaticLocalBytes() int {
+	switch {
+	case d.SM == 90 || d.SM == 100:
+		return 227 << 10
+	case d.SM == 80:
+		return 163 << 10
+	case d.SM > 80:
+		return 99 << 10
+	}
+	return d.LocalBytes
+}
+
 // VectorBytes is the widest access of any kernel.
 const VectorBytes = 16
 

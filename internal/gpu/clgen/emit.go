@@ -113,7 +113,7 @@ var (
 	integerOps = map[expr.Op]string{
 		expr.OpAdd: "($t)((u$t)$a + (u$t)$b)", expr.OpSub: "($t)((u$t)$a - (u$t)$b)",
 		expr.OpMul: "($t)((u$t)$a * (u$t)$b)", expr.OpNeg: "($t)-(u$t)$a",
-		expr.OpAbs: "($t)($a < 0 ? -(u$t)$a : (u$t)$a)", expr.OpMin: "min($a, $b)", expr.OpMax: "max($a, $b)",
+		expr.OpAbs: "($t)abs($a)", expr.OpMin: "min($a, $b)", expr.OpMax: "max($a, $b)",
 		expr.OpDiv: "$b == 0 ? 0 : $b == -1 ? ($t)-(u$t)$a : $a / $b",
 		expr.OpAnd: "$a & $b", expr.OpOr: "$a | $b", expr.OpXor: "$a ^ $b",
 		expr.OpShiftLeft: "($t)((u$t)$a << $b)", expr.OpShiftRight: "($t)((u$t)$a >> $b)",

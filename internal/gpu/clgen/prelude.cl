@@ -171,10 +171,11 @@ INLINE float exponential(float x) {
 #endif
 }
 
-// OpenCL's division may be 2.5 ulp off, so that floor(6 / 3) could be 1.
+// OpenCL's division may be 2.5 ulp off, so that floor(6 / 3) could be 1. Compilers fuse the remainder by
+// themselves, and Intel's for CPUs gives wrong results with an explicit fma here.
 INLINE float exact_quotient(float a, float b) {
-	const float rough = a / b, refined = rough + fma(-rough, b, a) / b;
-	return isfinite(refined) && rough != 0 ? refined : rough;
+	const float rough = a / b, refined = rough + (a - rough * b) / b;
+	return fabs(refined) < INFINITY && rough != 0 ? refined : rough;
 }
 
 // WARP neighbouring work-items can exchange values without local memory, if all of them take part.

@@ -10,7 +10,7 @@ kernel GROUP_OF({{$t.Group}}) void attend(PARAMETERS) {
 	local float shared_peak[RESULTS][GROUP];
 	#define shared_total shared_peak
 	local float *query_slices = (local float *)memory, *value_slices = query_slices;
-	local float *key_slices = query_slices + 2 * {{$t.Depth}} * {{$t.A.Pitch}};
+	local float *key_slices = query_slices + 2 * {{$t.SliceSize $t.Rows}};
 	const int item = get_local_id(0), down = item / ACROSS, across = item % ACROSS, team = ACROSS, spacing = 1;
 	#define QUERY(i) (query_origin + (i) / 4 * 4 * DOWN + 4 * down + (i) % 4)
 

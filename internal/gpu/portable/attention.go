@@ -26,6 +26,9 @@ func (p *planner) attention() error {
 	if !ok {
 		return errors.New("not attention")
 	}
+	if query, key, depth, _ := a.Axes(); a.Sizes[query] <= p.narrowSide && a.Sizes[key] > 0 && a.Sizes[depth] > 0 {
+		return p.decoding(a)
+	}
 	b := p.builder(a)
 	k := attentionKernel{Builder: b, Attention: a}
 	k.Query, k.Key, k.Depth, k.ValueDepth = a.Axes()
@@ -51,7 +54,7 @@ func (p *planner) attention() error {
 	keys := side(scores, "key", scores.Columns, kernel.Keys, k.Key, k.Depth)
 	values := side(mix, "value", mix.Columns, kernel.Values, k.ValueDepth, k.Key)
 	weights := &operand{Extent: mix.Rows}
-	weights.Slice = fmt.Sprintf("(local float *)weights + (start - first) * %d", weights.Pitch())
+	weights.Slice = fmt.Sprintf("(local float *)weights + (start - first) * %d", mix.Rows+quad)
 	k.Scores = product{scores, "float", "scores", []*operand{queries, keys}, queries, keys}
 	k.Mix = product{mix, "float", "sums", []*operand{values}, weights, values}
 
@@ -83,7 +86,7 @@ func (p *planner) attentionTiles(queries, valueDepth int) (scores, mix tile) {
 func (k attentionKernel) Slices() int { return attentionSlices(k.Scores.tile, k.Mix.tile) }
 
 func attentionSlices(scores, mix tile) int {
-	return max(scores.Buffered(), 2*mix.Depth*(mix.Columns+quad))
+	return max(scores.Buffered(), 2*mix.SliceSize(mix.Columns))
 }
 
 func attentionLocal(scores, mix tile) int {

@@ -1,6 +1,7 @@
 package portable_test
 
 import (
+	"flag"
 	"strings"
 	"sync"
 	"testing"
@@ -10,14 +11,14 @@ import (
 	"github.com/godnn/godnn/internal/gpu"
 )
 
-// The benchmarks are sized for a GPU. Each times and checks every variant of a problem, the usual one first.
+// The benchmarks are sized for a GPU. Each checks and times the usual way to run a problem, or with -variants all.
+var variants = flag.Bool("variants", false, "benchmark every variant")
 
 func BenchmarkMemory(b *testing.B)  { benchmark(b, boundByMemory) }
 func BenchmarkProduct(b *testing.B) { benchmark(b, products) }
 
 var boundByMemory = []sized{
 	{"copy", transpose(f32, 1, 1, 1<<25)},
-	{"gelu-f32", eltwise(f32, f32, 8192, 4096)},
 	{"gelu-f16", eltwise(f16, f16, 16384, 4096)},
 	{"transpose-f32", transpose(f32, 48, 256, 56*56)},
 	{"transpose-f16", transpose(f16, 96, 256, 56*56)},
@@ -29,6 +30,7 @@ var boundByMemory = []sized{
 	{"layernorm-f32-4096", normalize(f32, 8192, 4096, 1)},
 	{"layernorm-f16-768", normalize(f16, 81920, 768, 1)},
 	{"batchnorm-f32", normalize(f32, 1, 131072, 256)},
+	{"depthwise-f32", depthwise(f32, 32, 112, 96, 3, 2)},
 	{"pool-f16", pool(f16, 64, 112, 64, 3, 2)},
 	{"depthwise-f16", depthwise(f16, 64, 56, 144, 3, 1)},
 	{"vector-f16-nk", matmul(f16, f16, f16, "mk nk mn", 1, 1, 16384, 8192)},
@@ -38,11 +40,12 @@ var boundByMemory = []sized{
 }
 
 var products = []sized{
-	{"4096-kn", matmul(f32, f32, f32, "mk kn mn", 1, 4096, 4096, 4096)},
+	{"4096-nk", matmul(f32, f32, f32, "mk nk mn", 1, 4096, 4096, 4096)},
 	{"4096x768x3072-nk", matmul(f32, f32, f32, "mk nk mn", 1, 4096, 3072, 768)},
 	{"4096x3072x768-nk", matmul(f32, f32, f32, "mk nk mn", 1, 4096, 768, 3072)},
 	{"conv-14", convolve(f32, 64, 14, 256, 256, 3, 1, nhwc...)},
 	{"attention", attend(f32, 16, 2048, 2048, 64, true)},
+	{"decoding", attend(f16, 32, 1, 8192, 128, true)},
 }
 
 type sized struct {
@@ -55,6 +58,9 @@ func benchmark(b *testing.B, problems []sized) {
 	for _, p := range problems {
 		b.Run(p.name, func(b *testing.B) {
 			choices := ownChoices(e, p.kernel())
+			if !*variants {
+				choices = choices[:1]
+			}
 			kernels, failures := make([]*gpu.Kernel, len(choices)), make([]error, len(choices))
 			var builds sync.WaitGroup
 			for i, choice := range choices {

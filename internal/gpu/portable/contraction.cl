@@ -5,7 +5,7 @@ kernel GROUP_OF({{$t.Group}}) void contract(PARAMETERS) {
 	enum { GROUP = {{$t.Group}}, DOWN = {{$t.Down}}, ACROSS = {{$t.Across}} };
 	enum { ROWS = {{$t.ItemRows}}, QUADS = {{$t.ItemColumns}} / 4 };
 	local {{$type}}4 memory[{{$t.Local}} / 4];
-	local {{$type}} *a_slices = (local {{$type}} *)memory, *b_slices = a_slices + 2 * {{$t.Depth}} * {{$t.A.Pitch}};
+	local {{$type}} *a_slices = (local {{$type}} *)memory, *b_slices = a_slices + 2 * {{$t.SliceSize $t.Rows}};
 
 	// Every 32 work-items cover 4 by 8 blocks, in an order that lets neighbours share their reads of local memory.
 	const int item = get_local_id(0);

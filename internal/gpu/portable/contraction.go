@@ -65,8 +65,8 @@ func (p *planner) contraction(l *kernel.Loop) error {
 	if err := p.launch(b, "contract", k, l.Volume(k.Batch)*k.RowTiles*k.ColumnTiles, t.Group()); err != nil {
 		return err
 	}
-	if t.registers > 0 && p.Device.SM > 0 {
-		p.plan.Launches[len(p.plan.Launches)-1].Program.Options = fmt.Sprint("-cl-nv-maxrregcount=", t.registers)
+	if p.Device.SM > 0 {
+		p.plan.Launches[len(p.plan.Launches)-1].Program.Options += fmt.Sprint(" -cl-nv-maxrregcount=", t.registers())
 	}
 	return p.loops(rest)
 }
@@ -95,15 +95,18 @@ func (p *planner) chooseTile(batch, m, n, depth int) (best tile, parts int) {
 // estimate returns a time, in that of one multiply-add on a compute unit.
 func (p *planner) estimate(t tile, batch, m, n, depth, parts int) float64 {
 	const (
-		busyItems    = 384 // work-items that a unit needs to hide its latencies
-		fixedDepth   = 48  // folded points that take as long as a group's start and epilogue
+		fixedDepth   = 48 // folded points that take as long as a group's start and epilogue
 		launchTime   = 5e5
 		partialsTime = 60 // to write one partial sum and read it back
 	)
 	units := p.Device.ComputeUnits
-	groups := ceilDiv(batch*ceilDiv(m, t.Rows)*ceilDiv(n, t.Columns)*parts, units) // on the busiest unit
-	busy := math.Sqrt(min(float64(groups*t.Group())/busyItems, 1))
-	time := float64(groups*t.Rows*t.Columns) * float64(ceilDiv(depth, parts)+fixedDepth) / (t.speed * busy)
+	groups := float64(ceilDiv(batch*ceilDiv(m, t.Rows)*ceilDiv(n, t.Columns)*parts, units)) // on the busiest unit
+	resident := float64(t.resident)
+	if groups > resident { // a last wave is not spread evenly
+		groups = (groups + 2*resident*math.Ceil(groups/resident)) / 3
+	}
+	busy := math.Sqrt(min(groups/resident, 1)) // fewer groups hide fewer latencies
+	time := groups * float64(t.Rows*t.Columns*(ceilDiv(depth, parts)+fixedDepth)) / (t.speed * busy)
 	if parts > 1 {
 		time += launchTime + partialsTime*float64(batch*m*n)*float64(parts)/float64(units)
 	}

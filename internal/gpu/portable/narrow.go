@@ -18,30 +18,41 @@ func (p *planner) narrow(l *kernel.Loop) error {
 	if !ok {
 		return errNoContraction
 	}
-	short, long, operand := c.M, c.N, c.B
-	if l.Volume(c.N) < l.Volume(c.M) {
-		short, long, operand = c.N, c.M, c.A
-	}
-	if l.Volume(short) > p.narrowSide || slices.ContainsFunc(short, l.IsBounded) {
+	if short, _, _ := sides(c); l.Volume(short) > p.narrowSide || slices.ContainsFunc(short, l.IsBounded) {
 		return fmt.Errorf("neither side is %d or shorter, and free of bounds", p.narrowSide)
 	}
 	p.vary(narrowVariants)
-	b := p.builder(l)
-	unrolled := l
-	for _, axis := range short {
-		unrolled = unroll(unrolled, axis, l.Axes[axis].Size)
+	p.name("narrow")
+	return p.loop(p.narrowed(c))
+}
+
+// sides returns the axes of a product's shorter and longer side, and the operand that has the longer.
+func sides(c kernel.Contraction) (short, long []int, operand expr.Value) {
+	if c.Volume(c.N) < c.Volume(c.M) {
+		return c.N, c.M, c.A
+	}
+	return c.M, c.N, c.B
+}
+
+// narrowed unrolls the short side of a product, unless it is too long for that.
+func (p *planner) narrowed(c kernel.Contraction) *kernel.Loop {
+	short, long, operand := sides(c)
+	b, l := p.builder(c.Loop), c.Loop
+	for _, axis := range slices.Backward(short) {
+		if size := c.Axes[axis].Size; len(l.Folds)*size <= p.narrowSide {
+			l = unroll(l, axis, size)
+		}
 	}
 	// Where a team runs along K, a few rows at once share the loads and the decoding of the short operand.
 	view := heaviest(b, inMemory(b, operand))
 	if axis := last(long); !l.IsBounded(axis) && slices.Contains(c.K, densest(b, view, slices.Concat(long, c.K))) {
 		size := l.Axes[axis].Size
-		rows := min(p.narrowRows, size&-size, floorPower(p.narrowFolds/len(unrolled.Folds)))
+		rows := min(p.narrowRows, size&-size, floorPower(p.narrowFolds/len(l.Folds)))
 		if l.Volume(long)/rows >= 4*p.Device.ComputeUnits {
-			unrolled = unroll(unrolled, axis, rows)
+			l = unroll(l, axis, rows)
 		}
 	}
-	p.name("narrow")
-	return p.loop(unrolled.Simplify())
+	return l.Simplify()
 }
 
 // unroll returns a loop in which each point does the work of some neighbouring points of a kept axis.

@@ -26,6 +26,8 @@ var templates = template.Must(template.ParseFS(files, "*.cl"))
 var Generators = []clgen.Generator{
 	generator("ocl:narrow", onLoop((*planner).narrow)),
 	generator("ocl:contraction", onLoop((*planner).contraction)),
+	generator("ocl:sliding", onLoop((*planner).sliding)),
+	generator("ocl:long-rows", onLoop((*planner).longRows)),
 	generator("ocl:loop", onLoop((*planner).anyLoop)),
 	generator("ocl:attention", (*planner).attention),
 }

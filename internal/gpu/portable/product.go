@@ -17,8 +17,10 @@ type tile struct {
 	Rows, Columns, Depth  int
 	ItemRows, ItemColumns int
 
-	registers int     // a cap on NVIDIA, so that more groups share a compute unit
-	speed     float64 // on large problems, relative to the other tiles
+	Early bool
+
+	resident int     // groups that share a compute unit, on NVIDIA
+	speed    float64 // on large problems, relative to the other tiles
 }
 
 // Down returns the number of work-items that share the rows.
@@ -30,11 +32,17 @@ func (t tile) Across() int { return t.Columns / t.ItemColumns }
 // Group returns the number of work-items.
 func (t tile) Group() int { return t.Down() * t.Across() }
 
+// registers returns the most that a work-item may use on NVIDIA, if the resident groups are to fit.
+func (t tile) registers() int { return min(64<<10/(t.resident*t.Group())&^7, 255) }
+
 // Buffered returns the elements of local memory that hold two slices of both operands.
-func (t tile) Buffered() int { return 2 * t.Depth * (t.Rows + t.Columns + 2*quad) }
+func (t tile) Buffered() int { return 2 * (t.SliceSize(t.Rows) + t.SliceSize(t.Columns)) }
+
+// SliceSize returns the elements of local memory in one slice of an operand.
+func (t tile) SliceSize(extent int) int { return t.Depth * (extent + quad + 1) }
 
 func (t tile) String() string {
-	return fmt.Sprintf("%dx%dx%d/%dx%d", t.Rows, t.Columns, t.Depth, t.ItemRows, t.ItemColumns)
+	return fmt.Sprintf("%dx%dx%d/%dx%d", t.Rows, t.Columns, t.Depth, t.ItemRows, t.ItemColumns) + map[bool]string{true: "e"}[t.Early]
 }
 
 // product adds A·B, over the folded points from the C variable first to end, to a work-item's private sums.
@@ -45,7 +53,7 @@ type product struct {
 	A, B       *operand
 }
 
-// operand is one side of a product. Its slices lie in local memory as [Depth][Pitch].
+// operand is one side of a product. Its slices lie in local memory with one row for each folded point.
 type operand struct {
 	*clgen.Builder
 	Name         string
@@ -66,7 +74,7 @@ func newOperand(b *clgen.Builder, t tile, name string, extent int, value expr.Va
 		Builder: b, Name: name, Origin: name + "_origin", Extent: extent, Axes: axes, K: k,
 		Type: clgen.CType(value.Type()), Depth: t.Depth, Group: t.Group(),
 	}
-	o.Slice = fmt.Sprintf("(%s_slices + side * %d)", name, t.Depth*o.Pitch())
+	o.Slice = fmt.Sprintf("(%s_slices + side * %d)", name, t.SliceSize(extent))
 	views := inMemory(b, value)
 	o.Plain = value.Op() == expr.OpInput && len(views) == 1
 	axis := densest(b, heaviest(b, views), []int{last(axes), last(k)})
@@ -76,8 +84,13 @@ func newOperand(b *clgen.Builder, t tile, name string, extent int, value expr.Va
 	return o
 }
 
-// Pitch returns the length of a slice's rows. Their padding spreads a column over the banks.
-func (o *operand) Pitch() int { return o.Extent + quad }
+// Row returns where row k of a slice starts. The gaps let work-items that run along K write to different banks.
+func (o *operand) Row(k string) string {
+	if o.AlongK {
+		return fmt.Sprintf("%s * %d + %[1]s / 8 * 8", k, o.Extent+quad)
+	}
+	return fmt.Sprintf("%s * %d", k, o.Extent+quad)
+}
 
 // Steps returns the number of chunks that a work-item moves for each slice.
 func (o *operand) Steps() int { return ceilDiv(o.Extent*o.Depth/o.Body.Width, o.Group) }

@@ -53,6 +53,9 @@ func verify(t *testing.T, e *gpu.Engine, p *plantest.Problem) {
 func TestRandomLoops(t *testing.T) {
 	testenv.Long(t)
 	e, builders := open(t), maps.Clone(plantest.Loops)
+	for name, build := range plantest.Contractions {
+		builders[name] = func(p *plantest.Problem) { build(plantest.Contractor{Problem: p, Packing: e.Packing}) }
+	}
 	for name, build := range builders {
 		for seed := range 4 * *effort {
 			t.Run(fmt.Sprint(name, "/", seed), func(t *testing.T) {

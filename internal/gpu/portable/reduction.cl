@@ -5,7 +5,7 @@ kernel GROUP_OF({{.Group}}) void reduce(PARAMETERS) {
 	enum { GROUP = {{.Group}}, STEPS = {{.Steps}}, RESULTS = {{.KeptLanes}}, LANES = RESULTS * {{.FoldedLanes}} };
 	const int item = get_local_id(0);
 	{{if eq .Team 1}}
-	const int team = 1, member = 0, slots = GROUP, slot = item;
+	const int shift = 0, team = 1, member = 0, slots = GROUP, slot = item;
 	{{else}}
 	const int shift = {{.Int "team_shift" .TeamShift}}, team = 1 << shift, slots = GROUP >> shift;
 	{{if .Columns}}
@@ -21,13 +21,18 @@ kernel GROUP_OF({{.Group}}) void reduce(PARAMETERS) {
 
 	{{with .Held}}
 	uint held[STEPS][{{.Words}}] = { 0 };
-	{
-		const idx base = first + member;
+	{{if $.Stashed}}local uint stash[{{$.Stashed}}][{{.Words}}][GROUP];{{end}}
+	{{template "each round" $}}
 		{{template "each step" $}}
 			if (inside) {
 				{{.Fetch "held[s]"}}
 			}
 		}
+		{{if $.Stashed}}
+		{{template "each step" $}}
+			UNROLL for (int w = 0; w < {{.Words}}; w++) if (inside) stash[chunk >> shift][w][item] = held[s][w];
+		}
+		{{end}}
 	}
 	{{end}}
 
@@ -41,6 +46,7 @@ kernel GROUP_OF({{.Group}}) void reduce(PARAMETERS) {
 		uint raw[STEPS][{{.Body.Words}}]{{if $.Held}} = { 0 }{{end}};
 		{{template "each step" $}}
 			if (inside) {
+				{{template "unstash" $}}
 				{{.Body.Fetch "raw[s]"}}
 			}
 		}
@@ -63,10 +69,14 @@ kernel GROUP_OF({{.Group}}) void reduce(PARAMETERS) {
 		uint raw[STEPS][{{.Words}}];
 		{{template "each step" $}}
 			if (inside) {
+				{{template "unstash" $}}
 				{{.Fetch "raw[s]"}}
 			}
+		{{/* Loads that hit the cache are not worth the registers that it takes to start them all early. */}}
+		{{if not $.Cached}}
 		}
 		{{template "each step" $}}
+		{{end}}
 			if (inside) {{.Store "raw[s]"}}
 		}
 	}
@@ -83,12 +93,16 @@ kernel GROUP_OF({{.Group}}) void reduce(PARAMETERS) {
 {{end}}
 
 {{define "each round"}}
-{{if or .Held .Fixed}}
+{{if .OneRound}}
 {
 	const idx base = first + member;
 {{else}}
 ROLLED for (idx base = first + member; base < end; base += STEPS * team) {
 {{end}}
+{{end}}
+
+{{define "unstash"}}
+{{if .Stashed}}UNROLL for (int w = 0; w < {{.Held.Words}}; w++) held[s][w] = stash[chunk >> shift][w][item];{{end}}
 {{end}}
 
 {{define "each step"}}

@@ -1,6 +1,7 @@
 package portable
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -9,32 +10,6 @@ import (
 	"github.com/godnn/godnn/internal/gpu/clgen"
 	"github.com/godnn/godnn/internal/kernel"
 )
-
-// spread is how a reduction's points go to work-items. A team of them shares the folded points of one chunk of
-// kept points. Lanes run along the last folded axis, or with Columns along the last kept one.
-type spread struct {
-	Columns      bool
-	Kept, Folded []int
-	lanes        clgen.Lanes
-	Group, Team  int
-	Steps        int  // chunks that a work-item loads at once
-	held         bool // that is all its chunks, so later passes need not load them again
-}
-
-// KeptLanes returns the number of results that a work-item has of each fold.
-func (s spread) KeptLanes() int {
-	if s.Columns {
-		return s.lanes.Width
-	}
-	return 1
-}
-
-// FoldedLanes returns the number of folded points in a chunk.
-func (s spread) FoldedLanes() int { return s.lanes.Width / s.KeptLanes() }
-
-func (s spread) rows(l *kernel.Loop) int   { return l.Volume(s.Kept) / s.KeptLanes() }
-func (s spread) length(l *kernel.Loop) int { return l.Volume(s.Folded) / s.FoldedLanes() }
-func (s spread) groups(l *kernel.Loop) int { return ceilDiv(s.rows(l), s.Group/s.Team) }
 
 // reduction plans reductions and windows. A window is the case in which a team is one work-item.
 func (p *planner) reduction(l *kernel.Loop) error {
@@ -51,87 +26,12 @@ func (p *planner) reduction(l *kernel.Loop) error {
 	}
 	p.name(family + ":split")
 	partial, rest := p.split(l, parts)
+	s.held, s.Stashed = false, 0
 	s.Kept = append([]int{len(l.Axes)}, s.Kept...)
 	if err := p.launchReduction(partial, s, len(l.Axes)); err != nil {
 		return err
 	}
 	return p.loops(rest)
-}
-
-func (p *planner) spread(l *kernel.Loop) spread {
-	const longestWindow = 64
-	b := p.builder(l)
-	s := spread{Kept: l.Kept(), Folded: l.Folded(), Group: p.groupSize(p.group), Steps: p.steps}
-	sweeping, _ := splitStores(l)
-	views := slices.DeleteFunc(append(inMemory(b, l.Programs()...), touched(b, sweeping)...),
-		func(view int) bool { return !l.Sweeps(view) })
-	axis := densest(b, heaviest(b, views), slices.Concat(s.Kept, s.Folded))
-	if isWindow := len(l.Bounds) > 0 && l.Volume(s.Folded) <= longestWindow; isWindow && !slices.Contains(s.Kept, axis) {
-		axis = last(s.Kept)
-	}
-	s.Columns = slices.Contains(s.Kept, axis)
-	s.Kept, s.Folded = endingWith(s.Kept, axis), endingWith(s.Folded, axis)
-
-	resultBytes := 0
-	for _, f := range l.Folds {
-		resultBytes += scratchType(f.Value.Type()).Bytes(1)
-	}
-	room := floorPower(max(p.Device.LocalBytes/resultBytes, 1)) // results that a group can exchange
-	s.Group = min(s.Group, room)
-	if s.Columns {
-		s.lanes = lanesFor(b, axis, min(mostLanes/2, room/s.Group), views)
-	} else {
-		s.lanes = lanesFor(b, axis, mostLanes, views)
-	}
-	p.formTeams(&s, l, room)
-	return s
-}
-
-func (p *planner) formTeams(s *spread, l *kernel.Loop, room int) {
-	const line = 8 // neighbouring work-items whose chunks fill a cache line
-	rows, length := s.rows(l), s.length(l)
-	least, most := min(ceilPower(length), 4*line, s.Group), min(ceilPower(length), s.Group)
-	switch {
-	case s.Columns:
-		least, most = 1, min(floorPower(max(length/p.steps, 1)), max(s.Group/min(ceilPower(rows), line), 1))
-	case length < 4*line*p.steps:
-		least = min(ceilPower(length), line, s.Group)
-	}
-	s.Team = min(max(ceilPower(ceilDiv(p.Device.ComputeUnits*p.itemsPerUnit, rows)), least), most)
-	if len(revisited(l)) == 0 {
-		s.Steps = min(s.Steps, max(p.heldPoints*4/len(l.Folds)/s.lanes.Width, 1))
-		return
-	}
-	// The smallest team that can hold a row in registers, or else the largest: fewer rows then compete for the cache.
-	mostSteps := min(max(p.heldPoints/s.lanes.Width, 1), 4*p.steps)
-	needed := ceilPower(ceilDiv(length, mostSteps))
-	if !s.Columns && needed > s.Group && p.Device.SM > 0 && rows >= p.Device.ComputeUnits {
-		s.Group = min(needed, p.groupSize(p.largestGroup), room)
-		most = s.Group
-	}
-	s.Team = max(s.Team, min(needed, most))
-	if s.held = s.Team >= needed && !gathers(l.Programs()...); s.held {
-		s.Steps = ceilDiv(length, s.Team)
-	}
-}
-
-// revisited returns the inputs that more than one sweep over the folded points loads.
-func revisited(l *kernel.Loop) []expr.Value {
-	sweeping, _ := splitStores(l)
-	sweeps := [][]expr.Value{clgen.Values(sweeping)}
-	for _, pass := range l.Passes() {
-		sweeps = append(sweeps, foldValues(l, pass))
-	}
-	var inputs []expr.Value
-	count := map[expr.Value]int{}
-	for _, programs := range sweeps {
-		for _, v := range expr.Schedule(programs...) {
-			if count[v]++; count[v] == 2 && v.Op() == expr.OpInput && l.Sweeps(v.Index()) {
-				inputs = append(inputs, v)
-			}
-		}
-	}
-	return inputs
 }
 
 func foldValues(l *kernel.Loop, folds []int) []expr.Value {
@@ -146,16 +46,28 @@ func gathers(programs ...expr.Value) bool {
 	return slices.ContainsFunc(expr.Schedule(programs...), func(v expr.Value) bool { return v.Op() == expr.OpGather })
 }
 
+// longRows plans rows that fit in more local memory than the driver admits to. If they fail to build, the next
+// generator reads them again for each pass.
+func (p *planner) longRows(l *kernel.Loop) error {
+	if len(l.Folds) > 0 && p.spread(l).Stashed == 0 {
+		if p.Device.LocalBytes = p.Device.StaticLocalBytes(); p.spread(l).Stashed > 0 {
+			return p.reduction(l)
+		}
+	}
+	return errors.New("no rows that need all local memory")
+}
+
 type reductionKernel struct {
 	*clgen.Builder
 	spread
 	Bounds      []kernel.Bound
 	Rows        int
 	First, End  string // the team's chunks
-	Fixed       bool   // they are constants
+	OneRound    bool   // a work-item loads all of its own at once
 	Held        *clgen.Body
 	Passes      []pass
 	Sweep, Once *clgen.Body
+	Cached      bool // all rows share what Sweep loads
 }
 
 type pass struct {
@@ -168,6 +80,18 @@ type fold struct {
 	b    *clgen.Builder
 	Name string
 	kernel.Fold
+}
+
+// declareFolds adds one lane of some folds to what is given, and returns the programs that update them.
+func declareFolds(b *clgen.Builder, l *kernel.Loop, numbers []int, given clgen.Given, lane string) ([]fold, []expr.Value) {
+	var folds []fold
+	var updates []expr.Value
+	for _, i := range numbers {
+		f, result := fold{b, fmt.Sprint("fold", i), l.Folds[i]}, expr.Fold(i, l.Folds[i].Value.Type())
+		given[result] = f.Name + "[" + lane + "]"
+		folds, updates = append(folds, f), append(updates, f.update(result))
+	}
+	return folds, updates
 }
 
 // Type returns the C type of the results.
@@ -211,27 +135,27 @@ func (k reductionKernel) Lane() string {
 // launchReduction adds the launch. If part is an axis, its coordinate picks an equal share of the folded points.
 func (p *planner) launchReduction(l *kernel.Loop, s spread, part int) error {
 	b := p.builder(l)
-	k := reductionKernel{Builder: b, spread: s, Bounds: l.Bounds, Rows: s.rows(l)}
+	k := reductionKernel{Builder: b, spread: s, Bounds: l.Bounds, Rows: s.rows(l), OneRound: s.held}
 	k.setRange(s.length(l), part)
 	given := clgen.Given{}
-	if s.held {
+	if s.held || s.Stashed > 0 {
 		k.Held = b.Body(s.lanes, nil, revisited(l)...)
 		given = k.Held.Fetched("held[s]")
 	}
 	for _, folds := range l.Passes() {
 		var pass pass
 		var updates []expr.Value
-		for _, i := range folds {
-			f, result := fold{b, fmt.Sprint("fold", i), l.Folds[i]}, expr.Fold(i, l.Folds[i].Value.Type())
-			given[result] = f.Name + "[" + k.Lane() + "]"
-			pass.Folds, updates = append(pass.Folds, f), append(updates, f.update(result))
-		}
+		pass.Folds, updates = declareFolds(b, l, folds, given, k.Lane())
 		pass.Body = b.Body(s.lanes, given, updates...)
 		k.Passes = append(k.Passes, pass)
 	}
 	sweeping, once := splitStores(l)
 	if len(sweeping) > 0 {
 		k.Sweep = b.Storing(s.lanes, given, sweeping)
+		k.Cached = !slices.ContainsFunc(inMemory(b, clgen.Values(sweeping)...), func(view int) bool {
+			input := expr.Input(view, expr.TypeOf(l.Views[view].Type))
+			return given[input] == "" && slices.ContainsFunc(s.Kept, l.Views[view].Moves)
+		})
 	}
 	if len(once) > 0 {
 		k.Once = b.Storing(clgen.Lanes{Axis: s.lanes.Axis, Width: s.KeptLanes()}, given, once)
@@ -251,7 +175,7 @@ func (k *reductionKernel) setRange(length, part int) {
 		for _, axis := range k.Folded {
 			k.Fix(axis)
 		}
-		k.End, k.Steps, k.Fixed = strconv.Itoa(length), length, true
+		k.End, k.Steps, k.OneRound = strconv.Itoa(length), length, true
 	default:
 		k.End = k.Int("length", length)
 	}

@@ -58,7 +58,7 @@ func TestOneBuildServesManyShapes(t *testing.T) {
 	for name, pair := range map[string][2]*problem{
 		"eltwise":     {eltwise(f32, f32, 3, 64), eltwise(f32, f32, 999, 4096)},
 		"layer norm":  {normalize(f32, 5000, 512, 1), normalize(f32, 70000, 512, 1)},
-		"convolution": {convolve(f32, 64, 28, 128, 512, 3, 1, nhwc...), convolve(f32, 80, 56, 64, 256, 5, 2, nhwc...)},
+		"convolution": {convolve(f32, 256, 28, 128, 512, 3, 1, nhwc...), convolve(f32, 300, 112, 64, 256, 5, 2, nhwc...)},
 		"attention":   {attend(f16, 2, 100, 100, 64, true), attend(f16, 7, 999, 2048, 32, true)},
 	} {
 		if generate(t, h100, pair[0]).Launches[0].Program.Source != generate(t, h100, pair[1]).Launches[0].Program.Source {

@@ -8,6 +8,8 @@ type tuning struct {
 	suffix string // of the plan's name
 
 	group         int // work-items in a group, outside products
+	rowGroup      int // in one whose teams hold their rows
+	slidePoints   int // neighbouring results that a work-item of a window computes
 	largestGroup  int // for rows that would otherwise not stay in registers
 	itemsPerUnit  int // work-items that keep a compute unit's loads in flight
 	mapPoints     int // for each work-item
@@ -22,23 +24,24 @@ type tuning struct {
 }
 
 var usual = tuning{
-	group: 256, largestGroup: 1024, itemsPerUnit: 1024, mapPoints: 8, transposeArea: 4096,
+	group: 256, rowGroup: 128, slidePoints: 4, largestGroup: 1024, itemsPerUnit: 1024, mapPoints: 8, transposeArea: 2048,
 	steps: 4, heldPoints: 32, splitSteps: 32, narrowSide: 8, narrowRows: 4, narrowFolds: 16,
-	tiles: tiles[:4],
+	tiles: tiles[:5],
 }
 
-// The rule chooses among the first four. The rest are for tuning.
+// The rule chooses among the first five. The rest are for tuning.
 var tiles = []tile{
-	{Rows: 128, Columns: 128, Depth: 16, ItemRows: 8, ItemColumns: 8, registers: 128, speed: 1},
-	{Rows: 128, Columns: 64, Depth: 16, ItemRows: 8, ItemColumns: 8, speed: 0.9},
-	{Rows: 64, Columns: 64, Depth: 16, ItemRows: 8, ItemColumns: 4, speed: 0.75},
-	{Rows: 32, Columns: 32, Depth: 16, ItemRows: 4, ItemColumns: 4, speed: 0.45},
-	{Rows: 128, Columns: 128, Depth: 8, ItemRows: 8, ItemColumns: 8, registers: 128, speed: 1},
-	{Rows: 128, Columns: 128, Depth: 8, ItemRows: 16, ItemColumns: 8, speed: 1},
-	{Rows: 128, Columns: 128, Depth: 16, ItemRows: 16, ItemColumns: 8, speed: 1},
-	{Rows: 128, Columns: 128, Depth: 8, ItemRows: 8, ItemColumns: 16, speed: 1},
-	{Rows: 256, Columns: 128, Depth: 8, ItemRows: 16, ItemColumns: 8, speed: 1},
-	{Rows: 128, Columns: 64, Depth: 8, ItemRows: 8, ItemColumns: 8, registers: 128, speed: 0.9},
+	{Rows: 128, Columns: 128, Depth: 8, ItemRows: 16, ItemColumns: 8, resident: 2, speed: 1},
+	{Rows: 128, Columns: 64, Depth: 16, ItemRows: 8, ItemColumns: 8, resident: 3, speed: 0.97},
+	{Rows: 128, Columns: 128, Depth: 8, ItemRows: 8, ItemColumns: 8, resident: 2, speed: 0.92},
+	{Rows: 64, Columns: 64, Depth: 16, ItemRows: 8, ItemColumns: 4, resident: 4, speed: 0.82},
+	{Rows: 32, Columns: 32, Depth: 16, ItemRows: 4, ItemColumns: 4, resident: 8, speed: 0.65},
+	{Rows: 128, Columns: 128, Depth: 8, ItemRows: 16, ItemColumns: 8, resident: 2, speed: 1, Early: true},
+	{Rows: 128, Columns: 128, Depth: 16, ItemRows: 16, ItemColumns: 8, resident: 2, speed: 1, Early: true},
+	{Rows: 128, Columns: 64, Depth: 16, ItemRows: 8, ItemColumns: 8, resident: 3, speed: 1, Early: true},
+	{Rows: 128, Columns: 128, Depth: 8, ItemRows: 8, ItemColumns: 8, resident: 2, speed: 1, Early: true},
+	{Rows: 128, Columns: 64, Depth: 8, ItemRows: 16, ItemColumns: 8, resident: 4, speed: 1, Early: true},
+	{Rows: 128, Columns: 64, Depth: 8, ItemRows: 8, ItemColumns: 8, resident: 4, speed: 1, Early: true},
 }
 
 // A variant is a departure from the usual tuning, which is worth timing on a device.
@@ -48,7 +51,7 @@ type variant struct {
 }
 
 var (
-	smallGroups = variant{"small-groups", func(t *tuning) { t.group /= 2 }}
+	smallGroups = variant{"small-groups", func(t *tuning) { t.group, t.rowGroup = t.group/2, t.rowGroup/2 }}
 	fewSteps    = variant{"few-steps", func(t *tuning) { t.steps, t.heldPoints = t.steps/2, t.heldPoints/2 }}
 	manyItems   = variant{"many-items", func(t *tuning) { t.itemsPerUnit *= 4 }}
 
@@ -58,6 +61,7 @@ var (
 		{"many-points", func(t *tuning) { t.mapPoints, t.transposeArea = t.mapPoints*2, t.transposeArea*2 }},
 	}
 	reductionVariants = []variant{smallGroups, fewSteps, manyItems}
+	windowVariants    = []variant{smallGroups, {"short-slides", func(t *tuning) { t.slidePoints /= 2 }}}
 	narrowVariants    = []variant{smallGroups, fewSteps, manyItems, {"one-row", func(t *tuning) { t.narrowRows = 1 }}}
 )
 
