@@ -99,7 +99,8 @@ func TestEachCallOfAGraphMayFail(t *testing.T) {
 	}
 	check(t, scenario())
 	// A binary that does not load is built from source.
-	cltest.FailEachCall(t, scenario, append(allocators, "clCreateProgramWithBinary", "clBuildProgram", "clEnqueueMarkerWithWaitList")...)
+	tolerated := []string{"clCreateProgramWithBinary", "clBuildProgram", "clEnqueueMarkerWithWaitList"}
+	cltest.FailEachCall(t, scenario, append(tolerated, allocators...)...)
 }
 
 func TestEachCallToRunMayFail(t *testing.T) {
