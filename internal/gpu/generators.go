@@ -1,14 +1,17 @@
 package gpu
 
 import (
+	"slices"
+
 	"github.com/godnn/godnn/internal/gpu/cl"
 	"github.com/godnn/godnn/internal/gpu/clgen"
 	"github.com/godnn/godnn/internal/gpu/portable"
+	"github.com/godnn/godnn/internal/gpu/tensorcore"
 	"github.com/godnn/godnn/internal/kernel"
 )
 
 // generators lists the implementations, best first.
-var generators = portable.Generators
+var generators = slices.Concat(tensorcore.Generators, portable.Generators)
 
 // Packing implements [backend.Engine].
 func (e *Engine) Packing(w kernel.Weights) kernel.Packing { return portable.Packing(w) }

@@ -1,0 +1,146 @@
+{{define "attention"}}
+// Fused attention on tensor cores. A work-group keeps a block of queries, and goes through the keys a block at a
+// time with a running softmax. The weights go from the sums of one product to the operand of the next in registers.
+
+{{template "tile.cl" .}}
+{{template "tier" .}}
+{{template "product" .Scoring}}
+{{template "product" .Weighing}}
+
+#define QUERIES {{.Queries}}
+#define KEYS {{.Keys}}
+#define DEPTH {{.Depth}}
+#define VALUE_DEPTH {{.ValueDepth}}
+#define PANELS(depth) (((depth) + 63) / 64)
+#define COLUMNS (64 * PANELS(VALUE_DEPTH))
+#define QUERY_BYTES (PANELS(DEPTH) * QUERIES * ROW_BYTES)
+#define KEY_BYTES (PANELS(DEPTH) * KEYS * ROW_BYTES)
+#define STAGE_BYTES (KEY_BYTES + PANELS(VALUE_DEPTH) * KEYS * ROW_BYTES)
+// An item has two rows of each fragment.
+#define EACH_ROW UNROLL for (int f = 0; f < FRAGMENTS; f++) UNROLL for (int lower = 0; lower < 2; lower++)
+#define ROW (first_query + team_m + 64 * f + 16 * TEAM_WARP + 8 * lower + LANE / 4)
+#define EACH_OF_ROW(columns) UNROLL for (int j = 0, i = 2 * lower; j < (columns) / 4; j++, i = j / 2 * 4 + 2 * lower + j % 2)
+#define EACH_SUM(columns) UNROLL for (int f = 0; f < FRAGMENTS; f++) UNROLL for (int i = 0; i < (columns) / 2; i++)
+
+// copy_block copies rows of 16-bit elements as panels of 64 columns, with zeros for all that does not exist.
+INLINE void copy_block(uint to, int rows, int depth, global const uchar *from, idx position, idx stride, idx existing) {
+	const int row = ITEM / 8, column = ITEM % 8 * 8;
+	UNROLL for (int panel = 0; panel < PANELS(depth); panel++) {
+		UNROLL for (int r = 0; r < rows; r += ROWS_AT_ONCE) {
+			if (rows % ROWS_AT_ONCE != 0 && row + r >= rows) continue;
+			copy_chunk(to + (panel * rows + r) * ROW_BYTES + chunk_address(row, ITEM % 8),
+				from + 2 * (long)(position + (row + r) * stride + column) + panel * ROW_BYTES,
+				row + r < existing && (depth % 64 == 0 || 64 * panel + column < depth));
+		}
+	}
+}
+
+INLINE float power_of_two(float x) {
+	asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+	return x;
+}
+
+INLINE uint pair(float first, float second) {
+	uint bits;
+	asm("cvt.rn.{{.PairType}} %0, %1, %2;" : "=r"(bits) : "f"(second), "f"(first));
+	return bits;
+}
+
+kernel GROUP_OF(ITEMS) void attention(PARAMETERS) {
+	local uchar memory[QUERY_BYTES + 2 * STAGE_BYTES + TILE_ALIGNMENT];
+	const uint query_tile = first_tile(memory), stages = query_tile + QUERY_BYTES;
+	const int team_m = team_index() * 64 * FRAGMENTS;
+	const idx queries = {{.Size .Query}}, keys = {{.Size .Key}}, group = get_group_id(0);
+	{{- if .Causal}}
+	// The last queries see the most keys, so they start first.
+	const idx block = {{.Divide "group" "matrices" .Matrices}}, matrix = group - block * {{.Int "matrices" .Matrices}};
+	const idx first_query = ({{.Int "blocks" .Blocks}} - 1 - block) * QUERIES, diagonal = {{.Int "diagonal" .Diagonal}};
+	{{- else}}
+	const idx matrix = {{.Divide "group" "blocks" .Blocks}}, diagonal = keys;
+	const idx first_query = (group - matrix * {{.Int "blocks" .Blocks}}) * QUERIES;
+	{{- end}}
+	const idx end_key = min(keys, first_query + QUERIES + diagonal);
+	{{.Split "matrix" .Batch}}
+
+	#define COPY_KEYS(stage, key) \
+		copy_block(stages + (stage), KEYS, DEPTH, {{.Rows 1 .Key "(key)"}}, keys - (key)); \
+		copy_block(stages + (stage) + KEY_BYTES, KEYS, VALUE_DEPTH, {{.Rows 2 .Key "(key)"}}, keys - (key))
+	if (end_key > 0) {
+		copy_block(query_tile, QUERIES, DEPTH, {{.Rows 0 .Query "first_query"}}, queries - first_query);
+		COPY_KEYS(0, 0);
+	}
+	commit_copies();
+
+	float result[FRAGMENTS][COLUMNS / 2], highest[FRAGMENTS][2], total[FRAGMENTS][2];
+	EACH_SUM(COLUMNS) result[f][i] = 0;
+	EACH_ROW highest[f][lower] = -INFINITY, total[f][lower] = 0;
+	uint stage = 0;
+	ROLLED for (idx first_key = 0; first_key < end_key; first_key += KEYS, stage = STAGE_BYTES - stage) {
+		float scores[FRAGMENTS][KEYS / 2];
+		EACH_SUM(KEYS) { scores[f][i] = 0; SETTLE(scores[f][i]); }
+		AWAIT_COPIES(0);
+		begin_products();
+		UNROLL for (int step = 0; step < (DEPTH + 15) / 16; step++) {
+			score(scores, query_tile + (step / 4 * QUERIES + team_m) * ROW_BYTES,
+				stages + stage + step / 4 * KEYS * ROW_BYTES, step % 4);
+		}
+		commit_products();
+		if (first_key + KEYS < end_key) {
+			COPY_KEYS(STAGE_BYTES - stage, first_key + KEYS);
+		}
+		commit_copies();
+		AWAIT_PRODUCTS(0);
+		EACH_SUM(KEYS) SETTLE(scores[f][i]);
+		{{template "softmax" .}}
+
+		uint weights[KEYS / 16][FRAGMENTS][4];
+		EACH_SUM(KEYS / 2) weights[i / 4][f][i % 4] = pair(scores[f][2 * i], scores[f][2 * i + 1]);
+		EACH_SUM(KEYS / 2) asm volatile("" : "+r"(weights[i / 4][f][i % 4]));
+		EACH_SUM(COLUMNS) SETTLE(result[f][i]);
+		begin_products();
+		UNROLL for (int step = 0; step < KEYS / 16; step++) weigh(result, weights[step], stages + stage + KEY_BYTES, step);
+		commit_products();
+		AWAIT_PRODUCTS(0);
+		EACH_SUM(COLUMNS) SETTLE(result[f][i]);
+	}
+
+	EACH_ROW {
+		float sum = total[f][lower] + exchange_float(total[f][lower], 1);
+		sum += exchange_float(sum, 2);
+		const float scale = sum == 0 ? 0 : 1 / sum;
+		UNROLL for (int run = 0; run < (VALUE_DEPTH + 31) / 32; run++) {
+			float picked[8];
+			pick_run(picked, result[f], run, lower);
+			gather_spans(picked, 8);
+			const idx i{{.Query}} = ROW, i{{.Column}} = 32 * run + 8 * QUAD;
+			if (i{{.Query}} < queries && i{{.Column}} < VALUE_DEPTH) {{.Output.Store "0"}}
+		}
+	}
+}
+{{end}}
+
+{{define "softmax"}}
+#define KEY_OF(j) (first_key + (j) / 2 * 8 + 2 * QUAD + (j) % 2)
+EACH_ROW EACH_OF_ROW(KEYS) {
+	const idx i{{.Query}} = min(ROW, queries - 1), i{{.Key}} = min(KEY_OF(j), keys - 1);
+	{{.Score "scores[f][i]"}}
+}
+if (first_key + KEYS > min(keys, first_query + team_m + diagonal + 1)) {
+	EACH_ROW EACH_OF_ROW(KEYS) {
+		if (KEY_OF(j) >= min(keys, ROW + diagonal + 1)) scores[f][i] = -INFINITY;
+	}
+}
+EACH_ROW {
+	float high = highest[f][lower];
+	EACH_OF_ROW(KEYS) high = fmax(high, scores[f][i]);
+	high = fmax(high, exchange_float(high, 1));
+	high = fmax(high, exchange_float(high, 2));
+	// While a row has no finite score, its weights are zeros rather than NaN.
+	const float base = high == -INFINITY ? 0 : high;
+	const float fade = power_of_two((highest[f][lower] - base) * M_LOG2E_F);
+	highest[f][lower] = high;
+	total[f][lower] *= fade;
+	EACH_OF_ROW(KEYS) total[f][lower] += scores[f][i] = power_of_two((scores[f][i] - base) * M_LOG2E_F);
+	EACH_OF_ROW(COLUMNS) result[f][i] *= fade;
+}
+{{end}}

@@ -1,0 +1,169 @@
+package tensorcore
+
+import (
+	"fmt"
+	"math/bits"
+	"slices"
+
+	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/gpu/clgen"
+	"github.com/godnn/godnn/internal/gpu/portable"
+	"github.com/godnn/godnn/internal/kernel"
+)
+
+func (t *tier) contraction(r clgen.Request) (clgen.Plan, error) {
+	p, err := newProblem(r.Kernel.(*kernel.Loop))
+	if err != nil {
+		return clgen.Plan{}, err
+	}
+	w := work{
+		p.Volume(p.Batch), p.Volume(p.M), p.Volume(p.N),
+		divideUp(p.Volume(p.K)*p.ElementBytes(), rowBytes), r.Device.ComputeUnits,
+	}
+	variants := slices.DeleteFunc(w.variants(t.tiles), func(v variant) bool {
+		const panelColumns = 64
+		return p.transposed[1] && v.TeamColumns%panelColumns != 0
+	})
+	v := variants[r.Variant%len(variants)]
+	plan := clgen.Plan{Name: fmt.Sprintf("%s:contraction:%s:%v", t.name, ptxType(p.a), v), Variants: len(variants)}
+
+	for _, l := range p.before {
+		rewrite, err := portable.Generate(clgen.Request{Device: r.Device, Kernel: l, Aligned: true})
+		if err != nil {
+			return plan, err
+		}
+		plan.Launches = append(plan.Launches, rewrite.Launches...)
+	}
+	var finish clgen.Plan
+	if v.parts > 1 {
+		whole := clgen.Request{Device: r.Device, Kernel: p.Loop, Aligned: true}
+		if p.Loop, finish, err = portable.SplitFold(whole, v.parts); err != nil {
+			return plan, err
+		}
+		p.Batch = append(p.Batch, len(p.Axes)-1)
+	}
+	r.Kernel = p.Loop
+	c := newContraction(clgen.NewBuilder(r), p, v, w.slices)
+	groups := min(c.Tiles(), r.Device.ComputeUnits*v.Residents)
+	launch, err := t.launch(c.Builder, "contraction", c, groups, v.Items(), v.Residents)
+	plan.Launches = append(append(plan.Launches, launch), finish.Launches...)
+	plan.Scratch = max(p.scratch, finish.Scratch)
+	return plan, err
+}
+
+// contraction is the data of contraction.cl.
+type contraction struct {
+	*clgen.Builder
+	tile
+	elements
+	Batch, M, N, K []int
+	Operands       []operand
+	Product        product
+	Epilogue       *clgen.Body
+
+	Slices, SlicesPerPart int
+	Span                  int // see span_column in tile.cl
+	Parted                bool
+}
+
+// operand is A or B, as contraction.cl copies it.
+type operand struct {
+	*contraction
+	Name, Side        string // of the operand, and of the coordinate that it has besides k
+	View              int
+	Axes              []int // of that coordinate
+	Bounds            []kernel.Bound
+	Transposed, Dealt bool
+	// An item copies a chunk for each of Lines values of that coordinate and Depths values of k.
+	Lines, Depths int
+}
+
+func newContraction(b *clgen.Builder, p *problem, v variant, slices int) *contraction {
+	c := &contraction{
+		Builder: b, tile: v.tile, elements: p.elements, Batch: p.Batch, M: p.M, N: p.N, K: p.K,
+		Slices: slices, SlicesPerPart: divideUp(slices, v.parts), Parted: v.parts > 1,
+		Product: product{
+			elements: p.elements, Name: "multiply", Columns: v.TeamColumns,
+			TransposedA: p.transposed[0], TransposedB: p.transposed[1], PanelBytes: teamRows * rowBytes,
+		},
+	}
+	c.Operands = []operand{
+		{Name: "a", Side: "m", View: p.A.Index(), Axes: p.M, Bounds: p.Bounds, Lines: v.Rows},
+		{Name: "b", Side: "n", View: p.B.Index(), Axes: p.N, Dealt: true, Lines: v.Columns},
+	}
+	rowsAtOnce := v.Items() * chunkBytes / rowBytes
+	for i := range c.Operands {
+		o := &c.Operands[i]
+		o.contraction, o.Transposed, o.Depths = c, p.transposed[i], 1
+		if o.Transposed {
+			o.Depths = teamRows / rowsAtOnce
+		}
+		o.Lines /= rowsAtOnce * o.Depths
+	}
+	c.Span = 8
+	if p.Views[p.Stores[0].View].Type.Bits() > 16 {
+		c.Span = 4
+	}
+	columns := p.N[len(p.N)-1]
+	lanes := clgen.Lanes{Axis: columns, Width: 1 << bits.TrailingZeros(uint(p.Axes[columns].Size|c.Span))}
+	c.Epilogue = b.Storing(lanes, clgen.Given{expr.Fold(0, p.A.Type()): "picked[WIDTH * piece + e]"}, p.Stores)
+	return c
+}
+
+// Band returns the height, in tiles, of the bands in which tiles are taken.
+func (c *contraction) Band() int { return 2048 / c.Rows }
+
+// TilesDown returns the number of tiles along M.
+func (c *contraction) TilesDown() int { return divideUp(c.Volume(c.M), c.Rows) }
+
+func (c *contraction) tilesAcross() int { return divideUp(c.Volume(c.N), c.Columns) }
+
+// TilesPerBand returns the number of tiles in a whole band.
+func (c *contraction) TilesPerBand() int { return c.Band() * c.tilesAcross() }
+
+// TilesPerBatch returns the number of tiles of one matrix.
+func (c *contraction) TilesPerBatch() int { return c.TilesDown() * c.tilesAcross() }
+
+// Tiles returns the number of all tiles.
+func (c *contraction) Tiles() int { return c.TilesPerBatch() * c.Volume(c.Batch) }
+
+// PartAxis returns the axis that counts the parts of K.
+func (c *contraction) PartAxis() int { return c.Batch[len(c.Batch)-1] }
+
+// RunsAtOnce returns how many runs of the epilogue load together, within the registers that the sums leave.
+func (c *contraction) RunsAtOnce() int {
+	const spareRegisters = 48
+	runs := c.Fragments * c.TeamColumns / 16
+	atOnce := max(min(spareRegisters/(c.Epilogue.Words*8/c.Epilogue.Width), runs), 1)
+	for runs%atOnce != 0 {
+		atOnce--
+	}
+	return atOnce
+}
+
+// Extent returns the size along the operand's own coordinate.
+func (o operand) Extent() string { return o.Int(o.Side, o.Volume(o.Axes)) }
+
+// Base returns the start of the operand's buffer.
+func (o operand) Base() string { return o.Buffer(o.Views[o.View].Buffer) }
+
+// Copy returns the function that copies a chunk. Narrow windows share chunks between neighbouring rows and taps.
+func (o operand) Copy() string {
+	if len(o.Bounds) > 0 && !o.Transposed && o.Sizes[o.K[len(o.K)-1]]*o.ElementBytes() < rowBytes {
+		return "copy_shared_chunk"
+	}
+	return "copy_chunk"
+}
+
+// Corner returns the part of a bound that does not depend on k.
+func (o operand) Corner(b kernel.Bound) string {
+	name := fmt.Sprint("bound", b.Kept)
+	return fmt.Sprintf("%s + i%d * %s", o.Int(name+"_offset", b.Offset), b.Kept, o.Int(name+"_kept", b.KeptStep))
+}
+
+// Within returns the condition that a bound holds, given its corner.
+func (o operand) Within(b kernel.Bound, corner string) string {
+	name := fmt.Sprint("bound", b.Kept)
+	return fmt.Sprintf("(uidx)(%s + i%d * %s) < (uidx)%s",
+		corner, b.Folded, o.Int(name+"_folded", b.FoldedStep), o.Int(name+"_size", b.Size))
+}

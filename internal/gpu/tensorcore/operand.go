@@ -1,0 +1,213 @@
+package tensorcore
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/gpu/clgen"
+	"github.com/godnn/godnn/internal/kernel"
+	"github.com/godnn/godnn/tensor"
+)
+
+// problem is a contraction in the form that the kernel copies: both operands are plain loads of the multiplied
+// types, in aligned chunks. Any other operand is first rewritten in that form, in scratch memory.
+type problem struct {
+	kernel.Contraction
+	elements
+	transposed [2]bool        // A or B has its chunks along M or N, rather than K
+	before     []*kernel.Loop // the maps that rewrite operands
+	scratch    int
+}
+
+// mostScratch keeps rewritten operands from crowding the device.
+const mostScratch = 1 << 30
+
+func newProblem(l *kernel.Loop) (*problem, error) {
+	c, ok := l.Clone().Contraction()
+	if !ok {
+		return nil, errors.New("the loop is not a contraction")
+	}
+	if c.Volume(c.M) <= 8 || c.Volume(c.N) < 8 || c.Volume(c.K) < 16 {
+		return nil, errors.New("M, N or K is too small for a tile")
+	}
+	p := &problem{Contraction: c}
+	if err := p.chooseElements(); err != nil {
+		return nil, err
+	}
+	if err := p.arrange(); err != nil {
+		return nil, err
+	}
+	if p.scratch > mostScratch {
+		return nil, fmt.Errorf("rewriting the operands takes %d bytes", p.scratch)
+	}
+	return p, nil
+}
+
+func (p *problem) chooseElements() error {
+	a, _ := p.Plain(p.A)
+	b, plainB := p.Plain(p.B)
+	p.elements = elements{a.Type, a.Type}
+	switch {
+	case a.Type.IsInt() && a.Type.Bits() == 8 && b.Type.IsInt() && b.Type.Bits() == 8:
+		p.b = b.Type
+	case a.Type == tensor.F32 && p.Math != kernel.Strict:
+	case (a.Type == tensor.F16 || a.Type == tensor.BF16) && (!plainB || b.Type == a.Type):
+	default:
+		return fmt.Errorf("tensor cores would lose precision on %v and %v", a.Type, b.Type)
+	}
+	return nil
+}
+
+func (p *problem) sizes() []int {
+	sizes := make([]int, len(p.Axes))
+	for i, axis := range p.Axes {
+		sizes[i] = axis.Size
+	}
+	return sizes
+}
+
+// chunkAxis returns the axis along which an operand lies in aligned chunks of the wanted type, or -1.
+// The last chunk along it may be partial.
+func (p *problem) chunkAxis(operand expr.Value, t tensor.DType) int {
+	v, _ := p.Plain(operand)
+	v, ok := clgen.Unblocked(v, p.sizes())
+	axis := slices.Index(v.Strides, 1)
+	if !ok || v.Type != t || axis < 0 || p.IsBounded(axis) || !isAligned(v, axis, p.chunk()) {
+		return -1
+	}
+	return axis
+}
+
+// isAligned reports whether every line of a view along an axis starts on a chunk.
+func isAligned(v kernel.View, along, chunk int) bool {
+	for axis, stride := range v.Strides {
+		if axis != along && stride%chunk != 0 {
+			return false
+		}
+	}
+	return v.Offset%chunk == 0
+}
+
+// arrange orders the axes so that chunks run along the last of K, M or N, and rewrites operands that have no chunks.
+func (p *problem) arrange() error {
+	operands, types, sides := [2]*expr.Value{&p.A, &p.B}, [2]tensor.DType{p.a, p.b}, [2][]int{p.M, p.N}
+	chunkAxes := [2]int{p.chunkAxis(p.A, p.a), p.chunkAxis(p.B, p.b)}
+	free := slices.DeleteFunc(slices.Clone(p.K), p.IsBounded)
+	for _, axis := range chunkAxes {
+		moveLast(free, axis)
+	}
+	depth, ragged := -1, false
+	if len(free) > 0 {
+		depth = free[len(free)-1]
+		ragged = p.Axes[depth].Size%p.chunk() != 0
+		moveLast(p.K, depth)
+	}
+	for i, axis := range chunkAxes {
+		p.transposed[i] = p.ElementBytes() == 2 && slices.Contains(sides[i], axis) && p.Axes[axis].Size%p.chunk() == 0
+	}
+	if p.transposed != [2]bool{true, true} {
+		if depth < 0 {
+			return errors.New("every axis of K is in a bound")
+		}
+		if ragged { // only chunks along K can be padded
+			p.transposed = [2]bool{}
+		}
+	}
+	for i, operand := range operands {
+		switch v, plain := p.Plain(*operand); {
+		case p.transposed[i]:
+			moveLast(sides[i], chunkAxes[i])
+		case chunkAxes[i] == depth && (!ragged || p.isPadded(v, depth)):
+		case ragged && !plain:
+			return errors.New("a computed operand does not fill whole chunks")
+		default:
+			*operand = p.rewrite(*operand, types[i], depth, i == 0)
+		}
+	}
+	if p.transposed != [2]bool{true, true} {
+		p.Axes[depth].Size = roundUp(p.Axes[depth].Size, p.chunk())
+	}
+	p.Folds[0].Value = p.A.Mul(p.B)
+	return nil
+}
+
+func moveLast(axes []int, axis int) {
+	if i := slices.Index(axes, axis); i >= 0 {
+		copy(axes[i:], axes[i+1:])
+		axes[len(axes)-1] = axis
+	}
+}
+
+// isPadded reports whether zeros fill a view's last chunk along an axis.
+func (p *problem) isPadded(v kernel.View, axis int) bool {
+	return slices.ContainsFunc(v.Blocks, func(b kernel.Block) bool { return b.Axis == axis && b.Size%p.chunk() == 0 })
+}
+
+// allocate returns a dense view of scratch memory over some axes, outermost first, of the given sizes.
+func (p *problem) allocate(t tensor.DType, sizes, axes []int) kernel.View {
+	v := kernel.View{Buffer: clgen.Scratch, Type: t, Offset: p.scratch / t.Bytes(1), Strides: make([]int, len(sizes))}
+	volume := 1
+	for _, axis := range slices.Backward(axes) {
+		v.Strides[axis] = volume
+		volume *= sizes[axis]
+	}
+	p.scratch += roundUp(t.Bytes(volume), rowBytes)
+	return v
+}
+
+// rewrite adds a map that copies an operand with the depth axis innermost and padded, and returns the copy.
+// The two axes of a bound become one, so a convolution's source is copied once and not for every tap.
+func (p *problem) rewrite(operand expr.Value, t tensor.DType, depth int, bounded bool) expr.Value {
+	sizes, source := p.sizes(), p.Clone().Views
+	for i, v := range source {
+		source[i], _ = clgen.Unblocked(v, sizes)
+	}
+	bounds := p.Bounds
+	if !bounded {
+		bounds = nil
+	}
+	for _, b := range bounds {
+		sizes[b.Kept], sizes[b.Folded] = b.Size, 1
+		for i := range source {
+			v := &source[i]
+			v.Strides[b.Kept], v.Strides[b.Folded] = v.Strides[b.Kept]/b.KeptStep, 0
+			v.Offset -= b.Offset * v.Strides[b.Kept]
+		}
+	}
+	copying := &kernel.Loop{Axes: make([]kernel.Axis, len(sizes)), Views: source}
+	var axes []int
+	for axis := range sizes {
+		if axis == depth || slices.ContainsFunc(expr.Inputs(operand), func(i int) bool { return source[i].Moves(axis) }) {
+			axes = append(axes, axis)
+		} else {
+			sizes[axis] = 1
+		}
+	}
+	moveLast(axes, depth)
+	if size := sizes[depth]; size%p.chunk() != 0 {
+		operand, sizes[depth] = zeroPast(copying, operand.Index(), depth, size), roundUp(size, p.chunk())
+	}
+	for axis, size := range sizes {
+		copying.Axes[axis].Size = size
+	}
+	copied := p.allocate(t, sizes, axes)
+	copying.Store(copied, operand)
+	p.before = append(p.before, copying.Simplify())
+	for _, b := range bounds {
+		stride := copied.Strides[b.Kept]
+		copied.Strides[b.Kept], copied.Strides[b.Folded] = stride*b.KeptStep, stride*b.FoldedStep
+		copied.Offset += stride * b.Offset
+	}
+	return p.Load(copied)
+}
+
+// zeroPast returns a view's element, or zero from some index of an axis on.
+func zeroPast(l *kernel.Loop, view, axis, size int) expr.Value {
+	index := kernel.View{Buffer: kernel.Counter, Type: tensor.S32, Strides: make([]int, len(l.Axes))}
+	index.Strides[axis] = 1
+	v := l.Views[view]
+	v.Step, v.Limit, v.Strides[axis] = v.Strides[axis], size, 0
+	return l.Gather(v, l.Load(index))
+}

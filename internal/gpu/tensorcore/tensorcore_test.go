@@ -1,0 +1,86 @@
+package tensorcore_test
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/godnn/godnn/internal/backend"
+	"github.com/godnn/godnn/internal/conformance"
+	"github.com/godnn/godnn/internal/gpu"
+	"github.com/godnn/godnn/internal/gpu/tensorcore"
+	"github.com/godnn/godnn/internal/kernel"
+	"github.com/godnn/godnn/internal/lower"
+	"github.com/godnn/godnn/internal/primitive"
+	"github.com/godnn/godnn/internal/suite"
+)
+
+// forced is an engine that makes one choice for every kernel that offers it, and passes over faster tiers.
+type forced struct {
+	*gpu.Engine
+	choice gpu.Choice
+}
+
+func (f forced) Compile(k kernel.Kernel) (backend.Kernel, error) {
+	if slices.Contains(f.Choices(k), f.choice) {
+		return f.CompileAs(k, f.choice)
+	}
+	return f.Engine.Compile(k)
+}
+
+// check runs a problem twice. It must be right, repeat bit for bit, and have run on the chosen tier.
+func check(t *testing.T, engine forced, p problem) {
+	compiled, err := primitive.New(engine, p.op, lower.Epilogue{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if t.Log(compiled.Name()); !strings.Contains("+"+compiled.Name(), "+"+engine.choice.Generator+":") {
+		t.Errorf("it did not run on %s", engine.choice.Generator)
+	}
+	inputs := suite.Inputs(compiled.Op, 1)
+	first, err := conformance.Execute(t, engine, compiled, inputs, false)
+	if err == nil {
+		err = suite.Verify(compiled.Op, inputs, first)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	second, err := conformance.Execute(t, engine, compiled, inputs, false)
+	for arg, values := range first {
+		if err != nil || !slices.Equal(values.Data, second[arg].Data) {
+			t.Errorf("%v differs in a second run (%v)", arg, err)
+		}
+	}
+}
+
+func TestTiersMatchTheReference(t *testing.T) {
+	engine := openTensorCores(t)
+	for i, p := range slices.Concat(everyTile, preferredTile) {
+		plan, err := lower.Lower(engine, p.op, lower.Epilogue{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		choices := slices.DeleteFunc(engine.Choices(plan.Kernels[len(plan.Kernels)-1]), func(c gpu.Choice) bool {
+			return !isTier(c.Generator) || c.Variant > 0 && i >= len(everyTile)
+		})
+		if len(choices) == 0 {
+			t.Errorf("no tier takes %s", p.name)
+		}
+		for _, choice := range choices {
+			t.Run(fmt.Sprint(p.name, "/", choice.Generator, "/", choice.Variant), func(t *testing.T) {
+				t.Parallel()
+				check(t, forced{engine, choice}, p)
+			})
+		}
+	}
+}
+
+func isTier(generator string) bool {
+	for _, g := range tensorcore.Generators {
+		if g.Name == generator {
+			return true
+		}
+	}
+	return false
+}

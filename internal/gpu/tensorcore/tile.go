@@ -1,0 +1,96 @@
+package tensorcore
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+)
+
+// tile is how a work-group takes its share of a contraction.
+type tile struct {
+	Rows, Columns int
+	Fragments     int // a team has this many blocks of 64 rows
+	TeamColumns   int
+	Stages        int
+	Behind        int // see BEHIND in contraction.cl
+	Residents     int // work-groups per multiprocessor, as registers and local memory allow
+}
+
+// Hopper has 227 KB of local memory per multiprocessor.
+var wgmmaTiles = []tile{
+	{128, 256, 1, 256, 4, 1, 1},
+	{128, 192, 1, 192, 5, 1, 1},
+	{128, 128, 2, 128, 3, 0, 2},
+	{128, 64, 2, 64, 3, 0, 3},
+	{64, 128, 1, 128, 3, 0, 3},
+	{64, 64, 1, 64, 3, 0, 4},
+	{64, 32, 1, 32, 8, 1, 2},
+}
+
+// Some devices of sm_80 and later have only 99 KB.
+var mmaTiles = []tile{
+	{128, 128, 2, 64, 3, 0, 2},
+	{128, 64, 2, 64, 3, 0, 3},
+	{64, 64, 1, 64, 3, 0, 4},
+}
+
+// Items returns the size of the work-group.
+func (t tile) Items() int {
+	return teamItems * t.Rows / (teamRows * t.Fragments) * t.Columns / t.TeamColumns
+}
+
+// variant is a tile, and the number of parts that K is split into.
+type variant struct {
+	tile
+	parts int
+}
+
+func (v variant) String() string {
+	name := fmt.Sprintf("%dx%dx%d/%d", v.Rows, v.Columns, v.Stages, v.Items())
+	if v.parts > 1 {
+		name += fmt.Sprint(":split", v.parts)
+	}
+	return name
+}
+
+// work is the size of a contraction, with K in slices.
+type work struct{ batch, m, n, slices, multiprocessors int }
+
+func (w work) tiles(t tile) int { return w.batch * divideUp(w.m, t.Rows) * divideUp(w.n, t.Columns) }
+
+// variants lists the ways to run some work, the most promising first.
+func (w work) variants(tiles []tile) []variant {
+	const fewestSlicesToSplit, fewestSlicesPerPart = 32, 4
+	var all []variant
+	for _, t := range tiles {
+		if t.Columns >= 2*max(w.n, 64) {
+			continue
+		}
+		all = append(all, variant{t, 1})
+		if parts := min(w.multiprocessors*t.Residents/w.tiles(t), w.slices/fewestSlicesPerPart); parts > 1 && w.slices >= fewestSlicesToSplit {
+			all = append(all, variant{t, divideUp(w.slices, divideUp(w.slices, parts))})
+		}
+	}
+	slices.SortStableFunc(all, func(a, b variant) int { return cmp.Compare(w.cycles(a), w.cycles(b)) })
+	return all
+}
+
+// cycles estimates the time that the busiest multiprocessor takes.
+func (w work) cycles(v variant) int {
+	const (
+		sumsPerCycle   = 32  // that a slice is added to
+		bytesPerCycle  = 48  // from L2
+		storesPerCycle = 16  // in the epilogue
+		latency        = 900 // of a copy
+		launch         = 9000
+	)
+	tiles := divideUp(w.tiles(v.tile)*v.parts, w.multiprocessors)
+	together := min(tiles, v.Residents)
+	slice := max(v.Rows*v.Columns/sumsPerCycle, (v.Rows+v.Columns)*rowBytes/bytesPerCycle,
+		latency/(together*(v.Stages-1-v.Behind)))
+	cycles := tiles * (divideUp(w.slices, v.parts)*slice + (v.Rows*v.Columns/storesPerCycle+latency)/together)
+	if v.parts > 1 {
+		cycles += launch + 4*w.batch*w.m*w.n*v.parts/(bytesPerCycle/4*w.multiprocessors)
+	}
+	return cycles
+}
