@@ -12,6 +12,7 @@ func init() {
 		e := engine.(*Engine)
 		return e.backend, e.primitives
 	}
+	bridge.EngineUsable = func(engine any) error { return engine.(*Engine).usable() }
 	bridge.NewEngine = func(options any, open func(backend.DeviceOptions) (backend.Device, error)) (any, error) {
 		s, err := settingsOf(options.([]Option))
 		if err != nil {

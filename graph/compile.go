@@ -112,8 +112,11 @@ func (g *Graph) Compile(ctx context.Context, engine *godnn.Engine, options ...Op
 	if err != nil {
 		return nil, err
 	}
-	if engine == nil || s.rewrite.FPMath > op.F16 {
-		return nil, errs.Invalid("compiling needs an engine and a known fpmath")
+	if s.rewrite.FPMath > op.F16 {
+		return nil, errs.Invalid("fpmath has the unknown value %d", s.rewrite.FPMath)
+	}
+	if err := bridge.EngineUsable(engine); err != nil {
+		return nil, err
 	}
 	var foreign []error
 	for _, n := range whole.Nodes() {

@@ -59,7 +59,7 @@ func (v Value) Rank() int { return len(v.get().Dims) }
 func (v Value) Dims() []Dim { return slices.Clone(v.get().Dims) }
 
 // String returns the type and dims, such as "f32[batch x 768]".
-func (v Value) String() string { return v.get().Type.String() }
+func (v Value) String() string { return v.get().String() }
 
 // Type is the element type and the dims of a value.
 type Type struct {

@@ -26,6 +26,7 @@ func TestEachFirstCauseIsReportedOnce(t *testing.T) {
 	var g graph.Graph
 	x := g.Input("x", tensor.F32, dim.List(2, 3)...)
 	var results []graph.Value
+	negative := graph.WithResult(op.Dst, tensor.F32, dim.List(2, -5)...)
 	for label, build := range map[string]func() graph.Value{
 		"reshape":   func() graph.Value { return g.Reshape(x, dim.Of(5)) },
 		"transpose": func() graph.Value { return g.Transpose(x, 0, 0) },
@@ -35,6 +36,7 @@ func TestEachFirstCauseIsReportedOnce(t *testing.T) {
 		"matmul":    func() graph.Value { return matMul(&g, x, x) },
 		"operand":   func() graph.Value { return g.Op(op.Softmax{}, graph.Args{op.Src: x, op.Mask: x}) },
 		"absent":    func() graph.Value { return g.Concat(0, x, graph.Value{}) },
+		"result":    func() graph.Value { return g.Op(op.Softmax{}, graph.Args{op.Src: x}, negative) },
 		"nil":       func() graph.Value { return g.Op(nil, nil) },
 		"overflow":  func() graph.Value { return g.Expand(x, dim.List(1<<40, 1<<40, 1, 1)...) },
 		"negative":  func() graph.Value { return g.Pad(x, g.Scalar(tensor.F32, 0), dim.List(0, -1), dim.List(0, 0)) },
@@ -133,7 +135,8 @@ func TestMasksSurviveLowPrecision(t *testing.T) {
 		for _, options := range [][]graph.Option{nil, {graph.WithoutFusion()}} {
 			c := compile(t, &g, cpu, append(options, graph.WithFPMath(mode))...)
 			steps := agree(t, &g, c, 3e-2, random(2, 2, 4, 8), secondSeesNothing).Steps()
-			if i := slices.IndexFunc(steps, func(s graph.Step) bool { return strings.HasPrefix(s.Op, "matmul") }); steps[i].Result.DType() != stored {
+			i := slices.IndexFunc(steps, func(s graph.Step) bool { return strings.HasPrefix(s.Op, "matmul") })
+			if steps[i].Result.DType() != stored {
 				t.Errorf("the first product is %v, want %v", steps[i].Result, stored)
 			}
 		}
@@ -146,7 +149,8 @@ func TestBackward(t *testing.T) {
 	y := g.Op(op.Conv{}, graph.Args{op.Src: x, op.Weights: weights})
 	pool := op.Pool{Kernel: []int{2}}
 	pooled := g.Op(pool, graph.Args{op.Src: y}, graph.WithResult(op.Workspace, tensor.S32))
-	gradient := g.Op(op.Backward{Forward: pool}, graph.Args{op.Src: y, op.Workspace: pooled.Result(op.Workspace), op.Dst.Grad(): pooled},
+	gradient := g.Op(op.Backward{Forward: pool},
+		graph.Args{op.Src: y, op.Workspace: pooled.Result(op.Workspace), op.Dst.Grad(): pooled},
 		graph.WithResult(op.Src.Grad(), tensor.F32))
 	both := g.Op(op.Backward{Forward: op.Conv{}, Grads: map[op.Arg]tensor.Desc{op.Src.Grad(): {}, op.Weights.Grad(): {}}},
 		graph.Args{op.Src: x, op.Weights: weights, op.Dst.Grad(): gradient})
@@ -156,6 +160,21 @@ func TestBackward(t *testing.T) {
 	if i := slices.IndexFunc(p.Steps(), func(s graph.Step) bool { return s.Engine != "cpu" }); i >= 0 {
 		t.Errorf("%+v is not on the engine", p.Steps()[i])
 	}
+}
+
+func TestRecurrentGradientsOfAnyLength(t *testing.T) {
+	var g graph.Graph
+	lstm := op.RNN{Algorithm: op.LSTM}
+	args := graph.Args{
+		op.Src:     g.Input("x", tensor.F32, dim.Named("steps"), batch, dim.Of(3)),
+		op.Weights: g.Constant(random(1, 1, 1, 3, 4, 5)), op.StateWeights: g.Constant(random(2, 1, 1, 5, 4, 5)),
+	}
+	y := g.Op(lstm, args, graph.WithResult(op.Workspace, tensor.F32))
+	args[op.Workspace], args[op.Dst.Grad()] = y.Result(op.Workspace), y
+	g.Output("dx", g.Op(op.Backward{Forward: lstm}, args, graph.WithResult(op.Src.Grad(), tensor.F32)))
+	c := compile(t, &g, cpu)
+	agree(t, &g, c, 1e-5, random(3, 4, 2, 3))
+	agree(t, &g, c, 1e-5, random(3, 1, 3, 3))
 }
 
 func TestHostNodesAndOddTypes(t *testing.T) {

@@ -39,8 +39,8 @@ func (p *Plan) Outputs() []tensor.Desc { return slices.Clone(p.plan.Outputs) }
 // ArenaBytes returns the working memory that one run needs.
 func (p *Plan) ArenaBytes() int { return p.plan.ArenaSize }
 
-// Run computes the outputs. Each memory is the engine's, or a wrapped host tensor, which a device copies. No output may
-// overlap an input or another output.
+// Run computes the outputs. Each memory is the engine's, or a wrapped host tensor, which a device copies. An output may
+// be the memory of an input, at the cost of a copy.
 //
 // When ctx ends, Run queues no further step. It always returns with nothing touching the memory any more.
 func (p *Plan) Run(ctx context.Context, inputs, outputs []*godnn.Memory) error {

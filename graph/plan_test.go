@@ -70,6 +70,20 @@ func TestARunAllocatesNothing(t *testing.T) {
 	}
 }
 
+func TestAStateCanBeUpdatedInPlace(t *testing.T) {
+	onEngines(t, func(t *testing.T, engine *godnn.Engine) {
+		var g graph.Graph
+		g.Output("reversed", g.Slice(g.Input("x", tensor.F32, batch), 0, batch.Sub(dim.Of(1)), batch, -1))
+		x := random(1, 1000)
+		want := must(g.Reference(t.Context(), []*tensor.Tensor{x}, nil))
+		stream, state := must(engine.NewStream()), []*godnn.Memory{must(engine.Alloc(x.Desc()))}
+		must(0, errors.Join(stream.Reorder(state[0], godnn.Wrap(x)),
+			must(compile(t, &g, engine).Plan([]tensor.Desc{x.Desc()}, nil)).Enqueue(t.Context(), stream, state, state),
+			stream.Reorder(godnn.Wrap(x), state[0]), stream.Wait(t.Context()), stream.Close(), state[0].Close()))
+		requireClose(t, []*tensor.Tensor{x}, want, 0)
+	})
+}
+
 func TestRunRefusesWhatDoesNotFit(t *testing.T) {
 	c := compile(t, perceptron(), cpu, graph.WithMemoryLimit(1<<20))
 	in, descs := wrap(random(1, 3, 8))
@@ -80,6 +94,8 @@ func TestRunRefusesWhatDoesNotFit(t *testing.T) {
 	requireError(t, p.Run(t.Context(), in, nil), godnn.ErrInvalid, "1 outputs")
 	_, err := c.Plan([]tensor.Desc{tensor.Dense(tensor.F32, 1<<20, 8)}, nil)
 	requireError(t, err, godnn.ErrOutOfMemory, "limit")
+	_, err = perceptron().Compile(t.Context(), nil)
+	requireError(t, err, godnn.ErrInvalid, "engine")
 	must(0, c.Close())
 	requireError(t, p.Run(t.Context(), in, out), godnn.ErrClosed)
 }

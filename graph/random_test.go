@@ -38,7 +38,8 @@ func (g *grower) constant(dims ...graph.Dim) graph.Value {
 // partner returns a value that broadcasts to v: one of the graph's with its dims, or a constant.
 func (g *grower) partner(v graph.Value) graph.Value {
 	if g.IntN(3) > 0 {
-		return pick(g, slices.DeleteFunc(slices.Clone(g.values), func(w graph.Value) bool { return !slices.Equal(w.Dims(), v.Dims()) })...)
+		differs := func(w graph.Value) bool { return !slices.Equal(w.Dims(), v.Dims()) }
+		return pick(g, slices.DeleteFunc(slices.Clone(g.values), differs)...)
 	}
 	dims := v.Dims()[g.IntN(v.Rank()+1):]
 	for i := range dims {
@@ -77,7 +78,8 @@ func (g *grower) compute(v graph.Value) graph.Value {
 	switch choice := g.IntN(8); {
 	case choice == 0 && hasChannels && v.Rank() > 2:
 		kernel := pick(g, 1, 3)
-		src[op.Weights] = g.constant(append([]graph.Dim{dim.Of(pick(g, 2, 6)), dims[1]}, dim.List(slices.Repeat([]int{kernel}, len(ones))...)...)...)
+		taps := slices.Repeat(dim.List(kernel), len(ones))
+		src[op.Weights] = g.constant(append([]graph.Dim{dim.Of(pick(g, 2, 6)), dims[1]}, taps...)...)
 		return g.Op(op.Conv{Pad: slices.Repeat([]int{kernel / 2}, len(ones))}, src)
 	case choice == 1 && v.Rank() > 2:
 		return g.Op(op.Pool{Algorithm: pick(g, op.PoolMax, op.PoolAverage), Kernel: slices.Repeat([]int{3}, len(ones)), Pad: ones}, src)

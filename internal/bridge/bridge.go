@@ -11,6 +11,8 @@ import (
 var (
 	// Engine returns what is behind a *godnn.Engine.
 	Engine func(engine any) (backend.Engine, *primitive.Cache)
+	// EngineUsable returns an error if a *godnn.Engine is nil or closed.
+	EngineUsable func(engine any) error
 	// Stream returns what is behind a *godnn.Stream.
 	Stream func(stream any) backend.Stream
 	// Region returns where a *godnn.Memory lies, or an error if it is closed.

@@ -252,11 +252,11 @@ func (n *Node) explain(c Check, a, b dim.Dim) error {
 
 func (n *Node) describe() string {
 	if len(n.In) == 0 {
-		return n.Op.Kind() + " " + n.Out[0].Type.String()
+		return n.Op.Kind() + " " + n.Out[0].String()
 	}
 	words := make([]string, min(len(n.In), 8))
 	for i := range words {
-		words[i] = n.In[i].Type.String()
+		words[i] = n.In[i].String()
 	}
-	return n.Op.Kind() + " of " + strings.Join(words, ", ") + " to " + n.Out[0].Type.String()
+	return n.Op.Kind() + " of " + strings.Join(words, ", ") + " to " + n.Out[0].String()
 }

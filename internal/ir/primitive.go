@@ -144,6 +144,9 @@ func (r Request) Build(in []*Value) (*Node, error) {
 func (r Request) resolve(in []*Value, symbols *symbolTable) (op.Op, error) {
 	descs := map[op.Arg]tensor.Desc{}
 	for arg, t := range r.Results {
+		if slices.ContainsFunc(t.Dims, func(d dim.Dim) bool { n, known := d.Const(); return known && n < 0 }) {
+			return nil, errs.Invalid("%s: %v cannot be %v", r.Op.Kind(), arg, t)
+		}
 		descs[arg] = symbols.desc(t)
 	}
 	for i, arg := range r.Args {

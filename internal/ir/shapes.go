@@ -5,6 +5,7 @@ import (
 
 	"github.com/godnn/godnn/graph/dim"
 	"github.com/godnn/godnn/op"
+	"github.com/godnn/godnn/tensor"
 )
 
 func isWindow(o op.Op) bool {
@@ -34,6 +35,8 @@ func (p Primitive) computedDims(in []*Value) map[int]dim.Dim {
 		for i := 0; n.Arg(op.Src.At(i)) != nil; i++ {
 			dims = Broadcast(dims, n.Arg(op.Src.At(i)).Dims)
 		}
+	case op.RNN:
+		return workspaceDim(o, n)
 	case op.Concat:
 		total := dim.Of(0)
 		for i := 0; n.Arg(op.Src.At(i)) != nil; i++ {
@@ -46,6 +49,26 @@ func (p Primitive) computedDims(in []*Value) map[int]dim.Dim {
 		byAxis[axis] = d
 	}
 	return byAxis
+}
+
+// workspaceDim scales the workspace of one sequence of no steps, which holds just the first state.
+func workspaceDim(o op.RNN, n *Node) map[int]dim.Dim {
+	var symbols symbolTable
+	src := n.Arg(op.Src)
+	sample := op.RNN{Algorithm: o.Algorithm, Direction: o.Direction, Workspace: tensor.Any(tensor.F32)}
+	resolved, err := op.Resolve(op.Rebind(sample, func(operand op.Operand) tensor.Desc {
+		switch v := n.Arg(operand.Arg); {
+		case operand.Arg == op.Src:
+			return symbols.desc(Type{src.DType, []dim.Dim{dim.Of(0), dim.Of(1), src.Last()}})
+		case v != nil && slices.Contains([]op.Arg{op.Weights, op.StateWeights, op.ProjectionWeights}, operand.Arg):
+			return symbols.desc(v.Type)
+		}
+		return operand.Desc
+	}))
+	if err != nil || resolved.(op.RNN).Workspace.Dim(2) < 0 {
+		return nil
+	}
+	return map[int]dim.Dim{2: dim.Product(dim.Of(resolved.(op.RNN).Workspace.Dim(2)), src.Dims[0].Add(dim.Of(1)), src.Dims[1])}
 }
 
 func (p Primitive) convDims(c op.Conv, src, weights *Value, transposed bool) []dim.Dim {

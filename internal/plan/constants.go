@@ -179,7 +179,7 @@ func (s *storer) weightLayouts(n *ir.Node, p ir.Primitive) map[op.Arg]tensor.Des
 	}
 	key, _ := n.Key()
 	for _, v := range n.In {
-		key += v.Type.String()
+		key += v.String()
 	}
 	key += fmt.Sprint(open)
 	for _, sample := range []int{64, 1024, 1} {

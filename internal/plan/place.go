@@ -43,10 +43,9 @@ type place struct {
 func densePlace(b *buffer, dtype tensor.DType, dims, order []int) place {
 	p := place{buffer: b, dtype: dtype, dims: dims, strides: make([]int, len(dims))}
 	stride := 1
-	for i := len(dims) - 1; i >= 0; i-- {
-		axis := i
+	for axis := range slices.Backward(dims) {
 		if order != nil {
-			axis = order[i]
+			axis = order[axis]
 		}
 		p.strides[axis] = stride
 		stride *= max(dims[axis], 1)

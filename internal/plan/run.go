@@ -3,15 +3,9 @@ package plan
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"slices"
-	"unsafe"
 
 	"github.com/godnn/godnn"
 	"github.com/godnn/godnn/internal/backend"
-	"github.com/godnn/godnn/internal/bridge"
-	"github.com/godnn/godnn/internal/errs"
-	"github.com/godnn/godnn/internal/primitive"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -109,90 +103,6 @@ func (r *run) chooseStream() (err error) {
 		}
 		r.busy = nil
 		return busy.Close()
-	}
-	return nil
-}
-
-func (p *Plan) port(i int) tensor.Desc {
-	if i < len(p.Inputs) {
-		return p.Inputs[i]
-	}
-	return p.Outputs[i-len(p.Inputs)]
-}
-
-// portName names an input, or an output by its number after the inputs.
-func (p *Plan) portName(i int) string {
-	if i < len(p.Inputs) {
-		return fmt.Sprintf("input %q", p.program.graph.Inputs[i].Name)
-	}
-	return fmt.Sprintf("output %q", p.program.graph.Outputs[i-len(p.Inputs)].Name)
-}
-
-func isAligned(data []byte, t tensor.DType) bool {
-	return uintptr(unsafe.Pointer(unsafe.SliceData(data)))%uintptr(t.Bytes(1)) == 0
-}
-
-// isStaged reports whether the kernels need a copy of an input or an output.
-func (r *run) isStaged(i int) bool {
-	host, ok := r.ports[i].Buffer.(backend.HostBuffer)
-	return ok && r.port(i).Size() > 0 && (!r.program.onHost || !isAligned(host[r.ports[i].Offset:], r.port(i).DType()))
-}
-
-// findPort checks the memory of an input or an output, and returns where it lies.
-func (r *run) findPort(i int) (backend.Region, error) {
-	memories, at := r.In, i
-	if i >= len(r.In) {
-		memories, at = r.Out, i-len(r.In)
-	}
-	region, err := bridge.Region(memories[at])
-	if err != nil {
-		return region, err
-	}
-	if given := memories[at].Desc(); !given.Equal(r.port(i)) {
-		return region, errs.Invalid("the memory is %v, but the plan is for %v", given, r.port(i))
-	}
-	device, _ := r.program.engine.(backend.Device)
-	if _, onHost := region.Buffer.(backend.HostBuffer); !onHost && (device == nil || !device.Reaches(region.Buffer)) {
-		return region, errs.Invalid("the memory belongs to another engine")
-	}
-	return region, nil
-}
-
-func (r *run) findPorts() (err error) {
-	if len(r.In) != len(r.Inputs) || len(r.Out) != len(r.Outputs) {
-		return errs.Invalid("the graph has %d inputs and %d outputs, but %d and %d were given",
-			len(r.Inputs), len(r.Outputs), len(r.In), len(r.Out))
-	}
-	count, staged := len(r.Inputs)+len(r.Outputs), 0
-	r.ports, r.reachable = slices.Grow(r.ports[:0], count)[:count], slices.Grow(r.reachable[:0], count)[:count]
-	for i := range count {
-		if r.ports[i], err = r.findPort(i); err != nil {
-			return fmt.Errorf("%s: %w", r.portName(i), err)
-		}
-		if r.isStaged(i) {
-			staged += primitive.Align(r.port(i).Size())
-		}
-	}
-	if err := reserve(r.program.engine, &r.staging, staged); err != nil {
-		return err
-	}
-	next := backend.Region{Buffer: r.staging}
-	for i := range count {
-		if r.reachable[i] = r.ports[i]; r.isStaged(i) {
-			r.reachable[i], next = next, next.At(primitive.Align(r.port(i).Size()))
-		}
-	}
-	return nil
-}
-
-// transfer copies the staged ones of some inputs and outputs.
-func (r *run) transfer(first, end int, dst, src []backend.Region) error {
-	for i := first; i < end; i++ {
-		if r.isStaged(i) {
-			if err := r.Stream.Copy(dst[i], src[i], r.port(i).Size()); err != nil {
-				return fmt.Errorf("%s: %w", r.portName(i), err)
-			}
-		}
 	}
 	return nil
 }

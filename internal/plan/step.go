@@ -266,6 +266,6 @@ func (pl *planner) buildPrimitive(s *step, p ir.Primitive) (*primitive.Primitive
 			return nil, errs.Invalid("%s: %v is missing", o.Kind(), operand.Arg)
 		}
 	}
-	s.job.operands = append(operands, ir.Axes(len(s.in))[len(p.Args):]...)
+	s.job.operands = slices.Concat(operands, ir.Axes(len(s.in))[len(p.Args):])
 	return built, nil
 }

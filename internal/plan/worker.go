@@ -20,6 +20,7 @@ type worker struct {
 	runs int
 	// ports has where the caller's inputs and outputs are, and reachable where the kernels find them.
 	ports, reachable []backend.Region
+	staged           []bool   // whether those two differ
 	launches         []launch // by step
 	patches          []patch
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/godnn/godnn/graph/dim"
 	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/funcs"
 	"github.com/godnn/godnn/internal/ir"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
@@ -21,8 +22,8 @@ func withoutNaNGuard(v *ir.Value) *ir.Value {
 	if condition == nil || x == nil || !sameType(x, v) || !slices.Equal(condition.Node.In, []*ir.Value{x}) {
 		return v
 	}
-	element := ir.Elements(x)[0]
-	if m, ok := condition.Node.Op.(ir.Map); !ok || m.Program != element.Equal(element).Not() {
+	isNaN, _ := funcs.Call{Name: "isnan"}.Apply(ir.Elements(x)...)
+	if m, ok := condition.Node.Op.(ir.Map); !ok || m.Program != isNaN {
 		return v
 	}
 	return x
@@ -132,7 +133,8 @@ func (r *rewriter) unrepeated(v *ir.Value) *ir.Value {
 	}
 	repeated := v.Node.In[0]
 	source, axis := repeated.Node.In[0], v.Rank()-2
-	if repeated.Rank() != v.Rank()+1 || !slices.Equal(source.Dims, slices.Replace(slices.Clone(repeated.Dims), axis, axis+1, one)) {
+	if repeated.Rank() != v.Rank()+1 ||
+		!slices.Equal(source.Dims, slices.Replace(slices.Clone(repeated.Dims), axis, axis+1, one)) {
 		return nil
 	}
 	dims := slices.Delete(slices.Clone(source.Dims), axis, axis+1)
@@ -148,7 +150,8 @@ func groupHeads(r *rewriter, n *ir.Node) *ir.Value {
 		return nil
 	}
 	in := argsOf(n)
-	if in[op.Keys], in[op.Values] = r.unrepeated(in[op.Keys]), r.unrepeated(in[op.Values]); in[op.Keys] == nil || in[op.Values] == nil {
+	in[op.Keys], in[op.Values] = r.unrepeated(in[op.Keys]), r.unrepeated(in[op.Values])
+	if in[op.Keys] == nil || in[op.Values] == nil {
 		return nil
 	}
 	return r.primitive(n.Op.(ir.Primitive), in, n.Out[0].Type)

@@ -174,10 +174,10 @@ func mapBeforeView(r *rewriter, n *ir.Node) *ir.Value {
 			return nil // the map can fuse where it is
 		case isTranspose:
 			in[i] = r.transpose(v, ir.Inverse(t.Axes))
-		case slices.Equal(v.Dims, out.Dims):
-			in[i] = r.reshape(v, source.Dims...)
 		default:
-			return nil
+			if in[i] = r.followReshape(v, out.Dims, source.Dims); in[i] == nil {
+				return nil
+			}
 		}
 	}
 	return r.view(view.Op, r.named(ir.New(n.Op, in, ir.Type{DType: out.DType, Dims: source.Dims})), out.Dims)

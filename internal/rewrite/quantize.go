@@ -50,22 +50,10 @@ func (r *rewriter) followView(view *ir.Node, parameter *ir.Value) *ir.Value {
 	if t, ok := view.Op.(ir.Transpose); ok {
 		return r.transpose(parameter, t.Axes)
 	}
-	before, dims := view.In[0].Dims, slices.Clone(view.Out[0].Dims)
-	groups, ok := groupAxes(dims, before)
-	if !ok || view.Op != (ir.Reshape{}) {
+	if view.Op != (ir.Reshape{}) {
 		return nil
 	}
-	for axis, group := range groups {
-		if d := parameter.Dims[axis]; d != one && d != before[axis] {
-			return nil
-		}
-		for _, part := range group {
-			if parameter.Dims[axis] == one {
-				dims[part] = one
-			}
-		}
-	}
-	return r.reshape(parameter, dims...)
+	return r.followReshape(parameter, view.In[0].Dims, view.Out[0].Dims)
 }
 
 // computeOnIntegers gives a product the integers that its operands were made from. A matrix product takes integer

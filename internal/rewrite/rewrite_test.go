@@ -165,7 +165,8 @@ var cases = []struct {
 	}, "add+logistic+mul"},
 	{"a chain that wraps and rounds", only(fuseMaps), func(s *sketch) *ir.Value {
 		x := s.typed(tensor.U8, n, 9)
-		return s.f("neg", ir.NewCast(ir.NewCast(s.f("exp", s.f("div", s.x(n, 9), s.f("mul", x, x))), tensor.BF16).Out[0], tensor.F32).Out[0])
+		rounded := ir.NewCast(s.f("exp", s.f("div", s.x(n, 9), s.f("mul", x, x))), tensor.BF16).Out[0]
+		return s.f("neg", ir.NewCast(rounded, tensor.F32).Out[0])
 	}, "mul+div+exp+cast+cast+neg"},
 	{"a residual as an epilogue", only(fuseEpilogue), func(s *sketch) *ir.Value {
 		x := s.x(n, 4)
@@ -178,6 +179,12 @@ var cases = []struct {
 	{"a map across views", only(mapBeforeView), func(s *sketch) *ir.Value {
 		return s.f("add", s.x(2, n, 2), s.turn(s.shape(s.matMul(s.x(n, 4), s.c(4, 4)), n, 2, 2), 2, 0, 1))
 	}, "transpose reshape matmul add reshape transpose"},
+	{"a bias across a reshape", only(mapBeforeView), func(s *sketch) *ir.Value {
+		return s.f("add", s.shape(s.conv(s.x(n, 2, 4, 5), s.c(3, 2, 1, 1)), n, 3, 20), s.c(3, 1))
+	}, "convolution add reshape"},
+	{"not half of a split axis", only(mapBeforeView), func(s *sketch) *ir.Value {
+		return s.f("add", s.shape(s.matMul(s.x(n, 4), s.c(4, 6)), n, 2, 3), s.c(3))
+	}, "matmul reshape add"},
 	{"GELU by erf", only(fuseMaps, recognizeGELU), func(s *sketch) *ir.Value {
 		x := s.x(n, 9)
 		return s.f("mul", s.f("mul", x, s.f("add", s.f("erf", s.f("div", x, s.k(math.Sqrt2))), s.k(1))), s.k(0.5))

@@ -62,6 +62,38 @@ func groupAxes(fine, coarse []dim.Dim) (groups [][]int, ok bool) {
 	return groups, next == len(fine)
 }
 
+// followReshape returns what broadcasts to the dims after a reshape as v does to those before it, or nil.
+func (r *rewriter) followReshape(v *ir.Value, before, after []dim.Dim) *ir.Value {
+	own, dims := ir.WithRank(v.Dims, len(before)), slices.Clone(after)
+	if slices.Equal(own, before) {
+		return r.reshape(v, after...)
+	}
+	// follow carries a run of axes over, along all of which v must either vary or repeat.
+	follow := func(from, to []int) bool {
+		repeats := dim.Product(ir.Pick(own, from)...) == one
+		for _, axis := range to {
+			if repeats {
+				dims[axis] = one
+			}
+		}
+		return repeats || slices.Equal(ir.Pick(own, from), ir.Pick(before, from))
+	}
+	groups, ok := groupAxes(after, before)
+	for axis, group := range groups {
+		ok = ok && follow([]int{axis}, group)
+	}
+	if groups == nil {
+		groups, ok = groupAxes(before, after)
+		for axis, group := range groups {
+			ok = ok && follow(group, []int{axis})
+		}
+	}
+	if !ok {
+		return nil
+	}
+	return r.reshape(v, dims...)
+}
+
 // merges reports whether a reshape leaves fewer dims that are not 1.
 func merges(reshape *ir.Node) bool {
 	count := func(v *ir.Value) int {

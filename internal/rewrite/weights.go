@@ -162,7 +162,8 @@ func (r *rewriter) multiplyTogether(first *ir.Node, all []*ir.Node) []*ir.Value 
 		return nil
 	}
 	in, out := args{op.Src: first.Arg(op.Src), op.Weights: r.named(matrix)}, first.Out[0]
-	if row, err := ir.NewConcat(0, biases...); err == nil && slices.ContainsFunc(biases, func(v *ir.Value) bool { return !isZero(v) }) {
+	if slices.ContainsFunc(all, func(n *ir.Node) bool { return n.Arg(op.Bias) != nil }) {
+		row := ir.New(ir.Concat{}, biases, ir.Type{DType: tensor.F32, Dims: matrix.Out[0].Dims[1:]})
 		in[op.Bias] = r.named(row)
 	}
 	whole := r.primitive(first.Op.(ir.Primitive), in, ir.Type{DType: out.DType, Dims: withLast(out.Dims, matrix.Out[0].Last())})
