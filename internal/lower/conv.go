@@ -6,7 +6,6 @@ import (
 
 	"github.com/godnn/godnn/internal/kernel"
 	"github.com/godnn/godnn/op"
-	"github.com/godnn/godnn/tensor"
 )
 
 // filter is the geometry of a convolution or a deconvolution.
@@ -91,7 +90,7 @@ func (b *builder) convolve(f filter) {
 	for n, c := range b.towards(f, !f.transposed) {
 		n.channelwise = f.isDepthwise() && b.sharesChannelBlocks()
 		from, tap, to := f.indices(n, c, inputAxis)
-		n.Winograd = !f.transposed && f.Algorithm != op.ConvDirect && src.Type == tensor.F32 && weights.Type == tensor.F32
+		n.Winograd = !f.transposed && f.Algorithm != op.ConvDirect && src.Type.IsFloat() && weights.Type.IsFloat()
 		total := n.product(factor{src, from}, factor{weights, tap})
 		n.finish(f.Post, n.biased(total, to[1]), to...)
 	}

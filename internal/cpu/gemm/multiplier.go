@@ -22,10 +22,12 @@ type multiplier struct {
 	epilogue *tile.Epilogue
 	viewOfA  kernel.View
 	width    int // of a panel
-	kernels  kernels
-	packs    bool
-	streamsA bool // the kernels prefetch A, not B
-	packers  packers
+	// Panels lie panelStep apart along panelAxis. All but the last are whole.
+	panelAxis, panelStep, wholePanels int
+	kernels                           kernels
+	packs                             bool
+	streamsA                          bool // the kernels prefetch A, not B
+	packers                           packers
 
 	// The sum is cut into blocks: of several segments, or of a piece of one.
 	segmentCount, segmentsPerBlock int
@@ -55,6 +57,7 @@ func newMultiplier(p *problem) (m *multiplier, err error) {
 	if m.epilogue, err = p.epilogue(); err != nil {
 		return nil, err
 	}
+	m.choosePanels()
 	m.chooseTile()
 	step := m.source.Step(p.product)
 	if m.packs {
@@ -62,12 +65,15 @@ func newMultiplier(p *problem) (m *multiplier, err error) {
 		if m.packers, step, err = newPackers(spec, p.size(p.column)); err != nil {
 			return nil, err
 		}
+		if m.panelAxis != p.column {
+			m.packers[0] = m.packers[bit(p.size(p.column) < m.width)]
+		}
 	}
 	m.chooseBlocks(step)
 	m.listSegments()
 	spec := tile.Spec{
 		ISA: p.ISA, Product: p.product, StepA: 4 * m.viewOfA.Strides[p.run], B: m.source, Epilogue: m.epilogue,
-		Segmented: m.segmentCount > 1 || len(p.Bounds) > 0, Resumable: m.blocks > 1,
+		Segmented: m.segmentCount > 1 || len(p.Bounds) > 0, Resumable: m.blocks > 1, ShiftsA: m.panelAxis != p.column,
 	}
 	if m.packs {
 		spec.B = tile.Packed(m.width)
@@ -77,8 +83,30 @@ func newMultiplier(p *problem) (m *multiplier, err error) {
 	} else if m.streamsA = m.isLongStream(); m.streamsA {
 		spec.Sharers = max(m.group*m.width/m.height, 1)
 	}
-	m.kernels, err = newKernels(spec, m.lines, p.size(p.column), m.width)
+	width := m.width
+	if spec.ShiftsA {
+		width = p.size(p.column)
+	}
+	m.kernels, err = newKernels(spec, m.lines, p.size(p.column), width)
 	return m, err
+}
+
+// choosePanels cuts the columns into panels. Narrow groups of a convolution share cache lines, in A and in the result,
+// so there each group is a panel, and a tile meets them all in turn.
+func (m *multiplier) choosePanels() {
+	columns := m.size(m.column)
+	m.panelAxis, m.panelStep, m.wholePanels = m.column, m.width, columns/m.width
+	m.grid.panels = plan.Ceil(columns, m.width)
+	for _, axis := range m.batch {
+		stride := m.viewOfA.Strides[axis]
+		if columns <= m.width && stride >= 0 && stride < m.rowStride(m.viewOfA, m.rows) &&
+			stride*m.size(axis)+m.size(m.run) <= len(padding) &&
+			!slices.ContainsFunc(m.epilogue.Used, func(i int) bool { return m.Views[i].Strides[axis] != columns*m.Views[i].Strides[m.column] }) {
+			m.panelAxis, m.panelStep, m.wholePanels, m.grid.panels = axis, 1, m.size(axis), m.size(axis)
+			m.batch = without(m.batch, axis)
+			return
+		}
+	}
 }
 
 // streamsB reports whether B is read in place from consecutive addresses, and is worth prefetching: it is too large to
@@ -124,7 +152,7 @@ func (m *multiplier) chooseTile() {
 		m.packs = true
 	}
 	m.lines = newLines(m.Volume(m.rows[len(m.rows)-m.lineAxes():]), most)
-	m.grid = grid{batch: m.Volume(m.batch), tiles: rows / m.length * m.tiles, panels: plan.Ceil(m.size(m.column), m.width)}
+	m.grid.batch, m.grid.tiles = m.Volume(m.batch), rows/m.length*m.tiles
 }
 
 // chooseBlocks sizes the blocks so that a part's rows of A stay in the second-level cache while groups of panels pass.
@@ -162,6 +190,9 @@ func (m *multiplier) chooseBlocks(step int) {
 	sum, vectors := float64(m.blocks*words), float64(m.height*m.width/m.ISA.Lanes())
 	g.product = vectors * (sum/2 + epilogueCycles)
 	g.fetchA, g.fetchB = cyclesPerWord*sum*float64(m.height), cyclesPerWord*sum*float64(m.width)
+	if m.panelAxis != m.column { // parts of different groups read different elements
+		g.product, g.fetchA = g.product+g.fetchA, g.product
+	}
 	if m.packs {
 		g.fetchB += packingCycles * sum * float64(m.width)
 	}
@@ -200,7 +231,7 @@ func (m *multiplier) listSegments() {
 		}
 	}
 	clear(point)
-	point[m.column] = m.width
+	point[m.panelAxis] = m.panelStep
 	for i, view := range m.source.Used {
 		m.panelStrides[i] = m.source.Operands[i].Bytes(m.Views[view].Position(point) - m.Views[view].Offset)
 	}

@@ -1,8 +1,6 @@
 package gemm
 
 import (
-	"unsafe"
-
 	"github.com/godnn/godnn/internal/cpu/plan"
 	"github.com/godnn/godnn/internal/cpu/tile"
 	"github.com/godnn/godnn/internal/kernel"
@@ -93,7 +91,7 @@ func (p *pass) pack(b block, first, end int) {
 	for panel := first; panel < end; panel++ {
 		args := tile.PackArgs{To: p.args.B[0] + uintptr((panel-first)*stride), Count: b.segments}
 		args.Segments = p.sourceAt(&args.B, b, panel)
-		p.packers[bit(panel == p.size(p.column)/p.width)].Pack(&args, b.elements)
+		p.packers[bit(panel == p.wholePanels)].Pack(&args, b.elements)
 	}
 }
 
@@ -127,7 +125,9 @@ func (p *pass) offsetOf(b block) int {
 
 // multiply runs all tiles of the part on a group of panels.
 func (p *pass) multiply(table uintptr, b block, first, end int) {
-	whole := min(end, p.size(p.column)/p.width) - first
+	whole := min(end, p.wholePanels) - first
+	p.args.PanelStrideA = p.viewOfA.Type.Bytes(1) * p.viewOfA.Strides[p.panelAxis]
+	p.args.ShiftA = first * p.args.PanelStrideA
 	tiles, bytes := p.endTile-p.firstTile, 0
 	if p.streamsA {
 		// Only the last tap meets rows that no earlier tile has read.
@@ -151,7 +151,7 @@ func (p *pass) multiply(table uintptr, b block, first, end int) {
 		for t := p.firstTile; t < p.endTile; {
 			row, short, alike := p.span(t)
 			if p.args.Suspend == 0 && (t == p.firstTile || row%p.length == 0) {
-				p.aimOutputs(row, (first+last*whole)*p.width)
+				p.aimOutputs(row, first+last*whole)
 			}
 			p.args.Tiles = min(alike, p.endTile-t, p.tilesPerCall)
 			t += p.args.Tiles
@@ -162,159 +162,14 @@ func (p *pass) multiply(table uintptr, b block, first, end int) {
 	}
 }
 
-func (p *pass) aimOutputs(row, column int) {
+func (p *pass) aimOutputs(row, panel int) {
 	p.Locate(p.point[:], p.rows, row)
-	p.point[p.column] = column
+	p.point[p.panelAxis] = panel * p.panelStep
 	for i, view := range p.epilogue.Used {
 		p.args.Out[i] = address(p.worker, &p.Views[view], p.point[:])
 	}
-	p.point[p.column] = 0
+	p.point[p.panelAxis] = 0
 	for _, axis := range p.rows {
 		p.point[axis] = 0
 	}
-}
-
-// entryWords returns the most words that one tile takes in a table.
-func (m *multiplier) entryWords() int {
-	if len(m.Bounds) > 0 {
-		return 2 + m.height*m.segmentsPerBlock
-	}
-	return 2 + m.height
-}
-
-// padding is the row that stands in for those outside the bounds.
-var padding [2 * longestBlock]int32
-
-// row is where a row of A begins, and its coordinates in the bounds.
-type row struct {
-	address     uintptr
-	coordinates [maxBounds]int
-}
-
-// fillTable writes the rows of the part's tiles, given the address of row 0.
-func (p *pass) fillTable(table []uintptr, a uintptr, b block) {
-	var rows [16]row
-	walk := p.newWalk(a)
-	reach := p.reach(b)
-	p.firstRow = walk.address
-	for t := p.firstTile; t < p.endTile; {
-		_, short, alike := p.span(t)
-		height := p.height - short
-		for end := min(t+alike, p.endTile); t < end; {
-			if tiles := min(walk.evenRows(reach)/height, end-t); tiles > 0 {
-				table = tile.EvenTable(table, walk.address, walk.stride, height, tiles)
-				walk.skip(tiles * height)
-				t += tiles
-				continue
-			}
-			for i := range height {
-				rows[i] = walk.row
-				walk.skip(1)
-			}
-			table = p.fillEntry(table, rows[:height], b)
-			t++
-		}
-	}
-}
-
-// fillEntry writes one tile whose rows are unevenly spaced, or near an edge.
-func (p *pass) fillEntry(table []uintptr, rows []row, b block) []uintptr {
-	used := 2
-	if table[1] = 0; len(p.Bounds) == 0 {
-		b.segments = 1
-	} else {
-		table[1] = uintptr(8 * len(rows))
-	}
-	for segment := b.segment; segment < b.segment+b.segments; segment++ {
-		pointers, outside := table[used:][:len(rows)], 0
-		for i := range rows {
-			pointers[i] = rows[i].address
-			for j := range p.Bounds {
-				if uint(rows[i].coordinates[j]+p.tapCoordinates[segment][j]) >= uint(p.Bounds[j].Size) {
-					pointers[i] = uintptr(unsafe.Pointer(&padding)) - uintptr(p.segments[segment*(1+len(p.source.Used))])
-					outside++
-					break
-				}
-			}
-		}
-		if outside == len(rows) {
-			pointers[0] = 0
-		}
-		used += len(rows)
-	}
-	table[0] = tile.Address(table) + uintptr(8*used)
-	return table[used:]
-}
-
-// interior is, for each bound, the coordinates [low, end) of the rows that are inside it in every segment of a block.
-type interior [maxBounds]struct{ low, end int }
-
-func (p *pass) reach(b block) (in interior) {
-	for i, bound := range p.Bounds {
-		in[i].low, in[i].end = -p.tapCoordinates[b.segment][i], bound.Size-p.tapCoordinates[b.segment][i]
-		for _, tap := range p.tapCoordinates[b.segment:][:b.segments] {
-			in[i].low, in[i].end = max(in[i].low, -tap[i]), min(in[i].end, bound.Size-tap[i])
-		}
-	}
-	return in
-}
-
-// walk steps through the rows of A.
-type walk struct {
-	*multiplier
-	row
-	origin       uintptr
-	index, left  int // the row's number, and how many remain along the innermost axis
-	stride, axis int
-}
-
-func (p *pass) newWalk(origin uintptr) walk {
-	w := walk{multiplier: p.multiplier, origin: origin, axis: -1}
-	if len(p.rows) > 0 {
-		w.axis = p.rows[len(p.rows)-1]
-		w.stride = p.viewOfA.Strides[w.axis] * p.viewOfA.Type.Bytes(1)
-	}
-	first, _, _ := p.span(p.firstTile)
-	w.skip(first)
-	return w
-}
-
-func (w *walk) skip(rows int) {
-	w.index, w.left = w.index+rows, w.left-rows
-	if w.left > 0 {
-		w.address += uintptr(rows * w.stride)
-		for i := range w.Bounds {
-			if w.Bounds[i].Kept == w.axis {
-				w.coordinates[i] += rows * w.Bounds[i].KeptStep
-			}
-		}
-		return
-	}
-	var point [maxAxes]int
-	w.Locate(point[:], w.rows, w.index)
-	position := 0
-	for _, axis := range w.rows {
-		position += point[axis] * w.viewOfA.Strides[axis]
-		w.left = w.size(axis) - point[axis]
-	}
-	w.address = w.origin + uintptr(position*w.viewOfA.Type.Bytes(1))
-	for i, b := range w.Bounds {
-		w.coordinates[i] = point[b.Kept] * b.KeptStep
-	}
-}
-
-// evenRows returns how many rows from here on are evenly spaced, and in the interior.
-func (w *walk) evenRows(in interior) int {
-	rows := w.left
-	for i := range w.Bounds {
-		switch b, at := &w.Bounds[i], w.coordinates[i]; {
-		case at < in[i].low || at >= in[i].end:
-			return 0
-		case b.Kept == w.axis && b.KeptStep > 0:
-			rows = min(rows, plan.Ceil(in[i].end-at, b.KeptStep))
-		case b.Kept == w.axis:
-			rows = min(rows, plan.Ceil(at+1-in[i].low, -b.KeptStep))
-		}
-	}
-	return rows
 }

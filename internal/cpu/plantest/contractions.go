@@ -219,7 +219,7 @@ func (b Contractor) randomConvolution(gradient bool) Convolution {
 	if gradient {
 		images = 2
 	}
-	return b.Convolution(windows, images, Pick(b.Problem, 1, 1, 2), 1+b.UpTo(Pick(b.Problem, 3, most)), 1+b.UpTo(most), gradient)
+	return b.Convolution(windows, images, Pick(b.Problem, 1, 1, 2, 3), 1+b.UpTo(Pick(b.Problem, 3, most)), 1+b.UpTo(most), gradient)
 }
 
 func (b Contractor) forward() {

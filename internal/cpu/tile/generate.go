@@ -76,7 +76,7 @@ func (g *generator) perPanel() (variables [][3]vec.Mem) {
 	}
 	if g.ShiftsA {
 		variables = append(variables, [3]vec.Mem{
-			g.panelOfA, field(unsafe.Offsetof(layout.zero)), field(unsafe.Offsetof(layout.PanelStrideA)),
+			g.panelOfA, field(unsafe.Offsetof(layout.ShiftA)), field(unsafe.Offsetof(layout.PanelStrideA)),
 		})
 	}
 	return variables

@@ -53,11 +53,12 @@ type Args struct {
 	Ahead                       uintptr
 	AheadPerTile, AheadPerPanel int
 
-	B            [MaxSources]uintptr
-	PanelStride  [MaxSources]int
-	PanelStrideA int // with Spec.ShiftsA, each panel has its own A
+	B           [MaxSources]uintptr
+	PanelStride [MaxSources]int
+	// With Spec.ShiftsA each panel has its own A: the first ShiftA bytes from what the table says.
+	ShiftA, PanelStrideA int
 
-	rounds, rest, aheadPerRound, zero int
+	rounds, rest, aheadPerRound int
 
 	Out [MaxOutputs]uintptr // for the operands of the epilogue
 }

@@ -58,13 +58,16 @@ const (
 	MaxOutputs = 40
 )
 
+// MostRows is the height of the tallest tile of any instruction set.
+const MostRows = 8
+
 // MaxRows returns the height of the tallest tile that is some vectors wide.
 func MaxRows(isa vec.ISA, p Product, vectors int) int {
 	free := isa.Vectors() - vectors - 1
 	if p == Ints || p == Pairs && !isa.HasDot4() {
 		free-- // for the product
 	}
-	return min(min(free, isa.Vectors()-vec.Scratch)/vectors, isa.Scalars()-int(firstPointer)-1)
+	return min(min(free, isa.Vectors()-vec.Scratch)/vectors, isa.Scalars()-int(firstPointer)-1, MostRows)
 }
 
 // Width returns the number of columns in the panels that n columns are best cut into.
