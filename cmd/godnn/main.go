@@ -36,6 +36,7 @@ func newRootCommand() *cobra.Command {
 		newDevicesCommand(),
 		newInspectCommand(),
 		newRunCommand(),
+		newTuneCommand(),
 		newVersionCommand(),
 	)
 	return root

@@ -29,7 +29,7 @@ func newProblem(l *kernel.Loop) (*problem, error) {
 	if !ok {
 		return nil, errors.New("the loop is not a contraction")
 	}
-	if c.Volume(c.M) <= 8 || c.Volume(c.N) < 8 || c.Volume(c.K) < 16 {
+	if c.Volume(c.M) <= 4 || c.Volume(c.N) < 8 || c.Volume(c.K) < 16 {
 		return nil, errors.New("M, N or K is too small for a tile")
 	}
 	p := &problem{Contraction: c}
@@ -38,6 +38,9 @@ func newProblem(l *kernel.Loop) (*problem, error) {
 	}
 	if err := p.arrange(); err != nil {
 		return nil, err
+	}
+	if _, plain := c.Plain(c.B); !plain && c.Volume(c.M) <= 8 {
+		return nil, errors.New("M is too small to pay for decoding B")
 	}
 	if p.scratch > mostScratch {
 		return nil, fmt.Errorf("rewriting the operands takes %d bytes", p.scratch)
