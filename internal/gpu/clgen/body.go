@@ -3,6 +3,7 @@ package clgen
 import (
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 
 	"github.com/godnn/godnn/internal/expr"
@@ -29,7 +30,8 @@ func (b *Builder) Contiguous(view int, lanes Lanes) bool {
 		}
 	}
 	const longestFetch = 8 * VectorBytes
-	return b.Aligned && v.Strides[lanes.Axis] == 1 && v.Offset%unit == 0 && v.Type.Bytes(lanes.Width) <= longestFetch
+	return b.Aligned && v.Strides[lanes.Axis] == 1 && v.Offset%unit == 0 && v.Step%unit == 0 &&
+		v.Type.Bytes(lanes.Width) <= longestFetch
 }
 
 func (b *Builder) varies(view int, lanes Lanes) bool {
@@ -48,6 +50,7 @@ type run struct {
 	*Builder
 	Lanes
 	view, first int
+	value       expr.Value // an input, or a gather whose lanes all take the same steps
 }
 
 // scattered reports whether each lane takes an access, and whole words, of its own.
@@ -84,14 +87,24 @@ func (r run) lane(words string) string {
 }
 
 // move calls the prelude's fetch or flush for all lanes.
-func (r run) move(function, words string) string {
+func (r run) move(function, words, further string) string {
 	buffer := r.Buffer(r.Views[r.view].Buffer)
 	if r.scattered() {
 		return fmt.Sprintf("UNROLL for (int e = 0; e < %d; e++) %s(%s + %d + e * %d, %s, %s, %d, 1);\n", r.Width,
-			function, words, r.first, r.wordsPerAccess(), buffer, r.lanePosition(r.view, r.Lanes), r.bits())
+			function, words, r.first, r.wordsPerAccess(), buffer, r.lanePosition(r.view, r.Lanes)+further, r.bits())
 	}
 	return fmt.Sprintf("%s(%s + %d, %s, %s, %d, %d);\n",
-		function, words, r.first, buffer, r.Position(r.view), r.bits(), r.count())
+		function, words, r.first, buffer, r.Position(r.view)+further, r.bits(), r.count())
+}
+
+func (r run) fetch(words string) string {
+	if r.value.Op() == expr.OpInput {
+		return r.move("fetch", words, "")
+	}
+	statements, steps := r.Emit(nil, r.value.Args()[0])
+	within, further := r.gathering(r.view, steps[0])
+	return fmt.Sprintf("{\n%sUNROLL for (int w = 0; w < %d; w++) %s[%d + w] = 0;\nif (%s) %s}\n",
+		statements, r.words(), words, r.first, within, r.move("fetch", words, further))
 }
 
 // Body runs programs on some lanes in two steps, so that a kernel can have many loads in flight: it fetches their
@@ -112,14 +125,24 @@ type Body struct {
 func (b *Builder) Body(lanes Lanes, given Given, outputs ...expr.Value) *Body {
 	body := &Body{Lanes: lanes, b: b, given: maps.Clone(given), outputs: outputs}
 	for _, v := range expr.Schedule(outputs...) {
-		if v.Op() == expr.OpInput && given[v] == "" && b.Views[v.Index()].Buffer != kernel.Counter {
-			r := run{b, lanes, v.Index(), body.Words}
+		if body.fetches(v) {
+			r := run{b, lanes, v.Index(), body.Words, v}
 			body.inputs = append(body.inputs, r)
 			body.Words += r.words()
 		}
 	}
 	body.Words = max(body.Words, 1) // C has no empty arrays
 	return body
+}
+
+// fetches reports whether a value is loaded in the first step.
+func (body *Body) fetches(v expr.Value) bool {
+	if v.Op() != expr.OpInput && v.Op() != expr.OpGather || body.given[v] != "" ||
+		body.b.Views[v.Index()].Buffer == kernel.Counter {
+		return false
+	}
+	varies := func(view int) bool { return body.b.varies(view, body.Lanes) }
+	return len(expr.Folds(v.Args()...)) == 0 && !slices.ContainsFunc(expr.Inputs(v.Args()...), varies)
 }
 
 // Storing returns the body that runs some stores, and a map's check of its indices.
@@ -137,7 +160,7 @@ func (b *Builder) Storing(lanes Lanes, given Given, stores []kernel.Store) *Body
 func (body *Body) Fetch(words string) string {
 	var text strings.Builder
 	for _, r := range body.inputs {
-		text.WriteString(r.move("fetch", words))
+		text.WriteString(r.fetch(words))
 	}
 	return text.String()
 }
@@ -148,10 +171,9 @@ func (body *Body) Fetched(words string) Given {
 	maps.Copy(given, body.given)
 	for _, r := range body.inputs {
 		t := r.Views[r.view].Type
-		input := expr.Input(r.view, expr.TypeOf(t))
-		given[input] = Decode(t, "unpack("+r.lane(words)+")")
+		given[r.value] = Decode(t, "unpack("+r.lane(words)+")")
 		if t.IsInt() && t.Bits() <= 8 {
-			given[input.Convert(expr.Float)] = fmt.Sprintf("small_float(%s, %t)", r.lane(words), t.IsSigned())
+			given[r.value.Convert(expr.Float)] = fmt.Sprintf("small_float(%s, %t)", r.lane(words), t.IsSigned())
 		}
 	}
 	return given
@@ -172,10 +194,10 @@ func (body *Body) Store(words string) string {
 	var packs, flushes strings.Builder
 	size := 0
 	for i, s := range body.stores {
-		r := run{body.b, body.Lanes, s.View, size}
+		r := run{body.b, body.Lanes, s.View, size, s.Value}
 		size += r.words()
 		fmt.Fprintf(&packs, "pack(%s, %s);\n", r.lane("out"), Encode(r.Views[s.View].Type, fmt.Sprint("y", i), s.Value.Type()))
-		flushes.WriteString(r.move("flush", "out"))
+		flushes.WriteString(r.move("flush", "out", ""))
 	}
 	if check := len(body.stores); check < len(body.outputs) {
 		fmt.Fprintf(&packs, "if (y%d) atomic_or((global int *)%s, 1);\n", check, body.b.Buffer(BadIndex))

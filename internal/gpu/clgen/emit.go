@@ -65,9 +65,15 @@ func (b *Builder) operand(v expr.Value, names map[expr.Value]string) string {
 }
 
 func (b *Builder) gather(view int, lanes Lanes, steps string) string {
+	within, further := b.gathering(view, steps)
+	return fmt.Sprintf("%s ? %s : 0", within, b.Load(view, b.lanePosition(view, lanes)+further))
+}
+
+// gathering returns the condition that a number of steps is within a view's limit, and what they add to its position.
+func (b *Builder) gathering(view int, steps string) (within, further string) {
 	v, name := b.Views[view], fmt.Sprint("view", view)
-	position := fmt.Sprintf("%s + (idx)%s * %s", b.lanePosition(view, lanes), steps, b.Int(name+"_step", v.Step))
-	return fmt.Sprintf("%s >= 0 && %[1]s < %s ? %s : 0", steps, b.Int(name+"_limit", v.Limit), b.Load(view, position))
+	return fmt.Sprintf("%s >= 0 && %[1]s < %s", steps, b.Int(name+"_limit", v.Limit)),
+		fmt.Sprintf(" + (idx)%s * %s", steps, b.Int(name+"_step", v.Step))
 }
 
 // Constant returns the text of a constant. Only those that let a compiler simplify are literals: the others are

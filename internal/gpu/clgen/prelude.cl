@@ -5,11 +5,13 @@
 #define ROLLED _Pragma("unroll 1")
 #define GROUP_OF(size) __attribute__((reqd_work_group_size(size, 1, 1)))
 
-// A GPU keeps an array in registers only if every loop over it unrolls. On a CPU that mostly lengthens the build.
+// A GPU keeps an array in registers only if every loop over it unrolls. On a CPU that mostly lengthens the build,
+// and is worth it only for the hottest.
+#define HOT _Pragma("unroll")
 #if IS_CPU
 #define UNROLL
 #else
-#define UNROLL _Pragma("unroll")
+#define UNROLL HOT
 #endif
 
 #if DOUBLES

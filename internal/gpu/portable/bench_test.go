@@ -31,6 +31,8 @@ var boundByMemory = []sized{
 	{"layernorm-f16-768", normalize(f16, 81920, 768, 1)},
 	{"batchnorm-f32", normalize(f32, 1, 131072, 256)},
 	{"depthwise-f32", depthwise(f32, 32, 112, 96, 3, 2)},
+	{"gather", gather(65536, 1024)},
+	{"conv-3", convolve(f16, 64, 112, 64, 3, 3, 1, nhwc...)},
 	{"pool-f16", pool(f16, 64, 112, 64, 3, 2)},
 	{"depthwise-f16", depthwise(f16, 64, 56, 144, 3, 1)},
 	{"vector-f16-nk", matmul(f16, f16, f16, "mk nk mn", 1, 1, 16384, 8192)},

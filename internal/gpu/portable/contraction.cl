@@ -20,8 +20,8 @@ kernel GROUP_OF({{$t.Group}}) void contract(PARAMETERS) {
 	const idx first = {{.First}}, end = {{.End}};
 
 	{{$type}}4 sums[ROWS][QUADS];
-	UNROLL for (int i = 0; i < ROWS; i++) {
-		UNROLL for (int j = 0; j < QUADS; j++) sums[i][j] = 0;
+	HOT for (int i = 0; i < ROWS; i++) {
+		HOT for (int j = 0; j < QUADS; j++) sums[i][j] = 0;
 	}
 	{{template "product" $t}}
 
@@ -29,9 +29,9 @@ kernel GROUP_OF({{$t.Group}}) void contract(PARAMETERS) {
 	// gives the stores whole vectors, and needs the epilogue's code only once.
 	enum { LANES = {{.Epilogue.Width}}, STEPS = 16 / LANES, PITCH = ACROSS + 1 };
 	ROLLED for (int patch = 0; patch < ROWS / 4 * QUADS; patch++) {
-		UNROLL for (int n = 0; n < ROWS / 4 * QUADS; n++) {
+		HOT for (int n = 0; n < ROWS / 4 * QUADS; n++) {
 			if (n == patch) {
-				UNROLL for (int i = 0; i < 4; i++) memory[(4 * down + i) * PITCH + across] = sums[n / QUADS * 4 + i][n % QUADS];
+				HOT for (int i = 0; i < 4; i++) memory[(4 * down + i) * PITCH + across] = sums[n / QUADS * 4 + i][n % QUADS];
 			}
 		}
 		barrier(CLK_LOCAL_MEM_FENCE);

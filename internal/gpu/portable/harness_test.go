@@ -138,7 +138,7 @@ func (p *problem) compare(tb testing.TB, got, want map[int][]byte) {
 		d := p.buffers[i]
 		x := must(tensor.FromBytes(d.DType(), unfenced(tb, got[i]), d.Len()))
 		y := must(tensor.FromBytes(d.DType(), unfenced(tb, want[i]), d.Len()))
-		step := d.Len()>>18 | 1 // benchmarks look at a sample
+		step := d.Len()>>23*64 | 1 // benchmarks look at a sample
 		squares := 0.0
 		for j := 0; j < d.Len(); j += step {
 			squares += y.At(j) * y.At(j) * float64(step) / float64(d.Len())

@@ -1,6 +1,7 @@
 package portable
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -23,12 +24,30 @@ func (p *planner) mapping(l *kernel.Loop) error {
 		p.name("transpose")
 		return p.launch(b, "transpose", t, t.groups(), t.Group)
 	}
+	if body, tail, ok := p.withoutTail(l); ok {
+		return errors.Join(p.mapping(body), p.loop(tail.Simplify()))
+	}
 	k := mapKernel{Builder: b, Axes: l.Kept(), Group: p.groupSize(p.group)}
 	k.Body = b.Storing(lanesFor(b, last(k.Axes), mostLanes, touched(b, l.Stores)), nil, l.Stores)
 	k.Chunks = l.Volume(k.Axes) / k.Body.Width
 	k.Steps = max(p.mapPoints/k.Body.Width, 1)
 	p.name("map")
 	return p.launch(b, "map", k, ceilDiv(k.Chunks, k.Group*k.Steps), k.Group)
+}
+
+// withoutTail cuts a long flat map where its last whole chunk ends, so that an odd length does not cost it its
+// wide accesses.
+func (p *planner) withoutTail(l *kernel.Loop) (body, tail *kernel.Loop, ok bool) {
+	if len(l.Axes) != 1 || l.Axes[0].Size < p.longMap || l.Axes[0].Size%(mostLanes/2) == 0 {
+		return nil, nil, false
+	}
+	body, tail = l.Clone(), l.Clone()
+	tail.Axes[0].Size %= mostLanes
+	body.Axes[0].Size -= tail.Axes[0].Size
+	for i, v := range l.Views {
+		tail.Views[i].Offset += body.Axes[0].Size * v.Strides[0]
+	}
+	return body, tail, true
 }
 
 // transposeKernel is a map in tiles. The stores run along X, and the staged inputs along Y.

@@ -45,7 +45,8 @@ func (p *planner) narrowed(c kernel.Contraction) *kernel.Loop {
 	}
 	// Where a team runs along K, a few rows at once share the loads and the decoding of the short operand.
 	view := heaviest(b, inMemory(b, operand))
-	if axis := last(long); !l.IsBounded(axis) && slices.Contains(c.K, densest(b, view, slices.Concat(long, c.K))) {
+	if axis := last(slices.DeleteFunc(slices.Clone(long), l.IsBounded)); axis >= 0 &&
+		slices.Contains(c.K, densest(b, view, slices.Concat(long, c.K))) {
 		size := l.Axes[axis].Size
 		rows := min(p.narrowRows, size&-size, floorPower(p.narrowFolds/len(l.Folds)))
 		if l.Volume(long)/rows >= 4*p.Device.ComputeUnits {

@@ -26,6 +26,7 @@ var cases = []struct {
 }{
 	{"eltwise", true, "map", eltwise(f16, bf16, 37, 72)},
 	{"eltwise odd", false, "map", eltwise(bf16, f32, 37, 71)},
+	{"eltwise long", false, "map", eltwise(f16, f16, 1, 1<<22+11)},
 	{"quantize", false, "map", eltwise(f32, s8, 5, 36)},
 	{"gather", false, "map", gather(33, 12)},
 	{"transpose", true, "transpose", transpose(f32, 2, 68, 100)},
@@ -37,8 +38,8 @@ var cases = []struct {
 	{"softmax columns", false, "reduction$", softmax(f32, 3, 50, 36)},
 	{"layer norm", false, "reduction$", normalize(f16, 11, 768, 1)},
 	{"batch norm", false, "reduction:split", normalize(f32, 1, 5000, 24)},
-	{"sum", false, "reduction:split", sum(tensor.F64, 1, 40001, 1)},
-	{"sum columns", false, "reduction$", sum(tensor.S64, 2, 49, 70)},
+	{"sum", true, "reduction:split", sum(f32, 1, 40001, 1)},
+	{"sum columns", false, "reduction$", sum(tensor.F64, 2, 49, 70)},
 	{"pool", false, "window:sliding", pool(f16, 2, 23, 16, 3, 2)},
 	{"depthwise", true, "window:sliding", depthwise(f32, 2, 9, 12, 3, 1)},
 	{"depthwise wide", false, "window:sliding", depthwise(f32, 1, 9, 5, 5, 2)},
@@ -59,7 +60,7 @@ var cases = []struct {
 	{"attention causal", false, "attention", attend(f16, 1, 130, 100, 136, true)},
 	{"attention decoding", false, "attention:decoding", attend(f32, 2, 3, 77, 7, true)},
 	{"attention decoding masked", false, "attention:decoding", attend(f16, 2, 8, 40, 16, false)},
-	{"attention short", false, "attention$", attend(f32, 2, 13, 9, 7, true)},
+	{"attention short", true, "attention$", attend(f32, 2, 13, 9, 7, true)},
 }
 
 // ownChoices returns the ways in which the first portable generator that accepts a kernel can run it.

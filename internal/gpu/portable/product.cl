@@ -62,18 +62,18 @@ barrier(CLK_LOCAL_MEM_FENCE);
 {{end}}
 
 {{define "read factors"}}
-UNROLL for (int i = 0; i < {{.ItemRows}}; i += 4) {
+HOT for (int i = 0; i < {{.ItemRows}}; i += 4) {
 	const {{.Type}}4 four = *(local const {{.Type}}4 *)(a + {{.A.Row "k"}} + i * {{.Down}});
 	x[k % 2][i] = four.s0, x[k % 2][i + 1] = four.s1, x[k % 2][i + 2] = four.s2, x[k % 2][i + 3] = four.s3;
 }
-UNROLL for (int j = 0; j < {{.ItemColumns}} / 4; j++) {
+HOT for (int j = 0; j < {{.ItemColumns}} / 4; j++) {
 	y[k % 2][j] = *(local const {{.Type}}4 *)(b + {{.B.Row "k"}} + j * 4 * {{.Across}});
 }
 {{end}}
 
 {{define "multiply"}}
-UNROLL for (int i = 0; i < {{.ItemRows}}; i++) {
-	UNROLL for (int j = 0; j < {{.ItemColumns}} / 4; j++) {{.Sums}}[i][j] += x[k % 2][i] * y[k % 2][j];
+HOT for (int i = 0; i < {{.ItemRows}}; i++) {
+	HOT for (int j = 0; j < {{.ItemColumns}} / 4; j++) {{.Sums}}[i][j] += x[k % 2][i] * y[k % 2][j];
 }
 {{end}}
 

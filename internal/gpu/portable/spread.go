@@ -74,7 +74,7 @@ func (p *planner) formTeams(s *spread, l *kernel.Loop, room int) {
 	switch {
 	case s.Columns:
 		least, most = 1, min(floorPower(max(length/p.steps, 1)), max(s.Group/min(ceilPower(rows), line), 1))
-	case length < 4*line*p.steps || len(again) > 0:
+	case length < 4*line*p.steps || len(again) > 0 || len(l.Bounds) > 0:
 		least = min(least, line)
 	}
 	s.Team = min(max(ceilPower(ceilDiv(p.Device.ComputeUnits*p.itemsPerUnit, rows)), least), most)

@@ -13,6 +13,7 @@ type tuning struct {
 	largestGroup  int // for rows that would otherwise not stay in registers
 	itemsPerUnit  int // work-items that keep a compute unit's loads in flight
 	mapPoints     int // for each work-item
+	longMap       int // points from which a second launch for an odd end pays
 	transposeArea int
 	steps         int // chunks that a work-item of a reduction loads at once
 	heldPoints    int // of a row, that a work-item keeps in registers
@@ -24,7 +25,7 @@ type tuning struct {
 }
 
 var usual = tuning{
-	group: 256, rowGroup: 128, slidePoints: 4, largestGroup: 1024, itemsPerUnit: 1024, mapPoints: 8, transposeArea: 2048,
+	group: 256, rowGroup: 128, slidePoints: 4, largestGroup: 1024, itemsPerUnit: 1024, mapPoints: 8, longMap: 1 << 22, transposeArea: 2048,
 	steps: 4, heldPoints: 32, splitSteps: 32, narrowSide: 8, narrowRows: 4, narrowFolds: 16,
 	tiles: tiles[:5],
 }
@@ -43,6 +44,9 @@ var tiles = []tile{
 	{Rows: 128, Columns: 64, Depth: 8, ItemRows: 16, ItemColumns: 8, resident: 4, speed: 1, Early: true},
 	{Rows: 128, Columns: 64, Depth: 8, ItemRows: 8, ItemColumns: 8, resident: 4, speed: 1, Early: true},
 }
+
+// CPU runtimes take seconds for a build, and gain nothing from a choice of tiles.
+var cpuTiles = []tile{{Rows: 64, Columns: 64, Depth: 16, ItemRows: 8, ItemColumns: 4, resident: 1, speed: 1}}
 
 // A variant is a departure from the usual tuning, which is worth timing on a device.
 type variant struct {
@@ -78,6 +82,9 @@ func (p *planner) vary(variants []variant) {
 // varyTiles offers each tile as a variant.
 func (p *planner) varyTiles() {
 	p.plan.Variants = 1 + len(tiles)
+	if p.Device.IsCPU {
+		p.tiles = cpuTiles
+	}
 	if 0 < p.Variant && p.Variant <= len(tiles) {
 		p.tiles = tiles[p.Variant-1 : p.Variant]
 	}
