@@ -143,6 +143,13 @@ func TestMasksSurviveLowPrecision(t *testing.T) {
 	}
 }
 
+func TestRotaryAnglesSurviveLowPrecision(t *testing.T) {
+	var g graph.Graph
+	positions := g.Cast(g.Input("positions", tensor.S32, dim.Of(1), batch), tensor.F32)
+	g.Output("y", g.Apply(op.Func{Name: "sin"}, matMul(&g, g.Constant(random(1, 4, 1)), positions)))
+	agree(t, &g, compile(t, &g, cpu, graph.WithFPMath(op.F16)), 1e-3, must(tensor.FromSlice([]int32{3001, 3002}, 1, 2)))
+}
+
 func TestBackward(t *testing.T) {
 	var g graph.Graph
 	x, weights := g.Input("x", tensor.F32, batch, dim.Of(2), dim.Of(6)), g.Input("w", tensor.F32, dim.List(3, 2, 3)...)

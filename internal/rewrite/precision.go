@@ -59,6 +59,11 @@ func (r *narrower) lower(old, n *ir.Node) []*ir.Value {
 			in[i] = r.convert(v, results[0].DType)
 		}
 	case ir.Primitive:
+		if _, isMatMul := kind.Op.(op.MatMul); isMatMul && (n.Stage < ir.PerRun || n.Arg(op.Src).Last() == one) {
+			// Such a product costs nothing, and may be of positions and frequencies, which need every bit.
+			r.restore(in, old.In)
+			break
+		}
 		kind.Op = ir.WithField(kind.Op, "FPMath", max(r.math, ir.Field[op.FPMath](kind.Op, "FPMath")))
 		o = kind
 		narrowResult(r.lowerOperands(kind, in, old.In))

@@ -27,7 +27,8 @@ var (
 	}
 	recognizing = slices.Concat(tidying, []rule{
 		computeOnIntegers, foldPad, foldAffine, viewRowsFirst,
-		recognizeRMSNorm, recognizeLayerNorm, recognizeSoftmax, recognizeAttention, groupHeads,
+		recognizeRMSNorm, recognizeLayerNorm, recognizeSoftmax,
+		recognizeAttention, groupHeads, recognizeRotation,
 	})
 	chaining = []rule{exposeQuantization, tidyMap, mergeViews, dropIdleView, mapBeforeView, fuseMaps, recognizeGELU}
 )

@@ -107,6 +107,8 @@ func only(rules ...rule) func(*ir.Graph) *ir.Graph {
 	return func(g *ir.Graph) *ir.Graph { return apply(apply(g, tidyMap), rules...) }
 }
 
+func optimize(g *ir.Graph) *ir.Graph { return Optimize(g, Options{}) }
+
 // Each case lists the nodes that must be left to run.
 var cases = []struct {
 	name    string
@@ -228,6 +230,14 @@ var cases = []struct {
 		repeat := func() *ir.Value { return s.shape(s.expand(s.x(n, 2, 1, 5, 4), symbolic(n, 2, 3, 5, 4)...), n, 6, 5, 4) }
 		return s.op(op.Attention{}, args{op.Queries: s.x(n, 6, 2, 4), op.Keys: repeat(), op.Values: repeat()})
 	}, "reshape reshape attention"},
+	{"a rotary embedding", optimize, func(s *sketch) *ir.Value {
+		x := s.x(2, n, 6)
+		half := func(start int) *ir.Value {
+			return s.view(ir.Slice{Axis: 2, Start: dim.Of(start), Step: 1}, x, symbolic(2, n, 3))
+		}
+		rotated := must(ir.NewConcat(2, s.f("neg", half(3)), half(0))).Out[0]
+		return s.f("add", s.f("mul", x, s.x(n, 6)), s.f("mul", rotated, s.x(n, 6)))
+	}, "reshape slice reshape reshape mul+mul+mul+add reshape"},
 	{"projections", mergeProjections, func(s *sketch) *ir.Value {
 		x := s.x(n, 4)
 		biased := s.op(op.MatMul{}, args{op.Src: x, op.Weights: s.c(4, 5), op.Bias: s.c(5)})
@@ -237,7 +247,7 @@ var cases = []struct {
 		weights := s.shape(s.dequantize(s.bytes(6, 2, 3, 3), 6, 1, 1, 1), 2, 3, 2, 3, 3)
 		return s.conv(s.dequantize(s.typed(tensor.U8, n, 4, 5, 5)), weights)
 	}, "convolution"},
-	{"quantizing as an epilogue", func(g *ir.Graph) *ir.Graph { return Optimize(g, Options{}) }, func(s *sketch) *ir.Value {
+	{"quantizing as an epilogue", optimize, func(s *sketch) *ir.Value {
 		y := s.matMul(s.dequantize(s.typed(tensor.U8, n, 4)), s.swapLast(s.dequantize(s.bytes(5, 4), 5, 1)))
 		in := args{op.Src: y, op.Dst.Scales(): s.k(97), op.Dst.ZeroPoints(): s.scalar(tensor.U8, 101)}
 		return s.primitive(ir.Primitive{Op: op.Reorder{}}, in, ir.Type{DType: tensor.U8})
@@ -280,7 +290,7 @@ func TestLongChainsAreCutIntoKernelsThatFit(t *testing.T) {
 		x = s.f("add", s.f("tanh", x), s.c(1))
 	}
 	s.Outputs = []ir.Port{{Value: x}}
-	maps := slices.DeleteFunc(Optimize(&s.Graph, Options{}).Nodes(), func(n *ir.Node) bool { return !isMap(n) })
+	maps := slices.DeleteFunc(optimize(&s.Graph).Nodes(), func(n *ir.Node) bool { return !isMap(n) })
 	if len(maps) < 2000/mostOperations || len(maps) > 80 {
 		t.Errorf("2000 functions became %d maps", len(maps))
 	}
