@@ -112,6 +112,7 @@ func TestEachCallToRunMayFail(t *testing.T) {
 	check(t, err)
 	queue := must(opencl.QueueHandle(closing(t, must(base.NewStream()))))
 	forEachKind(t, base, func(t *testing.T, kind godnn.MemoryKind) {
+		addToKind := addKernel(t, base)
 		cltest.FailEachCall(t, func() error {
 			return run(func(s *script) {
 				engine := own(s, try(opencl.NewEngine(device, context)))
@@ -122,7 +123,7 @@ func TestEachCallToRunMayFail(t *testing.T) {
 				try(0, errors.Join(theirs.Fill(slice, 0), add.Launch(theirs, items(1), slice, int32(1))))
 				filled := own(s, try(opencl.NewEvent(engine, try(opencl.EventHandle(own(s, try(theirs.Record())))))))
 				own(s, try(stream.Submit(func() error { return stream.Reorder(pinned, slice) }, filled)))
-				try(0, errors.Join(stream.Reorder(x, pinned), add.Launch(stream, items(1), x, int32(2))))
+				try(0, errors.Join(stream.Reorder(x, pinned), addToKind.Launch(stream, items(1), x, int32(2))))
 				try(stream.Profile(background))
 				try(0, theirs.Wait(background))
 				mapping := try(x.Map(godnn.ReadWrite))

@@ -40,6 +40,17 @@ func TestEveryKindOfArgument(t *testing.T) {
 	})
 }
 
+func TestAParameterTakesEachKindInTurn(t *testing.T) {
+	engine, stream := open(t)
+	add := addKernel(t, engine)
+	for _, kind := range slices.Repeat(engine.Device().MemoryKinds, 2) {
+		x := zeroInts(t, engine, kind, 1)
+		check(t, add.Launch(stream, items(1), x, int32(7)), stream.Wait(t.Context()))
+		wantInts(t, x, 7)
+		check(t, x.Close())
+	}
+}
+
 func TestABadLaunchQueuesNothing(t *testing.T) {
 	engine, stream := open(t)
 	kernel := closing(t, must(opencl.NewKernel(engine, source, "all_kinds")))
@@ -124,8 +135,8 @@ func TestAChangedIncludeIsBuiltAgain(t *testing.T) {
 		closing(t, kernel)
 		return err
 	}
-	check(t, build("__kernel void k() {}\n"))
-	if build("__kernel void renamed() {}\n") == nil && cltest.Device(t).ComputeCapability == 0 {
+	check(t, build("__kernel void k(__global int *x) { *x = 1; }\n"))
+	if build("__kernel void renamed(__global int *x) { *x = 2; }\n") == nil && cltest.Device(t).ComputeCapability == 0 {
 		t.Error("the old build was used") // NVIDIA's own cache overlooks includes
 	}
 }

@@ -203,8 +203,8 @@ func TestExhaustionLeavesTheEngineUsable(t *testing.T) {
 	}
 	wantError(t, second(engine.Alloc(bytesDesc(int(device.GlobalMemory)+1))), godnn.ErrOutOfMemory, "the device has")
 	forEachKind(t, engine, func(t *testing.T, kind godnn.MemoryKind) {
-		if !device.UnifiedMemory && (kind == godnn.HostUSM || kind == godnn.SharedUSM) {
-			t.Skip("this would exhaust the host instead")
+		if !device.UnifiedMemory && kind != godnn.BufferMemory {
+			t.Skip("USM may take as much of the host's memory, and NVIDIA's driver needs a minute for that")
 		}
 		var held []*godnn.Memory
 		var err error

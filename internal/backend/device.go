@@ -94,7 +94,7 @@ type QueueOptions struct {
 // Queue is the Stream of a Device.
 //
 // Its Copy also takes a buffer of any other Device on one side. An upload from Go memory has read its source when
-// Copy returns, unless that is pinned memory, or unless the queue has a download or a caller's event outstanding.
+// Copy returns, unless that is pinned memory, or unless it follows a download or a caller's event.
 type Queue interface {
 	Stream
 	Options() QueueOptions

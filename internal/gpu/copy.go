@@ -82,9 +82,9 @@ func (s *Stream) Copy(dst, src backend.Region, n int) error {
 	case reachesSrc && toHost != nil:
 		return s.download(toHost, from)
 	case reachesDst:
-		return s.inBackground(func() error { return s.stage(n, from.reader(), s.writer(to)) }, to, from)
+		return s.inBackground(func() error { return s.stage(n, s.engine.farReader(from), s.writer(to)) }, nil, to, from)
 	case reachesSrc:
-		return s.inBackground(func() error { return s.stage(n, s.reader(from), to.writer()) }, to, from)
+		return s.inBackground(func() error { return s.stage(n, s.reader(from), s.engine.farWriter(to)) }, nil, to, from)
 	}
 	return errForeignMemory
 }
@@ -156,20 +156,39 @@ func (s *Stream) upload(to place, src []byte) error {
 		return err
 	}
 	host := holdHost(src)
-	notReady := s.opaque || slices.ContainsFunc(s.held, func(h heldMemory) bool { return h.written && overlap(h.bytes, src) })
+	unwritten := s.follows&download != 0 ||
+		slices.ContainsFunc(s.held, func(h heldMemory) bool { return h.written && overlap(h.bytes, src) })
 	switch {
-	case notReady || host.isPinnedFor(s.engine):
+	case host.isPinnedFor(s.engine):
+	case unwritten:
+		return s.uploadLater(to, host)
+	case s.follows&callersEvent != 0:
 	case len(src) <= s.engine.staging.directUpload:
 		clone := holdHost(bytes.Clone(src))
 		host.release()
 		host = clone
 	default:
 		defer host.release()
-		return s.stageAhead(len(src), hostReader(src), s.writer(to))
+		return s.stageAhead(len(src), s.engine.hostReader(src), s.writer(to))
 	}
 	return s.direct("upload", heldMemory{hostMemory: host}, func(sync cl.Sync) error {
 		return to.write(s.queue, host.bytes, to.offset, sync)
 	})
+}
+
+// uploadLater reads the source only when earlier work has ended. NVIDIA's driver would read it at once.
+func (s *Stream) uploadLater(to place, host *hostMemory) error {
+	return s.inBackground(func() error {
+		earlier, err := s.submitForEvent("", nil, s.queue.Marker)
+		if err != nil {
+			return err
+		}
+		defer earlier.drop()
+		if err := earlier.Wait(); err != nil {
+			return err
+		}
+		return s.stage(len(host.bytes), s.engine.hostReader(host.bytes), s.writer(to))
+	}, host, to)
 }
 
 func (s *Stream) download(dst []byte, from place) error {
@@ -177,19 +196,12 @@ func (s *Stream) download(dst []byte, from place) error {
 		return err
 	}
 	e, host := s.engine, holdHost(dst)
-	if s.opaque || host.isPinnedFor(e) || len(dst) <= e.staging.directDownload {
+	if s.follows&callersEvent != 0 || host.isPinnedFor(e) || len(dst) <= e.staging.directDownload {
 		return s.direct("download", heldMemory{hostMemory: host, written: true}, func(sync cl.Sync) error {
 			return from.read(s.queue, dst, from.offset, sync)
 		})
 	}
-	err := s.inBackground(func() error {
-		defer host.release()
-		return s.stage(len(dst), s.reader(from), hostWriter(dst))
-	}, from)
-	if err != nil {
-		host.release()
-	}
-	return err
+	return s.inBackground(func() error { return s.stage(len(dst), s.reader(from), e.hostWriter(dst)) }, host, from)
 }
 
 // direct lets the driver reach host memory itself.
@@ -203,8 +215,12 @@ func (s *Stream) direct(name string, host heldMemory, command func(cl.Sync) erro
 }
 
 // inBackground hands the stream to a transfer that has to wait for the device, so that the caller need not.
-func (s *Stream) inBackground(transfer func() error, places ...place) error {
+// It keeps the places for the transfer, and then releases any host memory.
+func (s *Stream) inBackground(transfer func() error, host *hostMemory, places ...place) error {
 	drop := func(places []place) {
+		if host != nil {
+			host.release()
+		}
 		for _, p := range places {
 			p.drop()
 		}

@@ -53,21 +53,27 @@ func (t *task) wait(ctx context.Context) (ended bool, err error) {
 	}
 }
 
+// hazards are what some work comes after, and which keeps the host from running ahead of it.
+type hazards uint8
+
+const (
+	callersEvent hazards = 1 << iota // the caller may have yet to complete it, so the host must not wait
+	download                         // Go memory may have yet to be written, so the host must not read it
+)
+
 // Event implements [backend.Event].
 type Event struct {
 	event   *sharedEvent
 	context uintptr
-	// opaque is set if the host cannot work ahead of the event: what it stands for may write host memory, or may
-	// wait for the caller.
-	opaque bool
+	follows hazards
 
 	closed atomic.Bool
 	waiter sync.Once
 	ended  *task
 }
 
-func (e *Engine) newEvent(event *sharedEvent, opaque bool) *Event {
-	ev := &Event{event: event, context: e.context.Handle(), opaque: opaque}
+func (e *Engine) newEvent(event *sharedEvent, follows hazards) *Event {
+	ev := &Event{event: event, context: e.context.Handle(), follows: follows}
 	runtime.SetFinalizer(ev, (*Event).Close)
 	return ev
 }
@@ -78,7 +84,7 @@ func (e *Engine) AdoptEvent(handle uintptr) (*Event, error) {
 	if err != nil {
 		return nil, err
 	}
-	return e.newEvent(&sharedEvent{Event: event}, true), nil
+	return e.newEvent(&sharedEvent{Event: event}, callersEvent), nil
 }
 
 // Handle returns the cl_event, without retaining it.

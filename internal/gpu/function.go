@@ -2,6 +2,7 @@ package gpu
 
 import (
 	"context"
+	"errors"
 	"sync"
 
 	"github.com/godnn/godnn/internal/errs"
@@ -84,7 +85,13 @@ func (s *Stream) launch(name string, f *Function, extent cl.Range, bind func(*cl
 		return err
 	}
 	return f.Use(func(k *cl.Kernel, _ *progcache.Program) error {
-		if err := bind(k); err != nil {
+		err := bind(k)
+		if errors.Is(err, cl.ErrRenew) {
+			if err = k.Renew(); err == nil {
+				err = bind(k)
+			}
+		}
+		if err != nil {
 			return err
 		}
 		return s.submit(name, func(sync cl.Sync) error { return s.queue.Launch(k, extent, sync) })

@@ -121,8 +121,11 @@ func (s *Stream) record(after []*sharedEvent) (_ backend.Event, err error) {
 		event.drop()
 		return nil, err
 	}
-	downloading := slices.ContainsFunc(s.held, func(h heldMemory) bool { return h.written })
-	return s.engine.newEvent(event, s.opaque || downloading), nil
+	follows := s.follows
+	if slices.ContainsFunc(s.held, func(h heldMemory) bool { return h.written }) {
+		follows |= download
+	}
+	return s.engine.newEvent(event, follows), nil
 }
 
 // After implements [backend.Queue]. It waits here for the events of other contexts, which no queue can wait for.
@@ -144,7 +147,7 @@ func (s *Stream) After(events ...backend.Event) error {
 		if err != nil {
 			return err
 		}
-		own, s.opaque = append(own, held), s.opaque || e.opaque
+		own, s.follows = append(own, held), s.follows|e.follows
 	}
 	switch {
 	case len(own) == 0:

@@ -13,26 +13,36 @@ type stagingShape struct {
 	chunk        int // bytes
 	hostChunks   int
 	deviceChunks int
+	oneCore      int // the largest transfer that the calling goroutine copies alone
 	// Up to these sizes, the driver's own transfer is as fast.
 	directUpload, directDownload int
 }
 
 func stagingFor(d *cl.Device) stagingShape {
-	shape := stagingShape{chunk: 2 << 20, hostChunks: 12, deviceChunks: 4, directUpload: 64 << 10, directDownload: 1 << 20}
+	shape := stagingShape{
+		chunk: 2 << 20, hostChunks: 12, deviceChunks: 4, oneCore: 4 << 20, directUpload: 64 << 10, directDownload: 1 << 20,
+	}
 	if d.UnifiedMemory {
 		shape.hostChunks, shape.deviceChunks, shape.directDownload = 2, 2, math.MaxInt
 	}
 	return shape
 }
 
-// A mover starts to fill or to empty a chunk of a transfer. It returns a function that waits for that.
+// A mover starts to fill or to empty a chunk of a transfer. It returns a function that waits for that, or nil.
 type mover struct {
-	move   func(chunk []byte, offset int) (wait func() error, err error)
-	onHost bool
+	move  func(chunk []byte, offset int) (wait func() error, err error)
+	depth int // how many more moves to start before waiting for one
 }
 
-func hostMover(move func(chunk []byte, offset int)) mover {
-	return mover{onHost: true, move: func(chunk []byte, offset int) (func() error, error) {
+// hostMover moves the chunks of a transfer of n bytes, on other cores if that is worth waking them.
+func (e *Engine) hostMover(n int, move func(chunk []byte, offset int)) mover {
+	if n <= e.staging.oneCore {
+		return mover{move: func(chunk []byte, offset int) (func() error, error) {
+			move(chunk, offset)
+			return nil, nil
+		}}
+	}
+	return mover{depth: e.staging.hostChunks, move: func(chunk []byte, offset int) (func() error, error) {
 		copied := make(chan error, 1)
 		go func() {
 			move(chunk, offset)
@@ -42,20 +52,22 @@ func hostMover(move func(chunk []byte, offset int)) mover {
 	}}
 }
 
-func hostReader(src []byte) mover {
-	return hostMover(func(chunk []byte, offset int) { copy(chunk, src[offset:]) })
+func (e *Engine) hostReader(src []byte) mover {
+	return e.hostMover(len(src), func(chunk []byte, offset int) { copy(chunk, src[offset:]) })
 }
 
-func hostWriter(dst []byte) mover {
-	return hostMover(func(chunk []byte, offset int) { copy(dst[offset:], chunk) })
+func (e *Engine) hostWriter(dst []byte) mover {
+	return e.hostMover(len(dst), func(chunk []byte, offset int) { copy(dst[offset:], chunk) })
 }
 
 // A deviceAccess is Buffer.read or Buffer.write.
 type deviceAccess func(q cl.Queue, host []byte, offset int, s cl.Sync) error
 
+type submitter func(command func(cl.Sync) error) (*sharedEvent, error)
+
 // deviceMover moves chunks with commands that submit queues.
-func deviceMover(q cl.Queue, access deviceAccess, base int, submit func(func(cl.Sync) error) (*sharedEvent, error)) mover {
-	return mover{move: func(chunk []byte, offset int) (func() error, error) {
+func (e *Engine) deviceMover(q cl.Queue, access deviceAccess, base int, submit submitter) mover {
+	return mover{depth: e.staging.deviceChunks, move: func(chunk []byte, offset int) (func() error, error) {
 		event, err := submit(func(sync cl.Sync) error { return access(q, chunk, base+offset, sync) })
 		if err != nil {
 			return nil, err
@@ -74,14 +86,19 @@ func (s *Stream) reader(p place) mover { return s.mover("download", p.read, p.of
 func (s *Stream) writer(p place) mover { return s.mover("upload", p.write, p.offset) }
 
 func (s *Stream) mover(name string, access deviceAccess, base int) mover {
-	return deviceMover(s.queue, access, base, func(command func(cl.Sync) error) (*sharedEvent, error) {
+	return s.engine.deviceMover(s.queue, access, base, func(command func(cl.Sync) error) (*sharedEvent, error) {
 		return s.submitForEvent(name, nil, command)
 	})
 }
 
-// reader and writer serve a place in another context, through its engine's service queue.
-func (p place) reader() mover { return deviceMover(p.engine.service, p.read, p.offset, submitAlone) }
-func (p place) writer() mover { return deviceMover(p.engine.service, p.write, p.offset, submitAlone) }
+// farReader and farWriter serve a place in another context, through its engine's service queue.
+func (e *Engine) farReader(p place) mover {
+	return e.deviceMover(p.engine.service, p.read, p.offset, submitAlone)
+}
+
+func (e *Engine) farWriter(p place) mover {
+	return e.deviceMover(p.engine.service, p.write, p.offset, submitAlone)
+}
 
 func submitAlone(command func(cl.Sync) error) (*sharedEvent, error) {
 	event := &sharedEvent{}
@@ -167,20 +184,16 @@ func (s *Stream) stage(n int, fill, empty mover) error {
 func (s *Stream) stageAhead(n int, fill, empty mover) (err error) {
 	shape := s.engine.staging
 	// A transfer of a few chunks is cut finer, to occupy several cores all the same.
-	size := min(max((n/shape.hostChunks+4095)&^4095, shape.chunk/8), shape.chunk)
-	lead := shape.deviceChunks
-	if fill.onHost {
-		lead = shape.hostChunks
-	}
+	size := min(max((n/shape.hostChunks+4095)&^4095, shape.chunk/4), shape.chunk)
 	slots := make([]*slot, (n+size-1)/size)
-	for i := 0; i < len(slots)+lead && err == nil; i++ {
+	for i := 0; i < len(slots)+fill.depth && err == nil; i++ {
 		if i < len(slots) {
 			if slots[i], err = s.ring.take(s.engine); err == nil {
 				slots[i].chunk = slots[i].bytes[:min(size, n-i*size)]
 				err = slots[i].start(fill, i*size)
 			}
 		}
-		if j := i - lead; j >= 0 && err == nil {
+		if j := i - fill.depth; j >= 0 && err == nil {
 			err = slots[j].start(empty, j*size)
 		}
 	}

@@ -21,7 +21,7 @@ type Stream struct {
 	transfer *task
 	held     []heldMemory
 	ring     stagingRing
-	opaque   bool // since the last wait, work was made to wait for an opaque Event
+	follows  hazards // of the events that work was made to wait for, since the last wait
 
 	badIndex   *Buffer // an int that kernels set
 	checkIndex bool    // one of them was launched since the last wait
@@ -147,7 +147,7 @@ func (s *Stream) drain() error {
 		h.release()
 	}
 	clear(s.held)
-	s.held, s.opaque = s.held[:0], false
+	s.held, s.follows = s.held[:0], 0
 	err = errors.Join(err, s.ring.settle())
 	s.reportEnded()
 	if err == nil {

@@ -13,7 +13,7 @@ import (
 )
 
 // smallStaging sends a few kilobytes down the paths that a discrete GPU takes for megabytes.
-var smallStaging = stagingShape{chunk: 8 << 10, hostChunks: 3, deviceChunks: 2, directUpload: 100, directDownload: 200}
+var smallStaging = stagingShape{chunk: 8 << 10, hostChunks: 3, deviceChunks: 2, oneCore: 5000, directUpload: 100, directDownload: 200}
 
 func openEngine(t testing.TB) *Engine {
 	e := cltest.Must(Open(cltest.Device(t), "test", backend.DeviceOptions{}))
@@ -67,17 +67,34 @@ func TestBytesSurviveEveryRoute(t *testing.T) {
 func TestAnUploadHasReadItsSourceUnlessADownloadIsStillToWriteIt(t *testing.T) {
 	e := openEngine(t)
 	e.staging = smallStaging
-	q := openQueue(t, e, backend.QueueOptions{})
-	for _, n := range []int{50, 150, 50_000} {
-		a, b := alloc(t, e, n, backend.BufferMemory), alloc(t, e, n, backend.BufferMemory)
-		want, relay, got := cltest.Random(1, n), make([]byte, n), make([]byte, n)
-		src := bytes.Clone(want)
-		cltest.Check(t, q.Copy(a, host(src), n))
-		clear(src)
-		cltest.Check(t, q.Copy(host(relay), a, n), q.Copy(b, host(relay), n), q.Copy(host(got), b, n), q.Wait(t.Context()))
-		if !bytes.Equal(got, want) {
-			t.Errorf("%d bytes came back changed", n)
+	q, other := openQueue(t, e, backend.QueueOptions{}), openQueue(t, e, backend.QueueOptions{})
+	busywork := alloc(t, e, 1<<16, backend.BufferMemory)
+	for i, n := range []int{4, 50, 150, 50_000} {
+		pinned, release, err := e.AllocPinned(n)
+		cltest.Check(t, err)
+		for route, uploader := range []backend.Queue{q, other, q, other} {
+			a, b := alloc(t, e, n, backend.BufferMemory), alloc(t, e, n, backend.BufferMemory)
+			want, relay, got := cltest.Random(byte(4*i+route), n), make([]byte, n), make([]byte, n)
+			if route >= 2 {
+				relay = pinned
+			}
+			src := bytes.Clone(want)
+			cltest.Check(t, q.Copy(a, host(src), n))
+			clear(src)
+			for range 20 {
+				cltest.Check(t, q.Fill(busywork, 1, 1<<16))
+			}
+			cltest.Check(t, q.Copy(host(relay), a, n))
+			if uploader != q {
+				cltest.Check(t, uploader.After(cltest.Must(q.Record())))
+			}
+			cltest.Check(t, uploader.Copy(b, host(relay), n), uploader.Copy(host(got), b, n),
+				uploader.Wait(t.Context()), q.Wait(t.Context()))
+			if !bytes.Equal(got, want) {
+				t.Errorf("route %d: %d bytes came back changed", route, n)
+			}
 		}
+		cltest.Check(t, release())
 	}
 }
 

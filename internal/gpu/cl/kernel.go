@@ -1,6 +1,7 @@
 package cl
 
 import (
+	"errors"
 	"fmt"
 	"runtime"
 	"unsafe"
@@ -13,7 +14,10 @@ import (
 // Setting arguments and launching allocate nothing, and an argument that has not changed costs no call.
 type Kernel struct {
 	object
-	bound []binding
+	program Program
+	name    string
+	bound   []binding
+	values  [][]byte // of SetBytes, for Renew
 
 	// What the driver reads and writes during a call lives here, on the heap, where it does not move.
 	frame  [9]uintptr
@@ -26,8 +30,10 @@ type Kernel struct {
 // A binding identifies an argument's value. The zero binding equals none.
 type binding struct {
 	bits, serial uint64
-	size         int
+	size         int // or one of the following
 }
+
+const pointerBinding, localBinding = -1, -2
 
 // NewKernel creates an instance of one of the program's kernels.
 func (p Program) NewKernel(name string) (*Kernel, error) {
@@ -36,7 +42,8 @@ func (p Program) NewKernel(name string) (*Kernel, error) {
 		return nil, fmt.Errorf("kernel %q: %w", name, err)
 	}
 	q := o.query(clGetKernelInfo)
-	k := &Kernel{object: o, bound: make([]binding, q.uint32(kernelNumArgs))}
+	n := q.uint32(kernelNumArgs)
+	k := &Kernel{object: o, program: p, name: name, bound: make([]binding, n), values: make([][]byte, n)}
 	if q.err != nil {
 		k.Release()
 		return nil, q.err
@@ -50,8 +57,35 @@ func (k *Kernel) Release() { k.release(clReleaseKernel) }
 // NumArgs returns the number of parameters.
 func (k *Kernel) NumArgs() int { return len(k.bound) }
 
+// ErrRenew is SetBuffer's answer for a parameter that has held an SVM pointer. NVIDIA's driver takes the buffer, but
+// then refuses every launch.
+var ErrRenew = errors.New("the kernel must be renewed")
+
+// Renew replaces the cl_kernel with a new one, which has only the arguments of SetBytes. The program is still held.
+func (k *Kernel) Renew() error {
+	fresh, err := k.program.NewKernel(k.name)
+	if err != nil {
+		return err
+	}
+	for i, value := range k.values {
+		if len(value) == 0 {
+			continue
+		}
+		if err := fresh.SetBytes(i, value); err != nil {
+			fresh.Release()
+			return err
+		}
+	}
+	k.Release()
+	*k = *fresh
+	return nil
+}
+
 // SetBuffer binds a buffer, which may be null.
 func (k *Kernel) SetBuffer(index int, b Buffer) error {
+	if k.has(index) && k.bound[index].size == pointerBinding && k.device.pointers == &svmFunctions {
+		return ErrRenew
+	}
 	return k.setValue(index, binding{uint64(b.handle), b.serial, int(unsafe.Sizeof(b.handle))})
 }
 
@@ -63,22 +97,25 @@ func (k *Kernel) SetScalar(index, size int, bits uint64) error {
 // SetPointer binds unified shared memory.
 func (k *Kernel) SetPointer(index int, p Pointer) error {
 	k.frame[2] = p.Address
-	return k.set(k.device.pointers.setArg, 3, index, binding{uint64(p.Address), p.serial, -1})
+	return k.set(k.device.pointers.setArg, 3, index, binding{uint64(p.Address), p.serial, pointerBinding})
 }
 
 // SetLocal gives a __local parameter size bytes.
 func (k *Kernel) SetLocal(index, size int) error {
 	k.frame[2], k.frame[3] = uintptr(size), 0
-	return k.set(clSetKernelArg, 4, index, binding{bits: uint64(size), size: -2})
+	return k.set(clSetKernelArg, 4, index, binding{bits: uint64(size), size: localBinding})
 }
 
 // SetBytes binds a vector or a struct. The value is not empty.
 func (k *Kernel) SetBytes(index int, value []byte) error {
-	if uint(index) < uint(len(k.bound)) {
-		k.bound[index] = binding{}
+	err := k.driver().call(clSetKernelArg, k.handle, uintptr(index), uintptr(len(value)), uintptr(unsafe.Pointer(&value[0])))
+	if err == nil && k.has(index) {
+		k.bound[index], k.values[index] = binding{}, append(k.values[index][:0], value...)
 	}
-	return k.driver().call(clSetKernelArg, k.handle, uintptr(index), uintptr(len(value)), uintptr(unsafe.Pointer(&value[0])))
+	return err
 }
+
+func (k *Kernel) has(index int) bool { return uint(index) < uint(len(k.bound)) }
 
 func (k *Kernel) setValue(index int, b binding) error {
 	k.value = b.bits
@@ -88,7 +125,7 @@ func (k *Kernel) setValue(index int, b binding) error {
 
 // set calls f with the first n words of the frame, of which the caller has filled all but two.
 func (k *Kernel) set(f function, n, index int, b binding) error {
-	if uint(index) >= uint(len(k.bound)) {
+	if !k.has(index) {
 		return errs.Invalid("argument %d of a kernel that takes %d", index, len(k.bound))
 	}
 	if k.bound[index] == b {
@@ -96,7 +133,6 @@ func (k *Kernel) set(f function, n, index int, b binding) error {
 	}
 	k.frame[0], k.frame[1] = k.handle, uintptr(index)
 	if _, err := k.driver().invoke(f, k.frame[:n]); err != nil {
-		k.bound[index] = binding{}
 		return fmt.Errorf("argument %d: %w", index, err)
 	}
 	k.bound[index] = b

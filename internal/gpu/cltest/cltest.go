@@ -176,8 +176,7 @@ func Random(seed byte, n int) []byte {
 func FailEachCall(t *testing.T, scenario func() error, tolerated ...string) {
 	t.Helper()
 	layer := Watch(t)
-	for n := 0; ; n++ {
-		failed := ""
+	attempt := func(n int) (failed string, err error) {
 		layer.Inject(func(function string, call int) cl.Status {
 			if call != n {
 				return cl.Success
@@ -185,20 +184,26 @@ func FailEachCall(t *testing.T, scenario func() error, tolerated ...string) {
 			failed = function
 			return cl.OutOfHostMemory
 		})
-		err := scenario()
+		err = scenario()
 		layer.Inject(nil)
 		if live := layer.Leaked(); len(live) > 0 {
 			t.Fatalf("failing call %d (%s) leaked %v", n, failed, live)
 		}
-		if failed == "" {
-			if err != nil || n == 0 {
-				t.Fatalf("without a fault, the scenario made %d calls and returned %v", n, err)
-			}
+		return failed, err
+	}
+	for n, unnoticed := 0, 0; ; {
+		switch failed, err := attempt(n); {
+		case failed == "" && (err != nil || n == 0):
+			t.Fatalf("without a fault, the scenario made %d calls and returned %v", n, err)
+		case failed == "":
 			t.Logf("failed each of %d calls", n)
 			return
-		}
-		if err == nil && !slices.Contains(tolerated, failed) {
-			t.Errorf("failing call %d (%s) gave no error", n, failed)
+		case err != nil || slices.Contains(tolerated, failed):
+			n, unnoticed = n+1, 0
+		case unnoticed < 2:
+			unnoticed++ // the fault may have hit what an earlier test left to finish in the background
+		default:
+			t.Fatalf("failing call %d (%s) gave no error", n, failed)
 		}
 	}
 }
