@@ -54,6 +54,7 @@ def read_cases(text: str) -> Iterator[Case]:
 def draw(
     kind: str, dims: str, value: str | None, sizes: dict[str, int], rng: np.random.Generator
 ) -> np.ndarray[Any, Any]:
+    """Return the value of an operand."""
     shape = [sizes.get(dim) if dim in sizes else int(dim) for dim in dims.split(",") if dim]
     default = {"float": "u(-1, 1)", "int8": "u(-60, 60)", "uint8": "u(0, 120)"}.get(kind, "u(0, 2)")
     names = {"np": np, "u": lambda low, high: rng.uniform(low, high, shape), **sizes}
@@ -64,6 +65,7 @@ def draw(
 
 
 def write(case: Case, folder: Path) -> None:
+    """Save a case's model, and its data sets."""
     rng = np.random.default_rng(1)
     operands = [m.groups() for each in case.operands if (m := OPERAND.fullmatch(each))]
     inputs = [each[1:] for each in operands if not each[0]]
@@ -95,6 +97,7 @@ def write(case: Case, folder: Path) -> None:
 
 
 def main() -> None:
+    """Write every case under the folder that the command line names."""
     for case in read_cases(Path(__file__).with_suffix(".txt").read_text()):
         try:
             write(case, Path(sys.argv[1]) / case.name)

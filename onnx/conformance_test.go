@@ -19,7 +19,7 @@ import (
 )
 
 // leastPassing is the number of ONNX 1.20's node cases that pass. The rest must be refused as unsupported.
-const leastPassing = 1270
+const leastPassing = 1567
 
 // randomCases expect the draws of one particular generator.
 var randomCases = regexp.MustCompile(`^test_bernoulli`)

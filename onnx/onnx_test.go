@@ -209,6 +209,17 @@ func testCache(t *testing.T, engine *godnn.Engine) {
 	expectError(t, errors.Join(err, cache.Close()), godnn.ErrInvalid, `output "present" is f32[5]`)
 }
 
+func TestStateIsUpdatedInPlace(t *testing.T) {
+	model := open(t, new(builder).Input("x", tensor.F32, 3).Const("order", onnxtest.Ints(2, 0, 1)).
+		Node("y", "Gather", "x order").Output("y").Model(17))
+	state := floats(1, 2, 3)
+	memory := godnn.Wrap(state)
+	err := model.RunMemory(t.Context(), map[string]*godnn.Memory{"x": memory}, map[string]*godnn.Memory{"y": memory})
+	if err = errors.Join(err, onnxtest.Match(state, floats(3, 1, 2), 0, 0)); err != nil {
+		t.Error(err)
+	}
+}
+
 func TestEndlessLoopEndsOnCancellation(t *testing.T) {
 	body := new(builder).Input("i", tensor.S64).Input("go", tensor.Bool).Input("v", tensor.F32, 1).
 		Node("next", "Neg", "v").Output("go next")
@@ -221,10 +232,11 @@ func TestEndlessLoopEndsOnCancellation(t *testing.T) {
 
 func TestMemoryLimit(t *testing.T) {
 	limit := onnx.WithMemoryLimit(1 << 16)
-	_, err := onnx.OpenBytes(new(builder).Const("n", onnxtest.Ints(1<<30)).Node("y", "ConstantOfShape", "n").Output("y").Model(17), limit)
+	zeros := func(g *builder) []byte { return g.Node("y", "ConstantOfShape", "n").Output("y").Model(17) }
+	_, err := onnx.OpenBytes(zeros(new(builder).Const("n", onnxtest.Ints(1<<30))), limit)
 	expectError(t, err, godnn.ErrOutOfMemory)
 
-	model := open(t, new(builder).Input("n", tensor.S64, 1).Node("y", "ConstantOfShape", "n").Output("y").Model(17), limit)
+	model := open(t, zeros(new(builder).Input("n", tensor.S64, 1)), limit)
 	_, err = model.Run(t.Context(), onnx.Tensors{"n": onnxtest.Ints(1 << 30)})
 	expectError(t, err, godnn.ErrOutOfMemory)
 	expect(t, model, onnx.Tensors{"n": onnxtest.Ints(2)}, floats(0, 0))

@@ -61,8 +61,8 @@ func (m *Model) runOnHost(ctx context.Context, inputs, outputs Tensors, steps *[
 // RunMemory runs the model on values that can stay on its engine between calls, such as a KV cache. Each is dense,
 // and is either the engine's memory or a host tensor under [godnn.Wrap].
 //
-// An output is written to the memory of its name in outputs, which must have the right type and dims and must not be
-// an input. One that has no memory there is added in new memory of the engine, which the caller must close.
+// An output is written to the memory of its name in outputs, which must have the right type and dims, and may be an
+// input too. One that has no memory there is added in new memory of the engine, which the caller must close.
 func (m *Model) RunMemory(ctx context.Context, inputs, outputs map[string]*godnn.Memory) error {
 	data, err := arrange(m, inputs, outputs, func(v *godnn.Memory) translate.Datum { return translate.Datum{Memory: v} })
 	if err != nil {
@@ -78,8 +78,6 @@ func (m *Model) RunMemory(ctx context.Context, inputs, outputs map[string]*godnn
 			if d.Memory, err = m.engine.Alloc(desc); err == nil {
 				added[name] = d.Memory
 			}
-		case slices.Contains(data, d):
-			err = errs.Invalid("the memory of output %q is also an input", name)
 		case !d.Memory.Desc().Equal(desc):
 			err = errs.Invalid("output %q is %v, but its memory is %v", name, desc, d.Memory.Desc())
 		}

@@ -59,6 +59,18 @@ func BenchmarkOpen(b *testing.B) {
 	}
 }
 
+// BenchmarkOpenDeep shows how the time to open grows with the nodes. BERT has about as many as 50 layers do.
+func BenchmarkOpenDeep(b *testing.B) {
+	for _, layers := range []int{50, 500} {
+		data := onnxtest.Transformer(layers)
+		b.Run("layers="+strconv.Itoa(layers), func(b *testing.B) {
+			for b.Loop() {
+				_ = open(b, data).Close()
+			}
+		})
+	}
+}
+
 // BenchmarkNewLength reports the time of MiniLM's first call at a length, over that of its second.
 func BenchmarkNewLength(b *testing.B) {
 	for _, name := range []string{"minilm-torchscript", "minilm-dynamo", "minilm-int8-torchscript"} {

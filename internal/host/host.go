@@ -138,8 +138,8 @@ func indices(dims []int) iter.Seq2[int, []int] {
 			if !yield(offset, index) {
 				return
 			}
-			for axis := len(dims) - 1; axis >= 0; axis-- {
-				if index[axis]++; index[axis] < dims[axis] {
+			for axis, n := range slices.Backward(dims) {
+				if index[axis]++; index[axis] < n {
 					break
 				}
 				index[axis] = 0

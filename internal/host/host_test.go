@@ -91,6 +91,7 @@ func TestWildCoordinatesStayInside(t *testing.T) {
 
 func TestBadOperandsAreErrors(t *testing.T) {
 	three, one, image := zeros(t, tensor.F32, 3), zeros(t, tensor.F32, 1), zeros(t, tensor.F32, 1, 1, 2, 2)
+	vast := onnxtest.Of([]float32{0, 0, 1e30, 1}, 1, 4)
 	_, compress := Compress(one, onnxtest.Of([]bool{false, true}), 0)
 	_, suppress := NonMaxSuppression{}.Apply(zeros(t, tensor.F32, 1, 2, 4), zeros(t, tensor.F32, 1, 1, 3))
 	for name, err := range map[string]error{
@@ -100,7 +101,7 @@ func TestBadOperandsAreErrors(t *testing.T) {
 		"TensorScatter start":     TensorScatter(image, image, image, onnxtest.Ints(1), 2, false),
 		"TopK":                    TopK(three, zeros(t, tensor.S64, 3), one, 0, true),
 		"RoiAlign batch":          RoiAlign{}.Apply(image, image, zeros(t, tensor.F32, 1, 4), onnxtest.Ints(1)),
-		"RoiAlign region":         RoiAlign{Scale: 1}.Apply(image, image, onnxtest.Of([]float32{0, 0, 1e30, 1}, 1, 4), onnxtest.Ints(0)),
+		"RoiAlign region":         RoiAlign{Scale: 1}.Apply(image, image, vast, onnxtest.Ints(0)),
 		"Compress":                compress,
 		"NonMaxSuppression":       suppress,
 	} {

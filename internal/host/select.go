@@ -3,6 +3,7 @@ package host
 import (
 	"cmp"
 	"errors"
+	"math"
 	"slices"
 
 	"github.com/godnn/godnn/internal/errs"
@@ -17,7 +18,7 @@ func ascending[T wide](a, b T) int {
 	return cmp.Compare(a, b)
 }
 
-func isNaN[T wide](x T) bool { return x != x } //nolint:staticcheck // only NaN differs from itself
+func isNaN[T wide](x T) bool { return math.IsNaN(float64(x)) }
 
 func upTo(n int) []int {
 	list := make([]int, n)

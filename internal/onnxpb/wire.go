@@ -67,7 +67,7 @@ func consumeField(b []byte) (field, int) {
 		return field{}, -1
 	}
 	f := field{number: number, wire: wire}
-	n := -1
+	var n int
 	if wire == protowire.BytesType {
 		f.bytes, n = protowire.ConsumeBytes(b[tagLen:])
 	} else {

@@ -78,13 +78,13 @@ func (a attributes) perItem(name string, count int) []int {
 
 // call runs the body once, in a frame that sees all that the outer one holds. It returns the results that are carried,
 // and adds the others to the rows.
-func (b *body) call(ctx context.Context, outer *frame, inputs []*tensor.Tensor, rows [][]*tensor.Tensor) ([]*tensor.Tensor, error) {
+func (b *body) call(ctx context.Context, outer *frame, inputs tensors, rows []tensors) (tensors, error) {
 	f := frame{program: outer.program, slots: appendTensors(slices.Clip(outer.slots), inputs), sizes: maps.Clone(outer.sizes)}
 	outputs, err := f.run(ctx, b.root)
 	if err != nil {
 		return nil, err
 	}
-	results := make([]*tensor.Tensor, len(outputs))
+	results := make(tensors, len(outputs))
 	for i, output := range outputs {
 		results[i] = output.Tensor
 	}
@@ -98,7 +98,7 @@ func (b *body) call(ctx context.Context, outer *frame, inputs []*tensor.Tensor, 
 }
 
 // results returns the node's results: what was carried, and then the rows stacked.
-func (b *body) results(carried []*tensor.Tensor, rows [][]*tensor.Tensor) ([]*tensor.Tensor, error) {
+func (b *body) results(carried tensors, rows []tensors) (tensors, error) {
 	for i, row := range rows {
 		if b.reverse[i] != 0 {
 			slices.Reverse(row)
@@ -143,13 +143,13 @@ func loop(n *node) value {
 	return n.iterate(append(counters, portsOf(carried)...), carried, func(b *body) hostFunc { return b.loop })
 }
 
-func (b *body) loop(ctx context.Context, f *frame, in []*tensor.Tensor) ([]*tensor.Tensor, error) {
-	in = append(in, make([]*tensor.Tensor, max(2-len(in), 0))...)
+func (b *body) loop(ctx context.Context, f *frame, in tensors) (tensors, error) {
+	in = append(in, make(tensors, max(2-len(in), 0))...)
 	limit, err := single(in[0], math.Inf(1))
 	if err != nil {
 		return nil, err
 	}
-	state, rows := in[1:], make([][]*tensor.Tensor, len(b.stacked))
+	state, rows := in[1:], make([]tensors, len(b.stacked))
 	for i := int64(0); float64(i) < limit; i++ {
 		more, err := single(state[0], 1)
 		if err != nil {
@@ -161,7 +161,7 @@ func (b *body) loop(ctx context.Context, f *frame, in []*tensor.Tensor) ([]*tens
 		// Neither can fail: each is one element with no dims.
 		count, _ := tensor.FromSlice([]int64{i})
 		condition, _ := tensor.FromSlice([]bool{true})
-		if state, err = b.call(ctx, f, append([]*tensor.Tensor{count, condition}, state[1:]...), rows); err != nil {
+		if state, err = b.call(ctx, f, append(tensors{count, condition}, state[1:]...), rows); err != nil {
 			return nil, err
 		}
 	}
@@ -212,13 +212,13 @@ func scan(n *node) value {
 	})
 }
 
-func (s scanner) scan(ctx context.Context, f *frame, in []*tensor.Tensor) ([]*tensor.Tensor, error) {
+func (s scanner) scan(ctx context.Context, f *frame, in tensors) (tensors, error) {
 	states := len(in) - len(s.inputAxes)
 	steps, err := host.Unstack(in[states:], s.inputAxes)
 	if err != nil {
 		return nil, err
 	}
-	state, rows := in[:states], make([][]*tensor.Tensor, len(s.stacked))
+	state, rows := in[:states], make([]tensors, len(s.stacked))
 	for i, step := range steps {
 		inputs := slices.Concat(state, step)
 		for j, backward := range s.backward {
@@ -234,7 +234,7 @@ func (s scanner) scan(ctx context.Context, f *frame, in []*tensor.Tensor) ([]*te
 }
 
 // scanBatch is the Scan of opset 8, which scans each entry of a batch by itself.
-func (s scanner) scanBatch(ctx context.Context, f *frame, in []*tensor.Tensor) ([]*tensor.Tensor, error) {
+func (s scanner) scanBatch(ctx context.Context, f *frame, in tensors) (tensors, error) {
 	entries, err := host.Unstack(in, make([]int, len(in)))
 	if err != nil {
 		return nil, err
@@ -242,7 +242,7 @@ func (s scanner) scanBatch(ctx context.Context, f *frame, in []*tensor.Tensor) (
 	if len(entries) == 0 {
 		return nil, errs.Invalid("the batch is empty")
 	}
-	rows := make([][]*tensor.Tensor, len(in)-len(s.inputAxes)+len(s.stacked))
+	rows := make([]tensors, len(in)-len(s.inputAxes)+len(s.stacked))
 	for _, entry := range entries {
 		results, err := s.scan(ctx, f, entry)
 		if err != nil {

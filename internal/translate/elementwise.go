@@ -139,6 +139,25 @@ func pow(n *node) value {
 	return n.cast(power, n.input(0).DType())
 }
 
+// fusedActivations are those that ONNX Runtime's optimizer folds into another node.
+var fusedActivations = map[string]string{
+	"Relu": "relu", "LeakyRelu": "relu", "Tanh": "tanh", "Sigmoid": "logistic", "Clip": "clip", "HardSigmoid": "hardsigmoid",
+}
+
+func unusualFusion(a attributes) bool { return fusedActivations[a.stringAttr("activation", "")] == "" }
+
+// activated follows a rule with the node's activation.
+func activated(f rule) rule {
+	return func(n *node) value {
+		parameters := []float32{n.floatAttr("activation_alpha", 0), n.floatAttr("activation_beta", 0)}
+		if a := n.Attr("activation_params"); a != nil {
+			copy(parameters, a.Floats)
+		}
+		name := fusedActivations[n.stringAttr("activation", "")]
+		return n.call(op.Func{Name: name, Alpha: parameters[0], Beta: parameters[1]}, f(n))
+	}
+}
+
 func isInf(n *node) value {
 	x := n.input(0)
 	result := n.apply("isinf", x)
@@ -213,7 +232,7 @@ func (n *node) convert(v value, to tensor.DType) value {
 		return n.cast(v, to)
 	}
 	cast := host.Cast{Saturate: n.intAttr("saturate", 1) != 0, Rounding: n.choice("round_mode", "up", "down", "nearest")}
-	return n.hostNode(to, v.Dims(), []value{v}, func(dst *tensor.Tensor, in []*tensor.Tensor) error {
+	return n.hostNode(to, v.Dims(), []value{v}, func(dst *tensor.Tensor, in tensors) error {
 		cast.Apply(dst, in[0])
 		return nil
 	})

@@ -53,7 +53,8 @@ func gatherND(n *node) value {
 	x, indices, batch := n.input(0), n.atLeast(1, 1), n.intAttr("batch_dims", 0)
 	last := indices.Rank() - 1
 	depth := n.static(size(indices, last))
-	require(0 <= batch && batch <= last && depth > 0 && batch+depth <= x.Rank(), "%v cannot index %v after %d batch dims", indices, x, batch)
+	require(0 <= batch && batch <= last && depth > 0 && batch+depth <= x.Rank(),
+		"%v cannot index %v after %d batch dims", indices, x, batch)
 	offset, stray := n.size(zero), n.valid(n.graph.Scalar(tensor.Bool, 0))
 	for axis, d := range x.Dims()[:batch+depth] {
 		length := n.size(d)

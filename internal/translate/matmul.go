@@ -16,6 +16,7 @@ var matmulRules = map[string]rule{
 	"Gemm":   gemm, "Einsum": einsum,
 
 	microsoft + "FusedMatMul": fusedMatMul,
+	microsoft + "FusedGemm":   activated(gemm),
 }
 
 func (t *translator) matmul(a, b value) value {

@@ -107,8 +107,8 @@ func (n *node) count(i int) dim.Dim {
 }
 
 // hostNode adds a node that computes one result in Go.
-func (n *node) hostNode(dtype tensor.DType, dims []dim.Dim, in []value, f func(dst *tensor.Tensor, in []*tensor.Tensor) error) value {
-	compute := func(_ context.Context, in, out []*tensor.Tensor) error { return f(out[0], in) }
+func (n *node) hostNode(dtype tensor.DType, dims []dim.Dim, in []value, f func(dst *tensor.Tensor, in tensors) error) value {
+	compute := func(_ context.Context, in, out tensors) error { return f(out[0], in) }
 	return n.valid(n.graph.Host(n.Op, compute, in, graph.Type{DType: dtype, Dims: dims})[0])
 }
 

@@ -95,6 +95,7 @@ func lpNorm(n *node) value {
 }
 
 func lrn(n *node) value {
-	norm := op.LRN{Size: n.positive("size"), Alpha: n.floatAttr("alpha", 1e-4), Beta: n.floatAttr("beta", 0.75), K: n.floatAttr("bias", 1)}
+	norm := op.LRN{Size: n.positive("size")}
+	norm.Alpha, norm.Beta, norm.K = n.floatAttr("alpha", 1e-4), n.floatAttr("beta", 0.75), n.floatAttr("bias", 1)
 	return n.op(norm, graph.Args{op.Src: n.atLeast(0, 2)})
 }

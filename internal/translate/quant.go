@@ -19,6 +19,7 @@ var quantRules = map[string]rule{
 	microsoft + "DynamicQuantizeMatMul": dynamicQuantizeMatMul,
 	microsoft + "MatMulIntegerToFloat":  matMulIntegerToFloat,
 	microsoft + "MatMulNBits":           matMulNBits,
+	microsoft + "GatherBlockQuantized":  gatherBlockQuantized,
 	microsoft + "QGemm":                 qGemm,
 
 	microsoft + "QLinearAdd":               qLinear(2, binary("add")),
@@ -80,17 +81,20 @@ func (t *translator) perTensor(scale, zeroPoint value) quantization {
 
 // linearQuantization reads inputs 1 and 2 of QuantizeLinear or DequantizeLinear.
 func (n *node) linearQuantization(x value, inKernel bool) quantization {
-	block := dim.Of(n.intAttr("block_size", 0))
-	if block == zero {
+	block := n.intAttr("block_size", 0)
+	if block == 0 {
 		return n.perAxis(n.input(1), n.optional(2), n.intAttr("axis", 1), x.Rank())
 	}
 	axis := n.axis(1, x.Rank())
-	return n.shaped(n.ranked(1, x.Rank()), n.optional(2), func(v value) value {
-		if inKernel && size(v, axis).Mul(block) == size(x, axis) {
-			return v
-		}
-		return n.gather(v, n.apply("div_trunc", n.iota(size(x, axis), 0, 1), n.size(block)), axis)
-	})
+	return n.shaped(n.ranked(1, x.Rank()), n.optional(2), func(v value) value { return n.spread(v, x, axis, block, inKernel) })
+}
+
+// spread repeats the scale or zero point of each block of x for its elements, unless a kernel can: that needs whole blocks.
+func (t *translator) spread(v, x value, axis, block int, inKernel bool) value {
+	if v.Rank() == 0 || inKernel && size(v, axis).Mul(dim.Of(block)) == size(x, axis) {
+		return v
+	}
+	return t.gather(v, t.apply("div_trunc", t.iota(size(x, axis), 0, 1), t.size(dim.Of(block))), axis)
 }
 
 // quantizable reports whether engines can quantize to a type, and back.
@@ -257,31 +261,4 @@ func softmaxOfOpset(n *node) value {
 	proto := *n.Node
 	proto.Opset, n.Node = n.intAttr("opset", 13), &proto
 	return alongAxis(softmax)(n)
-}
-
-// matMulNBits multiplies by weights that are packed column by column, and quantized in blocks of rows.
-func matMulNBits(n *node) value {
-	bits := n.intAttr("bits", 4)
-	dtype, ok := map[int]tensor.DType{2: tensor.U2, 4: tensor.U4, 8: tensor.U8}[bits]
-	require(ok, "bits cannot be %d", bits)
-	a, columns, block := n.atLeast(0, 1), n.positive("N"), n.positive("block_size")
-	blocks := (n.positive("K") + block - 1) / block
-	unpacked := func(i, rows int) value {
-		packed := n.constant(n.input(i)).Bytes()
-		v := n.tensor(must(tensor.FromBytes(dtype, packed, columns, len(packed)*8/bits/columns)))
-		if bits == 2 {
-			v = n.convert(v, tensor.U4)
-		}
-		return n.flip(n.slice(v, 1, zero, dim.Of(rows), 1))
-	}
-	perBlock := func(i int) value { return n.flip(n.reshape(n.input(i), dim.List(columns, blocks)...)) }
-	weights := unpacked(1, blocks*block)
-	q := quantization{perBlock(2), n.valid(n.graph.Scalar(tensor.U8, float64(int(1)<<(bits-1))))}
-	if n.optional(3).DType() == tensor.U8 {
-		q.zeroPoint = unpacked(3, blocks)
-	} else if n.has(3) {
-		q.zeroPoint = perBlock(3)
-	}
-	args := graph.Args{op.Src: n.padEnd(a, a.Rank()-1, size(weights, 0), 0), op.Weights: weights, op.Bias: n.optional(5)}
-	return n.product(q.attach(args, op.Weights), a.DType())
 }

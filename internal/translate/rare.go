@@ -19,8 +19,6 @@ var hostRules = map[string]rule{
 	"GridSample": gridSample, "RoiAlign": roiAlign, "Col2Im": col2Im, "MaxUnpool": maxUnpool, "DeformConv": deformConv,
 }
 
-type tensors = []*tensor.Tensor
-
 // scatterOperands returns the data, the indices and the updates, and how the updates are combined.
 func (n *node) scatterOperands() ([]value, string) {
 	x, indices, updates := n.atLeast(0, 1), n.atLeast(1, 1), n.input(2)
@@ -64,8 +62,8 @@ func topK(n *node) value {
 	axis, largest := n.axis(-1, x.Rank()), n.intAttr("largest", 1) != 0
 	dims := resized(x, axis, k)
 	compute := func(_ context.Context, in, out tensors) error { return host.TopK(out[0], out[1], in[0], axis, largest) }
-	results := n.graph.Host(n.Op, compute, []value{x}, graph.Type{DType: x.DType(), Dims: dims}, graph.Type{DType: tensor.S64, Dims: dims})
-	return n.valid(n.give(results...))
+	values, places := graph.Type{DType: x.DType(), Dims: dims}, graph.Type{DType: tensor.S64, Dims: dims}
+	return n.valid(n.give(n.graph.Host(n.Op, compute, []value{x}, values, places)...))
 }
 
 func cumSum(n *node) value {
@@ -168,7 +166,7 @@ func gridSample(n *node) value {
 		Padding:      n.choice("padding_mode", "zeros", "border", "reflection"),
 		AlignCorners: n.flag("align_corners"),
 	}
-	dims := append(x.Dims()[:2], grid.Dims()[1:grid.Rank()-1]...)
+	dims := slices.Concat(x.Dims()[:2], grid.Dims()[1:grid.Rank()-1])
 	return n.hostNode(x.DType(), dims, []value{x, grid}, func(dst *tensor.Tensor, in tensors) error {
 		return sample.Apply(dst, in[0], in[1])
 	})

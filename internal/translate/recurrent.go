@@ -102,7 +102,8 @@ func (c cell) weights(n *node, algorithm op.RNNAlgorithm) graph.Args {
 	first, second := gated(halves[0], c.gates), gated(halves[1], c.gates)
 	args[op.Bias] = n.apply("add", first, second)
 	if two := dim.Of(2); algorithm == op.GRULinearBeforeReset {
-		args[op.Bias] = n.concat(2, n.slice(args[op.Bias], 2, zero, two, 1), n.slice(first, 2, two, one, 1), n.slice(second, 2, two, one, 1))
+		summed := n.slice(args[op.Bias], 2, zero, two, 1)
+		args[op.Bias] = n.concat(2, summed, n.slice(first, 2, two, one, 1), n.slice(second, 2, two, one, 1))
 	}
 	return args
 }

@@ -55,7 +55,7 @@ func resize(n *node) value {
 	if y := n.resample(r, x, dims); y.IsValid() {
 		return y
 	}
-	return n.hostNode(x.DType(), dims, []value{x}, func(dst *tensor.Tensor, in []*tensor.Tensor) error { return r.Apply(dst, in[0]) })
+	return n.hostNode(x.DType(), dims, []value{x}, func(dst *tensor.Tensor, in tensors) error { return r.Apply(dst, in[0]) })
 }
 
 func (n *node) region(axes []int, rank int) []float64 {

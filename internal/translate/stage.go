@@ -51,20 +51,20 @@ func (f *frame) run(ctx context.Context, s stage) ([]Datum, error) {
 const absent = -1
 
 // tensors returns slots as host tensors, with nil for one that is absent.
-func (f *frame) tensors(ctx context.Context, slots ...int) ([]*tensor.Tensor, error) {
-	tensors := make([]*tensor.Tensor, len(slots))
+func (f *frame) tensors(ctx context.Context, slots ...int) (tensors, error) {
+	list := make(tensors, len(slots))
 	for i, slot := range slots {
 		if slot == absent {
 			continue
 		}
-		if tensors[i] = f.slots[slot].Tensor; tensors[i] == nil {
+		if list[i] = f.slots[slot].Tensor; list[i] == nil {
 			var err error
-			if tensors[i], err = download(ctx, f.program.config.Engine, f.slots[slot].Memory); err != nil {
+			if list[i], err = download(ctx, f.program.config.Engine, f.slots[slot].Memory); err != nil {
 				return nil, err
 			}
 		}
 	}
-	return tensors, nil
+	return list, nil
 }
 
 func download(ctx context.Context, engine *godnn.Engine, m *godnn.Memory) (*tensor.Tensor, error) {
@@ -79,8 +79,8 @@ func download(ctx context.Context, engine *godnn.Engine, m *godnn.Memory) (*tens
 	return t, errors.Join(stream.Reorder(godnn.Wrap(t), m), stream.Wait(ctx), stream.Close())
 }
 
-func appendTensors(data []Datum, tensors []*tensor.Tensor) []Datum {
-	for _, t := range tensors {
+func appendTensors(data []Datum, list tensors) []Datum {
+	for _, t := range list {
 		data = append(data, Datum{Tensor: t})
 	}
 	return data
@@ -154,7 +154,7 @@ func OnHost(_ int, desc tensor.Desc) (Datum, error) {
 }
 
 // hostFunc computes a node between two graphs. An omitted input is nil.
-type hostFunc func(ctx context.Context, f *frame, in []*tensor.Tensor) ([]*tensor.Tensor, error)
+type hostFunc func(ctx context.Context, f *frame, in tensors) (tensors, error)
 
 // hostStage runs a node whose results have shapes that depend on data.
 type hostStage struct {

@@ -199,7 +199,9 @@ func (n *node) groupedOperands() attention {
 func (t *translator) appendAt(past, fresh, starts value, length dim.Dim) value {
 	old, count := size(past, 2), size(fresh, 2)
 	pool := t.concat(2, past, fresh, t.expand(t.like(fresh, 0), resized(fresh, 2, one)...))
-	place, start := t.iota(length, 2, 4), t.along(starts, 0, 4)
+	place, start := t.iota(length, 2, 3), t.along(starts, 0, 3)
 	later := t.apply("add", t.apply("min", t.apply("sub", place, start), t.size(count)), t.size(old))
-	return t.gatherElements(pool, t.expand(t.where(t.apply("lt", place, start), place, later), resized(fresh, 2, length)...), 2)
+	heads := t.reshape(t.iota(size(pool, 0).Mul(size(pool, 1)), 0, 1), size(pool, 0), size(pool, 1), one)
+	rows := t.apply("add", t.apply("mul", heads, t.size(size(pool, 2))), t.where(t.apply("lt", place, start), place, later))
+	return t.gather(t.matrix(pool, 3), rows, 0)
 }

@@ -14,7 +14,10 @@ import (
 	"github.com/godnn/godnn/tensor"
 )
 
-type value = graph.Value
+type (
+	value   = graph.Value
+	tensors = []*tensor.Tensor
+)
 
 // translator builds the graph of one stage.
 //

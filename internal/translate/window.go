@@ -16,6 +16,8 @@ var windowRules = map[string]rule{
 	"LpPool":            func(n *node) value { return n.pool(op.PoolLp, n.atLeast(0, 3)) },
 	"GlobalAveragePool": globalPool(op.ReduceMean), "GlobalMaxPool": globalPool(op.ReduceMax),
 	"GlobalLpPool": globalPool(op.ReduceNorm),
+
+	microsoft + "FusedConv": activated(func(n *node) value { return n.plus(conv(n), n.optional(3)) }),
 }
 
 // window is the attributes that convolution and pooling share.
@@ -179,7 +181,7 @@ func maxPool(n *node) value {
 		}
 	}
 	pads := n.symbolic(tensor.S64, begin, dim.Of(len(begin)))
-	return n.give(y, n.hostNode(tensor.S64, y.Dims(), []value{x, pads}, func(dst *tensor.Tensor, in []*tensor.Tensor) error {
+	return n.give(y, n.hostNode(tensor.S64, y.Dims(), []value{x, pads}, func(dst *tensor.Tensor, in tensors) error {
 		window := w.onHost()
 		window.Pads = host.Ints(in[1])
 		window.ArgMax(dst, in[0], columnMajor)

@@ -1,0 +1,77 @@
+package translate
+
+import (
+	"slices"
+
+	"github.com/godnn/godnn/graph"
+	"github.com/godnn/godnn/graph/dim"
+	"github.com/godnn/godnn/op"
+	"github.com/godnn/godnn/tensor"
+)
+
+// These operators hold weights that are quantized in blocks, and packed several to a byte.
+
+// unpacked returns the bytes of input i as rows of narrow integers, and keeps the first count of each row.
+func (n *node) unpacked(i int, rows []dim.Dim, count dim.Dim) value {
+	bits := n.intAttr("bits", 4)
+	dtype, ok := map[int]tensor.DType{2: tensor.U2, 4: tensor.U4, 8: tensor.U8}[bits]
+	require(ok, "bits cannot be %d", bits)
+	packed := n.constant(n.input(i)).Bytes()
+	dims := append(n.statics(rows), len(packed)*8/bits/max(n.static(dim.Product(rows...)), 1))
+	v := n.tensor(must(tensor.FromBytes(dtype, packed, dims...)))
+	if bits == 2 {
+		v = n.convert(v, tensor.U4)
+	}
+	return n.slice(v, len(rows), zero, count, 1)
+}
+
+// midpoint is the zero point of packed weights that have none given.
+func (n *node) midpoint() value {
+	return n.valid(n.graph.Scalar(tensor.U8, float64(int(1)<<(n.intAttr("bits", 4)-1))))
+}
+
+// matMulNBits multiplies by weights that are packed column by column.
+func matMulNBits(n *node) value {
+	a, columns, block := n.atLeast(0, 1), dim.List(n.positive("N")), dim.Of(n.positive("block_size"))
+	blocks := ceilDiv(dim.Of(n.positive("K")), block)
+	perBlock := func(i int) value { return n.flip(n.reshape(n.input(i), columns[0], blocks)) }
+	weights := n.flip(n.unpacked(1, columns, blocks.Mul(block)))
+	q := quantization{perBlock(2), n.midpoint()}
+	if n.optional(3).DType() == tensor.U8 {
+		q.zeroPoint = n.flip(n.unpacked(3, columns, blocks))
+	} else if n.has(3) {
+		q.zeroPoint = perBlock(3)
+	}
+	args := graph.Args{op.Src: n.padEnd(a, a.Rank()-1, size(weights, 0), 0), op.Weights: weights, op.Bias: n.optional(5)}
+	return n.product(q.attach(args, op.Weights), a.DType())
+}
+
+// raggedZeroPoints are refused because it is not settled whether such rows are padded.
+const raggedZeroPoints = "u8 zero points whose rows end within a byte"
+
+// gatherBlockQuantized dequantizes just the slices that it picks.
+func gatherBlockQuantized(n *node) value {
+	table, indices := n.atLeast(0, 2), n.input(1)
+	q := quantization{n.ranked(2, table.Rank()), n.optional(3)}
+	axes := checkAxes([]int{n.intAttr("gather_axis", 0), n.intAttr("quantize_axis", 1)}, table.Rank())
+	if last := table.Rank() - 1; table.DType() == tensor.U8 {
+		rows := table.Dims()[:last]
+		table = n.unpacked(0, rows, size(table, last).Mul(dim.Of(8)).Div(dim.Of(n.intAttr("bits", 4))))
+		if q.zeroPoint = n.midpoint(); n.has(3) {
+			if n.static(size(q.scale, last))*n.intAttr("bits", 4)%8 != 0 {
+				unsupported(raggedZeroPoints)
+			}
+			q.zeroPoint = n.unpacked(3, rows, size(q.scale, last))
+		}
+	}
+	pick := func(v value) value {
+		if v.Rank() == 0 {
+			return v
+		}
+		return n.gather(v, n.flatten(indices), axes[0])
+	}
+	picked := pick(table)
+	q = q.each(pick).each(func(v value) value { return n.spread(v, picked, axes[1], n.intAttr("block_size", 128), true) })
+	dims := slices.Replace(table.Dims(), axes[0], axes[0]+1, indices.Dims()...)
+	return n.reshape(n.dequantize(picked, q, q.scale.DType()), dims...)
+}
