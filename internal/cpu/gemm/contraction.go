@@ -71,6 +71,7 @@ func Contraction(t plan.Target, l *kernel.Loop) (*plan.Plan, error) {
 	if w, ok := p.asWinograd(); ok {
 		return w.plan()
 	}
+	p.orderRows()
 	result := &plan.Plan{}
 	if weights, nibbles, ok := p.findNibbles(); ok {
 		p.b, p.nibbles = weights, nibbles
@@ -166,6 +167,24 @@ func (p *problem) elements(v kernel.View) float64 {
 		}
 	}
 	return elements
+}
+
+// orderRows turns tiles away from the only bound, if much of its window is padding. A tile skips a tap only when
+// all its rows are outside.
+func (p *problem) orderRows() {
+	const leastRows, mostPadding = 8, 0.04
+	last := len(p.rows) - 1
+	if len(p.Bounds) != 1 || p.needsPadding() || last < 1 || p.Bounds[0].Kept != p.rows[last] || p.size(p.rows[last-1]) < leastRows {
+		return
+	}
+	b, inside := p.Bounds[0], 0
+	for tap := range p.size(b.Folded) {
+		first, end := b.Swapped().Range(tap, p.size(b.Kept))
+		inside += end - first
+	}
+	if float64(inside) < (1-mostPadding)*float64(p.size(b.Kept)*p.size(b.Folded)) {
+		p.rows[last-1], p.rows[last] = p.rows[last], p.rows[last-1]
+	}
 }
 
 // chooseRun returns the folded axis that is innermost in packed weights, or else a long one that suits A.

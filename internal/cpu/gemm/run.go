@@ -112,8 +112,10 @@ func (p *pass) aim(index, first, end int) {
 		index, next = index+1, p.firstPanel
 	case p.partition.rowsInner && p.endTile < p.grid.tiles:
 		index, next = 0, p.firstPanel
-	default:
-		index, next = 0, end%p.grid.panels
+	case end == p.grid.panels && p.endTile < p.grid.tiles:
+		index, next = 0, 0
+	default: // after the last panel come the next of the batch, or perhaps the next layer's weights
+		index = 0
 	}
 	p.args.Ahead = p.b[0] + uintptr(next*p.panelStrides[0]+p.offsetOf(p.block(index))+distance)
 }

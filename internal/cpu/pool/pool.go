@@ -39,9 +39,6 @@ type seat struct {
 	_     cpu.CacheLinePad
 }
 
-// MaxTasks is the greatest number of tasks in a job.
-const MaxTasks = 1<<31 - 1
-
 func (s *seat) take(front bool) (task int, ok bool) {
 	for {
 		old := s.tasks.Load()
@@ -67,7 +64,7 @@ func (s *seat) work() {
 	}
 }
 
-// Run does the tasks from 0 to below count on at most width threads, the caller's among them.
+// Run does the tasks from 0 to below count, which fits 31 bits, on at most width threads, the caller's among them.
 func (t *Team) Run(job Job, count, width int) {
 	if width = min(width, count); width > 1 {
 		defer callers.Add(-1)

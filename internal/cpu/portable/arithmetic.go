@@ -16,11 +16,11 @@ type (
 
 // kind makes the steps that work on one compute type.
 type kind interface {
-	fill(dst Register, constant expr.Value) step
-	apply(op expr.Op, dst Register, args [3]Register) step
-	convert(to expr.Type, dst, src Register) step
+	fill(dst register, constant expr.Value) step
+	apply(op expr.Op, dst register, args [3]register) step
+	convert(to expr.Type, dst, src register) step
 	// spread combines the active lanes of a register, and gives the result to them all.
-	spread(op expr.Op, r Register) step
+	spread(op expr.Op, r register) step
 }
 
 func kindOf(t expr.Type) kind {
@@ -37,14 +37,14 @@ func kindOf(t expr.Type) kind {
 }
 
 // lanewise returns a step that hands the active lanes of a result and two arguments to a loop.
-func lanewise[D, S number](dst Register, args [3]Register, loop func(d []D, x, y []S)) step {
-	return func(_ *plan.Worker, m *Machine) {
-		loop(Active[D](m, dst), Active[S](m, args[0]), Active[S](m, args[1]))
+func lanewise[D, S number](dst register, args [3]register, loop func(d []D, x, y []S)) step {
+	return func(_ *plan.Worker, m *machine) {
+		loop(active[D](m, dst), active[S](m, args[0]), active[S](m, args[1]))
 	}
 }
 
 // each is for operations that are rare, or slow enough to hide a call per lane.
-func each[D, S number](dst Register, args [3]Register, f func(x, y S) D) step {
+func each[D, S number](dst register, args [3]register, f func(x, y S) D) step {
 	return lanewise(dst, args, func(d []D, x, y []S) {
 		for i := range d {
 			d[i] = f(x[i], y[i])
@@ -67,18 +67,18 @@ func fill[T number](lanes []T, x T) {
 
 type numbers[T number] struct{}
 
-func (numbers[T]) fill(dst Register, constant expr.Value) step {
+func (numbers[T]) fill(dst register, constant expr.Value) step {
 	x := T(constant.Int())
 	if constant.Type().IsFloat() {
 		x = T(constant.Float())
 	}
-	return func(_ *plan.Worker, m *Machine) { fill(Active[T](m, dst), x) }
+	return func(_ *plan.Worker, m *machine) { fill(active[T](m, dst), x) }
 }
 
-func (n numbers[T]) spread(op expr.Op, r Register) step {
+func (n numbers[T]) spread(op expr.Op, r register) step {
 	combine := n.arithmetic(op)
-	return func(_ *plan.Worker, m *Machine) {
-		lanes := Active[T](m, r)
+	return func(_ *plan.Worker, m *machine) {
+		lanes := active[T](m, r)
 		for n := len(lanes); n > 1; n -= n / 2 {
 			combine(lanes[:n/2], lanes, lanes[n-n/2:])
 		}
@@ -116,7 +116,7 @@ func (numbers[T]) arithmetic(op expr.Op) func(d, x, y []T) {
 	}
 }
 
-func (n numbers[T]) apply(op expr.Op, dst Register, args [3]Register) step {
+func (n numbers[T]) apply(op expr.Op, dst register, args [3]register) step {
 	switch op {
 	case expr.OpSub:
 		return lanewise(dst, args, func(d, x, y []T) {
@@ -125,16 +125,16 @@ func (n numbers[T]) apply(op expr.Op, dst Register, args [3]Register) step {
 			}
 		})
 	case expr.OpFMA:
-		return func(_ *plan.Worker, m *Machine) {
-			d, x, y, z := Active[T](m, dst), Active[T](m, args[0]), Active[T](m, args[1]), Active[T](m, args[2])
+		return func(_ *plan.Worker, m *machine) {
+			d, x, y, z := active[T](m, dst), active[T](m, args[0]), active[T](m, args[1]), active[T](m, args[2])
 			for i := range d {
 				d[i] = x[i]*y[i] + z[i]
 			}
 		}
 	case expr.OpSelect:
-		return func(_ *plan.Worker, m *Machine) {
-			d, choices := Active[T](m, dst), [2][]T{Active[T](m, args[2]), Active[T](m, args[1])}
-			for i, holds := range Active[int32](m, args[0]) {
+		return func(_ *plan.Worker, m *machine) {
+			d, choices := active[T](m, dst), [2][]T{active[T](m, args[2]), active[T](m, args[1])}
+			for i, holds := range active[int32](m, args[0]) {
 				d[i] = choices[holds&1][i]
 			}
 		}
@@ -153,15 +153,15 @@ func (n numbers[T]) apply(op expr.Op, dst Register, args [3]Register) step {
 	}
 }
 
-func cast[D, S number](dst, src Register) step {
-	return lanewise(dst, [3]Register{src}, func(d []D, x, _ []S) {
+func cast[D, S number](dst, src register) step {
+	return lanewise(dst, [3]register{src}, func(d []D, x, _ []S) {
 		for i, x := range x[:len(d)] {
 			d[i] = D(x)
 		}
 	})
 }
 
-func (numbers[T]) convert(to expr.Type, dst, src Register) step {
+func (numbers[T]) convert(to expr.Type, dst, src register) step {
 	switch to {
 	case expr.Float:
 		return cast[float32, T](dst, src)
@@ -172,7 +172,7 @@ func (numbers[T]) convert(to expr.Type, dst, src Register) step {
 	case expr.Long:
 		return cast[int64, T](dst, src)
 	default:
-		return each(dst, [3]Register{src}, func(x, _ T) int32 { return truth(x != 0) })
+		return each(dst, [3]register{src}, func(x, _ T) int32 { return truth(x != 0) })
 	}
 }
 
@@ -184,7 +184,7 @@ var functions = map[expr.Op]func(float64) float64{
 	expr.OpSin: math.Sin, expr.OpCos: math.Cos,
 }
 
-func (f floats[T]) apply(op expr.Op, dst Register, args [3]Register) step {
+func (f floats[T]) apply(op expr.Op, dst register, args [3]register) step {
 	switch function := functions[op]; {
 	case function != nil:
 		return lanewise(dst, args, func(d, x, _ []T) {
@@ -205,12 +205,12 @@ func (f floats[T]) apply(op expr.Op, dst Register, args [3]Register) step {
 	}
 }
 
-func (f floats[T]) convert(to expr.Type, dst, src Register) step {
+func (f floats[T]) convert(to expr.Type, dst, src register) step {
 	switch to {
 	case expr.Int:
-		return each(dst, [3]Register{src}, func(x, _ T) int32 { return saturate[int32](float64(x), math.MaxInt32) })
+		return each(dst, [3]register{src}, func(x, _ T) int32 { return saturate[int32](float64(x), math.MaxInt32) })
 	case expr.Long:
-		return each(dst, [3]Register{src}, func(x, _ T) int64 { return saturate[int64](float64(x), math.MaxInt64) })
+		return each(dst, [3]register{src}, func(x, _ T) int64 { return saturate[int64](float64(x), math.MaxInt64) })
 	default:
 		return f.numbers.convert(to, dst, src)
 	}
@@ -229,7 +229,7 @@ func saturate[T integer](x float64, greatest T) T {
 
 type integers[T integer] struct{ numbers[T] }
 
-func (n integers[T]) apply(op expr.Op, dst Register, args [3]Register) step {
+func (n integers[T]) apply(op expr.Op, dst register, args [3]register) step {
 	unsigned := ^uint64(0) >> (64 - 8*unsafe.Sizeof(T(0)))
 	switch op {
 	case expr.OpAbs:

@@ -13,7 +13,7 @@ import (
 // queryBlock is how many queries share one fetch of the keys and values.
 const queryBlock = 64
 
-// attention takes the keys Lanes at a time, and rescales its sums whenever a row's greatest score grows.
+// attention takes the keys maxLanes at a time, and rescales its sums whenever a row's greatest score grows.
 type attention struct {
 	*kernel.Attention
 	parts    [kernel.Result + 2]fetcher // by view, and then the score
@@ -30,12 +30,12 @@ func Attention(t plan.Target, k *kernel.Attention) (*plan.Plan, error) {
 	query, key, depth, valueDepth := k.Axes()
 	for view, axis := range []int{kernel.Queries: depth, kernel.Keys: depth, kernel.Values: key} {
 		element := expr.Input(view, expr.TypeOf(k.Views[view].Type))
-		a.parts[view] = newFetcher(NewCompiler(k.Views, axis), element.Convert(expr.Float))
+		a.parts[view] = newFetcher(newCompiler(k.Views, axis), element.Convert(expr.Float))
 	}
-	result := NewCompiler(k.Views, valueDepth)
+	result := newCompiler(k.Views, valueDepth)
 	stores := result.Stores([]kernel.Store{{View: kernel.Result, Value: sum}}, expr.Value{})
 	a.parts[kernel.Result] = fetcher{result, stores, result.Pin(sum)}
-	a.parts[scorePart] = newFetcher(NewCompiler(k.Views, key), k.Score)
+	a.parts[scorePart] = newFetcher(newCompiler(k.Views, key), k.Score)
 	a.parts[scorePart].Pin(sum)
 
 	var private plan.Arena
@@ -43,8 +43,8 @@ func Attention(t plan.Target, k *kernel.Attention) (*plan.Plan, error) {
 		a.machines[i] = private.Take(part.Bytes())
 	}
 	d, width := k.Sizes[depth], k.Sizes[valueDepth]
-	a.q, a.k, a.v = private.Take(4*queryBlock*d), private.Take(4*Lanes*d), private.Take(4*Lanes*width)
-	a.s, a.out = private.Take(4*queryBlock*Lanes), private.Take(4*queryBlock*width)
+	a.q, a.k, a.v = private.Take(4*queryBlock*d), private.Take(4*maxLanes*d), private.Take(4*maxLanes*width)
+	a.s, a.out = private.Take(4*queryBlock*maxLanes), private.Take(4*queryBlock*width)
 	tasks := plan.Ceil(k.Sizes[query], queryBlock)
 	for _, size := range k.Sizes[:query] {
 		tasks *= size
@@ -62,23 +62,23 @@ func (a *attention) run(w *plan.Worker, task int) {
 	blocks := plan.Ceil(a.Sizes[query], queryBlock)
 	first := task % blocks * queryBlock
 	rows := min(queryBlock, a.Sizes[query]-first)
-	var machines [len(a.parts)]*Machine
+	var machines [len(a.parts)]*machine
 	for i, part := range a.parts {
-		machines[i] = part.Start(w, unsafe.Add(w.Private, a.machines[i]), Lanes)
+		machines[i] = part.Start(w, unsafe.Add(w.Private, a.machines[i]), maxLanes)
 		rest := task / blocks
 		for axis, size := range slices.Backward(a.Sizes[:query]) {
-			machines[i].Point[axis], rest = rest%size, rest/size
+			machines[i].point[axis], rest = rest%size, rest/size
 		}
 	}
 	gather := func(view, axis, from, count, length int, dst []float32) {
 		for i := range count {
-			machines[view].Point[axis] = from + i
+			machines[view].point[axis] = from + i
 			fetch(&a.parts[view], w, machines[view], dst[i*length:][:length])
 		}
 	}
 	d, width := a.Sizes[depth], a.Sizes[valueDepth]
-	q, k := plan.Slice[float32](w.Private, a.q, queryBlock*d), plan.Slice[float32](w.Private, a.k, Lanes*d)
-	v, s := plan.Slice[float32](w.Private, a.v, Lanes*width), plan.Slice[float32](w.Private, a.s, queryBlock*Lanes)
+	q, k := plan.Slice[float32](w.Private, a.q, queryBlock*d), plan.Slice[float32](w.Private, a.k, maxLanes*d)
+	v, s := plan.Slice[float32](w.Private, a.v, maxLanes*width), plan.Slice[float32](w.Private, a.s, queryBlock*maxLanes)
 	out := plan.Slice[float32](w.Private, a.out, queryBlock*width)
 	clear(out)
 	gather(kernel.Queries, query, first, rows, d, q)
@@ -86,23 +86,23 @@ func (a *attention) run(w *plan.Worker, task int) {
 	for i := range states {
 		states[i].greatest = -math.MaxFloat32
 	}
-	for from, end := 0, a.visible(first+rows-1); from < end; from += Lanes {
-		keys := min(Lanes, end-from)
-		machines[kernel.Values].Point[key], machines[scorePart].Point[key] = from, from
+	for from, end := 0, a.visible(first+rows-1); from < end; from += maxLanes {
+		keys := min(maxLanes, end-from)
+		machines[kernel.Values].point[key], machines[scorePart].point[key] = from, from
 		gather(kernel.Keys, key, from, keys, d, k)
 		gather(kernel.Values, valueDepth, 0, width, keys, v)
 		clear(s)
-		multiply(matrix[float32]{s, Lanes}, matrix[float32]{q, d}, matrix[float32]{k, d}, rows, keys, d)
+		multiplyFloats(matrix[float32]{s, maxLanes}, matrix[float32]{q, d}, matrix[float32]{k, d}, rows, keys, d)
 		for i := range rows {
-			machines[scorePart].Point[query] = first + i
+			machines[scorePart].point[query] = first + i
 			seen := min(keys, max(a.visible(first+i)-from, 0))
-			scores := a.score(w, machines[scorePart], s[i*Lanes:][:seen])
+			scores := a.score(w, machines[scorePart], s[i*maxLanes:][:seen])
 			states[i].absorb(scores, s[i*keys:][:keys], out[i*width:][:width])
 		}
-		multiply(matrix[float32]{out, width}, matrix[float32]{s, keys}, matrix[float32]{v, keys}, rows, width, keys)
+		multiplyFloats(matrix[float32]{out, width}, matrix[float32]{s, keys}, matrix[float32]{v, keys}, rows, width, keys)
 	}
 	for i := range rows {
-		machines[kernel.Result].Point[query] = first + i
+		machines[kernel.Result].point[query] = first + i
 		a.store(w, machines[kernel.Result], out[i*width:][:width], states[i].total)
 	}
 }
@@ -116,12 +116,12 @@ func (a *attention) visible(query int) int {
 	return a.Sizes[key]
 }
 
-func (a *attention) score(w *plan.Worker, m *Machine, products []float32) []float32 {
+func (a *attention) score(w *plan.Worker, m *machine, products []float32) []float32 {
 	part := &a.parts[scorePart]
-	m.Hi = len(products)
-	copy(Active[float32](m, part.pinned[sum]), products)
+	m.hi = len(products)
+	copy(active[float32](m, part.pinned[sum]), products)
 	part.program.Run(w, m)
-	return Active[float32](m, part.result)
+	return active[float32](m, part.result)
 }
 
 // absorb turns scores into weights, followed by zeros, and brings the sums so far to their scale.
@@ -143,11 +143,11 @@ func (r *rowState) absorb(scores, weights, sums []float32) {
 	r.greatest, r.total = greatest, r.total*scale+total
 }
 
-func (a *attention) store(w *plan.Worker, m *Machine, sums []float32, total float32) {
+func (a *attention) store(w *plan.Worker, m *machine, sums []float32, total float32) {
 	part := &a.parts[kernel.Result]
-	for done := 0; done < len(sums); done += Lanes {
-		m.Point[part.axis], m.Hi = done, min(Lanes, len(sums)-done)
-		lanes := Active[float32](m, part.result)
+	for done := 0; done < len(sums); done += maxLanes {
+		m.point[part.axis], m.hi = done, min(maxLanes, len(sums)-done)
+		lanes := active[float32](m, part.result)
 		for i := range lanes {
 			if lanes[i] = 0; total != 0 {
 				lanes[i] = sums[done+i] / total

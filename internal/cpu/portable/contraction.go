@@ -12,11 +12,12 @@ import (
 )
 
 // The largest block of a contraction. Its operands and sums fit a second-level cache of 256 KB.
-const blockRows, blockColumns, blockDepth = 64, Lanes, 256
+const blockRows, blockColumns, blockDepth = 64, maxLanes, 256
 
 // contraction gathers blocks of both operands, with the sum innermost, and multiplies them in registers.
 type contraction[T number] struct {
 	kernel.Contraction
+	multiply     func(c, a, b matrix[T], m, n, k int)
 	batch        []int
 	column, run  int
 	rows, depth  int        // the volumes of M and K
@@ -37,24 +38,23 @@ func Contraction(t plan.Target, l *kernel.Loop) (*plan.Plan, error) {
 	case len(l.Axes) > maxAxes || l.Axes[c.N[len(c.N)-1]].Size < tileColumns:
 		return nil, errs.Unsupported("there are too many axes, or too few columns")
 	case c.A.Type() == expr.Float:
-		return newContraction[float32](t, c)
+		return newContraction(t, c, multiplyFloats)
 	}
-	return newContraction[int32](t, c)
+	return newContraction(t, c, multiplyScalars[int32])
 }
 
-func newContraction[T number](t plan.Target, k kernel.Contraction) (*plan.Plan, error) {
-	c := &contraction[T]{Contraction: k, column: k.N[len(k.N)-1], rows: k.Volume(k.M), depth: k.Volume(k.K)}
+func newContraction[T number](t plan.Target, k kernel.Contraction, multiply func(c, a, b matrix[T], m, n, k int)) (*plan.Plan, error) {
+	c := &contraction[T]{Contraction: k, multiply: multiply, column: k.N[len(k.N)-1], rows: k.Volume(k.M), depth: k.Volume(k.K)}
 	c.batch = slices.Concat(k.Batch, k.N[:len(k.N)-1])
 	c.K = slices.Clone(k.K)
 	slices.SortStableFunc(c.K, func(x, y int) int { return cmp.Compare(min(k.Axes[x].Size, 16), min(k.Axes[y].Size, 16)) })
 	c.run = c.K[len(c.K)-1]
-	stores := NewCompiler(k.Views, c.column)
+	stores := newCompiler(k.Views, c.column)
 	c.parts = [3]fetcher{
-		newFetcher(NewCompiler(k.Views, c.run), k.A), newFetcher(NewCompiler(k.Views, c.run), k.B),
+		newFetcher(newCompiler(k.Views, c.run), k.A), newFetcher(newCompiler(k.Views, c.run), k.B),
 		{stores, stores.Stores(k.Stores, expr.Value{}), stores.Pin(expr.Fold(0, k.A.Type()))},
 	}
-	if v, ok := k.Plain(k.B); ok && v.Type.Bits() == 32 && len(v.Blocks) == 0 && len(c.K) == 1 && v.Strides[c.run] == 1 &&
-		v.Strides[c.column] > 0 {
+	if v, ok := k.Plain(k.B); ok && c.isInPlace(v) {
 		c.weights = &v
 	}
 	var private plan.Arena
@@ -65,14 +65,14 @@ func newContraction[T number](t plan.Target, k kernel.Contraction) (*plan.Plan, 
 	c.sums = private.Take(4 * blockRows * blockColumns)
 
 	others := k.Volume(c.batch) * plan.Ceil(k.Axes[c.column].Size, blockColumns)
-	c.height = plan.RoundUp(plan.Ceil(c.rows, max(plan.Ceil(c.rows, blockRows), plan.Ceil(t.Threads, others))), tileRows)
+	c.height = plan.RoundUp(plan.Ceil(c.rows, max(plan.Ceil(c.rows, blockRows), plan.Ceil(t.Threads, others))), 2*tileRows)
 	c.rowsOfBlocks = plan.Ceil(c.rows, c.height)
 	blocks := others * c.rowsOfBlocks
 	tasks := t.Tasks(blocks, float64(k.Volume(k.Kept()))*float64(c.depth)/2)
 	run := func(w *plan.Worker, task int) {
-		var machines [3]*Machine
+		var machines [3]*machine
 		for i, part := range c.parts {
-			machines[i] = part.Start(w, unsafe.Add(w.Private, c.machines[i]), Lanes)
+			machines[i] = part.Start(w, unsafe.Add(w.Private, c.machines[i]), maxLanes)
 		}
 		for block, end := plan.Split(blocks, tasks, task); block < end; block++ {
 			c.runBlock(w, machines, block)
@@ -81,13 +81,23 @@ func newContraction[T number](t plan.Target, k kernel.Contraction) (*plan.Plan, 
 	return &plan.Plan{Name: "contraction", Phases: []plan.Phase{{Tasks: tasks, Run: run}}, Private: int(private)}, stores.Err()
 }
 
-func (c *contraction[T]) runBlock(w *plan.Worker, machines [3]*Machine, block int) {
+// isInPlace reports whether the elements of each column are adjacent, in the order of the sum.
+func (c *contraction[T]) isInPlace(v kernel.View) bool {
+	for i, axis := range c.K {
+		if v.Strides[axis] != c.Volume(c.K[i+1:]) {
+			return false
+		}
+	}
+	return v.Type.Bits() == 32 && len(v.Blocks) == 0 && v.Strides[c.column] > 0
+}
+
+func (c *contraction[T]) runBlock(w *plan.Worker, machines [3]*machine, block int) {
 	width := c.Axes[c.column].Size
 	firstRow, rest := block%c.rowsOfBlocks*c.height, block/c.rowsOfBlocks
 	firstColumn, rest := rest%plan.Ceil(width, blockColumns)*blockColumns, rest/plan.Ceil(width, blockColumns)
 	rows, columns := min(c.height, c.rows-firstRow), min(blockColumns, width-firstColumn)
 	for _, m := range machines {
-		c.Locate(m.Point[:], c.batch, rest)
+		c.Locate(m.point[:], c.batch, rest)
 	}
 	sums := matrix[T]{plan.Slice[T](w.Private, c.sums, rows*blockColumns), blockColumns}
 	clear(sums.elements)
@@ -95,53 +105,53 @@ func (c *contraction[T]) runBlock(w *plan.Worker, machines [3]*Machine, block in
 		depth := min(blockDepth, c.depth-first)
 		a := matrix[T]{plan.Slice[T](w.Private, c.a, rows*depth), depth}
 		for i := range rows {
-			c.Locate(machines[0].Point[:], c.M, firstRow+i)
+			c.Locate(machines[0].point[:], c.M, firstRow+i)
 			c.gather(w, machines[0], 0, c.Bounds, first, a.row(i, depth))
 		}
-		multiply(sums, a, c.blockOfB(w, machines[1], firstColumn, columns, first, depth), rows, columns, depth)
+		c.multiply(sums, a, c.blockOfB(w, machines[1], firstColumn, columns, first, depth), rows, columns, depth)
 	}
 	m, stores := machines[2], &c.parts[2]
-	m.Point[c.column], m.Hi = firstColumn, columns
+	m.point[c.column], m.hi = firstColumn, columns
 	for i := range rows {
-		c.Locate(m.Point[:], c.M, firstRow+i)
-		copy(Active[T](m, stores.result), sums.row(i, columns))
+		c.Locate(m.point[:], c.M, firstRow+i)
+		copy(active[T](m, stores.result), sums.row(i, columns))
 		stores.program.Run(w, m)
 	}
 }
 
-func (c *contraction[T]) blockOfB(w *plan.Worker, m *Machine, firstColumn, columns, first, depth int) matrix[T] {
+func (c *contraction[T]) blockOfB(w *plan.Worker, m *machine, firstColumn, columns, first, depth int) matrix[T] {
 	if v := c.weights; v != nil {
-		m.Point[c.column], m.Point[c.run] = firstColumn, first
+		m.point[c.column] = firstColumn
 		stride := v.Strides[c.column]
-		return matrix[T]{plan.Slice[T](base(w, v), 4*v.Position(m.Point[:len(c.Axes)]), (columns-1)*stride+depth), stride}
+		return matrix[T]{plan.Slice[T](base(w, v), 4*(v.Position(m.point[:len(c.Axes)])+first), (columns-1)*stride+depth), stride}
 	}
 	b := matrix[T]{plan.Slice[T](w.Private, c.b, columns*depth), depth}
 	for j := range columns {
-		m.Point[c.column] = firstColumn + j
+		m.point[c.column] = firstColumn + j
 		c.gather(w, m, 1, nil, first, b.row(j, depth))
 	}
 	return b
 }
 
 // gather fills dst with an operand from some point of the sum on, and with zeros outside the bounds.
-func (c *contraction[T]) gather(w *plan.Worker, m *Machine, operand int, bounds []kernel.Bound, first int, dst []T) {
+func (c *contraction[T]) gather(w *plan.Worker, m *machine, operand int, bounds []kernel.Bound, first int, dst []T) {
 	for len(dst) > 0 {
-		c.Locate(m.Point[:], c.K, first)
-		start := m.Point[c.run]
+		c.Locate(m.point[:], c.K, first)
+		start := m.point[c.run]
 		piece := dst[:min(len(dst), c.Axes[c.run].Size-start)]
 		low, high := start, start+len(piece)
 		for _, b := range bounds {
 			if b.Folded == c.run {
-				from, end := b.Range(m.Point[b.Kept], c.Axes[c.run].Size)
+				from, end := b.Range(m.point[b.Kept], c.Axes[c.run].Size)
 				low, high = max(low, from), min(high, end)
-			} else if uint(b.Offset+b.KeptStep*m.Point[b.Kept]+b.FoldedStep*m.Point[b.Folded]) >= uint(b.Size) {
+			} else if uint(b.Offset+b.KeptStep*m.point[b.Kept]+b.FoldedStep*m.point[b.Folded]) >= uint(b.Size) {
 				high = 0
 			}
 		}
 		if high-low < len(piece) {
 			clear(piece)
 		}
-		if m.Point[c.run] = low; low < high {
+		if m.point[c.run] = low; low < high {
 			fetch(&c.parts[operand], w, m, piece[low-start:high-start])
 		}
 		first, dst = first+len(piece), dst[len(piece):]

@@ -16,16 +16,16 @@ import (
 // nest is a compiled loop. Its lanes lie along one axis, kept or folded.
 type nest struct {
 	*kernel.Loop
-	compiler     *Compiler
+	compiler     *compiler
 	axis, width  int // width is the most lanes that are ever active
 	kept, folded []int
 	bounds       [maxAxes]*kernel.Bound // by folded axis
 	passes       []pass
-	sweep, once  Program
+	sweep, once  program
 }
 
 // pass computes the folds that need only earlier passes.
-type pass struct{ start, body, finish Program }
+type pass struct{ start, body, finish program }
 
 // Loop compiles any loop.
 func Loop(t plan.Target, l *kernel.Loop) (*plan.Plan, error) {
@@ -33,9 +33,9 @@ func Loop(t plan.Target, l *kernel.Loop) (*plan.Plan, error) {
 		return nil, errs.Unsupported("%d axes are more than the limit of %d", len(l.Axes), maxAxes)
 	}
 	n := &nest{Loop: l, axis: laneAxis(l), width: 1, kept: l.Kept(), folded: l.Folded()}
-	n.compiler = NewCompiler(l.Views, n.axis)
+	n.compiler = newCompiler(l.Views, n.axis)
 	if n.axis >= 0 {
-		n.width = min(Lanes, l.Axes[n.axis].Size)
+		n.width = min(maxLanes, l.Axes[n.axis].Size)
 	}
 	for i, b := range l.Bounds {
 		n.bounds[b.Folded] = &l.Bounds[i]
@@ -68,14 +68,14 @@ func laneAxis(l *kernel.Loop) int {
 	best, bestCost := -1, 0.0
 	for axis, a := range l.Axes {
 		const perStep, perScattered = 16, 2
-		cost := perStep / float64(min(a.Size, Lanes))
+		cost := perStep / float64(min(a.Size, maxLanes))
 		for i, v := range l.Views {
 			if s := v.Strides[axis]; (s > 1 || s < -1) && len(v.Blocks) == 0 && (len(l.Folds) == 0 || l.Sweeps(i)) {
 				cost += perScattered / float64(len(l.Views))
 			}
 		}
 		if a.Folded { // the lanes have to be combined
-			cost += 4 * float64(min(a.Size, Lanes)) / float64(l.Volume(l.Folded()))
+			cost += 4 * float64(min(a.Size, maxLanes)) / float64(l.Volume(l.Folded()))
 		}
 		if best < 0 || cost <= bestCost {
 			best, bestCost = axis, cost
@@ -96,7 +96,7 @@ func (n *nest) compilePass(folds []int) (p pass) {
 	for i, index := range folds {
 		f, k, total := kernel.Fold{Op: n.Folds[index].Op, Value: values[i]}, kindOf(values[i].Type()), n.compiler.newRegister()
 		p.start = append(p.start, k.fill(total, f.Identity()))
-		body = append(body, k.apply(f.Op, total, [3]Register{total, terms[i]}))
+		body = append(body, k.apply(f.Op, total, [3]register{total, terms[i]}))
 		if n.Axes[n.axis].Folded {
 			p.finish = append(p.finish, k.spread(f.Op, total))
 		}
@@ -109,21 +109,21 @@ func (n *nest) compilePass(folds []int) (p pass) {
 
 func (n *nest) chunks(axis int) int {
 	if axis == n.axis {
-		return plan.Ceil(n.Axes[axis].Size, Lanes)
+		return plan.Ceil(n.Axes[axis].Size, maxLanes)
 	}
 	return n.Axes[axis].Size
 }
 
 // runItem does the work of one point of the kept axes, or of one chunk of them.
-func (n *nest) runItem(w *plan.Worker, m *Machine, item int) {
+func (n *nest) runItem(w *plan.Worker, m *machine, item int) {
 	for _, axis := range slices.Backward(n.kept) {
-		m.Point[axis], item = item%n.chunks(axis), item/n.chunks(axis)
+		m.point[axis], item = item%n.chunks(axis), item/n.chunks(axis)
 	}
-	m.Lo, m.Hi = 0, n.width
+	m.lo, m.hi = 0, n.width
 	alongKept := n.axis >= 0 && !n.Axes[n.axis].Folded
 	if alongKept {
-		m.Point[n.axis] *= Lanes
-		m.Hi = min(Lanes, n.Axes[n.axis].Size-m.Point[n.axis])
+		m.point[n.axis] *= maxLanes
+		m.hi = min(maxLanes, n.Axes[n.axis].Size-m.point[n.axis])
 	}
 	for _, p := range n.passes {
 		p.start.Run(w, m)
@@ -134,13 +134,13 @@ func (n *nest) runItem(w *plan.Worker, m *Machine, item int) {
 		n.visit(w, m, n.sweep, n.folded)
 	}
 	if !alongKept {
-		m.Hi = 1
+		m.hi = 1
 	}
 	n.once.Run(w, m)
 }
 
 // visit runs a program at each point of some folded axes that lies inside the bounds.
-func (n *nest) visit(w *plan.Worker, m *Machine, p Program, axes []int) {
+func (n *nest) visit(w *plan.Worker, m *machine, p program, axes []int) {
 	if len(axes) == 0 {
 		p.Run(w, m)
 		return
@@ -148,23 +148,23 @@ func (n *nest) visit(w *plan.Worker, m *Machine, p Program, axes []int) {
 	axis, b := axes[0], n.bounds[axes[0]]
 	first, end, stride := 0, n.Axes[axis].Size, 1
 	if b != nil && b.Kept != n.axis {
-		first, end = b.Range(m.Point[b.Kept], end)
+		first, end = b.Range(m.point[b.Kept], end)
 	}
 	if axis == n.axis {
-		stride = Lanes
+		stride = maxLanes
 	}
-	lo, hi := m.Lo, m.Hi
+	lo, hi := m.lo, m.hi
 	for i := first; i < end; i += stride {
-		m.Point[axis] = i
+		m.point[axis] = i
 		if axis == n.axis {
-			m.Hi = min(Lanes, end-i)
+			m.hi = min(maxLanes, end-i)
 		} else if b != nil && b.Kept == n.axis {
 			from, to := b.Swapped().Range(i, n.Axes[n.axis].Size)
-			m.Lo, m.Hi = max(lo, from-m.Point[n.axis]), min(hi, to-m.Point[n.axis])
+			m.lo, m.hi = max(lo, from-m.point[n.axis]), min(hi, to-m.point[n.axis])
 		}
-		if m.Lo < m.Hi {
+		if m.lo < m.hi {
 			n.visit(w, m, p, axes[1:])
 		}
 	}
-	m.Lo, m.Hi = lo, hi
+	m.lo, m.hi = lo, hi
 }

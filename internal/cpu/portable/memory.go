@@ -13,7 +13,7 @@ import (
 )
 
 // mover moves the active lanes of a register from or to evenly spaced elements.
-type mover func(m *Machine, r Register, base unsafe.Pointer, position, stride int)
+type mover func(m *machine, r register, base unsafe.Pointer, position, stride int)
 
 type stored interface {
 	number | int8 | int16 | uint8 | uint16 | uint32
@@ -23,22 +23,38 @@ func element[E any](base unsafe.Pointer, position int) *E {
 	return (*E)(unsafe.Add(base, position*int(unsafe.Sizeof(*new(E)))))
 }
 
-func read[E stored, T number](m *Machine, r Register, base unsafe.Pointer, position, stride int) {
-	lanes := Active[T](m, r)
+func read[E stored, T number](m *machine, r register, base unsafe.Pointer, position, stride int) {
+	lanes := active[T](m, r)
 	for i := range lanes {
 		lanes[i] = T(*element[E](base, position+i*stride))
 	}
 }
 
-func write[E stored, T number](m *Machine, r Register, base unsafe.Pointer, position, stride int) {
-	for i, x := range Active[T](m, r) {
+func write[E stored, T number](m *machine, r register, base unsafe.Pointer, position, stride int) {
+	for i, x := range active[T](m, r) {
 		*element[E](base, position+i*stride) = E(x)
 	}
 }
 
+func readSame[T number](m *machine, r register, base unsafe.Pointer, position, stride int) {
+	if lanes := active[T](m, r); stride == 1 && len(lanes) > 0 {
+		copy(lanes, unsafe.Slice(element[T](base, position), len(lanes)))
+	} else {
+		read[T, T](m, r, base, position, stride)
+	}
+}
+
+func writeSame[T number](m *machine, r register, base unsafe.Pointer, position, stride int) {
+	if lanes := active[T](m, r); stride == 1 && len(lanes) > 0 {
+		copy(unsafe.Slice(element[T](base, position), len(lanes)), lanes)
+	} else {
+		write[T, T](m, r, base, position, stride)
+	}
+}
+
 func decoding[E any, T number](decode func(E) T) mover {
-	return func(m *Machine, r Register, base unsafe.Pointer, position, stride int) {
-		lanes := Active[T](m, r)
+	return func(m *machine, r register, base unsafe.Pointer, position, stride int) {
+		lanes := active[T](m, r)
 		for i := range lanes {
 			lanes[i] = decode(*element[E](base, position+i*stride))
 		}
@@ -46,15 +62,15 @@ func decoding[E any, T number](decode func(E) T) mover {
 }
 
 func encoding[E any](encode func(float32) E) mover {
-	return func(m *Machine, r Register, base unsafe.Pointer, position, stride int) {
-		for i, x := range Active[float32](m, r) {
+	return func(m *machine, r register, base unsafe.Pointer, position, stride int) {
+		for i, x := range active[float32](m, r) {
 			*element[E](base, position+i*stride) = encode(x)
 		}
 	}
 }
 
-func count[T integer](m *Machine, r Register, _ unsafe.Pointer, position, stride int) {
-	lanes := Active[T](m, r)
+func count[T integer](m *machine, r register, _ unsafe.Pointer, position, stride int) {
+	lanes := active[T](m, r)
 	for i := range lanes {
 		lanes[i] = T(position + i*stride)
 	}
@@ -69,8 +85,8 @@ func lookUp[T number](t tensor.DType) mover {
 		code[0] = byte(i)
 		table[i] = T(one.At(0))
 	}
-	return func(m *Machine, r Register, base unsafe.Pointer, position, stride int) {
-		lanes := Active[T](m, r)
+	return func(m *machine, r register, base unsafe.Pointer, position, stride int) {
+		lanes := active[T](m, r)
 		for i := range lanes {
 			bit := (position + i*stride) * width
 			lanes[i] = table[*element[byte](base, bit>>3)>>(bit&7)]
@@ -79,14 +95,14 @@ func lookUp[T number](t tensor.DType) mover {
 }
 
 var movers = map[tensor.DType]struct{ load, store mover }{
-	tensor.F32:  {read[float32, float32], write[float32, float32]},
-	tensor.F64:  {read[float64, float64], write[float64, float64]},
+	tensor.F32:  {readSame[float32], writeSame[float32]},
+	tensor.F64:  {readSame[float64], writeSame[float64]},
 	tensor.F16:  {decoding(tensor.Float16.Float32), encoding(tensor.ToFloat16)},
 	tensor.BF16: {decoding(tensor.BFloat16.Float32), encoding(tensor.ToBFloat16)},
-	tensor.S64:  {read[int64, int64], write[int64, int64]},
-	tensor.U64:  {read[int64, int64], write[int64, int64]},
+	tensor.S64:  {readSame[int64], writeSame[int64]},
+	tensor.U64:  {readSame[int64], writeSame[int64]},
 	tensor.U32:  {read[uint32, int64], write[uint32, int64]},
-	tensor.S32:  {read[int32, int32], write[int32, int32]},
+	tensor.S32:  {readSame[int32], writeSame[int32]},
 	tensor.S16:  {read[int16, int32], write[int16, int32]},
 	tensor.U16:  {read[uint16, int32], write[uint16, int32]},
 	tensor.S8:   {read[int8, int32], write[int8, int32]},
@@ -117,18 +133,18 @@ func base(w *plan.Worker, v *kernel.View) unsafe.Pointer {
 }
 
 // position returns where a view is at the first active lane.
-func (c *Compiler) position(m *Machine, v *kernel.View) int {
+func (c *compiler) position(m *machine, v *kernel.View) int {
 	if c.axis < 0 {
-		return v.Position(m.Point[:len(v.Strides)])
+		return v.Position(m.point[:len(v.Strides)])
 	}
-	m.Point[c.axis] += m.Lo
-	position := v.Position(m.Point[:len(v.Strides)])
-	m.Point[c.axis] -= m.Lo
+	m.point[c.axis] += m.lo
+	position := v.Position(m.point[:len(v.Strides)])
+	m.point[c.axis] -= m.lo
 	return position
 }
 
 // moving returns a step that moves the active lanes, in runs that end where the view's blocks do.
-func (c *Compiler) moving(v kernel.View, r Register, move mover) step {
+func (c *compiler) moving(v kernel.View, r register, move mover) step {
 	stride, run := 0, math.MaxInt/2
 	if c.axis >= 0 {
 		stride = v.Strides[c.axis]
@@ -139,21 +155,21 @@ func (c *Compiler) moving(v kernel.View, r Register, move mover) step {
 		}
 	}
 	if !slices.ContainsFunc(v.Blocks, func(b kernel.Block) bool { return b.Axis == c.axis }) {
-		return func(w *plan.Worker, m *Machine) { move(m, r, base(w, &v), c.position(m, &v), stride) }
+		return func(w *plan.Worker, m *machine) { move(m, r, base(w, &v), c.position(m, &v), stride) }
 	}
-	return func(w *plan.Worker, m *Machine) {
-		lo, hi := m.Lo, m.Hi
-		for ; m.Lo < hi; m.Lo = m.Hi {
-			m.Hi = min(hi, m.Lo+run-(m.Point[c.axis]+m.Lo)%run)
+	return func(w *plan.Worker, m *machine) {
+		lo, hi := m.lo, m.hi
+		for ; m.lo < hi; m.lo = m.hi {
+			m.hi = min(hi, m.lo+run-(m.point[c.axis]+m.lo)%run)
 			move(m, r, base(w, &v), c.position(m, &v), stride)
 		}
-		m.Lo, m.Hi = lo, hi
+		m.lo, m.hi = lo, hi
 	}
 }
 
-func (c *Compiler) load(v kernel.View, dst Register) step { return c.moving(v, dst, loader(v)) }
+func (c *compiler) load(v kernel.View, dst register) step { return c.moving(v, dst, loader(v)) }
 
-func (c *Compiler) store(v kernel.View, src Register) step {
+func (c *compiler) store(v kernel.View, src register) step {
 	move := movers[v.Type].store
 	if move == nil {
 		c.err = errs.Unsupported("%v cannot be stored", v.Type)
@@ -161,23 +177,23 @@ func (c *Compiler) store(v kernel.View, src Register) step {
 	return c.moving(v, src, move)
 }
 
-func (c *Compiler) gather(v kernel.View, dst, index Register, indexType expr.Type) step {
+func (c *compiler) gather(v kernel.View, dst, index register, indexType expr.Type) step {
 	move, t := loader(v), expr.TypeOf(v.Type)
 	zero := kindOf(t).fill(dst, expr.Const(t, 0))
-	return func(w *plan.Worker, m *Machine) {
+	return func(w *plan.Worker, m *machine) {
 		zero(w, m)
-		lo, hi := m.Lo, m.Hi
-		for ; m.Lo < hi; m.Lo++ {
-			m.Hi = m.Lo + 1
-			steps := int64(Active[int32](m, index)[0])
+		lo, hi := m.lo, m.hi
+		for ; m.lo < hi; m.lo++ {
+			m.hi = m.lo + 1
+			steps := int64(active[int32](m, index)[0])
 			if indexType == expr.Long {
-				steps = Active[int64](m, index)[0]
+				steps = active[int64](m, index)[0]
 			}
 			if steps >= 0 && steps < int64(v.Limit) {
 				move(m, dst, base(w, &v), c.position(m, &v)+int(steps)*v.Step, 0)
 			}
 		}
-		m.Lo, m.Hi = lo, hi
+		m.lo, m.hi = lo, hi
 	}
 }
 

@@ -5,7 +5,7 @@ import (
 	"github.com/godnn/godnn/internal/expr"
 )
 
-// The register tile of multiply. Its sums and operands fit the 15 registers that Go has on amd64.
+// The register tile of multiplyScalars. Its sums and operands fit the 15 registers that Go has on amd64.
 const tileRows, tileColumns = 2, 4
 
 // matrix has rows of adjacent elements.
@@ -16,8 +16,14 @@ type matrix[T number] struct {
 
 func (m matrix[T]) row(i, n int) []T { return m.elements[i*m.stride:][:n] }
 
-// multiply adds a·bᵀ to c, where a has m rows and b has n, each of k elements.
-func multiply[T number](c, a, b matrix[T], m, n, k int) {
+func (m matrix[T]) add(i, j int, terms []T) {
+	for x, term := range terms {
+		m.elements[i*m.stride+j+x] += term
+	}
+}
+
+// multiplyScalars adds a·bᵀ to c, where a has m rows and b has n, each of k elements.
+func multiplyScalars[T number](c, a, b matrix[T], m, n, k int) {
 	for j := 0; j < n; j += tileColumns {
 		var columns [tileColumns][]T
 		for i := range columns {
@@ -31,9 +37,7 @@ func multiply[T number](c, a, b matrix[T], m, n, k int) {
 				multiplyOne(&sums[0], a.row(i, k), &columns)
 			}
 			for row := range min(tileRows, m-i) {
-				for column, sum := range sums[row][:min(tileColumns, n-j)] {
-					c.elements[(i+row)*c.stride+j+column] += sum
-				}
+				c.add(i+row, j, sums[row][:min(tileColumns, n-j)])
 			}
 		}
 	}
@@ -72,23 +76,23 @@ func multiplyOne[T number](sums *[tileColumns]T, a []T, b *[tileColumns][]T) {
 
 // fetcher computes one value along one axis, on a machine of its own.
 type fetcher struct {
-	*Compiler
-	program Program
-	result  Register
+	*compiler
+	program program
+	result  register
 }
 
-func newFetcher(c *Compiler, v expr.Value) fetcher {
+func newFetcher(c *compiler, v expr.Value) fetcher {
 	program, results := c.Compile(v)
 	return fetcher{c, program, results[0]}
 }
 
 // fetch fills dst with the value at the machine's point and those that follow it.
-func fetch[T number](f *fetcher, w *plan.Worker, m *Machine, dst []T) {
-	first := m.Point[f.axis]
-	for done := 0; done < len(dst); done += Lanes {
-		m.Point[f.axis], m.Hi = first+done, min(Lanes, len(dst)-done)
+func fetch[T number](f *fetcher, w *plan.Worker, m *machine, dst []T) {
+	first := m.point[f.axis]
+	for done := 0; done < len(dst); done += maxLanes {
+		m.point[f.axis], m.hi = first+done, min(maxLanes, len(dst)-done)
 		f.program.Run(w, m)
-		copy(dst[done:], Active[T](m, f.result))
+		copy(dst[done:], active[T](m, f.result))
 	}
-	m.Point[f.axis] = first
+	m.point[f.axis] = first
 }

@@ -9,75 +9,75 @@ import (
 )
 
 const (
-	// Lanes is the number of points that a program computes at once.
-	Lanes   = 128
-	maxAxes = 48
+	// maxLanes is the number of points that a program computes at once.
+	maxLanes = 128
+	maxAxes  = 48
 )
 
-// Register is the place of a value's lanes in a [Machine]. A Bool is held as an Int of 0 or 1.
-type Register int
+// register is the place of a value's lanes in a machine. A Bool is held as an Int of 0 or 1.
+type register int
 
-const registerBytes = 8 * Lanes
+const registerBytes = 8 * maxLanes
 
-// Machine is the state of one thread. It lies in private memory, followed by the registers.
-type Machine struct {
-	Point  [maxAxes]int // of lane 0
-	Lo, Hi int          // the lanes that take part
+// machine is the state of one thread. It lies in private memory, followed by the registers.
+type machine struct {
+	point  [maxAxes]int // of lane 0
+	lo, hi int          // the lanes that take part
 }
 
-// Active returns the lanes of a register that take part.
-func Active[T number](m *Machine, r Register) []T {
-	return (*[Lanes]T)(unsafe.Add(unsafe.Pointer(m), r))[m.Lo:m.Hi]
+// active returns the lanes of a register that take part.
+func active[T number](m *machine, r register) []T {
+	return (*[maxLanes]T)(unsafe.Add(unsafe.Pointer(m), r))[m.lo:m.hi]
 }
 
-type step func(w *plan.Worker, m *Machine)
+type step func(w *plan.Worker, m *machine)
 
-// Program is a list of steps, each of which works on all active lanes.
-type Program []step
+// program is a list of steps, each of which works on all active lanes.
+type program []step
 
 // Run runs the steps.
-func (p Program) Run(w *plan.Worker, m *Machine) {
+func (p program) Run(w *plan.Worker, m *machine) {
 	for _, s := range p {
 		s(w, m)
 	}
 }
 
-// Compiler turns values into programs that share one machine, and whose lanes lie along one axis.
-type Compiler struct {
+// compiler turns values into programs that share one machine, and whose lanes lie along one axis.
+type compiler struct {
 	views     []kernel.View
 	axis      int
 	registers int
-	pinned    map[expr.Value]Register
-	setup     Program
+	pinned    map[expr.Value]register
+	setup     program
 	err       error
 }
 
-// NewCompiler returns a compiler for lanes along an axis. With a negative axis only lane 0 may be active.
-func NewCompiler(views []kernel.View, axis int) *Compiler {
-	return &Compiler{views: views, axis: axis, pinned: map[expr.Value]Register{}}
+// newCompiler returns a compiler for lanes along an axis. With a negative axis only lane 0 may be active.
+func newCompiler(views []kernel.View, axis int) *compiler {
+	return &compiler{views: views, axis: axis, pinned: map[expr.Value]register{}}
 }
 
 // Err reports the first thing that could not be compiled.
-func (c *Compiler) Err() error { return c.err }
+func (c *compiler) Err() error { return c.err }
 
 // Bytes returns the size of the machine and its registers.
-func (c *Compiler) Bytes() int { return (c.registers + 1) * registerBytes }
+func (c *compiler) Bytes() int { return (c.registers + 1) * registerBytes }
 
 // Start returns the machine at some private memory, at the origin and with its constants loaded.
-func (c *Compiler) Start(w *plan.Worker, at unsafe.Pointer, lanes int) *Machine {
-	m := (*Machine)(at)
-	*m = Machine{Hi: min(lanes, Lanes)}
+func (c *compiler) Start(w *plan.Worker, at unsafe.Pointer, lanes int) *machine {
+	m := (*machine)(at)
+	*m = machine{hi: min(lanes, maxLanes)}
 	c.setup.Run(w, m)
 	return m
 }
 
-func (c *Compiler) newRegister() Register {
+func (c *compiler) newRegister() register {
 	c.registers++
-	return Register(c.registers * registerBytes)
+	return register(c.registers * registerBytes)
 }
 
 // Pin returns the register in which programs expect to find a value, such as the result of a fold.
-func (c *Compiler) Pin(v expr.Value) Register {
+func (c *compiler) Pin(v expr.Value) register {
 	r, ok := c.pinned[v]
 	if !ok {
 		r = c.newRegister()
@@ -90,7 +90,7 @@ func (c *Compiler) Pin(v expr.Value) Register {
 }
 
 // Compile returns a program, and the registers in which it leaves the outputs.
-func (c *Compiler) Compile(outputs ...expr.Value) (Program, []Register) {
+func (c *compiler) Compile(outputs ...expr.Value) (program, []register) {
 	order := expr.Schedule(outputs...)
 	uses := map[expr.Value]int{}
 	for _, v := range order {
@@ -101,9 +101,9 @@ func (c *Compiler) Compile(outputs ...expr.Value) (Program, []Register) {
 	for _, v := range outputs {
 		uses[v]++
 	}
-	var program Program
-	var free []Register
-	where := map[expr.Value]Register{}
+	var steps program
+	var free []register
+	where := map[expr.Value]register{}
 	for _, v := range order {
 		if v.Op() == expr.OpConst || v.Op() == expr.OpFold {
 			where[v], uses[v] = c.Pin(v), -1
@@ -113,23 +113,23 @@ func (c *Compiler) Compile(outputs ...expr.Value) (Program, []Register) {
 			free = append(free, c.newRegister())
 		}
 		where[v], free = free[len(free)-1], free[:len(free)-1]
-		var args [3]Register
+		var args [3]register
 		for i, arg := range v.Args() {
 			args[i] = where[arg]
 			if uses[arg]--; uses[arg] == 0 {
 				free = append(free, where[arg])
 			}
 		}
-		program = append(program, c.step(v, where[v], args))
+		steps = append(steps, c.step(v, where[v], args))
 	}
-	results := make([]Register, len(outputs))
+	results := make([]register, len(outputs))
 	for i, v := range outputs {
 		results[i] = where[v]
 	}
-	return program, results
+	return steps, results
 }
 
-func (c *Compiler) step(v expr.Value, dst Register, args [3]Register) step {
+func (c *compiler) step(v expr.Value, dst register, args [3]register) step {
 	switch v.Op() {
 	case expr.OpInput:
 		return c.load(c.views[v.Index()], dst)
@@ -145,7 +145,7 @@ func (c *Compiler) step(v expr.Value, dst Register, args [3]Register) step {
 }
 
 // Stores returns a program that computes all values, and then writes them. It also checks badIndex, if set.
-func (c *Compiler) Stores(stores []kernel.Store, badIndex expr.Value) Program {
+func (c *compiler) Stores(stores []kernel.Store, badIndex expr.Value) program {
 	values := make([]expr.Value, len(stores), len(stores)+1)
 	for i, s := range stores {
 		values[i] = storable(s.Value, c.views[s.View].Type)
@@ -155,8 +155,8 @@ func (c *Compiler) Stores(stores []kernel.Store, badIndex expr.Value) Program {
 		program = append(program, c.store(c.views[s.View], results[i]))
 	}
 	if !badIndex.IsZero() {
-		program = append(program, func(w *plan.Worker, m *Machine) {
-			for _, bad := range Active[int32](m, results[len(stores)]) {
+		program = append(program, func(w *plan.Worker, m *machine) {
+			for _, bad := range active[int32](m, results[len(stores)]) {
 				if bad != 0 {
 					w.BadIndex.Store(true)
 				}
