@@ -43,11 +43,15 @@ func matcher(name string) func(got, want *tensor.Tensor) error {
 	return matchAsONNXDoes
 }
 
-func TestNodeCases(t *testing.T) { testNodeCases(t) }
+func TestNodeCases(t *testing.T) { testNodeCases(t, 1) }
 
 func TestNodeCasesOnOpenCL(t *testing.T) {
 	testenv.Long(t)
-	testNodeCases(t, onnx.WithEngine(openCL(t)))
+	engine, every := openCL(t), 1
+	if !strings.HasPrefix(engine.String(), "gpu") {
+		every = 13 // CPU runtimes take too long to build the kernels of them all
+	}
+	testNodeCases(t, every, onnx.WithEngine(engine))
 }
 
 func openCL(t *testing.T) *godnn.Engine {
@@ -60,7 +64,7 @@ func openCL(t *testing.T) *godnn.Engine {
 	return engine
 }
 
-func testNodeCases(t *testing.T, options ...onnx.Option) {
+func testNodeCases(t *testing.T, every int, options ...onnx.Option) {
 	root := testenv.ONNXNodeCases(t)
 	cases, err := os.ReadDir(root)
 	if err != nil {
@@ -73,7 +77,8 @@ func testNodeCases(t *testing.T, options ...onnx.Option) {
 			t.Errorf("at least %d must pass", leastPassing)
 		}
 	})
-	for _, c := range cases {
+	for i := 0; i < len(cases); i += every {
+		c := cases[i]
 		t.Run(c.Name(), func(t *testing.T) {
 			t.Parallel()
 			if ran.Add(1); randomCases.MatchString(c.Name()) {
