@@ -21,7 +21,11 @@ func TestManyGoroutinesGetTheSerialResults(t *testing.T) {
 		c := compile(t, perceptron(), engine, graph.WithPlanCache(1))
 		var inputs, want []*tensor.Tensor
 		for i := range 4 {
-			inputs = append(inputs, random(uint64(i), 3-i%2, 8))
+			rows := 3 // the other tests' size, whose OpenCL kernels are built already
+			if engine == cpu {
+				rows += i
+			}
+			inputs = append(inputs, random(uint64(i), rows, 8))
 			want = append(want, must(c.Run(t.Context(), inputs[i]))[0])
 		}
 		var group sync.WaitGroup
