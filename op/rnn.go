@@ -42,7 +42,7 @@ const (
 
 // RNN runs L stacked recurrent layers in D directions over T steps of N sequences. Each layer has G gates of H
 // channels, and a state of C channels, where C is H unless there is a projection. With several layers, I must be C.
-// For a single step of a Vanilla or LSTM cell, State and StateWeights may have any other number of channels.
+// L*T is at most 65,536. For a single step of a Vanilla or LSTM cell, State and StateWeights may have any other number of channels.
 type RNN struct {
 	Algorithm RNNAlgorithm
 	Direction Direction

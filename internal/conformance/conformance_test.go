@@ -1,10 +1,24 @@
 package conformance
 
 import (
+	"bytes"
+	"errors"
+	"flag"
+	"log"
+	"slices"
+	"strings"
 	"testing"
+
+	"pgregory.net/rapid"
 
 	"github.com/godnn/godnn/internal/backend"
 	"github.com/godnn/godnn/internal/cpu"
+	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/lower"
+	"github.com/godnn/godnn/internal/primitive"
+	"github.com/godnn/godnn/internal/testenv"
+	"github.com/godnn/godnn/op"
+	"github.com/godnn/godnn/tensor"
 )
 
 func newCPU(t testing.TB) backend.Engine {
@@ -16,4 +30,115 @@ func newCPU(t testing.TB) backend.Engine {
 	return engine
 }
 
+// TestMain seeds the property tests, unless -rapid.seed does.
+func TestMain(m *testing.M) {
+	if err := flag.Set("rapid.seed", "1"); err != nil {
+		log.Fatal(err)
+	}
+	m.Run()
+}
+
 func TestCPU(t *testing.T) { Run(t, newCPU(t), Cases()) }
+
+func TestEveryOperationHasABackwardCase(t *testing.T) {
+	kinds := map[string]bool{}
+	for _, c := range Backward() {
+		kinds[c.Op.Kind()] = true
+	}
+	for _, c := range Forward() {
+		if !kinds[c.Op.Kind()+"_backward"] {
+			t.Errorf("%s has none", c.Op.Kind())
+		}
+	}
+}
+
+// spoiled is an engine whose streams damage the memory of Dst after each kernel.
+type spoiled struct {
+	backend.Engine
+	damage func(dst []byte)
+}
+
+type spoiledStream struct {
+	backend.Stream
+	damage func(dst []byte)
+}
+
+func (s spoiled) NewStream() (backend.Stream, error) {
+	stream, err := s.Engine.NewStream()
+	return spoiledStream{stream, s.damage}, err
+}
+
+func (s spoiledStream) Launch(k backend.Kernel, buffers []backend.Region, scratch backend.Region) error {
+	defer s.damage(buffers[1].Buffer.(backend.HostBuffer))
+	return s.Stream.Launch(k, buffers, scratch)
+}
+
+func TestDamageIsCaught(t *testing.T) {
+	gapped := tagged(f32, "aB8b", 3, 13).Sub(ints(1, 0), ints(2, 13))
+	for position, want := range map[int]string{16: "dst: element [0 0]", 31: "padding", 15: "no output"} {
+		engine := spoiled{Engine: newCPU(t), damage: func(dst []byte) { dst[4*position+3] = 0x70 }}
+		_, err := Case{Op: op.Eltwise{Func: op.Tanh(), Src: dense(f32, 2, 13), Dst: gapped}}.Check(t, engine)
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("damage at %d gave %v, want %q", position, err, want)
+		}
+	}
+}
+
+func TestBadIndexFailsTheRun(t *testing.T) {
+	for _, index := range []float64{5, -6, 1 << 32} {
+		c := Case{Op: op.Gather{Src: dense(f32, 5, 3), Indices: dense(s64, 2)}, Inputs: map[op.Arg][]float64{op.Indices: {0, index}}}
+		if kernels, err := c.Check(t, newCPU(t)); !errors.Is(err, errs.ErrInvalid) || kernels == "" {
+			t.Errorf("index %v gave %v on %q", index, err, kernels)
+		}
+	}
+}
+
+// TestSizesBeyond32Bits convolves 2^31 ones. Its planes are all the same memory, seen through a stride of zero.
+func TestSizesBeyond32Bits(t *testing.T) {
+	testenv.Long(t)
+	engine, dims := newCPU(t), ints(1, 32, 256, 512, 512)
+	p, err := primitive.New(engine, op.Conv{
+		Src: tensor.Strided(f32, dims, ints(0, 512*512, 0, 512, 1)), Weights: dense(f32, 1, 32, 1, 1, 1), Dst: free(u8),
+	}, lower.Epilogue{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	one := []byte{0, 0, 0x80, 0x3f}
+	dst := backend.HostBuffer(testenv.Fenced(t, p.Operands[2].Desc.Size()))
+	buffers, scratch := p.Bind([]backend.Region{
+		{Buffer: backend.HostBuffer(bytes.Repeat(one, 32*512*512))}, {Buffer: backend.HostBuffer(bytes.Repeat(one, 32))}, {Buffer: dst},
+	}, backend.Region{Buffer: make(backend.HostBuffer, p.Scratch)})
+	stream, err := engine.NewStream()
+	if err == nil {
+		err = p.Launch(stream, buffers, scratch)
+	}
+	if right := bytes.Count(dst, []byte{32}); err != nil || right != 256*512*512 {
+		t.Errorf("%d of %d results are 32: %v", right, len(dst), err)
+	}
+}
+
+func TestRandom(t *testing.T) {
+	engine := newCPU(t)
+	rapid.Check(t, func(r *rapid.T) {
+		c := Random(r)
+		t := &scoped{TB: t}
+		defer t.end()
+		if kernels, err := c.Check(t, engine); err != nil {
+			r.Fatalf("%s %+v\non %s: %v", c.Op.Kind(), c.Op, kernels, err)
+		}
+	})
+}
+
+// scoped frees fenced memory after each case, rather than after the whole test.
+type scoped struct {
+	testing.TB
+	cleanups []func()
+}
+
+func (s *scoped) Cleanup(f func()) { s.cleanups = append(s.cleanups, f) }
+
+func (s *scoped) end() {
+	for _, f := range slices.Backward(s.cleanups) {
+		f()
+	}
+}

@@ -3,21 +3,16 @@ package funcs
 import "github.com/godnn/godnn/internal/expr"
 
 // Survives reports whether dropout keeps the element with an index. The random bits are word index%4 of the
-// Philox4x32-10 block whose counter is index/4 and whose key is the seed.
-func Survives(index, seed value, probability float32) value {
+// Philox4x32-10 block whose counter is index/4 and whose key is the two Int halves of the seed.
+func Survives(index, k0, k1 value, probability float32) value {
 	if probability >= 1 {
 		return expr.IntConst(expr.Bool, 0)
 	}
 	word := func(n uint32) value { return expr.IntConst(expr.Int, int64(n)) }
-	halves := func(v value) (low, high value) {
-		if v.Type() != expr.Long {
-			return v, word(0)
-		}
-		return v.Convert(expr.Int), v.ShiftRight(v.Const(32)).Convert(expr.Int)
+	c := [4]value{index.ShiftRight(index.Const(2)).Convert(expr.Int), word(0), word(0), word(0)}
+	if index.Type() == expr.Long {
+		c[1] = index.ShiftRight(index.Const(2 + 32)).Convert(expr.Int)
 	}
-	c := [4]value{{}, {}, word(0), word(0)}
-	c[0], c[1] = halves(index.ShiftRight(index.Const(2)))
-	k0, k1 := halves(seed)
 	for range 10 {
 		high0, low0 := wideProduct(c[0], 0xD2511F53)
 		high1, low1 := wideProduct(c[2], 0xCD9E8D57)

@@ -100,6 +100,7 @@ func (b *builder) beforePost(o op.Op) array {
 	n := b.nest()
 	at := n.over(given.dims)
 	var grad expr.Value
+	t := given.Type
 	if _, gated := b.buffers[op.Dst]; gated {
 		// The steps are sums and then a ReLU, which let the gradient through wherever Dst is positive.
 		dst, incoming := funcs.Real(n.load(b.input(op.Dst), at...)), n.load(given, at...)
@@ -109,9 +110,9 @@ func (b *builder) beforePost(o op.Op) array {
 		}
 	} else {
 		result := n.load(b.recompute(o), at...)
-		grad = n.throughPost(post, result, at).By(result)
+		grad, t = n.throughPost(post, result, at).By(result), tempTypes[result.Type()]
 	}
-	temp := b.tempLike(given, given.Type)
+	temp := b.tempLike(given, t)
 	n.store(temp, grad, at...)
 	n.emit()
 	return temp

@@ -36,8 +36,8 @@ type stagingKey struct {
 	dtype  tensor.DType
 }
 
-// maxKernels bounds the time that planning and compiling one operation can take.
-const maxKernels = 1 << 18
+// maxParts bounds the time that planning and compiling one operation can take.
+const maxParts = 1 << 16
 
 func newBuilder(target Target, operands []op.Operand, epilogue Epilogue) *builder {
 	b := &builder{
@@ -67,12 +67,17 @@ func (b *builder) describe(operands []op.Operand) {
 func (b *builder) fail(err error) { b.err = cmp.Or(b.err, err) }
 
 func (b *builder) add(k kernel.Kernel) {
-	if len(b.kernels) == maxKernels {
-		b.fail(errs.Unsupported("the operation needs more than %d kernels", maxKernels))
-	}
 	if b.err == nil {
 		b.kernels = append(b.kernels, k)
 	}
+}
+
+// affords reports whether a count of what each needs kernels of its own is within the limit, and fails if not.
+func (b *builder) affords(count int, what string) bool {
+	if count > maxParts {
+		b.fail(errs.Unsupported("there are %d %s, above the limit of %d", count, what, maxParts))
+	}
+	return b.err == nil
 }
 
 func (b *builder) plan() (Plan, error) {

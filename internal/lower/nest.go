@@ -46,7 +46,9 @@ func (i index) axis() int { return i.terms[0].axis }
 func rowMajor(dims []int, at ...index) index {
 	var position index
 	for dim, size := range dims {
-		position = position.times(size).plus(at[dim])
+		if size != 1 {
+			position = position.times(size).plus(at[dim])
+		}
 	}
 	return position
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/godnn/godnn/internal/expr"
 	"github.com/godnn/godnn/internal/funcs"
 	"github.com/godnn/godnn/op"
+	"github.com/godnn/godnn/tensor"
 )
 
 // finish ends a nest whose result is Dst at some indices: it applies the post-operations and the epilogue, quantizes,
@@ -63,11 +64,22 @@ func bind(program expr.Value, input func(i int) expr.Value) expr.Value {
 func (n *nest) postOperands(step int, f op.Func, at []index) []expr.Value {
 	var operands []expr.Value
 	for i := range f.Operands {
-		if f.Name != "dropout" || i == 0 {
+		if f.Name != "dropout" {
 			operands = append(operands, n.load(n.b.input(op.PostArg(step, i)), at...))
 		}
 	}
 	return operands
+}
+
+// survives reports whether a dropout keeps an element. It loads a 64-bit seed in halves, which vectors can compute on.
+func (n *nest) survives(step int, probability float32, at []index) expr.Value {
+	seed, high := n.b.input(op.PostArg(step, 0)), expr.Const(expr.Int, 0)
+	if seed.Type == tensor.S64 {
+		seed.Type, seed.Offset = tensor.S32, 2*seed.Offset+1
+		high = n.load(seed)
+		seed.Offset--
+	}
+	return funcs.Survives(n.counter(rowMajor(n.b.dims(op.Dst), at...)), n.load(seed), high, probability)
 }
 
 func (n *nest) postStep(step int, f op.Func, v expr.Value, operands []expr.Value, at []index) expr.Value {
@@ -81,7 +93,7 @@ func (n *nest) postStep(step int, f op.Func, v expr.Value, operands []expr.Value
 		v, old = funcs.Promote(funcs.Real(v), old)
 		return old.Plus(-float64(f.Beta)).FMA(old.Const(float64(f.Alpha)), v)
 	case "dropout":
-		kept := funcs.Survives(n.counter(rowMajor(b.dims(op.Dst), at...)), operands[0], f.Alpha)
+		kept := n.survives(step, f.Alpha, at)
 		if _, writable := b.buffers[op.PostArg(step, 1)]; writable {
 			n.store(b.output(op.PostArg(step, 1)), kept, at...)
 		}

@@ -91,7 +91,7 @@ func (a array) at(at ...index) factor { return factor{quantized{array: a}, at} }
 func (n *nest) product(src, weights factor) expr.Value {
 	folded, one := n.Folded(), expr.Const(expr.Float, 1)
 	inner := [2]expr.Value{one, one}
-	outer, exact := one, isByte(src.Type) && isByte(weights.Type)
+	outer, exact := one, isByte(src.Type) && isByte(weights.Type) && n.Volume(folded) > 0
 	for i, f := range []factor{src, weights} {
 		if scale := n.loadOr(one, f.scales, f.at...); n.varies(scale, folded...) {
 			inner[i], exact = scale, false
@@ -136,7 +136,9 @@ func (n *nest) zeroTimesWeights(zero, w expr.Value, weights factor) expr.Value {
 	depth := slices.DeleteFunc(n.Folded(), n.clips)
 	taps := slices.DeleteFunc(n.Folded(), func(axis int) bool { return !n.clips(axis) })
 	switch {
-	case n.varies(zero, n.Folded()...):
+	case n.varies(zero, taps...):
+		return n.foldAhead(expr.OpAdd, zero.Mul(w), n.Folded()...)
+	case n.varies(zero, depth...):
 		return n.foldAhead(expr.OpAdd, n.foldAhead(expr.OpAdd, zero.Mul(w), depth...), taps...)
 	case weights.sums.absent():
 		w = n.foldAhead(expr.OpAdd, w, depth...)

@@ -75,7 +75,7 @@ func (r ruler) locate(y expr.Value) (element, share expr.Value) {
 	whole := func(n int) expr.Value { return expr.IntConst(t, int64(n)) }
 	position := y.Convert(t).Mul(whole(r.slope)).Add(whole(r.base)).Max(whole(0)).Min(whole((r.in - 1) * r.unit))
 	lift := [...]int{op.Nearest: r.unit / 2, op.NearestTiesDown: (r.unit - 1) / 2, op.NearestAbove: r.unit - 1, op.Multilinear: 0}
-	element = position.Add(whole(lift[r.interpolation])).Div(whole(r.unit))
+	element = quotient(position.Add(whole(lift[r.interpolation])), r.unit, r.in*r.unit)
 	share = expr.Const(expr.Float, 0)
 	if r.interpolation == op.Multilinear && (r.slope%r.unit != 0 || r.base%r.unit != 0) {
 		share = position.Sub(element.Mul(whole(r.unit))).Convert(expr.Float).Div(share.Const(float64(r.unit)))
@@ -84,6 +84,16 @@ func (r ruler) locate(y expr.Value) (element, share expr.Value) {
 		element = element.Convert(expr.Int)
 	}
 	return element, share
+}
+
+// quotient divides an integer in [0, limit] by a constant. Vectors have no such division, so it uses floats where
+// half a step keeps them clear of rounding.
+func quotient(n expr.Value, divisor, limit int) expr.Value {
+	const exactInFloats = 1 << 21
+	if divisor == 1 || limit > exactInFloats {
+		return n.Div(expr.IntConst(n.Type(), int64(divisor)))
+	}
+	return n.Convert(expr.Float).Plus(0.5).Times(1 / float64(divisor)).Convert(n.Type())
 }
 
 // repeats returns how many times each element of Src is copied in turn, or 0 if that is not what happens.

@@ -43,6 +43,10 @@ func (b *builder) network(o op.RNN) *network {
 	return r
 }
 
+func (r *network) affordable() bool {
+	return r.b.affords(max(r.layers, r.steps), "layers or steps") && r.b.affords(r.layers*r.steps, "steps in all layers")
+}
+
 func (r *network) temp(dims ...int) array { return r.b.temp(tensor.Dense(tensor.F32, dims...)) }
 
 // time returns when a direction takes a step.
@@ -200,6 +204,9 @@ func (r *network) packed(arg op.Arg, backward bool) array {
 
 func (b *builder) rnn(o op.RNN) {
 	r := b.network(o)
+	if !r.affordable() {
+		return
+	}
 	if r.records = b.output(op.Workspace); r.records.absent() {
 		r.records = r.temp(r.layers, r.directions, r.steps, r.batch, r.channels+(r.slots+1)*r.hidden)
 	}
@@ -209,7 +216,7 @@ func (b *builder) rnn(o op.RNN) {
 		for d := range r.directions {
 			pass.projectInputs(r.inDirection(layer, d))
 		}
-		for step := 0; step < r.steps && b.err == nil; step++ {
+		for step := 0; step < r.steps; step++ {
 			pass.step(layer, step)
 		}
 	}

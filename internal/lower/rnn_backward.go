@@ -24,6 +24,9 @@ type backwardPass struct {
 
 func (b *builder) rnnBackward(o op.RNN) {
 	r := b.network(o)
+	if !r.affordable() {
+		return
+	}
 	r.records = b.plain(b.input(op.Workspace))
 	each := func(wanted bool, dims ...int) array {
 		if !wanted {
@@ -48,7 +51,7 @@ func (b *builder) rnnBackward(o op.RNN) {
 	p.startFromDst()
 	for layer := r.layers - 1; layer >= 0; layer-- {
 		p.startLayer(layer)
-		for step := r.steps - 1; step >= 0 && b.err == nil; step-- {
+		for step := r.steps - 1; step >= 0; step-- {
 			p.step(layer, step)
 		}
 		p.parameters(layer)

@@ -70,7 +70,10 @@ func firstMisfit(l *kernel.Loop, axis, packed int, contraction bool) int {
 	if packed >= 0 {
 		unit = longestPeriod(l.Views[packed], axis)
 	}
-	cuts := periods(l.Views[l.Stores[0].View], axis)
+	var cuts []int
+	for _, s := range l.Stores { // at most one has blocks, and it cannot be copied instead
+		cuts = append(cuts, periods(l.Views[s.View], axis)...)
+	}
 	misfit := func(period int) bool {
 		return period%unit != 0 || folded && period < size && size%period != 0 ||
 			slices.ContainsFunc(cuts, func(cut int) bool { return max(cut, period)%min(cut, period) != 0 })

@@ -77,8 +77,14 @@ func (b *builder) spread(windows []window, share bool) iter.Seq2[*nest, contact]
 	return func(yield func(*nest, contact) bool) {
 		phases, combinations := make([][]phase, len(windows)), 1
 		for i, w := range windows {
+			if !b.affords(min(w.stride, max(w.wide, w.taps)), "phases") {
+				return
+			}
 			phases[i] = w.phases(share)
 			combinations *= len(phases[i])
+		}
+		if !b.affords(combinations, "phases") {
+			return
 		}
 		for choice := range combinations {
 			n, c := b.nest(), contact{}

@@ -87,8 +87,9 @@ func (n *nest) fromReaders(r ruler, grad array, at []index, dim int) expr.Value 
 	if r.slope > 0 {
 		whole := func(i int) expr.Value { return expr.IntConst(r.positionType(), int64(i)) }
 		firstOf := func(x expr.Value) expr.Value {
-			y := x.Convert(r.positionType()).Plus(-1).Mul(whole(r.unit)).Sub(whole(r.base)).Div(whole(r.slope))
-			return x.Equal(x.Const(0)).Select(x, y.Max(whole(0)).Min(whole(r.out)).Convert(x.Type()))
+			y := x.Convert(r.positionType()).Plus(-1).Mul(whole(r.unit)).Sub(whole(r.base))
+			y = quotient(y.Max(whole(0)).Min(whole(r.out*r.slope)), r.slope, r.out*r.slope)
+			return x.Equal(x.Const(0)).Select(x, y.Convert(x.Type()))
 		}
 		atEnd := r.out - int(firstOf(x.Const(float64(r.in-1))).Int())
 		first, count = firstOf(x), min(max(2*r.unit/r.slope+2, (r.unit-r.base)/r.slope+1, atEnd), r.out)

@@ -65,6 +65,10 @@ func Verify(o op.Op, inputs, got map[op.Arg]ref.Array) error {
 			continue
 		}
 		c := comparison{t: operand.Desc.DType(), tolerance: Tolerance(o), noise: noiseShare * e.Scale}
+		if b, ok := o.(op.Backward); ok {
+			// A gradient that is smaller than Dst sums many terms.
+			c.noise *= math.Sqrt(max(float64(b.Grads[op.Dst.Grad()].Len())/float64(max(operand.Desc.Len(), 1)), 1))
+		}
 		if isIndices(o, operand) {
 			c.tolerance = 0
 		}

@@ -1,0 +1,206 @@
+package lower_test
+
+import (
+	"errors"
+	"math"
+	"reflect"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/godnn/godnn/internal/backend"
+	"github.com/godnn/godnn/internal/conformance"
+	"github.com/godnn/godnn/internal/cpu"
+	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/funcs"
+	"github.com/godnn/godnn/internal/kernel"
+	"github.com/godnn/godnn/internal/lower"
+	"github.com/godnn/godnn/internal/ref"
+	"github.com/godnn/godnn/op"
+	"github.com/godnn/godnn/tensor"
+)
+
+// tiles is a target that packs every contraction alike.
+type tiles struct{}
+
+func (tiles) Packing(kernel.Weights) kernel.Packing { return kernel.Packing{NBlock: 16, KBlock: 4} }
+
+func anyF32(dims ...int) tensor.Desc { return tensor.Any(tensor.F32, dims...) }
+
+func TestLayoutsAndKernels(t *testing.T) {
+	image, blocked := anyF32(2, 32, 8, 8), tensor.Tagged(tensor.F32, "nChw16c", 2, 32, 8, 8)
+	for _, c := range []struct {
+		o       op.Op
+		tags    string
+		kernels int
+	}{
+		{op.Conv{Src: image, Weights: anyF32(20, 32, 3, 3), Post: op.Post{op.Add().With(anyF32(2, 20, 6, 6))}}, "acdb AcdB16a4b acdb acdb", 1},
+		{op.Conv{Src: tensor.Dense(tensor.F32, 2, 3, 8, 8), Weights: anyF32(20, 3, 3, 3)}, "abcd AcdB16a4b abcd", 1},
+		{op.Conv{Src: image, Weights: anyF32(32, 1, 1, 3, 3)}, "acdb bcdea acdb", 1},
+		{op.Conv{Src: blocked, Weights: anyF32(32, 1, 1, 3, 3)}, "aBcd16b bcdea aBcd16b", 1},
+		{op.Deconv{Src: image, Weights: anyF32(20, 32, 3, 3), Stride: []int{2, 2}}, "acdb AcdB16a4b acdb", 4},
+		{op.MatMul{Src: anyF32(3, 5, 64), Weights: tensor.Any(tensor.U4, 64, 20), Quant: op.Quant{op.Weights.Scales(): anyF32(2, 20)}},
+			"abc BA16b4a abc ab", 1},
+		{op.Pool{Src: blocked, Kernel: []int{2, 2}}, "aBcd16b aBcd16b", 1},
+		{op.Eltwise{Func: op.ReLU(), Src: blocked}, "aBcd16b aBcd16b", 1},
+		{op.Reorder{Src: tensor.Dense(tensor.F32, 2, 20), Dst: tensor.Tagged(tensor.F32, "aB16b", 2, 20)}, "ab aB16b", 3},
+		{op.LayerNorm{Src: anyF32(4, 9)}, "ab ab", 1},
+	} {
+		plan, err := lower.Lower(tiles{}, c.o, lower.Epilogue{})
+		var tags []string
+		for _, operand := range plan.Operands {
+			tags = append(tags, operand.Desc.Tag())
+		}
+		if got := strings.Join(tags, " "); err != nil || got != c.tags || len(plan.Kernels) != c.kernels || len(plan.Temps) > 0 {
+			t.Errorf("%+v\ngave %q, %d kernels, %d temps, %v; want %q and %d kernels",
+				c.o, got, len(plan.Kernels), len(plan.Temps), err, c.tags, c.kernels)
+		}
+	}
+}
+
+func TestZeroPointsLeaveAPlainProduct(t *testing.T) {
+	plan, err := lower.Lower(tiles{}, op.MatMul{
+		Src: tensor.Any(tensor.U8, 5, 64), Weights: tensor.Any(tensor.S8, 64, 20),
+		Quant: op.Quant{op.Src.ZeroPoints(): tensor.Dense(tensor.S32), op.Weights.Scales(): anyF32(1, 20)},
+	}, lower.Epilogue{})
+	if err != nil || len(plan.Kernels) != 1 || plan.Operands[1].Desc.Sums().IsZero() {
+		t.Fatalf("got %+v, %v; want one kernel, and weights with sums", plan, err)
+	}
+	c, ok := plan.Kernels[0].(*kernel.Loop).Contraction()
+	if !ok || c.A.Op() != expr.OpInput || c.B.Op() != expr.OpInput {
+		t.Errorf("the kernel multiplies %v by %v", c.A, c.B)
+	}
+}
+
+// execute runs a plan on the CPU, and returns its last operand. Each buffer holds the numbers from 1 up.
+func execute(t *testing.T, plan lower.Plan, extra ...tensor.Desc) []float64 {
+	t.Helper()
+	engine, err := cpu.New(cpu.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var descs []tensor.Desc
+	for _, operand := range plan.Operands {
+		descs = append(descs, operand.Desc)
+	}
+	var regions []backend.Region
+	for _, d := range append(descs, extra...) {
+		a, memory := ref.Zeros(d.Dims()...), make(backend.HostBuffer, d.Size())
+		for i := range a.Data {
+			a.Data[i] = float64(i + 1)
+		}
+		ref.Encode(d, a, memory)
+		regions = append(regions, backend.Region{Buffer: memory})
+	}
+	stream, err := engine.NewStream()
+	for _, k := range plan.Kernels {
+		var compiled backend.Kernel
+		if err == nil {
+			compiled, err = engine.Compile(k)
+		}
+		if err == nil {
+			err = stream.Launch(compiled, regions, backend.Region{Buffer: make(backend.HostBuffer, compiled.Scratch())})
+		}
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return ref.Decode(descs[len(descs)-1], regions[len(descs)-1].Buffer.(backend.HostBuffer)).Data
+}
+
+func TestEpilogueFollowsPost(t *testing.T) {
+	column := tensor.Dense(tensor.S8, 2, 1)
+	epilogue := lower.Epilogue{Program: expr.Input(0, expr.Int).Mul(expr.Input(1, expr.Int)), Operands: []tensor.Desc{column}}
+	plan, err := lower.Lower(tiles{}, op.MatMul{Src: anyF32(2, 2), Weights: tensor.Dense(tensor.F32, 2, 2), Post: op.Post{op.Linear(1, 1)}}, epilogue)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got, want := execute(t, plan, column), []float64{8, 11, 32, 46}; !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+func TestMapHasCoordinates(t *testing.T) {
+	value := expr.Input(1, expr.Int).Times(100).Add(expr.Input(2, expr.Int).Times(10)).Add(expr.Input(0, expr.Int))
+	plan, err := lower.Map(lower.Program{
+		Value: value, Inputs: []tensor.Desc{tensor.Dense(tensor.U8, 3)}, Dst: tensor.Tagged(tensor.S32, "aB2b", 2, 3),
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got, want := execute(t, plan), []float64{1, 12, 23, 101, 112, 123}; !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+// spoil sets one field of an operation, or an element of one, to something arbitrary.
+func spoil(t *rapid.T, v reflect.Value) {
+	number := rapid.SampledFrom([]int{0, 1, -1, 2, 3, 7, 1 << 30, -1 << 30, 1 << 55, math.MaxInt, math.MinInt})
+	switch {
+	case v.Type() == reflect.TypeFor[tensor.Desc]():
+		dims, dtype := v.Interface().(tensor.Desc).Dims(), tensor.DType(rapid.IntRange(0, 20).Draw(t, "type"))
+		if spoil(t, reflect.ValueOf(&dims).Elem()); dtype == 0 {
+			v.SetZero()
+		} else {
+			v.Set(reflect.ValueOf(tensor.Any(dtype, dims...)))
+		}
+	case v.Kind() == reflect.Struct:
+		spoil(t, v.Field(rapid.IntRange(0, v.NumField()-1).Draw(t, "field")))
+	case v.Kind() == reflect.Interface:
+		inner := reflect.New(v.Elem().Type()).Elem()
+		inner.Set(v.Elem())
+		spoil(t, inner)
+		v.Set(inner)
+	case v.Kind() == reflect.Slice:
+		size := max(v.Len()+rapid.SampledFrom([]int{0, 0, 0, 1, -1}).Draw(t, "growth"), 0)
+		resized := reflect.MakeSlice(v.Type(), size, size)
+		reflect.Copy(resized, v)
+		if v.Set(resized); size > 0 && rapid.IntRange(0, 3).Draw(t, "deeper") > 0 {
+			spoil(t, v.Index(rapid.IntRange(0, size-1).Draw(t, "element")))
+		}
+	case v.CanInt():
+		v.SetInt(int64(number.Draw(t, "int")))
+	case v.CanUint():
+		v.SetUint(rapid.Uint64Range(0, 14).Draw(t, "constant"))
+	case v.CanFloat():
+		v.SetFloat(rapid.SampledFrom([]float64{0, -1, 1e-30, 1e30, math.Inf(1), math.NaN()}).Draw(t, "float"))
+	case v.Kind() == reflect.String:
+		v.SetString(rapid.SampledFrom(append(funcs.Names(), "sum", "dropout", "")).Draw(t, "name"))
+	default:
+		v.SetZero()
+	}
+}
+
+func TestBadOperationsNeverPanic(t *testing.T) {
+	cases := conformance.Cases()
+	rapid.Check(t, func(t *rapid.T) {
+		for range 20 {
+			o := cases[rapid.Uint32().Draw(t, "case")*2654435761%uint32(len(cases))].Op
+			spoil(t, reflect.ValueOf(&o).Elem())
+			func() {
+				defer func() {
+					if fault := recover(); fault != nil {
+						t.Fatalf("%T%+v: %v\n%s", o, o, fault, debug.Stack())
+					}
+				}()
+				if _, err := lower.Lower(tiles{}, o, lower.Epilogue{}); err != nil &&
+					!errors.Is(err, errs.ErrInvalid) && !errors.Is(err, errs.ErrUnsupported) {
+					t.Fatalf("%+v: the error %q has no kind", o, err)
+				}
+			}()
+		}
+	})
+}
+
+func BenchmarkLowerConv(b *testing.B) {
+	o := op.Conv{Src: anyF32(1, 64, 56, 56), Weights: anyF32(64, 64, 3, 3), Bias: anyF32(64), Pad: []int{1, 1}, Post: op.Post{op.ReLU()}}
+	for b.Loop() {
+		if _, err := lower.Lower(tiles{}, o, lower.Epilogue{}); err != nil {
+			b.Fatal(err)
+		}
+	}
+}
