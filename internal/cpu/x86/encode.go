@@ -127,9 +127,11 @@ func (a *Assembler) modRM(e *encoding) {
 	}
 	short := int8(rm.value >> unit)
 	mode := byte(disp32)
-	if rm.value == 0 && rm.reg&7 != ripRelative {
+	switch {
+	case e.evex && e.has(longDisplacement):
+	case rm.value == 0 && rm.reg&7 != ripRelative:
 		mode = 0
-	} else if int64(short)<<unit == rm.value {
+	case int64(short)<<unit == rm.value:
 		mode = disp8
 	}
 	switch {

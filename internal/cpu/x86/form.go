@@ -69,12 +69,14 @@ const (
 	broadcasts32 // the memory operand may be one 32-bit element
 	broadcasts64
 	unmaskable
-	atLeast256 // there is no 128-bit form
+	longDisplacement // under EVEX, always 32 bits: Bochs, the emulator that tests it, scales a short one wrongly
+	atLeast256       // there is no 128-bit form
 )
 
 var traitWords = map[string]trait{
 	"vex": hasVEX, "evex": hasEVEX, "avx": hasVEX | hasEVEX, "W1": wide, "evexW1": wideInEVEX,
 	"b32": broadcasts32, "b64": broadcasts64, "nomask": unmaskable, "256+": atLeast256,
+	"disp32": longDisplacement,
 }
 
 // The values that VEX and EVEX give to mandatory prefixes and opcode maps.

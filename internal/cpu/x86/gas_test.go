@@ -148,7 +148,9 @@ func (s sampler) sample(t *testing.T, op *Op) (sample, bool) {
 	names := strings.Split(op.name, "|")
 	name := names[0]
 	if v := op.match(operands); v != nil && v.evex {
-		name = names[len(names)-1]
+		if name = names[len(names)-1]; v.has(longDisplacement) {
+			name = "{disp32} " + name
+		}
 	}
 	if op == Vmovups && operands[0].is(isVector) {
 		name = "{load} " + name // or as may swap the operands to shorten the prefix

@@ -169,6 +169,6 @@ var (
 	Vpinsrw      = define("vpinsrw", "V16 H16 M2 I1: avx nomask 66 0F C4")
 	Vpinsrd      = define("vpinsrd", "V16 H16 E4 I1: avx nomask 66 0F3A 22")
 	Vpextrb      = define("vpextrb", "M1 V16 I1: avx nomask 66 0F3A 14")
-	Vpextrw      = define("vpextrw", "M2 V16 I1: avx nomask 66 0F3A 15")
+	Vpextrw      = define("vpextrw", "M2 V16 I1: avx nomask disp32 66 0F3A 15")
 	Vpextrd      = define("vpextrd", "E4 V16 I1: avx nomask 66 0F3A 16")
 )
