@@ -52,7 +52,8 @@ kernel GROUP_OF({{$t.Group}}) void contract(PARAMETERS) {
 UNROLL for (int s = 0; s < STEPS; s++) {
 	const uint at = (item + s * GROUP) * LANES, y = at / (4 * ACROSS), x = at % (4 * ACROSS);
 	const idx row = a_origin + patch / QUADS * 4 * DOWN + y, column = b_origin + patch % QUADS * 4 * ACROSS + x;
-	if (row >= {{.Int "rows" (.Volume .Product.A.Axes)}} || column >= {{.Int "columns" (.Volume .Product.B.Axes)}}) continue;
+	if (row >= {{.Int "rows" (.Volume .Product.A.Axes)}}) continue;
+	if (column >= {{.Int "columns" (.Volume .Product.B.Axes)}}) continue;
 	{{.Split "row" .Product.A.Axes}}
 	{{.Split "column" .Product.B.Axes}}
 {{end}}

@@ -30,7 +30,7 @@ func (p *planner) mapping(l *kernel.Loop) error {
 	k := mapKernel{Builder: b, Axes: l.Kept(), Group: p.groupSize(p.group)}
 	k.Body = b.Storing(lanesFor(b, last(k.Axes), mostLanes, touched(b, l.Stores)), nil, l.Stores)
 	k.Chunks = l.Volume(k.Axes) / k.Body.Width
-	k.Steps = max(p.mapPoints/k.Body.Width, 1)
+	k.Steps = max(min(p.mapPoints/k.Body.Width, p.heldPoints/k.Body.Words), 1)
 	p.name("map")
 	return p.launch(b, "map", k, ceilDiv(k.Chunks, k.Group*k.Steps), k.Group)
 }
@@ -105,13 +105,11 @@ func (p *planner) transposition(b *clgen.Builder, l *kernel.Loop) (transposeKern
 func tileSides(b *clgen.Builder, x, y, area int) (side, side) {
 	const shortest = 16
 	width, height := shortest, shortest
-	for width*height < area {
+	for width*height < area && (width < b.Sizes[x] || height < b.Sizes[y]) {
 		if width < b.Sizes[x] && (width <= height || height >= b.Sizes[y]) {
 			width *= 2
-		} else if height < b.Sizes[y] {
-			height *= 2
 		} else {
-			break
+			height *= 2
 		}
 	}
 	return side{x, width, ceilDiv(b.Sizes[x], width)}, side{y, height, ceilDiv(b.Sizes[y], height)}

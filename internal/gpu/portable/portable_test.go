@@ -101,9 +101,11 @@ func TestKernelsAgreeWithPlainGo(t *testing.T) {
 func TestUnalignedRegions(t *testing.T) {
 	testenv.Long(t)
 	e := open(t)
-	for _, p := range []*problem{eltwise(f16, f32, 8, 64), softmax(f32, 8, 64, 1), matmul(f32, f32, f32, "mk kn mn", 1, 32, 32, 32)} {
-		contents := p.contents()
-		p.compare(t, stage(t, e, contents, clgen.VectorBytes/4).results(t, p, must(e.Compile(p.kernel()))), p.expected(t, contents))
+	for _, p := range []*problem{
+		eltwise(f16, f32, 8, 64), softmax(f32, 8, 64, 1), matmul(f32, f32, f32, "mk kn mn", 1, 32, 32, 32),
+	} {
+		contents, k := p.contents(), must(e.Compile(p.kernel()))
+		p.compare(t, stage(t, e, contents, clgen.VectorBytes/4).results(t, p, k), p.expected(t, contents))
 	}
 }
 

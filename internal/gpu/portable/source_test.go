@@ -70,8 +70,9 @@ func TestOneBuildServesManyShapes(t *testing.T) {
 // OpenCL 1.2 promises 32 KB of local memory, and many devices allow groups of no more than 256.
 func TestModestDevicesAreServed(t *testing.T) {
 	for _, groupSize := range []int{64, 256} {
+		device := clgen.Device{ComputeUnits: 8, MaxGroupSize: groupSize, LocalBytes: 32 << 10}
 		for _, p := range slices.Concat(boundByMemory, products) {
-			for _, l := range generate(t, clgen.Device{ComputeUnits: 8, MaxGroupSize: groupSize, LocalBytes: 32 << 10}, p.problem).Launches {
+			for _, l := range generate(t, device, p.problem).Launches {
 				if l.Local[0] > groupSize {
 					t.Errorf("%s: a group of %d is above the limit of %d", p.name, l.Local[0], groupSize)
 				}

@@ -25,7 +25,8 @@ type tuning struct {
 }
 
 var usual = tuning{
-	group: 256, rowGroup: 128, slidePoints: 4, largestGroup: 1024, itemsPerUnit: 1024, mapPoints: 8, longMap: 1 << 22, transposeArea: 2048,
+	group: 256, rowGroup: 128, largestGroup: 1024, itemsPerUnit: 1024,
+	mapPoints: 8, longMap: 1 << 22, transposeArea: 2048, slidePoints: 4,
 	steps: 4, heldPoints: 32, splitSteps: 32, narrowSide: 8, narrowRows: 4, narrowFolds: 16,
 	tiles: tiles[:5],
 }
