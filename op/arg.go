@@ -1,6 +1,9 @@
 package op
 
-import "fmt"
+import (
+	"fmt"
+	"strings"
+)
 
 // Arg names an operand of an operation.
 type Arg uint32
@@ -80,10 +83,11 @@ func (a Arg) String() string {
 	case index > 0:
 		name += fmt.Sprintf("[%d]", index)
 	}
-	for i, suffix := range []string{".grad", ".scales", ".zero_points"} {
+	parts := []string{name}
+	for i, suffix := range []string{"grad", "scales", "zero_points"} {
 		if a&(gradFlag<<i) != 0 {
-			name += suffix
+			parts = append(parts, suffix)
 		}
 	}
-	return name
+	return strings.Join(parts, ".")
 }

@@ -128,7 +128,8 @@ func (b Backward) resolve() (Op, error) {
 	}
 	for _, arg := range slices.Sorted(maps.Keys(b.Grads)) {
 		grad, of := b.Grads[arg], operands[arg&^gradFlag]
-		if arg&gradFlag == 0 || !of.Desc.DType().IsFloat() || of.Output != isResult(of.Arg) || of.Arg == Mean || of.Arg == Variance {
+		if arg&gradFlag == 0 || !of.Desc.DType().IsFloat() || of.Output != isResult(of.Arg) || of.Arg == Mean ||
+			of.Arg == Variance {
 			return nil, errs.Invalid("Grads has %v, which is not the gradient of a floating-point input or result", arg)
 		}
 		if err := infer(arg, &grad, of.Desc.DType(), of.Desc.Dims()); err != nil {

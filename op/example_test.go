@@ -49,7 +49,8 @@ func must[T any](value T, err error) T {
 
 func ExampleConv() {
 	run(op.Conv{
-		Src: tensor.Any(tensor.F32, 1, 1, 5), Weights: tensor.Any(tensor.F32, 1, 1, 3), Pad: []int{1}, Post: op.Post{op.ReLU()},
+		Src: tensor.Any(tensor.F32, 1, 1, 5), Weights: tensor.Any(tensor.F32, 1, 1, 3), Pad: []int{1},
+		Post: op.Post{op.ReLU()},
 	}, values{op.Src: {1, 2, 4, 8, 16}, op.Weights: {-1, 0, 1}})
 	// Output: dst [2 3 6 12 0]
 }
@@ -61,7 +62,8 @@ func ExampleDeconv() {
 }
 
 func ExampleMatMul() {
-	run(op.MatMul{Src: tensor.Dense(tensor.F32, 2, 2), Weights: tensor.Any(tensor.F32, 2, 2), Bias: tensor.Dense(tensor.F32, 2)},
+	run(op.MatMul{Src: tensor.Dense(tensor.F32, 2, 2), Weights: tensor.Any(tensor.F32, 2, 2),
+		Bias: tensor.Dense(tensor.F32, 2)},
 		values{op.Src: {1, 2, 3, 4}, op.Weights: {0, 1, 1, 0}, op.Bias: {10, 20}})
 	// Output: dst [12 21 14 23]
 }
@@ -90,7 +92,8 @@ func ExamplePool() {
 }
 
 func ExampleResampling() {
-	run(op.Resampling{Interpolation: op.Multilinear, Src: tensor.Any(tensor.F32, 1, 1, 2), Size: []int{4}}, values{op.Src: {0, 4}})
+	run(op.Resampling{Interpolation: op.Multilinear, Src: tensor.Any(tensor.F32, 1, 1, 2), Size: []int{4}},
+		values{op.Src: {0, 4}})
 	// Output: dst [0 1 3 4]
 }
 
@@ -120,7 +123,8 @@ func ExamplePReLU() {
 
 func ExampleSum() {
 	vector := tensor.Dense(tensor.F32, 2)
-	run(op.Sum{Src: []tensor.Desc{vector, vector}, Scales: []float32{1, -0.5}}, values{op.Src.At(0): {1, 2}, op.Src.At(1): {4, 2}})
+	run(op.Sum{Src: []tensor.Desc{vector, vector}, Scales: []float32{1, -0.5}},
+		values{op.Src.At(0): {1, 2}, op.Src.At(1): {4, 2}})
 	// Output: dst [-1 1]
 }
 
@@ -130,7 +134,8 @@ func ExampleSoftmax() {
 }
 
 func ExampleReduction() {
-	run(op.Reduction{Algorithm: op.ReduceMean, Src: tensor.Dense(tensor.F32, 2, 3), Axes: []int{1}}, values{op.Src: {1, 2, 3, 4, 5, 9}})
+	run(op.Reduction{Algorithm: op.ReduceMean, Src: tensor.Dense(tensor.F32, 2, 3), Axes: []int{1}},
+		values{op.Src: {1, 2, 3, 4, 5, 9}})
 	// Output: dst [2 6]
 }
 

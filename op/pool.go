@@ -70,7 +70,7 @@ func (p Pool) resolve() (Op, error) {
 	if t := p.Workspace.DType(); t != 0 && (p.Algorithm != PoolMax || !isIndex(t) && (t != tensor.U8 || cells.Len() > 256)) {
 		return nil, errs.Invalid("workspace is %v, but only max pooling has one, of s32 or s64, or u8 for up to 256 cells", t)
 	}
-	dims := append(p.Src.Dims()[:2], space...)
+	dims := slices.Concat(p.Src.Dims()[:2], space)
 	err = cmp.Or(p.Post.result(&p.Dst, p.Src.DType(), dims), inferOptional(Workspace, &p.Workspace, dims...))
 	return p, err
 }

@@ -84,7 +84,8 @@ func (r Reduction) visit(v visitor) Op {
 }
 
 func (r Reduction) resolve() (Op, error) {
-	if err := cmp.Or(required(Src, r.Src), oneOf("Algorithm", r.Algorithm, ReduceArgMinLast), resolvePower(&r.P)); err != nil {
+	if err := cmp.Or(required(Src, r.Src), oneOf("Algorithm", r.Algorithm, ReduceArgMinLast),
+		resolvePower(&r.P)); err != nil {
 		return nil, err
 	}
 	dims := r.Src.Dims()

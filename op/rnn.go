@@ -42,7 +42,8 @@ const (
 
 // RNN runs L stacked recurrent layers in D directions over T steps of N sequences. Each layer has G gates of H
 // channels, and a state of C channels, where C is H unless there is a projection. With several layers, I must be C.
-// L*T is at most 65,536. For a single step of a Vanilla or LSTM cell, State and StateWeights may have any other number of channels.
+// L*T is at most 65,536. For a single step of a Vanilla or LSTM cell, State and StateWeights may have any other
+// number of channels.
 type RNN struct {
 	Algorithm RNNAlgorithm
 	Direction Direction
@@ -122,7 +123,7 @@ func (r RNN) resolve() (Op, error) {
 		return nil, errs.Invalid("src is %v, which has no steps", r.Src)
 	}
 	if l == 0 || l > 1 && !agree(i, c) {
-		return nil, errs.Invalid("weights is %v, but needs one layer, or several whose input has the state's %d channels", r.Weights, c)
+		return nil, errs.Invalid("weights is %v, but needs one layer, or several with %d inputs each", r.Weights, c)
 	}
 	outputs := c
 	if r.Direction == BidirectionalConcat {

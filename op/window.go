@@ -37,7 +37,8 @@ func spatial(field string, values *[]int, least int, defaults []int) error {
 	}
 	*values = slices.Clone(*values)
 	if len(*values) != len(defaults) || slices.Min(*values) < least || slices.Max(*values) > maxWindowValue {
-		return errs.Invalid("%s is %v, but needs %d values from %d to %d", field, *values, len(defaults), least, maxWindowValue)
+		return errs.Invalid("%s is %v, but needs %d values from %d to %d", field, *values, len(defaults), least,
+			maxWindowValue)
 	}
 	return nil
 }

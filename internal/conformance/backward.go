@@ -38,7 +38,8 @@ func Differentiated(o op.Op) (op.Backward, bool) {
 	}
 	var wanted []op.Arg
 	for _, operand := range op.Operands(o) {
-		if arg := operand.Arg; operand.Desc.DType().IsFloat() && !slices.Contains([]op.Arg{op.Mean, op.Variance, op.Workspace}, arg) {
+		if arg := operand.Arg; operand.Desc.DType().IsFloat() &&
+			!slices.Contains([]op.Arg{op.Mean, op.Variance, op.Workspace}, arg) {
 			wanted = append(wanted, arg)
 		}
 	}

@@ -86,7 +86,8 @@ func TestDamageIsCaught(t *testing.T) {
 
 func TestBadIndexFailsTheRun(t *testing.T) {
 	for _, index := range []float64{5, -6, 1 << 32} {
-		c := Case{Op: op.Gather{Src: dense(f32, 5, 3), Indices: dense(s64, 2)}, Inputs: map[op.Arg][]float64{op.Indices: {0, index}}}
+		c := Case{Op: op.Gather{Src: dense(f32, 5, 3), Indices: dense(s64, 2)},
+			Inputs: map[op.Arg][]float64{op.Indices: {0, index}}}
 		if kernels, err := c.Check(t, newCPU(t)); !errors.Is(err, errs.ErrInvalid) || kernels == "" {
 			t.Errorf("index %v gave %v on %q", index, err, kernels)
 		}
@@ -106,7 +107,8 @@ func TestSizesBeyond32Bits(t *testing.T) {
 	one := []byte{0, 0, 0x80, 0x3f}
 	dst := backend.HostBuffer(testenv.Fenced(t, p.Operands[2].Desc.Size()))
 	buffers, scratch := p.Bind([]backend.Region{
-		{Buffer: backend.HostBuffer(bytes.Repeat(one, 32*512*512))}, {Buffer: backend.HostBuffer(bytes.Repeat(one, 32))}, {Buffer: dst},
+		{Buffer: backend.HostBuffer(bytes.Repeat(one, 32*512*512))},
+		{Buffer: backend.HostBuffer(bytes.Repeat(one, 32))}, {Buffer: dst},
 	}, backend.Region{Buffer: make(backend.HostBuffer, p.Scratch)})
 	stream, err := engine.NewStream()
 	if err == nil {

@@ -17,10 +17,12 @@ func Faults() []Case {
 	masked := inputs{op.Src: {-inf}}
 	known("masked row", op.Softmax{Src: dense(f32, 2, 19), Axis: 1}, masked, nan)
 	known("masked row as zeros", op.Softmax{Src: dense(f32, 2, 19), Axis: 1, InfAsZero: true}, masked, 0)
-	known("masked row", op.Attention{Queries: dense(f32, 3, 8), Keys: dense(f32, 5, 8), Values: dense(f32, 5, 8), Mask: dense(f32, 3, 5)},
+	known("masked row", op.Attention{Queries: dense(f32, 3, 8), Keys: dense(f32, 5, 8), Values: dense(f32, 5, 8),
+		Mask: dense(f32, 3, 5)},
 		inputs{op.Mask: {-inf}}, 0)
 	known("overhang is not padding", op.Pool{
-		Algorithm: op.PoolAveragePadded, Src: dense(f32, 1, 1, 4, 4), Kernel: ints(3, 3), Stride: ints(2, 2), Pad: ints(1, 1), Ceil: true,
+		Algorithm: op.PoolAveragePadded, Src: dense(f32, 1, 1, 4, 4), Kernel: ints(3, 3), Stride: ints(2, 2),
+		Pad: ints(1, 1), Ceil: true,
 	}, inputs{op.Src: {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16}}, 1.5556, 3.3333, 2, 6.3333, 11, 6, 4.5, 7.5, 4)
 	extremes := inputs{op.Src: {255}, op.Weights: {127}}
 	known("pairs do not saturate", op.MatMul{Src: dense(u8, 1, 2), Weights: free(s8, 2, 1)}, extremes, 64770)
@@ -40,7 +42,8 @@ func Faults() []Case {
 		inputs{op.Src: {40000, 40001, 40002, 40003}}, -1.3416, -0.4472, 0.4472, 1.3416)
 	known("empty depth", op.MatMul{Src: dense(f32, 16, 0), Weights: dense(f32, 0, 16)}, nil, 0)
 	known("padding dwarfs the input", op.Conv{
-		Src: free(f32, 100, 64, 1, 1), Weights: free(f32, 1, 64, 125, 1), Bias: dense(f32, 1), Stride: ints(2, 2), Pad: ints(63, 63),
+		Src: free(f32, 100, 64, 1, 1), Weights: free(f32, 1, 64, 125, 1), Bias: dense(f32, 1), Stride: ints(2, 2),
+		Pad: ints(63, 63),
 	}, inputs{op.Bias: {0.75}}, 0.75)
 	c.addCase(Case{Name: "few channels", Op: backward(op.Conv{
 		Src: last(f32, 32, 4, 32, 32), Weights: free(f32, 8, 4, 1, 1), Stride: ints(2, 2),

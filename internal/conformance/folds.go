@@ -10,14 +10,18 @@ import (
 func windows() []Case {
 	var c collection
 	for _, t := range []tensor.DType{f32, f16, bf16, s8, u8} {
-		c.add(fmt.Sprint("max ", t), op.Pool{Src: free(t, 2, 19, 9, 8), Kernel: ints(3, 3), Stride: ints(2, 2), Pad: ints(1, 1)})
-		c.add(fmt.Sprint("average ", t), op.Pool{Algorithm: op.PoolAverage, Src: free(t, 2, 19, 6, 7), Kernel: ints(3, 2), Pad: ints(1, 1)})
+		c.add(fmt.Sprint("max ", t), op.Pool{Src: free(t, 2, 19, 9, 8), Kernel: ints(3, 3), Stride: ints(2, 2),
+			Pad: ints(1, 1)})
+		c.add(fmt.Sprint("average ", t), op.Pool{Algorithm: op.PoolAverage, Src: free(t, 2, 19, 6, 7),
+			Kernel: ints(3, 2), Pad: ints(1, 1)})
 	}
 	c.add("global", op.Pool{Algorithm: op.PoolAverage, Src: free(f32, 2, 70, 7, 7), Kernel: ints(7, 7)})
 	c.add("row-major", op.Pool{Src: dense(f32, 2, 3, 12, 21), Kernel: ints(2, 2), Stride: ints(2, 2), Ceil: true})
-	c.add("workspace", op.Pool{Src: free(bf16, 1, 9, 5, 6, 4), Workspace: free(u8), Kernel: ints(2, 3, 2), Pad: ints(1, 1, 0)})
+	c.add("workspace", op.Pool{Src: free(bf16, 1, 9, 5, 6, 4), Workspace: free(u8), Kernel: ints(2, 3, 2),
+		Pad: ints(1, 1, 0)})
 	c.add("dilated average", op.Pool{
-		Algorithm: op.PoolAverage, Src: dense(f32, 2, 3, 20), Kernel: ints(4), Dilation: ints(3), Stride: ints(2), Pad: ints(5),
+		Algorithm: op.PoolAverage, Src: dense(f32, 2, 3, 20), Kernel: ints(4), Dilation: ints(3), Stride: ints(2),
+		Pad: ints(5),
 	})
 	c.add("padded average", op.Pool{
 		Algorithm: op.PoolAveragePadded, Src: tagged(f32, "nChw8c", 1, 11, 7, 8), Kernel: ints(3, 3), Dilation: ints(1, 2),
@@ -39,7 +43,8 @@ func windows() []Case {
 	c.add("doubled", op.Resampling{Src: free(u8, 2, 17, 3, 4), Size: ints(6, 8)})
 	c.add("ties", op.Resampling{Src: dense(f16, 1, 2, 6, 4), Size: ints(3, 6), Post: op.Post{op.Accumulate(1)}})
 	c.add("large", op.Resampling{Interpolation: op.Multilinear, Src: free(f32, 1, 32, 16, 17), Size: ints(32, 34)})
-	c.add("trilinear", op.Resampling{Interpolation: op.Multilinear, Src: tagged(bf16, "aBx8b", 1, 9, 2, 3, 4), Size: ints(3, 3, 7)})
+	c.add("trilinear", op.Resampling{Interpolation: op.Multilinear, Src: tagged(bf16, "aBx8b", 1, 9, 2, 3, 4),
+		Size: ints(3, 3, 7)})
 	return c
 }
 
@@ -56,7 +61,8 @@ func reductions() []Case {
 	c.addCase(Case{Name: "in place", Op: op.Softmax{Src: dense(f32, 3, 40), Axis: 1}, InPlace: true})
 
 	for algorithm := range op.ReduceArgMinLast + 1 {
-		c.add(fmt.Sprint("inner ", algorithm), op.Reduction{Algorithm: algorithm, Src: dense(f32, 5, 3, 37), Axes: ints(-1), Epsilon: 30})
+		c.add(fmt.Sprint("inner ", algorithm), op.Reduction{Algorithm: algorithm, Src: dense(f32, 5, 3, 37),
+			Axes: ints(-1), Epsilon: 30})
 		c.add(fmt.Sprint("outer ", algorithm), op.Reduction{
 			Algorithm: algorithm, Src: dense(s8, 4, 19, 3).Permute(0, 2, 1), Dst: dense(f32, 1, 1, 19), P: 1,
 		})
@@ -73,13 +79,15 @@ func norms() []Case {
 	channels, statistic := dense(f32, 18), free(f32)
 	for _, t := range floats {
 		c.add(fmt.Sprint("inference ", t), op.BatchNorm{
-			Src: free(t, 2, 18, 5, 3), Scale: channels, Shift: channels, Mean: channels, Variance: channels, GlobalStats: true,
+			Src: free(t, 2, 18, 5, 3), Scale: channels, Shift: channels, Mean: channels, Variance: channels,
+			GlobalStats: true,
 		})
 		c.add(fmt.Sprint("training ", t), op.BatchNorm{
 			Src: free(t, 3, 18, 5, 3), Scale: channels, Shift: channels, Mean: statistic, Variance: statistic,
 			Post: op.Post{op.Add().With(free(t, 3, 18, 5, 3)), op.ReLU()},
 		})
-		c.add(t.String(), op.LayerNorm{Src: dense(t, 3, 4, 77), Scale: dense(t, 77), Shift: dense(t, 77), Mean: statistic, Variance: statistic})
+		c.add(t.String(), op.LayerNorm{Src: dense(t, 3, 4, 77), Scale: dense(t, 77), Shift: dense(t, 77),
+			Mean: statistic, Variance: statistic})
 		c.add(t.String(), op.GroupNorm{
 			Src: free(t, 2, 18, 4, 5), Groups: 3, Scale: channels, Shift: channels, Mean: statistic, Variance: statistic,
 			Post: op.Post{op.SiLU()},
@@ -90,7 +98,8 @@ func norms() []Case {
 	c.add("int8", op.BatchNorm{Src: last(s8, 2, 18, 4), Mean: channels, Variance: channels, GlobalStats: true})
 	c.add("RMS", op.LayerNorm{Src: dense(f32, 5, 130), Scale: dense(f32, 130), RMS: true, Variance: statistic})
 	c.add("two dims", op.LayerNorm{Src: tagged(f32, "bac", 3, 4, 9), Rank: 2, Shift: dense(f32, 4, 9)})
-	c.add("given statistics", op.LayerNorm{Src: dense(f32, 6, 20), Mean: dense(f32, 6), Variance: dense(f32, 6), GlobalStats: true})
+	c.add("given statistics", op.LayerNorm{Src: dense(f32, 6, 20), Mean: dense(f32, 6), Variance: dense(f32, 6),
+		GlobalStats: true})
 	c.add("quantized", op.LayerNorm{Src: dense(u8, 6, 40), Dst: free(s8), Post: op.Post{op.Linear(30, 0)},
 		Quant: op.Quant{op.Src.Scales(): dense(f32), op.Dst.Scales(): dense(f32)}})
 	c.add("instances", op.GroupNorm{Src: dense(f32, 2, 18, 33), Scale: channels})

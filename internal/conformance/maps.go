@@ -39,9 +39,11 @@ func functions() []Case {
 		c.add(t.String(), op.Eltwise{Func: op.LeakyReLU(0.3), Src: tagged(t, "aBc16b", 2, 21, 3)})
 		c.add(t.String(), op.Binary{Func: op.Add(), Src: descs(last(t, 2, 9, 4, 3), dense(t, 9, 1, 3))})
 	}
-	c.add("bools", op.Binary{Func: named("xor"), Src: descs(dense(tensor.Bool, 4, 1), dense(tensor.Bool, 35)), Post: op.Post{named("not")}})
+	c.add("bools", op.Binary{Func: named("xor"), Src: descs(dense(tensor.Bool, 4, 1), dense(tensor.Bool, 35)),
+		Post: op.Post{named("not")}})
 	c.add("s64", op.Binary{Func: op.Mul(), Src: descs(dense(s64, 4, 1), dense(s64, 7))})
-	c.add("mixed layouts", op.Binary{Func: op.Sub(), Src: descs(tagged(f32, "aBc8b", 2, 29, 3), tagged(f16, "aBc6b", 2, 29, 3))})
+	c.add("mixed layouts", op.Binary{Func: op.Sub(),
+		Src: descs(tagged(f32, "aBc8b", 2, 29, 3), tagged(f16, "aBc6b", 2, 29, 3))})
 	c.add("scales", op.Binary{Func: op.Mul(), Src: descs(dense(s8, 3, 30), dense(u8, 3, 1)), Dst: free(f32),
 		Quant: op.Quant{op.Src.Scales(): dense(f32), op.Src.At(1).Scales(): dense(f32)}})
 	c.add("scalar", op.Eltwise{Func: op.Sigmoid(), Src: dense(f32)})
@@ -49,7 +51,8 @@ func functions() []Case {
 	c.add("dropout", op.Eltwise{Func: op.ReLU(), Src: last(f32, 2, 9, 11), Post: op.Post{op.Dropout(0.5)}})
 	c.addCase(Case{Name: "in place", Op: op.Eltwise{Func: op.GELU(), Src: dense(f32, 1003)}, InPlace: true})
 	c.add("per channel", op.PReLU{Src: last(f32, 2, 13, 5), Weights: dense(f32, 13, 1)})
-	c.add("scaled", op.Sum{Src: descs(dense(f32, 4, 19), tagged(bf16, "ba", 4, 19), dense(s8, 19)), Scales: []float32{1, -0.5, 0.25}})
+	c.add("scaled", op.Sum{Src: descs(dense(f32, 4, 19), tagged(bf16, "ba", 4, 19), dense(s8, 19)),
+		Scales: []float32{1, -0.5, 0.25}})
 	c.add("many", op.Sum{Src: slices.Repeat(descs(dense(f16, 45)), 19)})
 	return c
 }
@@ -82,8 +85,9 @@ func moves() []Case {
 	c.add("channels", op.Concat{Src: descs(last(f32, 2, 5, 3, 3), free(f32, 2, 0, 3, 3), dense(f16, 2, 18, 3, 3)), Axis: 1})
 	c.add("blocked", op.Concat{Src: descs(tagged(bf16, "aBc8b", 2, 5, 3), tagged(bf16, "aBc8b", 2, 9, 3)),
 		Dst: tagged(bf16, "aBc8b", 2, 14, 3), Axis: 1})
-	c.add("scales", op.Concat{Src: descs(dense(s8, 3, 7), dense(u8, 2, 7)), Quant: op.Quant{op.Src.At(1).Scales(): dense(f32)},
-		Post: op.Post{op.Add().With(dense(f32, 5, 1))}})
+	c.add("scales", op.Concat{Src: descs(dense(s8, 3, 7), dense(u8, 2, 7)),
+		Quant: op.Quant{op.Src.At(1).Scales(): dense(f32)},
+		Post:  op.Post{op.Add().With(dense(f32, 5, 1))}})
 	c.add("channels", op.Shuffle{Src: last(f32, 2, 12, 5), Axis: 1, GroupSize: 4})
 	c.add("blocked", op.Shuffle{Src: tagged(u8, "aBc16b", 2, 18, 5), Axis: 1, GroupSize: 3})
 	c.add("embeddings", op.Gather{Src: dense(f32, 50, 520), Indices: dense(s64, 2, 33)})

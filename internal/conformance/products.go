@@ -20,7 +20,8 @@ func convolutions() []Case {
 			Stride: ints(2, 1), Post: op.Post{op.Clip(0, 6)},
 		})
 		c.add(fmt.Sprint("stride 2 ", t), op.Deconv{
-			Src: free(t, 2, 9, 5, 4), Weights: free(t, 18, 9, 3, 4), Bias: dense(f32, 18), Stride: ints(2, 2), Pad: ints(1, 1),
+			Src: free(t, 2, 9, 5, 4), Weights: free(t, 18, 9, 3, 4), Bias: dense(f32, 18), Stride: ints(2, 2),
+			Pad: ints(1, 1),
 		})
 	}
 	c.add("first layer", op.Conv{
@@ -31,19 +32,23 @@ func convolutions() []Case {
 		Src: free(f32, 1, 64, 14, 13), Weights: free(f32, 64, 64, 3, 3), Pad: ints(1, 1), Algorithm: op.ConvWinograd,
 		Post: op.Post{op.ReLU()},
 	})
-	c.add("row-major", op.Conv{Src: dense(f32, 2, 5, 8, 7), Weights: dense(f32, 7, 5, 3, 2), Pad: ints(1, 0), PadEnd: ints(2, 1)})
+	c.add("row-major", op.Conv{Src: dense(f32, 2, 5, 8, 7), Weights: dense(f32, 7, 5, 3, 2), Pad: ints(1, 0),
+		PadEnd: ints(2, 1)})
 	c.add("strided 1x1", op.Conv{Src: free(f32, 2, 24, 9, 9), Weights: free(f32, 40, 24, 1, 1), Stride: ints(2, 2)})
-	c.add("groups", op.Conv{Src: free(f32, 2, 12, 6, 6), Weights: free(f32, 3, 5, 4, 3, 3), Bias: dense(f32, 15), Pad: ints(1, 1)})
+	c.add("groups", op.Conv{Src: free(f32, 2, 12, 6, 6), Weights: free(f32, 3, 5, 4, 3, 3), Bias: dense(f32, 15),
+		Pad: ints(1, 1)})
 	c.add("channel multiplier", op.Conv{Src: free(f32, 1, 6, 7, 7), Weights: free(f32, 6, 2, 1, 3, 3)})
 	c.add("one output channel", op.Conv{Src: free(f32, 1, 17, 7, 7), Weights: free(f32, 1, 17, 3, 3), Pad: ints(1, 1)})
 	c.add("1D dilated", op.Conv{Src: free(f32, 3, 8, 30), Weights: free(f32, 9, 8, 5), Dilation: ints(3), Pad: ints(4)})
 	c.add("3D", op.Conv{
 		Src: free(f32, 1, 6, 5, 6, 7), Weights: free(f32, 17, 6, 3, 2, 3), Stride: ints(1, 2, 2), AutoPad: op.SameLower,
 	})
-	c.add("negative padding", op.Conv{Src: free(f32, 1, 4, 9, 9), Weights: free(f32, 8, 4, 2, 2), Pad: ints(-1, 1), PadEnd: ints(1, -2)})
+	c.add("negative padding", op.Conv{Src: free(f32, 1, 4, 9, 9), Weights: free(f32, 8, 4, 2, 2), Pad: ints(-1, 1),
+		PadEnd: ints(1, -2)})
 	c.add("blocked", op.Conv{
 		Src: tagged(f32, "nChw16c", 2, 19, 5, 5), Weights: tagged(f32, "OIhw4i16o4i", 21, 19, 3, 3),
-		Dst: tagged(f32, "nChw8c", 2, 21, 3, 3), Post: op.Post{op.Accumulate(0.5), op.Mul().With(tagged(f32, "nChw4c", 2, 21, 3, 3))},
+		Dst:  tagged(f32, "nChw8c", 2, 21, 3, 3),
+		Post: op.Post{op.Accumulate(0.5), op.Mul().With(tagged(f32, "nChw4c", 2, 21, 3, 3))},
 	})
 	c.add("blocked depthwise", op.Conv{
 		Src: tagged(f32, "nChw8c", 2, 19, 5, 5), Weights: tagged(f32, "Goihw8g", 19, 1, 1, 3, 3), Pad: ints(1, 1),
@@ -55,9 +60,11 @@ func convolutions() []Case {
 	c.add("no channels", op.Conv{Src: free(f32, 1, 0, 5, 5), Weights: free(f32, 4, 0, 3, 3), Bias: dense(f32, 4)})
 
 	c.add("gaps", op.Deconv{
-		Src: free(f32, 1, 8, 4, 4), Weights: free(f32, 2, 3, 4, 1, 2), Bias: dense(f32, 6), Stride: ints(3, 3), PadEnd: ints(-1, 0),
+		Src: free(f32, 1, 8, 4, 4), Weights: free(f32, 2, 3, 4, 1, 2), Bias: dense(f32, 6), Stride: ints(3, 3),
+		PadEnd: ints(-1, 0),
 	})
-	c.add("dilated", op.Deconv{Src: dense(f32, 2, 3, 7), Weights: dense(f32, 5, 3, 4), Stride: ints(4), Dilation: ints(6), Pad: ints(5)})
+	c.add("dilated", op.Deconv{Src: dense(f32, 2, 3, 7), Weights: dense(f32, 5, 3, 4), Stride: ints(4),
+		Dilation: ints(6), Pad: ints(5)})
 	c.add("patches", op.Deconv{Src: free(f32, 1, 8, 2, 3), Weights: free(f32, 5, 8, 6, 6), Stride: ints(6, 6)})
 	c.add("depthwise 3D", op.Deconv{
 		Src: free(f32, 1, 9, 3, 3, 3), Weights: free(f32, 9, 1, 1, 3, 3, 3), Stride: ints(2, 1, 2), AutoPad: op.SameUpper,
@@ -73,10 +80,12 @@ func matrixProducts() []Case {
 			Src: dense(t, 2, 37, 70), Weights: free(t, 70, 83), Bias: dense(t, 83), Post: op.Post{op.GELU()},
 		})
 		c.add(fmt.Sprint("batched ", t), op.MatMul{Src: dense(t, 2, 3, 17, 32), Weights: tagged(t, "abdc", 2, 3, 32, 21)})
-		c.add(fmt.Sprint("spatial ", t), op.InnerProduct{Src: free(t, 5, 7, 3, 2), Weights: free(t, 20, 7, 3, 2), Bias: dense(f32, 20)})
+		c.add(fmt.Sprint("spatial ", t), op.InnerProduct{Src: free(t, 5, 7, 3, 2), Weights: free(t, 20, 7, 3, 2),
+			Bias: dense(f32, 20)})
 	}
 	c.add("broadcast", op.MatMul{Src: dense(f32, 3, 1, 5, 9), Weights: dense(f32, 4, 9, 6), Bias: dense(f32, 3, 1, 5, 1)})
-	c.add("transposed", op.MatMul{Src: tagged(f32, "ba", 33, 20), Weights: tagged(f32, "ba", 20, 18), Dst: tagged(f32, "ba", 33, 18)})
+	c.add("transposed", op.MatMul{Src: tagged(f32, "ba", 33, 20), Weights: tagged(f32, "ba", 20, 18),
+		Dst: tagged(f32, "ba", 33, 18)})
 	c.add("one row", op.MatMul{Src: dense(f32, 1, 300), Weights: free(f32, 300, 130)})
 	c.add("one column", op.MatMul{Src: dense(f32, 40, 77), Weights: free(f32, 77, 1)})
 	c.add("outer product", op.MatMul{Src: dense(f32, 9, 1), Weights: free(f32, 1, 37)})
@@ -92,7 +101,8 @@ func matrixProducts() []Case {
 		op.Dropout(0.3).With(dense(s64), free(u8)), named("select").With(dense(f32), dense(s8, 9, 1)),
 	}})
 	c.add("row-major", op.InnerProduct{Src: dense(f32, 3, 6, 2, 2), Weights: dense(f32, 10, 6, 2, 2)})
-	c.add("row-major source", op.InnerProduct{Src: dense(bf16, 3, 6, 5), Weights: free(bf16, 10, 6, 5), Post: op.Post{op.Tanh()}})
+	c.add("row-major source", op.InnerProduct{Src: dense(bf16, 3, 6, 5), Weights: free(bf16, 10, 6, 5),
+		Post: op.Post{op.Tanh()}})
 	return c
 }
 
@@ -106,8 +116,9 @@ func quantizedProducts() []Case {
 			Src: free(t, 2, 13, 6, 7), Weights: free(s8, 20, 13, 3, 3), Pad: ints(1, 2), Quant: op.Quant{srcZero: dense(s32)},
 		})
 		c.add(fmt.Sprint("requantized ", t), op.Conv{
-			Src: free(t, 1, 16, 6, 6), Weights: free(s8, 2, 9, 8, 3, 3), Bias: dense(f32, 18), Dst: free(t), Stride: ints(2, 2),
-			Pad: ints(1, 1), Post: op.Post{{Name: "sum", Alpha: 0.5, Beta: 2, Type: s8}, op.ReLU()},
+			Src: free(t, 1, 16, 6, 6), Weights: free(s8, 2, 9, 8, 3, 3), Bias: dense(f32, 18), Dst: free(t),
+			Stride: ints(2, 2),
+			Pad:    ints(1, 1), Post: op.Post{{Name: "sum", Alpha: 0.5, Beta: 2, Type: s8}, op.ReLU()},
 			Quant: op.Quant{
 				srcScale: dense(f32), srcZero: dense(s32), weightScale: dense(f32, 2, 9, 1, 1, 1),
 				op.Dst.Scales(): dense(f32), op.Dst.ZeroPoints(): dense(s32, 1, 18, 1, 1),
@@ -125,27 +136,34 @@ func quantizedProducts() []Case {
 		Src: free(u8, 1, 10, 4, 4), Weights: free(s8, 17, 10, 3, 3), Stride: ints(2, 2), Pad: ints(1, 0),
 		Quant: op.Quant{srcZero: dense(s32)},
 	})
-	c.add("zero point", op.InnerProduct{Src: free(u8, 4, 9, 2), Weights: free(s8, 19, 9, 2), Quant: op.Quant{srcZero: dense(s32)}})
-	c.add("dynamic quantization", op.MatMul{Src: dense(u8, 2, 9, 50), Weights: free(s8, 50, 33), Bias: dense(f32, 33), Quant: op.Quant{
-		srcScale: dense(f32, 2, 9, 1), srcZero: dense(u8, 2, 9, 1), weightScale: dense(f32, 1, 33), weightZero: dense(s8, 1, 33),
-	}})
+	c.add("zero point", op.InnerProduct{Src: free(u8, 4, 9, 2), Weights: free(s8, 19, 9, 2),
+		Quant: op.Quant{srcZero: dense(s32)}})
+	c.add("dynamic quantization", op.MatMul{Src: dense(u8, 2, 9, 50), Weights: free(s8, 50, 33), Bias: dense(f32, 33),
+		Quant: op.Quant{
+			srcScale: dense(f32, 2, 9, 1), srcZero: dense(u8, 2, 9, 1), weightScale: dense(f32, 1, 33),
+			weightZero: dense(s8, 1, 33),
+		}})
 	c.add("int8 groups", op.MatMul{Src: dense(s8, 5, 96), Weights: free(s8, 96, 24), Quant: op.Quant{
 		srcScale: dense(f16, 5, 2), weightScale: dense(f32, 3, 24), weightZero: dense(s8, 3, 1),
 	}})
 	for _, t := range []tensor.DType{s4, u4, s8} {
 		c.add(fmt.Sprint("grouped weights ", t), op.MatMul{
-			Src: dense(f32, 3, 128), Weights: free(t, 128, 40), Quant: op.Quant{weightScale: dense(f32, 4, 40), weightZero: dense(t, 4, 40)},
+			Src: dense(f32, 3, 128), Weights: free(t, 128, 40),
+			Quant: op.Quant{weightScale: dense(f32, 4, 40), weightZero: dense(t, 4, 40)},
 		})
 	}
-	c.add("tiles of scales", op.MatMul{Src: dense(f16, 6, 64), Weights: tagged(u4, "ba", 64, 30), Quant: op.Quant{weightScale: dense(f16, 2, 3)}})
-	c.add("weights only", op.MatMul{Src: dense(bf16, 6, 45), Weights: free(s8, 45, 30), Quant: op.Quant{weightScale: dense(f32, 1, 30)}})
+	c.add("tiles of scales", op.MatMul{Src: dense(f16, 6, 64), Weights: tagged(u4, "ba", 64, 30),
+		Quant: op.Quant{weightScale: dense(f16, 2, 3)}})
+	c.add("weights only", op.MatMul{Src: dense(bf16, 6, 45), Weights: free(s8, 45, 30),
+		Quant: op.Quant{weightScale: dense(f32, 1, 30)}})
 	return c
 }
 
 func attentions() []Case {
 	var c collection
 	for _, t := range floats {
-		c.add(t.String(), op.Attention{Queries: dense(t, 2, 3, 37, 32), Keys: dense(t, 2, 3, 45, 32), Values: dense(t, 2, 3, 45, 32)})
+		c.add(t.String(), op.Attention{Queries: dense(t, 2, 3, 37, 32), Keys: dense(t, 2, 3, 45, 32),
+			Values: dense(t, 2, 3, 45, 32)})
 	}
 	queries, keys, values := dense(f32, 2, 4, 9, 12), dense(f32, 2, 2, 14, 12), dense(f32, 2, 2, 14, 7)
 	grouped := func(name string, a op.Attention) {
@@ -161,11 +179,13 @@ func attentions() []Case {
 	c.add("interleaved heads", op.Attention{
 		Queries: interleaved, Keys: interleaved, Values: interleaved, Dst: interleaved, Causal: op.CausalTopLeft,
 	})
-	c.add("one query", op.Attention{Queries: dense(f32, 1, 16), Keys: tagged(f32, "ba", 130, 16), Values: dense(f32, 130, 16)})
+	c.add("one query", op.Attention{Queries: dense(f32, 1, 16), Keys: tagged(f32, "ba", 130, 16),
+		Values: dense(f32, 130, 16)})
 	c.add("no keys", op.Attention{Queries: dense(f32, 3, 8), Keys: dense(f32, 0, 8), Values: dense(f32, 0, 4)})
 	c.add("quantized cache", op.Attention{
 		Queries: dense(f16, 2, 5, 32), Keys: dense(s8, 1, 20, 32), Values: dense(u4, 1, 20, 32), Quant: op.Quant{
-			op.Keys.Scales(): dense(f16, 1, 20, 2), op.Values.Scales(): dense(f32), op.Values.ZeroPoints(): dense(u4, 1, 20, 1),
+			op.Keys.Scales(): dense(f16, 1, 20, 2), op.Values.Scales(): dense(f32),
+			op.Values.ZeroPoints(): dense(u4, 1, 20, 1),
 		},
 	})
 	return c

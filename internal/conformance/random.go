@@ -161,7 +161,8 @@ func (d drawer) conv() op.Op {
 	c := op.Conv{
 		Src:     d.any(ints(d.between(1, 2), count*inputs), d.several(rank, 1, 12/rank)),
 		Weights: d.any(groups, ints(outputs, inputs), d.several(rank, 1, 3)), Bias: d.optional(free(f32, count*outputs)),
-		Stride: d.several(rank, 1, 3), Dilation: d.several(rank, 1, 2), Pad: d.several(rank, -1, 3), PadEnd: d.several(rank, -1, 3),
+		Stride: d.several(rank, 1, 3), Dilation: d.several(rank, 1, 2), Pad: d.several(rank, -1, 3),
+		PadEnd: d.several(rank, -1, 3),
 	}
 	return oneOf[op.Op](d.T, c, op.Deconv(c))
 }
@@ -174,7 +175,8 @@ func (d drawer) matMul() op.Op {
 
 func (d drawer) innerProduct() op.Op {
 	depth, outputs := d.shape(1), d.width()
-	return op.InnerProduct{Src: d.any(ints(d.width()), depth), Weights: d.any(ints(outputs), depth), Bias: d.optional(free(f32, outputs))}
+	return op.InnerProduct{Src: d.any(ints(d.width()), depth), Weights: d.any(ints(outputs), depth),
+		Bias: d.optional(free(f32, outputs))}
 }
 
 func (d drawer) image(rank int) tensor.Desc {
@@ -187,8 +189,10 @@ func (d drawer) pool() op.Op {
 		return op.LRN{Src: d.image(rank), Size: d.between(1, 5), WithinChannel: d.chance(2), Alpha: 0.5, Beta: 0.75, K: 1}
 	}
 	return op.Pool{
-		Algorithm: op.PoolAlgorithm(d.between(0, 2)), Src: d.image(rank), Kernel: d.several(rank, 2, 4), Stride: d.several(rank, 1, 4),
-		Dilation: oneOf(d.T, nil, d.several(rank, 1, 2)), Pad: d.several(rank, 0, 1), PadEnd: d.several(rank, 0, 1), Ceil: d.chance(2),
+		Algorithm: op.PoolAlgorithm(d.between(0, 2)), Src: d.image(rank), Kernel: d.several(rank, 2, 4),
+		Stride:   d.several(rank, 1, 4),
+		Dilation: oneOf(d.T, nil, d.several(rank, 1, 2)), Pad: d.several(rank, 0, 1), PadEnd: d.several(rank, 0, 1),
+		Ceil: d.chance(2),
 	}
 }
 
@@ -211,7 +215,8 @@ func (d drawer) reduction() op.Op {
 	src := d.any(d.shape(1))
 	axes := d.several(d.between(1, 2), 0, src.Rank()-1)
 	return oneOf[op.Op](d.T, op.Softmax{Src: src, Axis: axes[0], Log: d.chance(2)},
-		op.Reduction{Algorithm: op.ReduceAlgorithm(d.between(0, int(op.ReduceNormPowerMax))), Src: src, Axes: axes, Epsilon: 0.1})
+		op.Reduction{Algorithm: op.ReduceAlgorithm(d.between(0, int(op.ReduceNormPowerMax))), Src: src, Axes: axes,
+			Epsilon: 0.1})
 }
 
 func (d drawer) norm() op.Op {
@@ -241,8 +246,10 @@ func (d drawer) move() op.Op {
 	src, axis := d.any(dims), d.between(0, len(dims)-1)
 	dims[axis] = d.width()
 	return oneOf[op.Op](d.T, op.Reorder{Src: src, Dst: free(oneOf(d.T, f32, f16, s8, u4))},
-		op.Concat{Src: descs(src, d.any(dims), src), Axis: axis}, op.Shuffle{Src: src, Axis: axis, GroupSize: d.between(1, 4)},
-		op.Gather{Src: d.any(d.several(len(dims), 1, 9)), Indices: free(s32, d.several(d.between(0, 2), 1, 5)...), Axis: axis})
+		op.Concat{Src: descs(src, d.any(dims), src), Axis: axis},
+		op.Shuffle{Src: src, Axis: axis, GroupSize: d.between(1, 4)},
+		op.Gather{Src: d.any(d.several(len(dims), 1, 9)), Indices: free(s32, d.several(d.between(0, 2), 1, 5)...),
+			Axis: axis})
 }
 
 func (d drawer) attention() op.Op {
@@ -250,15 +257,17 @@ func (d drawer) attention() op.Op {
 	heads := groups * d.between(1, 3)
 	return op.Attention{
 		Queries: d.any(ints(batch, heads, rows, depth)), Keys: d.any(ints(batch, groups, keys, depth)),
-		Values: d.any(ints(batch, groups, keys, d.width())), Causal: op.Causality(d.between(0, 2)), SoftCap: oneOf[float32](d.T, 0, 3),
-		Mask: d.optional(free(oneOf(d.T, d.t, tensor.Bool), d.narrowed(ints(batch, heads, rows, keys))...)),
+		Values: d.any(ints(batch, groups, keys, d.width())), Causal: op.Causality(d.between(0, 2)),
+		SoftCap: oneOf[float32](d.T, 0, 3),
+		Mask:    d.optional(free(oneOf(d.T, d.t, tensor.Bool), d.narrowed(ints(batch, heads, rows, keys))...)),
 	}
 }
 
 func (d drawer) rnn() op.Op {
 	n := network{
-		algorithm: op.RNNAlgorithm(d.between(0, 3)), direction: op.Direction(d.between(0, 3)), t: d.t, layers: d.between(1, 2),
-		steps: d.between(1, 3), hidden: d.width(), bare: d.chance(3), ragged: d.chance(3),
+		algorithm: op.RNNAlgorithm(d.between(0, 3)), direction: op.Direction(d.between(0, 3)), t: d.t,
+		layers: d.between(1, 2),
+		steps:  d.between(1, 3), hidden: d.width(), bare: d.chance(3), ragged: d.chance(3),
 	}
 	if n.algorithm == op.LSTM {
 		n.peepholes, n.projected = d.chance(2), d.between(0, 3)

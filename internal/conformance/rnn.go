@@ -57,7 +57,8 @@ func recurrences() []Case {
 	c.add("bf16", network{algorithm: op.LSTM, t: bf16, layers: 1, steps: 2, inputs: 9, hidden: 16}.rnn())
 	plain := network{t: f32, layers: 1, steps: 4, inputs: 4, hidden: 9}.rnn()
 	plain.Activation, plain.Src = op.LeakyReLU(0.1), tagged(f32, "ntc", plain.Src.Dims()...)
-	plain.Weights, plain.StateWeights = dense(f32, plain.Weights.Dims()...), tagged(f32, "ldgoi", plain.StateWeights.Dims()...)
+	plain.Weights, plain.StateWeights = dense(f32, plain.Weights.Dims()...),
+		tagged(f32, "ldgoi", plain.StateWeights.Dims()...)
 	c.add("plain weights", plain)
 	single := network{algorithm: op.LSTM, t: f32, layers: 2, steps: 1, inputs: 6, hidden: 6}.rnn()
 	single.State, single.StateWeights = dense(f32, 2, 1, 3, 11), free(f32, 2, 1, 11, 4, 6)

@@ -4,7 +4,7 @@ import "github.com/godnn/godnn/internal/expr"
 
 // Survives reports whether dropout keeps the element with an index. The random bits are word index%4 of the
 // Philox4x32-10 block whose counter is index/4 and whose key is the two Int halves of the seed.
-func Survives(index, k0, k1 value, probability float32) value {
+func Survives(index, k0, k1 expr.Value, probability float32) expr.Value {
 	if probability >= 1 {
 		return expr.IntConst(expr.Bool, 0)
 	}

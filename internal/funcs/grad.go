@@ -11,7 +11,7 @@ import (
 type Adjoints map[value]value
 
 // Add adds to the gradient by a node.
-func (a Adjoints) Add(node, grad value) {
+func (a Adjoints) Add(node, grad expr.Value) {
 	if node.Op() == expr.OpConst || !node.Type().IsFloat() {
 		return
 	}
@@ -22,7 +22,7 @@ func (a Adjoints) Add(node, grad value) {
 }
 
 // By returns the gradient by a node, which is zero if the loss does not depend on it.
-func (a Adjoints) By(node value) value {
+func (a Adjoints) By(node expr.Value) expr.Value {
 	if grad := a[node]; !grad.IsZero() {
 		return grad
 	}
@@ -30,7 +30,7 @@ func (a Adjoints) By(node value) value {
 }
 
 // Differentiate applies the chain rule to programs, given the gradients by their results.
-func Differentiate(results, grads []value) Adjoints {
+func Differentiate(results, grads []expr.Value) Adjoints {
 	a := Adjoints{}
 	for i, result := range results {
 		a.Add(result, grads[i])
@@ -120,6 +120,6 @@ func (c Call) HasSlopeAtResult() bool {
 }
 
 // SlopeAtResult returns the slope of such a function where it gives a result.
-func (c Call) SlopeAtResult(result value) value {
+func (c Call) SlopeAtResult(result expr.Value) expr.Value {
 	return slopesAtResult[c.Name](arguments{x: result, alpha: float64(c.Alpha), beta: float64(c.Beta)})
 }

@@ -42,7 +42,7 @@ var table = map[string]function{
 	"abs":        unary(numbers, value.Abs),
 	"neg":        unary(numbers, value.Neg),
 	"sign":       unary(numbers, sign),
-	"square":     unary(numbers, func(x value) value { return x.Mul(x) }),
+	"square":     unary(numbers, func(x value) value { return x.Pow(x.Const(2)) }),
 	"round":      unary(numbers, value.Round),
 	"floor":      unary(numbers, value.Floor),
 	"ceil":       unary(numbers, func(x value) value { return x.Neg().Floor().Neg() }),
@@ -52,7 +52,7 @@ var table = map[string]function{
 	"exp":        unary(reals, value.Exp),
 	"log":        unary(reals, value.Log),
 	"erf":        unary(reals, value.Erf),
-	"isnan":      unary(reals, func(x value) value { return x.Equal(x).Not() }),
+	"isnan":      unary(reals, IsNaN),
 	"isinf":      unary(reals, func(x value) value { return x.Abs().Equal(x.Const(inf)) }),
 
 	"sin":   unary(reals, value.Sin),
@@ -95,6 +95,9 @@ var table = map[string]function{
 	"shr": binary(bits, shift(value.ShiftRight)),
 }
 
+// IsNaN reports whether a float is NaN, the one value that is not below infinity or at it.
+func IsNaN(x expr.Value) expr.Value { return x.LessEqual(x.Const(inf)).Not() }
+
 func ifPositive(x, yes, no value) value { return x.Const(0).Less(x).Select(yes, no) }
 
 func withSignOf(x, size value) value { return x.Less(x.Const(0)).Select(size.Neg(), size) }
@@ -126,7 +129,7 @@ func linear(a arguments) value { return a.x.FMA(a.x.Const(a.alpha), a.x.Const(a.
 func clampOpen(x value, low, high float64) value { return x.Const(high).Min(x.Max(x.Const(low))) }
 
 // Logistic returns 1/(1 + e^-x).
-func Logistic(x value) value { return timesLogistic(x.Const(1), x.Neg()) }
+func Logistic(x expr.Value) expr.Value { return timesLogistic(x.Const(1), x.Neg()) }
 
 // timesLogistic returns x * logistic(-negated).
 func timesLogistic(x, negated value) value { return x.Div(negated.Exp().Plus(1)) }

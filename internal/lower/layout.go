@@ -89,7 +89,7 @@ func (b *builder) follow(arg op.Arg, model tensor.Desc) {
 	case !d.IsAny():
 	case !isModel(model) || model.Rank() != d.Rank():
 		b.settle(arg, tensor.Dense(d.DType(), d.Dims()...))
-	case !slices.ContainsFunc(model.Blocks(), func(block tensor.Block) bool { return d.Dim(block.Axis) != model.Dim(block.Axis) }):
+	case !slices.ContainsFunc(model.Blocks(), func(b tensor.Block) bool { return d.Dim(b.Axis) != model.Dim(b.Axis) }):
 		b.settle(arg, tensor.Blocked(d.DType(), d.Dims(), model.Order(), model.Blocks()...))
 	default:
 		order := innermostLast(model.Order(), func(axis int) int { return step(arrayOf(0, model).View, axis) })

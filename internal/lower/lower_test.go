@@ -38,12 +38,14 @@ func TestLayoutsAndKernels(t *testing.T) {
 		tags    string
 		kernels int
 	}{
-		{op.Conv{Src: image, Weights: anyF32(20, 32, 3, 3), Post: op.Post{op.Add().With(anyF32(2, 20, 6, 6))}}, "acdb AcdB16a4b acdb acdb", 1},
+		{op.Conv{Src: image, Weights: anyF32(20, 32, 3, 3), Post: op.Post{op.Add().With(anyF32(2, 20, 6, 6))}},
+			"acdb AcdB16a4b acdb acdb", 1},
 		{op.Conv{Src: tensor.Dense(tensor.F32, 2, 3, 8, 8), Weights: anyF32(20, 3, 3, 3)}, "abcd AcdB16a4b abcd", 1},
 		{op.Conv{Src: image, Weights: anyF32(32, 1, 1, 3, 3)}, "acdb bcdea acdb", 1},
 		{op.Conv{Src: blocked, Weights: anyF32(32, 1, 1, 3, 3)}, "aBcd16b bcdea aBcd16b", 1},
 		{op.Deconv{Src: image, Weights: anyF32(20, 32, 3, 3), Stride: []int{2, 2}}, "acdb AcdB16a4b acdb", 4},
-		{op.MatMul{Src: anyF32(3, 5, 64), Weights: tensor.Any(tensor.U4, 64, 20), Quant: op.Quant{op.Weights.Scales(): anyF32(2, 20)}},
+		{op.MatMul{Src: anyF32(3, 5, 64), Weights: tensor.Any(tensor.U4, 64, 20),
+			Quant: op.Quant{op.Weights.Scales(): anyF32(2, 20)}},
 			"abc BA16b4a abc ab", 1},
 		{op.Pool{Src: blocked, Kernel: []int{2, 2}}, "aBcd16b aBcd16b", 1},
 		{op.Eltwise{Func: op.ReLU(), Src: blocked}, "aBcd16b aBcd16b", 1},
@@ -55,7 +57,8 @@ func TestLayoutsAndKernels(t *testing.T) {
 		for _, operand := range plan.Operands {
 			tags = append(tags, operand.Desc.Tag())
 		}
-		if got := strings.Join(tags, " "); err != nil || got != c.tags || len(plan.Kernels) != c.kernels || len(plan.Temps) > 0 {
+		if got := strings.Join(tags, " "); err != nil || got != c.tags || len(plan.Kernels) != c.kernels ||
+			len(plan.Temps) > 0 {
 			t.Errorf("%+v\ngave %q, %d kernels, %d temps, %v; want %q and %d kernels",
 				c.o, got, len(plan.Kernels), len(plan.Temps), err, c.tags, c.kernels)
 		}
@@ -115,7 +118,8 @@ func execute(t *testing.T, plan lower.Plan, extra ...tensor.Desc) []float64 {
 func TestEpilogueFollowsPost(t *testing.T) {
 	column := tensor.Dense(tensor.S8, 2, 1)
 	epilogue := lower.Epilogue{Program: expr.Input(0, expr.Int).Mul(expr.Input(1, expr.Int)), Operands: []tensor.Desc{column}}
-	plan, err := lower.Lower(tiles{}, op.MatMul{Src: anyF32(2, 2), Weights: tensor.Dense(tensor.F32, 2, 2), Post: op.Post{op.Linear(1, 1)}}, epilogue)
+	plan, err := lower.Lower(tiles{}, op.MatMul{Src: anyF32(2, 2), Weights: tensor.Dense(tensor.F32, 2, 2),
+		Post: op.Post{op.Linear(1, 1)}}, epilogue)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -197,7 +201,8 @@ func TestBadOperationsNeverPanic(t *testing.T) {
 }
 
 func BenchmarkLowerConv(b *testing.B) {
-	o := op.Conv{Src: anyF32(1, 64, 56, 56), Weights: anyF32(64, 64, 3, 3), Bias: anyF32(64), Pad: []int{1, 1}, Post: op.Post{op.ReLU()}}
+	o := op.Conv{Src: anyF32(1, 64, 56, 56), Weights: anyF32(64, 64, 3, 3), Bias: anyF32(64), Pad: []int{1, 1},
+		Post: op.Post{op.ReLU()}}
 	for b.Loop() {
 		if _, err := lower.Lower(tiles{}, o, lower.Epilogue{}); err != nil {
 			b.Fatal(err)

@@ -274,14 +274,3 @@ func (n *nest) foldAhead(fold expr.Op, v expr.Value, axes ...int) expr.Value {
 	}
 	return n.Load(f.spill(f.Fold(fold, v), tempTypes[v.Type()]))
 }
-
-// axesOf returns the axes of some indices.
-func axesOf(at ...index) []int {
-	var axes []int
-	for _, i := range at {
-		for _, t := range i.terms {
-			axes = append(axes, t.axis)
-		}
-	}
-	return axes
-}

@@ -41,7 +41,7 @@ func (b *builder) pool(o op.Pool) {
 func (n *nest) whereEqual(x, extreme, position expr.Value, fold expr.Op) expr.Value {
 	hit := x.Equal(extreme)
 	if x.Type().IsFloat() {
-		hit = hit.Or(x.Equal(x).Not())
+		hit = hit.Or(funcs.IsNaN(x))
 	}
 	return n.Fold(fold, hit.Select(position, kernel.Fold{Op: fold, Value: position}.Identity()))
 }

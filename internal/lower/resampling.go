@@ -74,7 +74,8 @@ func (r ruler) locate(y expr.Value) (element, share expr.Value) {
 	t := r.positionType()
 	whole := func(n int) expr.Value { return expr.IntConst(t, int64(n)) }
 	position := y.Convert(t).Mul(whole(r.slope)).Add(whole(r.base)).Max(whole(0)).Min(whole((r.in - 1) * r.unit))
-	lift := [...]int{op.Nearest: r.unit / 2, op.NearestTiesDown: (r.unit - 1) / 2, op.NearestAbove: r.unit - 1, op.Multilinear: 0}
+	lift := [...]int{op.Nearest: r.unit / 2, op.NearestTiesDown: (r.unit - 1) / 2, op.NearestAbove: r.unit - 1,
+		op.Multilinear: 0}
 	element = quotient(position.Add(whole(lift[r.interpolation])), r.unit, r.in*r.unit)
 	share = expr.Const(expr.Float, 0)
 	if r.interpolation == op.Multilinear && (r.slope%r.unit != 0 || r.base%r.unit != 0) {
@@ -104,7 +105,8 @@ func (r ruler) repeats() int {
 	times := r.out / r.in
 	for _, y := range []int{0, times - 1, times, 2*times - 1, r.out - times, r.out - 1} {
 		y = max(min(y, r.out-1), 0)
-		if element, share := r.locate(expr.IntConst(expr.Long, int64(y))); !element.Is(float64(y/max(times, 1))) || !share.Is(0) {
+		if element, share := r.locate(expr.IntConst(expr.Long, int64(y))); !element.Is(float64(y/max(times, 1))) ||
+			!share.Is(0) {
 			return 0
 		}
 	}

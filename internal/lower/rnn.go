@@ -216,7 +216,7 @@ func (b *builder) rnn(o op.RNN) {
 		for d := range r.directions {
 			pass.projectInputs(r.inDirection(layer, d))
 		}
-		for step := 0; step < r.steps; step++ {
+		for step := range r.steps {
 			pass.step(layer, step)
 		}
 	}
@@ -320,7 +320,8 @@ func (r *network) deliver() {
 		m := r.atStep(0, r.steps-1)
 		m.layer = m.kept(r.layers)
 		channel := m.kept(last.size)
-		m.store(r.b.output(last.arg), m.load(r.records, m.stateField(channel.shift(last.first))...), m.own(m.sample, channel)...)
+		m.store(r.b.output(last.arg), m.load(r.records, m.stateField(channel.shift(last.first))...),
+			m.own(m.sample, channel)...)
 		m.emit()
 	}
 }

@@ -150,7 +150,8 @@ func (p backwardPass) throughCell(m moment) {
 	state, memory := p.advance(c)
 	m.store(p.unprojected, m.ifLive(state, zero), m.now(channel)...)
 	byMemory := m.load(p.byMemory, m.direction, m.sample, channel)
-	grads := funcs.Differentiate([]expr.Value{m.ifLive(state, zero), m.ifLive(memory, c.memory)}, []expr.Value{byState, byMemory})
+	grads := funcs.Differentiate([]expr.Value{m.ifLive(state, zero), m.ifLive(memory, c.memory)},
+		[]expr.Value{byState, byMemory})
 	for gate := range p.gates {
 		m.store(p.byInput, grads.By(c.gates[gate]), m.now(fixed(gate), channel)...)
 		if p.Algorithm == op.GRULinearBeforeReset {

@@ -80,7 +80,8 @@ func Decode(d tensor.Desc, memory []byte) Array {
 func Encode(d tensor.Desc, a Array, memory []byte) {
 	row := elements(d.DType(), memory)
 	if padded := d.PaddedDims(); count(padded) > d.Len() {
-		for _, place := range positions(padded, func(dim, i int) int { return d.Offset(append(make([]int, dim), i)...) - d.Offset() }) {
+		for _, place := range positions(padded,
+			func(dim, i int) int { return d.Offset(append(make([]int, dim), i)...) - d.Offset() }) {
 			row.Set(d.Offset()+place, 0)
 		}
 	}

@@ -76,7 +76,8 @@ var plainRules = map[string]rule{
 	"acosh":      one(math.Acosh, func(x f64) f64 { return 1 / math.Sqrt(x*x-1) }),
 	"atanh":      one(math.Atanh, func(x f64) f64 { return 1 / (1 - x*x) }),
 	"logistic":   one(logistic, func(x f64) f64 { return logistic(x) * logistic(-x) }),
-	"softsign":   one(func(x f64) f64 { return x / (1 + math.Abs(x)) }, func(x f64) f64 { return math.Pow(1+math.Abs(x), -2) }),
+	"softsign": one(func(x f64) f64 { return x / (1 + math.Abs(x)) },
+		func(x f64) f64 { return math.Pow(1+math.Abs(x), -2) }),
 	"mish": one(func(x f64) f64 { return x * math.Tanh(softplus(x)) },
 		func(x f64) f64 { return math.Tanh(softplus(x)) + x*logistic(x)*math.Pow(math.Cosh(softplus(x)), -2) }),
 	"gelu_erf": one(func(x f64) f64 { return x * math.Erfc(-x/math.Sqrt2) / 2 },
@@ -132,19 +133,22 @@ func ruleOf(f op.Func, t tensor.DType) rule {
 	gateSlope := func(x f64) f64 { return a * truth(a*x+b > 0 && a*x+b < 1) }
 	switch f.Name {
 	case "relu":
-		return one(func(x f64) f64 { return choose(x > 0 || a == 0, max(x, 0), a*x) }, func(x f64) f64 { return choose(x > 0, 1, a) })
+		return one(func(x f64) f64 { return choose(x > 0 || a == 0, max(x, 0), a*x) },
+			func(x f64) f64 { return choose(x > 0, 1, a) })
 	case "elu":
 		return one(func(x f64) f64 { return choose(x > 0, x, a*math.Expm1(x)) },
 			func(x f64) f64 { return choose(x > 0, 1, a*math.Exp(x)) })
 	case "linear":
 		return one(func(x f64) f64 { return a*x + b }, func(f64) f64 { return a })
 	case "pow":
-		return one(func(x f64) f64 { return a * math.Pow(x, b) }, func(x f64) f64 { return choose(b == 0, 0, a*b*math.Pow(x, b-1)) })
+		return one(func(x f64) f64 { return a * math.Pow(x, b) },
+			func(x f64) f64 { return choose(b == 0, 0, a*b*math.Pow(x, b-1)) })
 	case "clip", "clip_v2":
 		return one(func(x f64) f64 { return min(max(x, a), b) },
 			func(x f64) f64 { return truth(x > a && (x < b || x == b && f.Name == "clip")) })
 	case "swish":
-		return one(func(x f64) f64 { return x * logistic(a*x) }, func(x f64) f64 { return logistic(a*x) * (1 + a*x*logistic(-a*x)) })
+		return one(func(x f64) f64 { return x * logistic(a*x) },
+			func(x f64) f64 { return logistic(a*x) * (1 + a*x*logistic(-a*x)) })
 	case "soft_relu":
 		return one(func(x f64) f64 { return softplus(a*x) / a }, func(x f64) f64 { return logistic(a * x) })
 	case "hardsigmoid":
@@ -166,7 +170,8 @@ func integerRule(f op.Func, t tensor.DType) (rule, bool) {
 	shift := func(by func(x, count uint64) uint64) rule {
 		return two(func(x, y f64) f64 {
 			unused := 64 - width
-			return choose(y < 0 || y >= f64(width), 0, f64(int64(by(uint64(int64(x))<<unused>>unused, uint64(y))<<unused)>>unused))
+			return choose(y < 0 || y >= f64(width), 0,
+				f64(int64(by(uint64(int64(x))<<unused>>unused, uint64(y))<<unused)>>unused))
 		}, nil)
 	}
 	switch plain := plainRules[f.Name].value; f.Name {

@@ -125,7 +125,8 @@ func (n *node) at(index ...int) *node {
 		first += i * count(n.Dims[dim+1:])
 	}
 	dims := n.Dims[len(index):]
-	return derive(Array{dims, n.Data[first : first+count(dims)]}, func(grad []float64) { addTo(n.gradient()[first:], grad) }, n)
+	return derive(Array{dims, n.Data[first : first+count(dims)]},
+		func(grad []float64) { addTo(n.gradient()[first:], grad) }, n)
 }
 
 func with(dims []int, axis, size int) []int {

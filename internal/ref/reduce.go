@@ -157,7 +157,7 @@ func (c *calculation) batchNorm(o op.BatchNorm) *node {
 }
 
 func (c *calculation) layerNorm(o op.LayerNorm) *node {
-	rows := append(o.Src.Dims()[:o.Src.Rank()-o.Rank], slices.Repeat([]int{1}, o.Rank)...)
+	rows := slices.Concat(o.Src.Dims()[:o.Src.Rank()-o.Rank], slices.Repeat([]int{1}, o.Rank))
 	return c.standardize(o, c.in[op.Src], rows, o.GlobalStats, !o.RMS).times(c.in[op.Scale]).plus(c.in[op.Shift])
 }
 

@@ -62,7 +62,8 @@ func Evaluate(o op.Op, inputs map[op.Arg]Array) (*Evaluation, error) {
 	for _, operand := range op.Operands(o) {
 		a, ok := inputs[operand.Arg]
 		if !operand.Output && (!ok || len(a.Data) != operand.Desc.Len()) {
-			return nil, errs.Invalid("%s: %v needs %d values, but has %d", o.Kind(), operand.Arg, operand.Desc.Len(), len(a.Data))
+			return nil, errs.Invalid("%s: %v needs %d values, but has %d", o.Kind(), operand.Arg, operand.Desc.Len(),
+				len(a.Data))
 		}
 		if e.types[operand.Arg] = operand.Desc.DType(); ok && (!operand.Output || operand.Arg == op.Dst) {
 			given[operand.Arg] = Array{operand.Desc.Dims(), a.Data}

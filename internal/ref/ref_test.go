@@ -97,7 +97,8 @@ func TestDropoutUsesPhilox(t *testing.T) {
 	for i, word := range []uint32{0x6627e8d5, 0xe169c58d, 0xbc57ac4c, 0x9b00dbd8} {
 		for above := range uint32(2) {
 			probability := float32(word>>8+above) / (1 << 24)
-			outputs, err := ref.Run(op.Reorder{Src: tensor.Dense(tensor.F32, 4), Post: op.Post{op.Dropout(probability)}}, inputs)
+			outputs, err := ref.Run(op.Reorder{Src: tensor.Dense(tensor.F32, 4),
+				Post: op.Post{op.Dropout(probability)}}, inputs)
 			if err != nil || (outputs[op.Dst].Data[i] == 0) != (above == 1) {
 				t.Errorf("a probability of %v gave %v, %v", probability, outputs, err)
 			}

@@ -17,7 +17,8 @@ type recurrence struct {
 // rnn also fills the workspace, whose records op.RNN describes.
 func (c *calculation) rnn(o op.RNN) *node {
 	layers, directions, steps, batch := o.Weights.Dim(0), o.Weights.Dim(1), o.Src.Dim(0), o.Src.Dim(1)
-	states, cells, records := make([]*node, layers*directions), make([]*node, layers*directions), make([]*node, layers*directions)
+	states, cells, records := make([]*node, layers*directions), make([]*node, layers*directions),
+		make([]*node, layers*directions)
 	var tops []*node
 	for direction := range directions {
 		sequence := c.in[op.Src]
@@ -31,7 +32,8 @@ func (c *calculation) rnn(o op.RNN) *node {
 		}
 		tops = append(tops, sequence)
 	}
-	c.out[op.DstState], c.out[op.DstCell], c.out[op.Workspace] = concat(0, states...), concat(0, cells...), concat(0, records...)
+	c.out[op.DstState], c.out[op.DstCell], c.out[op.Workspace] = concat(0, states...), concat(0, cells...),
+		concat(0, records...)
 	c.scale = 1
 	if o.Direction == op.BidirectionalSum {
 		return tops[0].add(tops[1])
@@ -41,7 +43,8 @@ func (c *calculation) rnn(o op.RNN) *node {
 
 func (c *calculation) recurrence(o op.RNN, layer, direction int) *recurrence {
 	r := &recurrence{RNN: o, in: map[op.Arg]*node{}}
-	for _, arg := range []op.Arg{op.Weights, op.StateWeights, op.Bias, op.PeepholeWeights, op.ProjectionWeights, op.State, op.Cell} {
+	for _, arg := range []op.Arg{op.Weights, op.StateWeights, op.Bias, op.PeepholeWeights, op.ProjectionWeights,
+		op.State, op.Cell} {
 		if c.in[arg] != nil {
 			r.in[arg] = c.in[arg].at(layer, direction)
 		}

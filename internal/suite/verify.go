@@ -42,7 +42,8 @@ func Tolerance(o op.Op) float64 {
 	if c, ok := o.(op.Conv); ok && c.Algorithm != op.ConvDirect && c.Weights.Dim(-1) == 3 && slices.Max(c.Stride) == 1 {
 		tolerance = max(tolerance, winogradTolerance)
 	}
-	return max(tolerance, [...]float64{op.TF32: f16Tolerance, op.BF16: bf16Tolerance, op.F16: f16Tolerance}[field[op.FPMath](o, "FPMath")])
+	allowed := [...]float64{op.TF32: f16Tolerance, op.BF16: bf16Tolerance, op.F16: f16Tolerance}
+	return max(tolerance, allowed[field[op.FPMath](o, "FPMath")])
 }
 
 func isCopy(o op.Op) bool {
