@@ -85,13 +85,14 @@ func (a *attention) chooseBlocks(keyWidth int) {
 	keys, depths := a.Sizes[a.key], a.Sizes[a.depth]+a.Sizes[a.valueDepth]
 	most := plan.RoundUp(min(a.L2/4/(4*depths+1)+1, 512), keyWidth)
 	// The stride is part of the code, which should serve every length.
-	a.keyBlock, a.scoreStride = plan.RoundUp(plan.Ceil(keys, plan.Ceil(keys, most)), keyWidth), most+a.ISA.Lanes()
+	a.keyBlock, a.scoreStride = plan.RoundUp(evenShare(keys, most), keyWidth), most+a.ISA.Lanes()
 	const softmaxCycles, packingCycles = 10, 0.6
 	a.grid = grid{
-		batch: 1, tiles: a.tiles, panels: 1, mostPanels: 1, mostTiles: max(a.L2/3/(4*a.height*a.keyBlock), 1),
+		batch: 1, tiles: a.tiles, panels: 1, mostPanels: 1, mostTiles: a.L2 / 3 / (4 * a.height * a.keyBlock),
 		product: float64(a.height*keys) * (float64(depths)/2 + softmaxCycles) / float64(a.ISA.Lanes()),
 		fetchB:  packingCycles * float64(keys*depths),
 	}
+	a.grid.mostTiles = max(min(a.grid.mostTiles, 4*callCycles*a.ISA.Lanes()/(a.height*a.keyBlock*depths)), 1)
 	if a.Causal { // a band scores the keys that its last query sees
 		a.grid.mostTiles = min(a.grid.mostTiles, max(plan.Ceil(a.tiles, 8), 8))
 	}
@@ -107,7 +108,7 @@ func (a *attention) newPanels(private *plan.Arena, view, row, column, rows, colu
 	source := tile.Source{Value: input(0), Used: []int{0}, Operands: []tile.Operand{operand(*p.view, p.view.Strides[row], column)}}
 	// Only the sum over the depth is always whole, as a transposing packer needs.
 	spec := tile.PackSpec{ISA: a.ISA, B: source, Width: width, Run: a.Sizes[row], AnyLength: row != a.depth}
-	p.packers, _, err = newPackers(spec, a.Sizes[column])
+	p.packers, _, err = newPackers(spec, a.Sizes[column], width)
 	return p, err
 }
 
@@ -154,9 +155,9 @@ func (a *attention) runTask(w *plan.Worker, task int) {
 	for index, end := a.grid.parts(a.partition, task); index < end; index++ {
 		p := a.grid.part(a.partition, index)
 		for axis, size := range slices.Backward(a.Sizes[:a.query]) {
-			g.point[axis], p.batch = p.batch%size, p.batch/size
+			g.point[axis], p.result = p.result%size, p.result/size
 		}
-		g.band = a.lines.band(p.firstTile, p.endTile)
+		g.band = a.band(p.firstTile, p.endTile)
 		g.point[a.query] = g.firstRow
 		g.run()
 	}
@@ -218,11 +219,12 @@ func (g *gaze) output(p *product, view int) uintptr {
 		return address(g.worker, &g.Views[kernel.Result], g.point[:])
 	}
 	var s tile.RowState
-	return g.private([...]int{g.sums, g.sums, g.states + int(unsafe.Offsetof(s.Scale)), g.states + int(unsafe.Offsetof(s.Inverse))}[view])
+	offsets := [...]int{g.sums, g.sums, g.states + int(unsafe.Offsetof(s.Scale)), g.states + int(unsafe.Offsetof(s.Inverse))}
+	return g.private(offsets[view])
 }
 
 func (g *gaze) multiply(p *product, a uintptr, stride int, b *panels, elements, columns int) {
-	table := plan.Slice[uintptr](g.worker.Private, g.table, (g.band.tiles[0]+g.band.tiles[1])*(2+g.band.height))
+	table := plan.Slice[uintptr](g.worker.Private, g.table, g.tableWords())
 	g.fillTable(table, a, 4*stride)
 	for last, count := range [2]int{columns / b.width, bit(columns%b.width != 0)} {
 		if count == 0 {

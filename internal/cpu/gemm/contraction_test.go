@@ -10,8 +10,11 @@ import (
 	"github.com/godnn/godnn/internal/cpu/nest"
 	"github.com/godnn/godnn/internal/cpu/plan"
 	"github.com/godnn/godnn/internal/cpu/plantest"
+	"github.com/godnn/godnn/internal/cpu/tile"
 	"github.com/godnn/godnn/internal/cpu/vec"
+	"github.com/godnn/godnn/internal/expr"
 	"github.com/godnn/godnn/internal/kernel"
+	"github.com/godnn/godnn/tensor"
 )
 
 var effort = flag.Int("effort", 1, "multiplies the number of random problems")
@@ -48,18 +51,50 @@ func forEachProblem(t *testing.T, count int, check func(*testing.T, builder, pla
 }
 
 func TestContractions(t *testing.T) {
-	for name, build := range plantest.Contractions {
-		t.Run(name, func(t *testing.T) {
+	var names []string
+	for kind, build := range plantest.Contractions {
+		t.Run(kind, func(t *testing.T) {
 			forEachProblem(t, 100, func(t *testing.T, b builder, machine plan.Target) {
 				build(b)
 				if c, _ := b.Simplify().Contraction(); declinesToReduce(machine, c) {
 					t.Skip("a reduction runs it")
 				}
-				if name := b.Check(t, machine, Contraction); !strings.HasPrefix(name, "contraction:") {
-					t.Errorf("%s ran", name)
-				}
+				names = append(names, b.Check(t, machine, Contraction))
 			})
 		})
+	}
+	const unfiltered = 400
+	for _, variant := range []string{"6x16", "4x24", "x64", ":packing", ":nibbles", ":s16", ":s32", ":u8s8", ":two-steps"} {
+		if len(names) > unfiltered && !strings.Contains(strings.Join(names, " "), variant) {
+			t.Errorf("no kernel was named %q", variant)
+		}
+	}
+}
+
+func TestFewRowsAgainstLargeWeights(t *testing.T) {
+	for rows := 1; rows <= 8; rows++ {
+		b := newBuilder(rows, vec.AVX2)
+		m, n, k := b.Axis(rows, false), b.Axis(40, false), b.Axis(pick(b, 1024, 2051, 6000), true)
+		weights := b.Packed(tensor.F32, tensor.F32, nil, n, k)
+		b.Store(b.Dense(tensor.F32, 0, m, n), b.Fold(expr.OpAdd, b.Load(b.Dense(tensor.F32, 0, m, k)).Mul(b.Load(weights))))
+		b.Check(t, target(vec.AVX2, 1), Contraction)
+	}
+}
+
+func TestNewRowCountsShareCode(t *testing.T) {
+	if !plantest.CanRun(vec.AVX2) {
+		t.Skip("this host runs no generated code")
+	}
+	distinct := map[tile.Kernel]bool{}
+	for rows := 100; rows < 200; rows++ {
+		b := newBuilder(0, vec.AVX2)
+		m, n, k := b.Axis(rows, false), b.Axis(64, false), b.Axis(64, true)
+		weights := b.Packed(tensor.F32, tensor.F32, nil, n, k)
+		b.Store(b.Dense(tensor.F32, 0, m, n), b.Fold(expr.OpAdd, b.Load(b.Dense(tensor.F32, 0, m, k)).Mul(b.Load(weights))))
+		distinct[multiplierOf(t, target(vec.AVX2, 2), b).kernels[0][0]] = true
+	}
+	if len(distinct) != 1 {
+		t.Errorf("there are %d kernels", len(distinct))
 	}
 }
 

@@ -44,6 +44,8 @@ func (l lines) band(firstTile, endTile int) band {
 
 func (b band) rows() int { return b.end - b.firstRow }
 
+func (b band) tableWords() int { return (b.tiles[0] + b.tiles[1]) * (2 + b.height) }
+
 // fillTable writes the table for rows of A that are some bytes apart, and returns its address.
 func (b band) fillTable(table []uintptr, first uintptr, stride int) uintptr {
 	rest := tile.EvenTable(table, first, stride, b.height, b.tiles[0])
@@ -85,9 +87,9 @@ func (k *kernels) run(args *tile.Args, b band, last, elements, aheadBytes int) {
 // packers holds the code for whole panels, and for the last.
 type packers [2]tile.Packer
 
-func newPackers(s tile.PackSpec, columns int) (p packers, step int, err error) {
-	for last, needed := range []int{columns / s.Width * s.Width, columns % s.Width} {
-		if s.Columns = min(needed, s.Width); needed > 0 && err == nil {
+func newPackers(s tile.PackSpec, columns, width int) (p packers, step int, err error) {
+	for last, needed := range []int{columns / width * width, columns % width} {
+		if s.Columns = min(needed, width); needed > 0 && err == nil {
 			p[last], err = tile.NewPacker(s)
 			step = p[last].Step
 		}

@@ -47,7 +47,7 @@ func (p *problem) stageForNibbles(result *plan.Plan) error {
 	p.Axes = append(p.Axes, kernel.Axis{Size: p.size(p.run) / run, Folded: true})
 	p.Axes[p.run].Size = run
 	for i, v := range p.Views {
-		p.Views[i].Strides = append(v.Strides, v.Strides[p.run]*run/blockOf(v, p.run).Size)
+		p.Views[i].Strides = append(p.Views[i].Strides, v.Strides[p.run]*run/blockOf(v, p.run).Size)
 	}
 
 	copying := &kernel.Loop{Axes: make([]kernel.Axis, len(p.Axes)), Views: slices.Clone(p.Views)}

@@ -61,7 +61,7 @@ func (g grid) cycles(p partition, threads int) float64 {
 
 // part is a range of tiles and panels in one result.
 type part struct {
-	batch                int
+	result               int
 	firstTile, endTile   int
 	firstPanel, endPanel int
 }
@@ -78,7 +78,7 @@ func (g grid) part(p partition, index int) (r part) {
 	} else {
 		row, column = index/p.columnParts%p.rowParts, index%p.columnParts
 	}
-	r.batch = index / (p.rowParts * p.columnParts)
+	r.result = index / (p.rowParts * p.columnParts)
 	r.firstTile, r.endTile = row*g.tiles/p.rowParts, (row+1)*g.tiles/p.rowParts
 	r.firstPanel, r.endPanel = column*g.panels/p.columnParts, (column+1)*g.panels/p.columnParts
 	return r

@@ -6,18 +6,6 @@ import (
 	"github.com/godnn/godnn/internal/kernel"
 )
 
-// block is a range of the sum.
-type block struct {
-	segment, segments int
-	first, elements   int // along each segment
-}
-
-func (m *multiplier) block(index int) block {
-	b := block{segment: index / m.pieces * m.segmentsPerBlock, first: index % m.pieces * m.piece}
-	b.segments, b.elements = min(m.segmentsPerBlock, m.segmentCount-b.segment), min(m.piece, m.size(m.run)-b.first)
-	return b
-}
-
 // pass is a thread's progress through one part.
 type pass struct {
 	*multiplier
@@ -47,7 +35,7 @@ func address(w *plan.Worker, v *kernel.View, point []int) uintptr {
 }
 
 func (p *pass) runPart() {
-	p.Locate(p.point[:], p.problem.batch, p.part.batch)
+	p.Locate(p.point[:], p.batch, p.result)
 	for i, view := range p.source.Used {
 		p.b[i] = address(p.worker, &p.Views[view], p.point[:])
 	}
@@ -55,7 +43,7 @@ func (p *pass) runPart() {
 	table := plan.Slice[uintptr](p.worker.Private, p.table, (p.endTile-p.firstTile)*p.entryWords())
 	for index := range p.blocks {
 		b := p.block(index)
-		p.fillTable(table, a+uintptr(b.first*p.viewOfA.Strides[p.run]*p.viewOfA.Type.Bytes(1)), b)
+		p.fillTable(table, a+uintptr(p.bytesOfA(b.first*p.viewOfA.Strides[p.run])), b)
 		p.args.Count, p.args.Resume, p.args.Suspend = b.segments, bit(index > 0), bit(index < p.blocks-1)
 		p.args.Partial = uintptr(p.worker.Private) + uintptr(p.partial)
 		for panel := p.firstPanel; panel < p.endPanel; panel += p.group {
@@ -63,9 +51,9 @@ func (p *pass) runPart() {
 			if p.packs {
 				p.pack(b, panel, end)
 			} else {
-				p.aim(index, panel, end)
+				p.args.Segments, p.args.PanelStride = p.sourceAt(&p.args.B, b, panel), p.panelStrides
 			}
-			p.multiply(tile.Address(table), b, panel, end)
+			p.multiply(tile.Address(table), index, panel, end)
 		}
 	}
 }
@@ -75,7 +63,7 @@ func (p *pass) sourceAt(pointers *[tile.MaxSources]uintptr, b block, panel int) 
 	for i := range p.source.Used {
 		pointers[i] = p.b[i] + uintptr(panel*p.panelStrides[i]+p.source.Advance(p.product, i, b.first))
 	}
-	return tile.Address(p.segments[b.segment*(1+len(p.source.Used)):])
+	return tile.Address(p.segment(b.segment))
 }
 
 // pack fills the private panels, unless the part before left the same ones there.
@@ -83,7 +71,7 @@ func (p *pass) pack(b block, first, end int) {
 	stride := 4 * p.width * p.segmentsPerBlock * p.piece / p.product.Depth()
 	p.args.B[0], p.args.PanelStride[0] = uintptr(p.worker.Private)+uintptr(p.packed), stride
 	p.args.Segments = tile.Address(p.packedSegments[2*b.segment:])
-	contents := [2]int{p.part.batch*p.grid.panels + first, end}
+	contents := [2]int{p.result*p.grid.panels + first, end}
 	if p.blocks == 1 && p.worker.Memo == contents {
 		return
 	}
@@ -95,71 +83,31 @@ func (p *pass) pack(b block, first, end int) {
 	}
 }
 
-// streamingDistance is how far ahead a lone tile prefetches: memory's latency times its bandwidth, twice over.
-const streamingDistance = 2048
-
-// aim points the kernel at panels of B in place, and its prefetches at the group that this thread needs next.
-func (p *pass) aim(index, first, end int) {
-	b := p.block(index)
-	p.args.Segments, p.args.PanelStride = p.sourceAt(&p.args.B, b, first), p.panelStrides
-	p.args.AheadPerPanel = p.panelStrides[0]
-	next, distance := end, 0
-	switch {
-	case p.grid.tiles == 1:
-		next, distance = first, streamingDistance
-	case end < p.endPanel:
-	case index+1 < p.blocks:
-		index, next = index+1, p.firstPanel
-	case p.partition.rowsInner && p.endTile < p.grid.tiles:
-		index, next = 0, p.firstPanel
-	case end == p.grid.panels && p.endTile < p.grid.tiles:
-		index, next = 0, 0
-	default: // after the last panel come the next of the batch, or perhaps the next layer's weights
-		index = 0
-	}
-	p.args.Ahead = p.b[0] + uintptr(next*p.panelStrides[0]+p.offsetOf(p.block(index))+distance)
-}
-
-// offsetOf returns where a block begins in a panel of the first view of B.
-func (p *pass) offsetOf(b block) int {
-	return p.segments[b.segment*(1+len(p.source.Used))+1] + p.source.Advance(p.product, 0, b.first)
-}
-
-// multiply runs all tiles of the part on a group of panels.
-func (p *pass) multiply(table uintptr, b block, first, end int) {
-	whole := min(end, p.wholePanels) - first
-	p.args.PanelStrideA = p.viewOfA.Type.Bytes(1) * p.viewOfA.Strides[p.panelAxis]
+// multiply runs all tiles of the part on the panels [first, end), in one block.
+func (p *pass) multiply(table uintptr, index, first, end int) {
+	whole, elements := min(end, p.wholePanels)-first, p.block(index).elements
+	p.args.PanelStrideA = p.bytesOfA(p.viewOfA.Strides[p.panelAxis])
 	p.args.ShiftA = first * p.args.PanelStrideA
-	tiles, bytes := p.endTile-p.firstTile, 0
-	if p.streamsA {
-		// Only the last tap meets rows that no earlier tile has read.
-		p.args.AheadPerTile = p.height * p.viewOfA.Type.Bytes(p.rowStride(p.viewOfA, p.rows))
-		bytes = plan.Ceil(p.args.AheadPerTile, max(whole, 1))
-		p.args.AheadPerPanel = bytes
-		p.args.Ahead = p.firstRow + uintptr(p.segments[len(p.segments)-1-len(p.source.Used)]+max(p.args.AheadPerTile, streamingDistance))
-	} else if !p.packs {
-		bytes = plan.Ceil(b.segments*p.source.Advance(p.product, 0, b.elements), tiles)
-		p.args.AheadPerTile = bytes
-	}
-	start := p.args.Ahead
+	aheadBytes := p.aimPrefetches(index, first, end)
+	ahead := p.args.Ahead
 	for last, panels := range [2]int{whole, end - first - whole} {
 		if panels == 0 {
 			continue
 		}
-		for i := range last * len(p.args.B) {
-			p.args.B[i] += uintptr(whole * p.args.PanelStride[i])
+		done := last * whole
+		for i := range p.args.B {
+			p.args.B[i] += uintptr(done * p.args.PanelStride[i])
 		}
-		p.args.Table, p.args.Panels, p.args.Ahead = table, panels, start+uintptr(last*whole*p.args.AheadPerPanel)
+		p.args.Table, p.args.Panels, p.args.Ahead = table, panels, ahead+uintptr(done*p.args.AheadPerPanel)
 		for t := p.firstTile; t < p.endTile; {
 			row, short, alike := p.span(t)
 			if p.args.Suspend == 0 && (t == p.firstTile || row%p.length == 0) {
-				p.aimOutputs(row, first+last*whole)
+				p.aimOutputs(row, first+done)
 			}
 			p.args.Tiles = min(alike, p.endTile-t, p.tilesPerCall)
 			t += p.args.Tiles
-			k := p.kernels[short][last]
-			k.Prepare(&p.args, b.elements, bytes)
-			k.Run(&p.args)
+			p.kernels[short][last].Prepare(&p.args, elements, aheadBytes)
+			p.kernels[short][last].Run(&p.args)
 		}
 	}
 }

@@ -54,7 +54,7 @@ func (p *problem) inTwoSteps(axis, parts int) (*plan.Plan, error) {
 	first.Axes[axis].Size /= parts
 	first.Axes = append(first.Axes, kernel.Axis{Size: parts})
 	for i, v := range first.Views {
-		first.Views[i].Strides = append(v.Strides, v.Strides[axis]*first.Axes[axis].Size)
+		first.Views[i].Strides = append(first.Views[i].Strides, v.Strides[axis]*first.Axes[axis].Size)
 	}
 	second := first.Clone()
 	first.Folds[0].Value, first.Stores = p.a.Mul(p.b), nil

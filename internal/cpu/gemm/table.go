@@ -92,7 +92,7 @@ func (p *pass) fillEntry(table []uintptr, rows []row, b block, in *interior) []u
 			pointers[i] = rows[i].address
 		}
 		for ; outside != 0; outside &= outside - 1 {
-			pointers[bits.TrailingZeros(outside)] = tile.Address(padding[:]) - uintptr(p.segments[segment*(1+len(p.source.Used))])
+			pointers[bits.TrailingZeros(outside)] = tile.Address(padding[:]) - uintptr(p.segment(segment)[0])
 		}
 	}
 	table[0] = tile.Address(table) + uintptr(8*used)
@@ -125,7 +125,7 @@ func (p *pass) newWalk(origin uintptr) walk {
 	w := walk{multiplier: p.multiplier, origin: origin, axis: -1}
 	if len(p.rows) > 0 {
 		w.axis = p.rows[len(p.rows)-1]
-		w.stride = p.viewOfA.Strides[w.axis] * p.viewOfA.Type.Bytes(1)
+		w.stride = p.bytesOfA(p.viewOfA.Strides[w.axis])
 	}
 	first, _, _ := p.span(p.firstTile)
 	w.skip(first)
@@ -156,7 +156,7 @@ func (w *walk) skip(rows int) {
 			}
 		}
 	}
-	w.address = w.origin + uintptr(position*w.viewOfA.Type.Bytes(1))
+	w.address = w.origin + uintptr(w.bytesOfA(position))
 }
 
 // evenRows returns how many rows from here on are evenly spaced, and in the interior.

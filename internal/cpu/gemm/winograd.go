@@ -74,7 +74,8 @@ func (p *problem) asWinograd() (*winograd, bool) {
 			return nil, false
 		}
 	}
-	w.lines = newLines(p.Volume(w.images)*w.sides[0].patches*w.sides[1].patches, tile.MaxRows(p.ISA, tile.Floats, w.width/p.ISA.Lanes()))
+	patches := p.Volume(w.images) * w.sides[0].patches * w.sides[1].patches
+	w.lines = newLines(patches, tile.MaxRows(p.ISA, tile.Floats, w.width/p.ISA.Lanes()))
 	w.chooseBlocks()
 	direct := float64(p.Volume(p.rows)*w.grid.panels*w.width/p.ISA.Lanes()) * float64(p.Volume(p.Folded())) / 2
 	const margin = 1.15
@@ -82,20 +83,24 @@ func (p *problem) asWinograd() (*winograd, bool) {
 		margin*w.grid.cycles(w.partition, 1) < direct
 }
 
-// findSide looks for the axis of the rows that moves through the source as a tap does.
+// findSide looks for the axis of the rows that moves through the source as a tap does, or the opposite way.
 func (w *winograd) findSide(i, tap, stride, tapStride int) bool {
-	found := slices.IndexFunc(w.images, func(axis int) bool { return w.source.Strides[axis] == stride })
-	if found < 0 {
+	found := slices.IndexFunc(w.images, func(axis int) bool { return abs(w.source.Strides[axis]) == abs(stride) })
+	if found < 0 || stride == 0 {
 		return false
 	}
-	axis := w.images[found]
-	s := side{axis: axis, tapStride: tapStride, size: w.size(axis) + tile.Taps - 1, patches: plan.Ceil(w.size(axis), tile.Patch)}
+	axis, last := w.images[found], tile.Taps-1
+	direction := stride / w.source.Strides[axis]
+	s := side{axis: axis, tapStride: direction * tapStride, size: w.size(axis) + last, patches: plan.Ceil(w.size(axis), tile.Patch)}
+	first := last * bit(direction < 0)
+	w.source.Offset, w.weights.Offset = w.source.Offset+first*stride, w.weights.Offset+first*tapStride
 	for _, b := range w.Bounds {
 		if b.Kept == axis || b.Folded == tap {
-			if b.Kept != axis || b.Folded != tap || b.KeptStep != 1 || b.FoldedStep != 1 {
+			if b.Kept != axis || b.Folded != tap || b.KeptStep != 1 || b.FoldedStep != direction {
 				return false
 			}
-			s.offset, s.size = b.Offset, min(b.Size, b.Offset+s.size)
+			s.offset = b.Offset - first
+			s.size = min(b.Size, s.offset+s.size)
 		}
 	}
 	w.sides[i], w.images = s, without(w.images, axis)
@@ -105,7 +110,7 @@ func (w *winograd) findSide(i, tap, stride, tapStride int) bool {
 // chooseBlocks lets a block of transformed weights, and the products of a part, share the second-level cache.
 func (w *winograd) chooseBlocks() {
 	lanes, pointBytes := w.ISA.Lanes(), 4*tile.Points*w.width
-	w.depth = plan.RoundUp(plan.Ceil(w.channels, plan.Ceil(w.channels, max(w.L2/3/pointBytes/lanes, 1)*lanes)), lanes)
+	w.depth = plan.RoundUp(evenShare(w.channels, max(w.L2/3/pointBytes/lanes, 1)*lanes), lanes)
 	blocks, vectors := plan.Ceil(w.channels, w.depth), float64(w.width/lanes)
 	const blockCycles = 3
 	w.grid = grid{
@@ -216,7 +221,7 @@ func (w *winograd) runPart(worker *plan.Worker, p part) {
 		inputs, rows = private+uintptr(w.inputs), b.rows()
 		w.transformInputs(worker, b.firstRow, b.end, inputs, rows)
 	}
-	table := plan.Slice[uintptr](worker.Private, w.table, (p.endTile-p.firstTile)*(2+w.height))
+	table := plan.Slice[uintptr](worker.Private, w.table, b.tableWords())
 	args := tile.Args{Panels: tile.Points, PanelStrideA: 4 * w.depth}
 	args.B[0], args.PanelStride[0] = private+uintptr(w.packed), w.pointStride()
 	var point [maxAxes]int

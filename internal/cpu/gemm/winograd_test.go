@@ -16,7 +16,10 @@ func TestWinograd(t *testing.T) {
 		windows := make([]plantest.Window, 2)
 		for i := range windows {
 			out, pad := 3+b.UpTo(14), pick(b, 0, 1, 1, 3)
-			windows[i] = plantest.Window{Out: out, Taps: 3, Stride: 1, Dilation: 1, Pad: pad, In: max(out+2-pad-pick(b, 0, 1, 2), 1)}
+			windows[i] = plantest.Window{Out: out, Taps: 3, Stride: 1, Dilation: 1, Pad: pad, In: max(out+2-pad-b.IntN(3), 1)}
+			if b.IntN(4) == 0 { // as in the gradient of the source
+				windows[i].Dilation, windows[i].Pad = -1, pad-2
+			}
 		}
 		c := b.Convolution(windows, b.UpTo(2), 1, 15+b.UpTo(pick(b, 20, 70)), 8+b.UpTo(70), false)
 		b.Winograd, b.Tolerance, machine.L2 = true, 2e-3, max(machine.L2, 128<<10)

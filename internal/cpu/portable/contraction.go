@@ -17,7 +17,7 @@ const blockRows, blockColumns, blockDepth = 64, maxLanes, 256
 // contraction gathers blocks of both operands, with the sum innermost, and multiplies them in registers.
 type contraction[T number] struct {
 	kernel.Contraction
-	multiply     func(c, a, b matrix[T], m, n, k int)
+	multiply     multiplier[T]
 	batch        []int
 	column, run  int
 	rows, depth  int        // the volumes of M and K
@@ -43,7 +43,7 @@ func Contraction(t plan.Target, l *kernel.Loop) (*plan.Plan, error) {
 	return newContraction(t, c, multiplyScalars[int32])
 }
 
-func newContraction[T number](t plan.Target, k kernel.Contraction, multiply func(c, a, b matrix[T], m, n, k int)) (*plan.Plan, error) {
+func newContraction[T number](t plan.Target, k kernel.Contraction, multiply multiplier[T]) (*plan.Plan, error) {
 	c := &contraction[T]{Contraction: k, multiply: multiply, column: k.N[len(k.N)-1], rows: k.Volume(k.M), depth: k.Volume(k.K)}
 	c.batch = slices.Concat(k.Batch, k.N[:len(k.N)-1])
 	c.K = slices.Clone(k.K)

@@ -22,7 +22,9 @@ func (m matrix[T]) add(i, j int, terms []T) {
 	}
 }
 
-// multiplyScalars adds a·bᵀ to c, where a has m rows and b has n, each of k elements.
+// multiplier adds a·bᵀ to c, where a has m rows and b has n, each of k elements.
+type multiplier[T number] func(c, a, b matrix[T], m, n, k int)
+
 func multiplyScalars[T number](c, a, b matrix[T], m, n, k int) {
 	for j := 0; j < n; j += tileColumns {
 		var columns [tileColumns][]T

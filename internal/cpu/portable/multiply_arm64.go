@@ -1,6 +1,6 @@
 package portable
 
-// multiplyFloats does what [multiplyScalars] does, four elements of the sum at a time.
+// multiplyFloats is a multiplier that takes four elements of the sum at a time.
 func multiplyFloats(c, a, b matrix[float32], m, n, k int) {
 	const side, lanes = 4, 4
 	whole := k / lanes * lanes

@@ -48,7 +48,9 @@ func generate(b vec.Builder, s Spec) {
 		g.decoder, free = newDecoder(b, g.block, s.B, s.Columns), min(inFlight, s.ISA.Vectors()-vec.Scratch-emit.FreeRegisters)
 	}
 	g.copies = max(min(inFlight/sums, free/sums, 4), 1)
-	for _, variable := range []*vec.Mem{&g.panelsLeft, &g.segmentsLeft, &g.segment, &g.rows, &g.rowsStride, &g.panelOfA, &g.panelAhead} {
+	for _, variable := range []*vec.Mem{
+		&g.panelsLeft, &g.segmentsLeft, &g.segment, &g.rows, &g.rowsStride, &g.panelOfA, &g.panelAhead,
+	} {
 		*variable = b.Reserve(8)
 	}
 	g.panel, g.out = b.Reserve(8*MaxSources), b.Reserve(8*MaxOutputs)
@@ -227,8 +229,16 @@ func (g *generator) sumSegment() {
 			}
 			g.Scalar(vec.Plus, ahead, field(unsafe.Offsetof(layout.aheadPerRound)))
 		}
-		g.advance(round)
+		if g.Stride == 0 {
+			g.advance(round)
+			return
+		}
+		for stream := range Streams {
+			g.multiply(stream, stream*g.Stride)
+		}
+		g.skip(step)
 	})
+	g.skip((Streams - 1) * g.Stride * step)
 	if round > step {
 		repeat(g.Builder, field(unsafe.Offsetof(layout.rest)), func() { g.advance(step) })
 	}
@@ -247,10 +257,14 @@ func (g *generator) advance(elements int) {
 		g.multiplyDecoded(words)
 	default:
 		for word := range words {
-			g.multiply(word)
+			g.multiply(word, word)
 		}
 	}
-	g.Scalar(vec.Plus, index, vec.Imm(words*g.StepA))
+	g.skip(elements)
+}
+
+func (g *generator) skip(elements int) {
+	g.Scalar(vec.Plus, index, vec.Imm(elements/g.Product.Depth()*g.StepA))
 	for i := range g.B.Operands {
 		g.Scalar(vec.Plus, firstPointer+vec.R(i), vec.Imm(g.B.Advance(g.Product, i, elements)))
 	}
@@ -260,7 +274,7 @@ func (g *generator) wordOfA(row, word int) vec.Mem {
 	return vec.Mem{Base: g.rowOfA(row), Index: index, Scale: 1, Offset: word * g.StepA}
 }
 
-func (g *generator) multiply(word int) {
+func (g *generator) multiply(turn, word int) {
 	firstB := vec.V(g.copies * g.Rows * g.vectors)
 	a := firstB + vec.V(g.vectors)
 	for vector := range g.vectors {
@@ -269,7 +283,7 @@ func (g *generator) multiply(word int) {
 	for row := range g.Rows {
 		g.Move(a, vec.Splat(g.wordOfA(row, word)))
 		for vector := range g.vectors {
-			switch sum, b := g.sum(word, row, vector), firstB+vec.V(vector); g.Product {
+			switch sum, b := g.sum(turn, row, vector), firstB+vec.V(vector); g.Product {
 			case Floats:
 				g.MulAdd(sum, a, b, sum)
 			case Pairs:

@@ -1,6 +1,7 @@
 package tile
 
 import (
+	"cmp"
 	"unsafe"
 
 	"github.com/godnn/godnn/internal/cpu/jit"
@@ -17,19 +18,25 @@ type Spec struct {
 	B Source
 	// Sharers is about how many times less is prefetched than is read of B, or 0 for no prefetching.
 	Sharers int
+	// Stride, if set, makes a direct B several streams, which fetches it from memory faster than one. A segment then
+	// begins with [Streams] runs of so many words, which the kernel takes side by side, and does not prefetch.
+	Stride int
 	// Each of these adds the code for some fields of [Args], which short sums are faster without.
 	Segmented, Resumable, ShiftsA bool
 
 	Epilogue *Epilogue
 }
 
+// Streams is the number of words that a round of the inner loop takes from a direct B.
+const Streams = 4
+
 // MaxDecodedRows is the height of the tallest tile that leaves registers for decoding B.
 const MaxDecodedRows = 4
 
 // Kernel computes tiles, one below the other, and for each of them panels, one beside the other.
 type Kernel struct {
-	code *jit.Code
-	step int
+	code         *jit.Code
+	step, stride int
 }
 
 // Args is the argument block of a [Kernel]. A call uses up Tiles, and moves Table, Partial, Ahead and Out on to the
@@ -66,17 +73,18 @@ type Args struct {
 // New returns the kernel for a description.
 func New(s Spec) (Kernel, error) {
 	s.Sharers = min(s.Sharers, 4)
-	key := AppendKey(append(make([]byte, 0, 256), "tile"...), int(s.Product), s.Rows, s.Columns, s.StepA, s.Sharers,
+	key := AppendKey(append(make([]byte, 0, 256), "tile"...), int(s.Product), s.Rows, s.Columns, s.StepA, s.Sharers, s.Stride,
 		bit(s.Segmented), bit(s.Resumable), bit(s.ShiftsA))
 	code, err := vec.Shared(s.ISA, s.Epilogue.AppendKey(s.B.appendKey(key)), func(b vec.Builder) { generate(b, s) })
-	return Kernel{code, s.B.Step(s.Product)}, err
+	return Kernel{code, s.B.Step(s.Product), s.Stride}, err
 }
 
 // Prepare sets how many elements each segment has. A last, partial step is taken whole.
 // It also spreads the prefetching of some bytes over the work on one tile and panel.
 func (k Kernel) Prepare(args *Args, elements, aheadBytes int) {
 	steps, unroll := (elements+k.step-1)/k.step, unrolling(k.step)
-	args.rounds, args.rest = steps/unroll, steps%unroll
+	args.rounds = cmp.Or(k.stride, steps/unroll)
+	args.rest = steps - args.rounds*unroll
 	rounds := max(args.rounds*args.Count, 1)
 	args.aheadPerRound = (aheadBytes + rounds - 1) / rounds
 }
@@ -86,7 +94,7 @@ func unrolling(step int) int {
 	if step > 4 {
 		return 1
 	}
-	return 4
+	return Streams
 }
 
 // Run calls the kernel.

@@ -1,0 +1,104 @@
+package gemm
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/godnn/godnn/internal/cpu/tile"
+	"github.com/godnn/godnn/internal/cpu/vec"
+	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/kernel"
+)
+
+func (p *problem) panelWidth() int {
+	if size := blockOf(p.mainView(p.b), p.column).Size; size > 1 {
+		return size
+	}
+	return tile.Width(p.ISA, p.product, p.size(p.column))
+}
+
+// describeB returns B as a kernel sees it, and the columns in a panel. The view with the most elements comes first.
+func (p *problem) describeB() (s tile.Source, width int, err error) {
+	s, width = tile.Source{Value: p.b, Used: expr.Inputs(p.b, p.nibbles.Scale, p.nibbles.Zero), Nibbles: p.nibbles}, p.panelWidth()
+	slices.SortStableFunc(s.Used, func(x, y int) int { return cmp.Compare(p.elements(p.Views[y]), p.elements(p.Views[x])) })
+	if len(s.Used) > tile.MaxSources || width%p.ISA.Lanes() != 0 || tile.MaxRows(p.ISA, p.product, width/p.ISA.Lanes()) < 1 {
+		return s, 0, errs.Unsupported("B has %d views and panels of %d columns", len(s.Used), width)
+	}
+	for _, i := range s.Used {
+		o, ok := p.describeSource(p.Views[i], width)
+		if !ok {
+			return s, 0, errs.Unsupported("B has elements of %v in a layout that cannot be loaded", o.Type)
+		}
+		s.Operands = append(s.Operands, o)
+	}
+	return s, width, nil
+}
+
+func (p *problem) describeSource(v kernel.View, width int) (o tile.Operand, ok bool) {
+	o = operand(v, v.Strides[p.run], p.column)
+	for _, b := range v.Blocks {
+		switch {
+		case b.Size == 1:
+		case b.Axis == p.column && b.Size == width && !o.Padded:
+			o.Column, o.Padded = b.Stride, true
+		case b.Axis == p.run && b.Stride == 1 && o.Group == 1:
+			o.Group = b.Size
+		default:
+			return o, false
+		}
+	}
+	bits := v.Type.Bits()
+	if perWord := 32 / bits; v.Type.IsInt() && !o.Counter && bits <= 8 && o.Row == 1 && o.Group == 1 &&
+		p.size(p.run)%perWord == 0 && o.Column%perWord == 0 {
+		o.Row, o.Group = perWord, perWord
+	}
+	for axis, stride := range v.Strides {
+		if stride*bits%8 != 0 && (axis != p.run || o.Group == 1) && (axis != p.column || stride != 1) {
+			return o, false
+		}
+	}
+	if o.Group > 1 {
+		return o, v.Type.IsInt() && (o.Group*bits == 16 || o.Group*bits == 32) && o.Column%o.Group == 0 && v.Offset*bits%8 == 0
+	}
+	return o, vec.CanLoad(v.Type) && (bits >= 8 || o.Column == 1 && v.Offset%2 == 0)
+}
+
+// line returns the innermost axes of the rows that are evenly spaced in all views of the epilogue.
+func (p *problem) line() []int {
+	views := tile.Views(p.Stores)
+	for first := len(p.rows) - 1; first > 0; first-- {
+		outer, inner := p.rows[first-1], p.rows[first:]
+		breaks := func(i int) bool { return p.Views[i].Strides[outer] != p.rowStride(p.Views[i], inner)*p.Volume(inner) }
+		if p.size(outer) > 1 && p.Volume(inner) > 1 && slices.ContainsFunc(views, breaks) {
+			return inner
+		}
+	}
+	return p.rows
+}
+
+// rowStride returns the stride of the innermost of some axes that has more than one point.
+func (p *problem) rowStride(v kernel.View, axes []int) int {
+	for _, axis := range slices.Backward(axes) {
+		if p.size(axis) > 1 {
+			return v.Strides[axis]
+		}
+	}
+	return 0
+}
+
+func (p *problem) epilogue() (*tile.Epilogue, error) {
+	return tile.NewEpilogue(p.Stores, func(view int) tile.Operand {
+		return operand(p.Views[view], p.rowStride(p.Views[view], p.rows), p.column)
+	})
+}
+
+// operand describes a view with a stride between its rows, and its columns along an axis.
+func operand(v kernel.View, row, column int) tile.Operand {
+	return tile.Operand{Type: v.Type, Row: row, Column: v.Strides[column], Group: 1, Counter: v.Buffer == kernel.Counter}
+}
+
+func (p *problem) checkEpilogue() error {
+	_, err := p.epilogue()
+	return err
+}
