@@ -1,8 +1,11 @@
 package onnx_test
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"image/png"
+	"math"
 	"os"
 	"path/filepath"
 	"strings"
@@ -12,6 +15,7 @@ import (
 	"github.com/godnn/godnn/internal/testenv"
 	"github.com/godnn/godnn/onnx"
 	"github.com/godnn/godnn/tensor"
+	"github.com/godnn/godnn/tensor/imagetensor"
 )
 
 func within(tolerance float64) func(got, want *tensor.Tensor) error {
@@ -26,6 +30,33 @@ func within(tolerance float64) func(got, want *tensor.Tensor) error {
 func TestMNIST(t *testing.T) {
 	if err := checkFolder(t, testenv.Data(t, "models", "mnist"), within(1e-5)); err != nil {
 		t.Error(err)
+	}
+}
+
+func TestSqueezeNetSeesACat(t *testing.T) {
+	dir := testenv.Data(t, "models", "squeezenet")
+	model, err := onnx.Open(filepath.Join(dir, "model.onnx"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = model.Close() }()
+	data, readErr := os.ReadFile(filepath.Join(dir, "kitten_224.png"))
+	picture, err := png.Decode(bytes.NewReader(data))
+	if err != nil {
+		t.Fatal(readErr, err)
+	}
+	input, err := imagetensor.FromImage(picture, imagetensor.Options{DType: tensor.F16})
+	if err != nil {
+		t.Fatal(err)
+	}
+	outputs, err := model.Run(t.Context(), onnx.Tensors{model.Inputs()[0].Name: input})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for class, want := range map[int]float64{281: 0.952, 285: 0.047, 282: 0.001} {
+		if got := outputs[model.Outputs()[0].Name].At(class); !(math.Abs(got-want) < 0.005) {
+			t.Errorf("class %d has the probability %v, want %v", class, got, want)
+		}
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"runtime"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -62,6 +63,18 @@ func TestSharedModel(t *testing.T) {
 	if err := newService(t).serve(t.Context(), 64, 2000); err != nil {
 		t.Error(err)
 	}
+}
+
+func TestSharedModelWithCuts(t *testing.T) {
+	model := open(t, chooser())
+	var callers sync.WaitGroup
+	for i := range 16 {
+		callers.Go(func() {
+			x, factor := float32(i), float32(4*(i%2)-1)
+			expect(t, model, onnx.Tensors{"x": floats(x), "triple": onnxtest.Scalar(i%2 == 1)}, floats(factor*x))
+		})
+	}
+	callers.Wait()
 }
 
 func liveHeap() uint64 {

@@ -11,7 +11,6 @@ import (
 	"errors"
 	"runtime"
 	"slices"
-	"sync"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
@@ -41,14 +40,28 @@ type Program struct {
 
 	config Config
 	rules  map[string]rule
-	root   stage
+	root   chain
 	// variants holds the stages that were translated for facts that runs have met.
-	variants *lru.Cache[variant, stage]
+	variants *lru.Cache[variant, chain]
 
-	mu      sync.Mutex    // held while translating
+	turn    chan struct{} // full while a run translates
 	pending []*graphStage // translated, and yet to be compiled
-	fixed   []*graphStage // compiled by New
 	guards  int
+}
+
+// chain is the stages that one translation gives.
+type chain struct {
+	first  stage
+	graphs []*graphStage
+}
+
+func (c chain) close() (err error) {
+	for _, s := range c.graphs {
+		if s.compiled != nil {
+			err = errors.Join(err, s.compiled.Close())
+		}
+	}
+	return err
 }
 
 // maxVariants bounds the stages that a program keeps for different facts.
@@ -70,24 +83,23 @@ func New(ctx context.Context, model *onnxpb.Model, config Config) (*Program, err
 	if err != nil {
 		return nil, err
 	}
-	p.fixed = p.pending
-	if err := p.compilePending(ctx); err != nil {
-		return nil, errors.Join(err, p.Close())
+	if p.root, err = p.compile(ctx, p.root.first); err != nil {
+		return nil, err
 	}
 	return p, nil
 }
 
 func translateModel(ctx context.Context, model *onnxpb.Model, config Config) (*Program, error) {
-	p := &Program{config: config, rules: allRules()}
+	p := &Program{config: config, rules: allRules(), turn: make(chan struct{}, 1)}
 	p.Inputs, p.Outputs = Ports(model.Graph, config.IgnoreDimNames)
 	var err error
-	if p.variants, err = lru.New[variant, stage](maxVariants); err != nil {
+	if p.variants, err = lru.New[variant, chain](maxVariants); err != nil {
 		return nil, err
 	}
 	if err := Check(model); err != nil {
 		return nil, err
 	}
-	p.root, err = p.arrive(ctx, new(cursor).enter(model.Graph), p.Inputs, checked)
+	p.root.first, err = p.arrive(ctx, new(cursor).enter(model.Graph), p.Inputs, checked)
 	return p, err
 }
 
@@ -99,41 +111,45 @@ type variant struct {
 
 // specialize returns the stage for a variant, translating it from the cursor that assume gives if it is new.
 func (p *Program) specialize(ctx context.Context, key variant, assume func() *cursor) (stage, error) {
-	if s, ok := p.variants.Get(key); ok {
-		return s, nil
+	if c, ok := p.variants.Get(key); ok {
+		return c.first, nil
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if s, ok := p.variants.Get(key); ok {
-		return s, nil
+	select {
+	case p.turn <- struct{}{}:
+		defer func() { p.pending = nil; <-p.turn }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
 	}
-	p.pending = nil
-	s, err := p.translate(ctx, assume())
-	if err == nil {
-		err = p.compilePending(ctx)
+	if c, ok := p.variants.Get(key); ok {
+		return c.first, nil
 	}
+	first, err := p.translate(ctx, assume())
 	if err != nil {
 		return nil, err
 	}
-	p.variants.Add(key, s)
-	return s, nil
+	c, err := p.compile(ctx, first)
+	if err == nil {
+		p.variants.Add(key, c)
+	}
+	return c.first, err
 }
 
-func (p *Program) compilePending(ctx context.Context) error {
-	pending := p.pending
+// compile compiles the pending graphs, which are those that follow first.
+func (p *Program) compile(ctx context.Context, first stage) (chain, error) {
+	c := chain{first, p.pending}
 	if p.pending = nil; p.config.Reference {
-		return nil
+		return c, nil
 	}
-	for _, s := range pending {
+	for _, s := range c.graphs {
 		compiled, err := s.graph.Compile(ctx, p.config.Engine, p.config.Options...)
 		if err != nil {
-			return err
+			return chain{}, errors.Join(err, c.close())
 		}
 		s.graph, s.compiled = nil, compiled
 		// A variant that the cache drops may still be running, so only the collector knows when to close it.
 		runtime.AddCleanup(s, func(c *graph.Compiled) { _ = c.Close() }, compiled)
 	}
-	return nil
+	return c, nil
 }
 
 // afford returns an error if the host cannot hold a number of bytes.
@@ -146,13 +162,11 @@ func (p *Program) afford(bytes int) error {
 
 // Close releases the compiled graphs.
 func (p *Program) Close() error {
-	p.variants.Purge()
-	var err error
-	for _, s := range p.fixed {
-		if s.compiled != nil {
-			err = errors.Join(err, s.compiled.Close())
-		}
+	err := p.root.close()
+	for _, c := range p.variants.Values() {
+		err = errors.Join(err, c.close())
 	}
+	p.variants.Purge()
 	return err
 }
 
@@ -191,5 +205,5 @@ func (p *Program) Run(ctx context.Context, call Call) ([]Datum, error) {
 		return nil, errs.Invalid("the model takes %d inputs, not %d", len(p.Inputs), len(call.Inputs))
 	}
 	f := frame{program: p, slots: slices.Clip(call.Inputs), sizes: map[string]int{}, place: call.Place, steps: call.Steps}
-	return f.run(ctx, p.root)
+	return f.run(ctx, p.root.first)
 }

@@ -48,7 +48,7 @@ func expect(t *testing.T, p *Program, want *tensor.Tensor, inputs ...*tensor.Ten
 	}
 }
 
-func isOneGraph(p *Program) bool { return p.guards == 0 && len(p.fixed) == 1 }
+func isOneGraph(p *Program) bool { return p.guards == 0 && len(p.root.graphs) == 1 }
 
 func TestShapeArithmeticNeedsNoCut(t *testing.T) {
 	// This is how exporters write x.expand(-1, 2*n), and then a flatten by a count that went through floats.
