@@ -10,8 +10,8 @@ import (
 // ConvAlgorithm is the way in which a convolution is computed.
 type ConvAlgorithm uint8
 
-// ConvAuto takes the fastest algorithm, and ConvDirect the plain sum of products. ConvWinograd, which is less exact,
-// takes Winograd's algorithm wherever it applies.
+// ConvAuto takes the fastest algorithm, and ConvDirect the plain sum of products. ConvWinograd allows Winograd's
+// algorithm, which is less exact, as ConvAuto does: an engine uses it for the f32 shapes where it is faster.
 const (
 	ConvAuto ConvAlgorithm = iota
 	ConvDirect
