@@ -9,14 +9,11 @@ package nest
 
 import (
 	"math"
-	"slices"
 
 	"github.com/godnn/godnn/internal/cpu/plan"
 	"github.com/godnn/godnn/internal/cpu/vec"
 	"github.com/godnn/godnn/internal/errs"
-	"github.com/godnn/godnn/internal/expr"
 	"github.com/godnn/godnn/internal/kernel"
-	"github.com/godnn/godnn/tensor"
 )
 
 // Limits that come from the size of the argument block and of an axisSet.
@@ -28,7 +25,7 @@ const (
 
 // Compile generates code for a simplified loop, or says why it cannot.
 func Compile(t plan.Target, l *kernel.Loop) (*plan.Plan, error) {
-	l = asWords(l)
+	l = narrowIndices(asWords(l))
 	if err := check(l); err != nil {
 		return nil, err
 	}
@@ -68,57 +65,6 @@ func check(l *kernel.Loop) error {
 		}
 	}
 	return nil
-}
-
-// asWords turns a plain copy of runs of elements, whatever their type, into a copy of 32-bit words where it can.
-func asWords(l *kernel.Loop) *kernel.Loop {
-	const wordBits = 32
-	if len(l.Views) != 2 || len(l.Axes) == 0 || len(l.Folds) > 0 || len(l.Programs()) != 1 {
-		return l
-	}
-	value, bits, run := l.Stores[0].Value, l.Views[0].Type.Bits(), len(l.Axes)-1
-	if value.Op() != expr.OpInput || l.Views[0].Type != l.Views[1].Type || bits == wordBits {
-		return l
-	}
-	words, whole := l.Clone(), true
-	convert := func(elements *int) {
-		whole = whole && *elements*bits%wordBits == 0
-		*elements = *elements * bits / wordBits
-	}
-	convert(&words.Axes[run].Size)
-	for i := range words.Views {
-		v := &words.Views[i]
-		v.Type, whole = tensor.S32, whole && v.Strides[run] == 1 && v.Buffer != kernel.Counter
-		convert(&v.Offset)
-		for axis := range run {
-			convert(&v.Strides[axis])
-		}
-	}
-	if !whole {
-		return l
-	}
-	words.Stores[0].Value = expr.Input(value.Index(), expr.Int)
-	return words.Simplify()
-}
-
-func isGather(v expr.Value) bool { return v.Op() == expr.OpGather }
-
-// guardGathers makes the range check of each gather part of the program, and its argument a count of elements.
-func guardGathers(l *kernel.Loop) *kernel.Loop {
-	if !slices.ContainsFunc(expr.Schedule(l.Programs()...), isGather) {
-		return l
-	}
-	l = l.Clone()
-	l.Rewrite(func(v expr.Value) expr.Value {
-		if !isGather(v) {
-			return v
-		}
-		view, steps := l.Views[v.Index()], v.Args()[0]
-		inside := steps.Const(-1).Less(steps).And(steps.Less(steps.Const(float64(view.Limit))))
-		offset := inside.Select(steps.Times(float64(view.Step)), steps.Const(0))
-		return inside.Select(expr.Gather(v.Index(), v.Type(), offset), v.Const(0))
-	})
-	return l
 }
 
 // planner adds phases to a plan.

@@ -65,6 +65,16 @@ func TestCopiesOfAnyType(t *testing.T) {
 	}
 }
 
+func TestLongIndices(t *testing.T) {
+	indices := []float64{0, 3, -1, -4, -5, 5, 1 << 31, 1<<32 + 1, -1 << 31, -1<<32 + 2, -1<<32 - 1, 1 << 62}
+	p := plantest.New(0)
+	axes := []int{p.Axis(40, false), p.Axis(3, false)}
+	v := p.Dense(tensor.S64, 1, axes...)
+	p.Buffers[v.Buffer].Value = func(i int) float64 { return indices[i%(len(indices)-1)+i%2] }
+	p.Store(p.Dense(tensor.S32, 0, axes...), p.Load(v).Clamp(-4, 4).Convert(expr.Int))
+	verify(t, p, 1)
+}
+
 func TestLongFoldIsSplit(t *testing.T) {
 	p := plantest.New(0)
 	long := p.Axis(1_000_003, true)

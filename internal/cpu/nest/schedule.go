@@ -200,9 +200,12 @@ func (s *schedule) isDriven(b kernel.Bound) bool { return slices.Contains(s.oute
 
 // chooseUnrolling unrolls the folded axes whose range differs within a tile, or else a short innermost one.
 func (s *schedule) chooseUnrolling() {
+	const stepsPerUpdate = 8
+	instructions := s.pointNanos / stepNanos * float64(min(s.size(s.vector), s.lanes))
+	updates := s.vectors * s.rows * (1 + int(instructions)/stepsPerUpdate)
 	for _, axis := range slices.Backward(s.Folded()) {
 		unroll := len(s.unrolled) == 0 && len(s.folded) == 0 && !s.Axes[s.vector].Folded &&
-			s.size(axis) <= mostTaps && s.size(axis)*s.vectors*s.rows*(1+s.steps/8) <= mostUpdates
+			s.size(axis) <= mostTaps && s.size(axis)*updates <= mostUpdates
 		if s.IsBounded(axis) {
 			kept := s.Bounds[s.bound(axis)].Kept
 			unroll = kept == s.vector || kept == s.across

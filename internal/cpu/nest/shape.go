@@ -179,9 +179,20 @@ func (s *schedule) preferredVectors(budget int) int {
 		return budget
 	case s.exceedsCaches() || s.IsBounded(s.across) && abs(s.Bounds[s.bound(s.across)].KeptStep) > 1:
 		return max(budget/2, 1) // longer runs of memory are worth more than the few loads that rows would share
+	case s.size(s.across) <= 2*budget && !s.rowsCollide():
+		return 1 // so short a row is best taken whole, or in halves
 	default:
 		return 2
 	}
+}
+
+// rowsCollide reports whether the rows of a tile fall into so few sets of the cache that half a line would not
+// stay there until the next tile wants the other half.
+func (s *schedule) rowsCollide() bool {
+	const fewSets = 1024 // bytes
+	return slices.ContainsFunc(s.Views, func(v kernel.View) bool {
+		return v.Moves(s.across) && v.Type.Bytes(abs(v.Strides[s.across]))%fewSets == 0
+	})
 }
 
 func (s *schedule) rowsShareLoads() bool {

@@ -1,0 +1,106 @@
+package nest
+
+import (
+	"math"
+	"slices"
+
+	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/kernel"
+	"github.com/godnn/godnn/tensor"
+)
+
+// This file restates loops in terms that 32-bit lanes can run.
+
+// asWords turns a plain copy of runs of elements, whatever their type, into a copy of 32-bit words where it can.
+func asWords(l *kernel.Loop) *kernel.Loop {
+	const wordBits = 32
+	if len(l.Views) != 2 || len(l.Axes) == 0 || len(l.Folds) > 0 || len(l.Programs()) != 1 {
+		return l
+	}
+	value, bits, run := l.Stores[0].Value, l.Views[0].Type.Bits(), len(l.Axes)-1
+	if value.Op() != expr.OpInput || l.Views[0].Type != l.Views[1].Type || bits == wordBits {
+		return l
+	}
+	words, whole := l.Clone(), true
+	convert := func(elements *int) {
+		whole = whole && *elements*bits%wordBits == 0
+		*elements = *elements * bits / wordBits
+	}
+	convert(&words.Axes[run].Size)
+	for i := range words.Views {
+		v := &words.Views[i]
+		v.Type, whole = tensor.S32, whole && v.Strides[run] == 1 && v.Buffer != kernel.Counter
+		convert(&v.Offset)
+		for axis := range run {
+			convert(&v.Strides[axis])
+		}
+	}
+	if !whole {
+		return l
+	}
+	words.Stores[0].Value = expr.Input(value.Index(), expr.Int)
+	return words.Simplify()
+}
+
+func isGather(v expr.Value) bool { return v.Op() == expr.OpGather }
+
+// guardGathers makes the range check of each gather part of the program, and its argument a count of elements.
+func guardGathers(l *kernel.Loop) *kernel.Loop {
+	if !slices.ContainsFunc(expr.Schedule(l.Programs()...), isGather) {
+		return l
+	}
+	l = l.Clone()
+	l.Rewrite(func(v expr.Value) expr.Value {
+		if !isGather(v) {
+			return v
+		}
+		view, steps := l.Views[v.Index()], v.Args()[0]
+		inside := steps.Const(-1).Less(steps).And(steps.Less(steps.Const(float64(view.Limit))))
+		offset := inside.Select(steps.Times(float64(view.Step)), steps.Const(0))
+		return inside.Select(expr.Gather(v.Index(), v.Type(), offset), v.Const(0))
+	})
+	return l
+}
+
+// narrowIndices loads an S64 that is at once clamped and made an Int, as the index of a gather is, as two words.
+func narrowIndices(l *kernel.Loop) *kernel.Loop {
+	if !slices.ContainsFunc(l.Views, func(v kernel.View) bool { return v.Type == tensor.S64 }) {
+		return l
+	}
+	l = l.Clone()
+	l.Rewrite(func(v expr.Value) expr.Value {
+		if v.Op() != expr.OpConvert || v.Type() != expr.Int {
+			return v
+		}
+		raised, high, hasHigh := limited(v.Args()[0], expr.OpMin)
+		x, low, hasLow := limited(raised, expr.OpMax)
+		if !hasHigh || !hasLow || x.Op() != expr.OpInput || l.Views[x.Index()].Type != tensor.S64 ||
+			l.Views[x.Index()].Buffer == kernel.Counter {
+			return v
+		}
+		return loadSaturated(l, l.Views[x.Index()]).Clamp(low, high)
+	})
+	return l.Simplify()
+}
+
+// limited takes apart the Min or Max of a value and a constant that fits an Int.
+func limited(v expr.Value, op expr.Op) (x expr.Value, limit float64, ok bool) {
+	if v.Op() != op || v.Args()[1].Op() != expr.OpConst {
+		return v, 0, false
+	}
+	limit = v.Args()[1].Float()
+	return v.Args()[0], limit, limit >= math.MinInt32 && limit <= math.MaxInt32
+}
+
+// loadSaturated returns the Int that is nearest to each element of an S64 view.
+func loadSaturated(l *kernel.Loop, v kernel.View) expr.Value {
+	words := kernel.View{Buffer: v.Buffer, Type: tensor.S32, Offset: 2 * v.Offset}
+	for _, stride := range v.Strides {
+		words.Strides = append(words.Strides, 2*stride)
+	}
+	low := l.Load(words)
+	words.Offset++
+	high, zero := l.Load(words), low.Const(0)
+	fits := high.Equal(low.Less(zero).Convert(expr.Int).Neg())
+	return fits.Select(low, high.Less(zero).Select(low.Const(math.MinInt32), low.Const(math.MaxInt32)))
+}
