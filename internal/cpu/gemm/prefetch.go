@@ -50,7 +50,7 @@ func (m *multiplier) streamsB() bool {
 		return false
 	}
 	bytes := m.source.Operands[0].Bytes(m.Volume(m.Folded()) * m.size(m.column))
-	return bytes > m.L2/4 || bytes > m.L1 && m.size(m.column) > m.Volume(m.rows)
+	return bytes > m.L2/4 || bytes*m.grid.batch > m.L1 && m.size(m.column) > m.Volume(m.rows)
 }
 
 // streamsA reports whether the rows of A follow one another through more memory than the cache holds.
@@ -63,7 +63,7 @@ func (m *multiplier) streamsA() bool {
 		}
 		expected *= m.size(axis)
 	}
-	return m.blocks == 1 && stride > 0 && stride <= m.size(m.run) && m.bytesOfA(expected) > m.L2
+	return m.blocks == 1 && stride > 0 && stride <= m.size(m.run) && m.bytesOfA(expected)*m.grid.batch > m.L2
 }
 
 // aimPrefetches prepares for the panels [first, end) in a block. It returns the bytes that each tile fetches while
