@@ -18,7 +18,6 @@ import (
 	"github.com/godnn/godnn/internal/primitive"
 	"github.com/godnn/godnn/internal/testenv"
 	"github.com/godnn/godnn/op"
-	"github.com/godnn/godnn/tensor"
 )
 
 func newCPU(t testing.TB) backend.Engine {
@@ -94,28 +93,29 @@ func TestBadIndexFailsTheRun(t *testing.T) {
 	}
 }
 
-// TestSizesBeyond32Bits convolves 2^31 ones. Its planes are all the same memory, seen through a stride of zero.
+// TestSizesBeyond32Bits convolves 8 GiB, of which it writes only the last element of each channel. The other pages are
+// never given memory.
 func TestSizesBeyond32Bits(t *testing.T) {
 	testenv.Long(t)
-	engine, dims := newCPU(t), ints(1, 32, 256, 512, 512)
+	const channels, points = 32, 256 * 512 * 512
+	engine := newCPU(t)
 	p, err := primitive.New(engine, op.Conv{
-		Src: tensor.Strided(f32, dims, ints(0, 512*512, 0, 512, 1)), Weights: dense(f32, 1, 32, 1, 1, 1), Dst: free(u8),
+		Src: last(f32, 1, channels, 256, 512, 512), Weights: dense(f32, 1, channels, 1, 1, 1), Dst: free(u8),
 	}, lower.Epilogue{})
 	if err != nil {
 		t.Fatal(err)
 	}
-	one := []byte{0, 0, 0x80, 0x3f}
-	dst := backend.HostBuffer(testenv.Fenced(t, p.Operands[2].Desc.Size()))
-	buffers, scratch := p.Bind([]backend.Region{
-		{Buffer: backend.HostBuffer(bytes.Repeat(one, 32*512*512))},
-		{Buffer: backend.HostBuffer(bytes.Repeat(one, 32))}, {Buffer: dst},
-	}, backend.Region{Buffer: make(backend.HostBuffer, p.Scratch)})
+	ones := backend.HostBuffer(bytes.Repeat([]byte{0, 0, 0x80, 0x3f}, channels))
+	src, dst := make(backend.HostBuffer, points*len(ones)), backend.HostBuffer(testenv.Fenced(t, points))
+	copy(src[len(src)-len(ones):], ones)
+	buffers, scratch := p.Bind([]backend.Region{{Buffer: src}, {Buffer: ones}, {Buffer: dst}},
+		backend.Region{Buffer: make(backend.HostBuffer, p.Scratch)})
 	stream, err := engine.NewStream()
 	if err == nil {
 		err = p.Launch(stream, buffers, scratch)
 	}
-	if right := bytes.Count(dst, []byte{32}); err != nil || right != 256*512*512 {
-		t.Errorf("%d of %d results are 32: %v", right, len(dst), err)
+	if zeros := bytes.Count(dst, []byte{0}); err != nil || zeros != points-1 || dst[points-1] != channels {
+		t.Errorf("%d of %d results are 0, and the last is %d: %v", zeros, points, dst[points-1], err)
 	}
 }
 

@@ -54,6 +54,7 @@ func convolutions() []Case {
 		Src: tagged(f32, "nChw8c", 2, 19, 5, 5), Weights: tagged(f32, "Goihw8g", 19, 1, 1, 3, 3), Pad: ints(1, 1),
 		Post: op.Post{op.Accumulate(1), op.Add().With(tagged(f32, "nChw6c", 2, 19, 5, 5))},
 	})
+	c.add("wide depthwise", op.Conv{Src: free(f32, 1, 256, 4, 3), Weights: free(f32, 256, 1, 1, 3, 3), Pad: ints(1, 1)})
 	c.add("f16 to f32", op.Conv{Src: free(f16, 1, 16, 6, 6), Weights: free(f16, 16, 16, 2, 2), Dst: free(f32)})
 	c.add("bf16 math", op.Conv{Src: free(f32, 1, 32, 6, 6), Weights: free(f32, 32, 32, 3, 3), FPMath: op.BF16})
 	c.add("no batch", op.Conv{Src: free(f32, 0, 4, 5, 5), Weights: free(f32, 4, 4, 3, 3)})

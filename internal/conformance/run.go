@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"testing"
@@ -73,7 +74,17 @@ func (c Case) Check(t testing.TB, engine backend.Engine) (kernels string, err er
 	if err == nil {
 		err = suite.Verify(p.Op, inputs, got)
 	}
+	if _, sumsGradients := got[op.Weights.Grad()]; err == nil && sumsGradients {
+		again, failure := Execute(t, engine, p, inputs, c.InPlace)
+		if err = failure; err == nil && !maps.EqualFunc(got, again, sameBits) {
+			err = errors.New("a second run gave other gradients")
+		}
+	}
 	return p.Name(), err
+}
+
+func sameBits(a, b ref.Array) bool {
+	return slices.EqualFunc(a.Data, b.Data, func(x, y float64) bool { return math.Float64bits(x) == math.Float64bits(y) })
 }
 
 func repeated(values []float64, dims []int) ref.Array {

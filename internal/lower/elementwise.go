@@ -124,12 +124,10 @@ func (n *nest) pickedIndex(o op.Gather, at []index) expr.Value {
 	i := n.load(n.b.input(op.Indices), at...)
 	if size >= math.MaxInt32 {
 		i = i.Convert(expr.Long)
+	} else if i.Type() == expr.Long {
+		i = i.Clamp(float64(-size-1), float64(size)).Convert(expr.Int)
 	}
-	i = i.Less(i.Const(0)).Select(i.Plus(float64(size)), i)
-	if i.Type() == expr.Long && size < math.MaxInt32 {
-		i = i.Clamp(-1, float64(size)).Convert(expr.Int)
-	}
-	return n.aheadIfLarge(i)
+	return n.aheadIfLarge(i.Less(i.Const(0)).Select(i.Plus(float64(size)), i))
 }
 
 func (b *builder) gather(o op.Gather) {

@@ -144,7 +144,7 @@ func (b *builder) packing(d tensor.Desc, r roles, src tensor.DType, precision op
 	}
 	switch {
 	case w.N == 1 && w.K == 1: // depthwise: a window, which runs along the groups
-		return tensor.Blocked(w.Type, d.Dims(), slices.Concat([]int{r.n, inner}, taps, r.batch))
+		return staggered(tensor.Blocked(w.Type, d.Dims(), slices.Concat([]int{r.n, inner}, taps, r.batch)), w.Batch)
 	case w.N == 1 || d.Len() == 0:
 		return tensor.Blocked(w.Type, d.Dims(), slices.Concat(r.batch, []int{r.n}, r.k))
 	}
@@ -152,6 +152,19 @@ func (b *builder) packing(d tensor.Desc, r roles, src tensor.DType, precision op
 	blocks := slices.DeleteFunc([]tensor.Block{{Axis: r.n, Size: p.NBlock}, {Axis: inner, Size: p.KBlock}},
 		func(block tensor.Block) bool { return block.Size <= 1 })
 	return tensor.Blocked(w.Type, d.Dims(), slices.Concat(r.batch, []int{r.n}, r.k), blocks...)
+}
+
+// staggered puts a cache line between rows of a length that would make them all compete for the same few sets.
+func staggered(d tensor.Desc, row int) tensor.Desc {
+	const fewSets, lineBits = 1024, 512
+	if d.Len() == 0 || d.DType().Bits() < 8 || d.DType().Bytes(row)%fewSets != 0 {
+		return d
+	}
+	strides := d.Strides()
+	for i, stride := range strides {
+		strides[i] += stride / row * lineBits / d.DType().Bits()
+	}
+	return tensor.Strided(d.DType(), d.Dims(), strides)
 }
 
 func pick[T any](all []T, indices []int) []T {
