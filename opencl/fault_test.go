@@ -99,7 +99,7 @@ func TestEachCallOfAGraphMayFail(t *testing.T) {
 	}
 	check(t, scenario())
 	// A binary that does not load is built from source.
-	tolerated := []string{"clCreateProgramWithBinary", "clBuildProgram", "clEnqueueMarkerWithWaitList"}
+	tolerated := []string{"clCreateProgramWithBinary", "clBuildProgram", "clEnqueueMarkerWithWaitList", "clEnqueueUnmapMemObject"}
 	cltest.FailEachCall(t, scenario, append(tolerated, allocators...)...)
 }
 

@@ -1,12 +1,10 @@
 package gpu
 
 import (
-	"bytes"
 	"context"
 	_ "embed"
 	"fmt"
 	"runtime"
-	"slices"
 
 	"github.com/godnn/godnn/internal/backend"
 	"github.com/godnn/godnn/internal/errs"
@@ -41,7 +39,7 @@ var errForeignMemory = errs.Invalid("the memory is not of the stream's OpenCL co
 
 // Fill implements [backend.Stream].
 func (s *Stream) Fill(dst backend.Region, value byte, n int) error {
-	if err := s.join(context.Background()); err != nil || n == 0 {
+	if err := s.join(); err != nil || n == 0 {
 		return err
 	}
 	defer runtime.KeepAlive(dst.Buffer)
@@ -62,7 +60,7 @@ func (s *Stream) Fill(dst backend.Region, value byte, n int) error {
 
 // Copy implements [backend.Stream].
 func (s *Stream) Copy(dst, src backend.Region, n int) error {
-	if err := s.join(context.Background()); err != nil || n == 0 {
+	if err := s.joinTransfer(context.Background()); err != nil || n == 0 {
 		return err
 	}
 	defer runtime.KeepAlive([]backend.Buffer{dst.Buffer, src.Buffer})
@@ -74,13 +72,18 @@ func (s *Stream) Copy(dst, src backend.Region, n int) error {
 	if err != nil {
 		return fmt.Errorf("source: %w", err)
 	}
-	switch reachesDst, reachesSrc := s.engine.Reaches(dst.Buffer), s.engine.Reaches(src.Buffer); {
+	reachesDst, reachesSrc := s.engine.Reaches(dst.Buffer), s.engine.Reaches(src.Buffer)
+	if reachesSrc && toHost != nil {
+		return s.download(toHost, from)
+	}
+	if err := s.queuePostponed(false); err != nil {
+		return err
+	}
+	switch {
 	case reachesDst && reachesSrc:
 		return s.copyWithin(to, from, n)
 	case reachesDst && fromHost != nil:
 		return s.upload(to, fromHost)
-	case reachesSrc && toHost != nil:
-		return s.download(toHost, from)
 	case reachesDst:
 		return s.inBackground(func() error { return s.stage(n, s.engine.farReader(from), s.writer(to)) }, nil, to, from)
 	case reachesSrc:
@@ -148,70 +151,6 @@ func (e *Engine) copyFunction() (*Function, error) {
 		e.copier, err = e.BuildFunction(progcache.Spec{Source: copySource}, "copy_bytes")
 	}
 	return e.copier, err
-}
-
-// upload has read src when it returns, unless that would mean reading it too early or to no advantage.
-func (s *Stream) upload(to place, src []byte) error {
-	if err := to.allowsHost(backend.Write); err != nil {
-		return err
-	}
-	host := holdHost(src)
-	unwritten := s.follows&download != 0 ||
-		slices.ContainsFunc(s.held, func(h heldMemory) bool { return h.written && overlap(h.bytes, src) })
-	switch {
-	case host.isPinnedFor(s.engine):
-	case unwritten:
-		return s.uploadLater(to, host)
-	case s.follows&callersEvent != 0:
-	case len(src) <= s.engine.staging.directUpload:
-		clone := holdHost(bytes.Clone(src))
-		host.release()
-		host = clone
-	default:
-		defer host.release()
-		return s.stageAhead(len(src), s.engine.hostReader(src), s.writer(to))
-	}
-	return s.direct("upload", heldMemory{hostMemory: host}, func(sync cl.Sync) error {
-		return to.write(s.queue, host.bytes, to.offset, sync)
-	})
-}
-
-// uploadLater reads the source only when earlier work has ended. NVIDIA's driver would read it at once.
-func (s *Stream) uploadLater(to place, host *hostMemory) error {
-	return s.inBackground(func() error {
-		earlier, err := s.submitForEvent("", nil, s.queue.Marker)
-		if err != nil {
-			return err
-		}
-		defer earlier.drop()
-		if err := earlier.Wait(); err != nil {
-			return err
-		}
-		return s.stage(len(host.bytes), s.engine.hostReader(host.bytes), s.writer(to))
-	}, host, to)
-}
-
-func (s *Stream) download(dst []byte, from place) error {
-	if err := from.allowsHost(backend.Read); err != nil {
-		return err
-	}
-	e, host := s.engine, holdHost(dst)
-	if s.follows&callersEvent != 0 || host.isPinnedFor(e) || len(dst) <= e.staging.directDownload {
-		return s.direct("download", heldMemory{hostMemory: host, written: true}, func(sync cl.Sync) error {
-			return from.read(s.queue, dst, from.offset, sync)
-		})
-	}
-	return s.inBackground(func() error { return s.stage(len(dst), s.reader(from), e.hostWriter(dst)) }, host, from)
-}
-
-// direct lets the driver reach host memory itself.
-func (s *Stream) direct(name string, host heldMemory, command func(cl.Sync) error) (err error) {
-	if host.until, err = s.submitForEvent(name, nil, command); err != nil {
-		host.release()
-		return err
-	}
-	s.keep(host)
-	return nil
 }
 
 // inBackground hands the stream to a transfer that has to wait for the device, so that the caller need not.

@@ -1,7 +1,6 @@
 package gpu
 
 import (
-	"context"
 	"fmt"
 	"runtime"
 	"slices"
@@ -25,7 +24,7 @@ type Arg struct {
 // Enqueue launches a caller's kernel. A range without work items succeeds, and queues nothing.
 func (s *Stream) Enqueue(name string, f *Function, extent cl.Range, args []Arg) error {
 	defer runtime.KeepAlive(args)
-	if err := s.join(context.Background()); err != nil {
+	if err := s.join(); err != nil {
 		return err
 	}
 	places := make([]place, len(args))

@@ -1,7 +1,6 @@
 package gpu
 
 import (
-	"context"
 	"errors"
 	"sync"
 
@@ -81,7 +80,7 @@ func (f *Function) Use(use func(*cl.Kernel, *progcache.Program) error) error {
 
 // launch queues a function with the arguments that bind sets.
 func (s *Stream) launch(name string, f *Function, extent cl.Range, bind func(*cl.Kernel) error) error {
-	if err := s.join(context.Background()); err != nil {
+	if err := s.join(); err != nil {
 		return err
 	}
 	return f.Use(func(k *cl.Kernel, _ *progcache.Program) error {

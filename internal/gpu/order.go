@@ -97,7 +97,7 @@ func (s *Stream) gather() error {
 
 // Record implements [backend.Queue]. It gives an event even if there was no work.
 func (s *Stream) Record() (backend.Event, error) {
-	if err := s.join(context.Background()); err != nil {
+	if err := s.join(); err != nil {
 		return nil, err
 	}
 	if s.inBranch {
@@ -130,7 +130,7 @@ func (s *Stream) record(after []*sharedEvent) (_ backend.Event, err error) {
 
 // After implements [backend.Queue]. It waits here for the events of other contexts, which no queue can wait for.
 func (s *Stream) After(events ...backend.Event) error {
-	if err := s.join(context.Background()); err != nil {
+	if err := s.join(); err != nil {
 		return err
 	}
 	var own []*sharedEvent
@@ -163,7 +163,7 @@ func (s *Stream) After(events ...backend.Event) error {
 
 // Branch implements [backend.Queue].
 func (s *Stream) Branch(after []backend.Event, work func() error) (err error) {
-	if err := s.join(context.Background()); err != nil {
+	if err := s.join(); err != nil {
 		return err
 	}
 	if s.inBranch {
@@ -175,7 +175,7 @@ func (s *Stream) Branch(after []backend.Event, work func() error) (err error) {
 		s.chain = append(s.chain, event.share())
 	}
 	defer func() {
-		if err = errors.Join(err, s.join(context.Background())); s.closed {
+		if err = errors.Join(err, s.join()); s.closed {
 			dropAll(trunk)
 			return
 		}

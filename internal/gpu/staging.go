@@ -20,7 +20,7 @@ type stagingShape struct {
 
 func stagingFor(d *cl.Device) stagingShape {
 	shape := stagingShape{
-		chunk: 2 << 20, hostChunks: 12, deviceChunks: 4, oneCore: 4 << 20, directUpload: 64 << 10, directDownload: 1 << 20,
+		chunk: 2 << 20, hostChunks: 12, deviceChunks: 4, oneCore: 4 << 20, directUpload: 64 << 10, directDownload: 4 << 20,
 	}
 	if d.UnifiedMemory {
 		shape.hostChunks, shape.deviceChunks, shape.directDownload = 2, 2, math.MaxInt

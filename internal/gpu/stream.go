@@ -18,10 +18,11 @@ type Stream struct {
 	closed bool
 
 	// transfer, while it runs, is the stream's one user. Every method joins it first.
-	transfer *task
-	held     []heldMemory
-	ring     stagingRing
-	follows  hazards // of the events that work was made to wait for, since the last wait
+	transfer  *task
+	held      []heldMemory
+	postponed []postponedDownload
+	ring      stagingRing
+	follows   hazards // of the events that work was made to wait for, since the last wait
 
 	badIndex   *Buffer // an int that kernels set
 	checkIndex bool    // one of them was launched since the last wait
@@ -97,13 +98,21 @@ func (s *Stream) Options() backend.QueueOptions {
 
 // Handle returns the cl_command_queue, without retaining it.
 func (s *Stream) Handle() (uintptr, error) {
-	err := s.join(context.Background())
+	err := s.join()
 	s.exposed.Store(true)
 	return s.queue.Handle(), err
 }
 
-// join makes the caller the stream's user, and returns the error of a transfer that was.
-func (s *Stream) join(ctx context.Context) error {
+// join readies the stream for a command: it makes the caller its user, and queues what was postponed.
+func (s *Stream) join() error {
+	if err := s.joinTransfer(context.Background()); err != nil {
+		return err
+	}
+	return s.queuePostponed(false)
+}
+
+// joinTransfer waits for a transfer in the background, and returns its error.
+func (s *Stream) joinTransfer(ctx context.Context) error {
 	if s.closed {
 		return errs.New(errs.ErrClosed, "the stream is closed")
 	}
@@ -119,7 +128,7 @@ func (s *Stream) join(ctx context.Context) error {
 
 // Wait implements [backend.Stream].
 func (s *Stream) Wait(ctx context.Context) error {
-	failure := s.join(ctx)
+	failure := s.joinTransfer(ctx)
 	if s.closed || s.transfer != nil {
 		return failure
 	}
@@ -130,11 +139,11 @@ func (s *Stream) Wait(ctx context.Context) error {
 			_ = event.Close()
 		}
 		if err != nil && errors.Is(err, ctx.Err()) {
-			return errors.Join(failure, err)
+			return errors.Join(failure, err, s.queuePostponed(false))
 		}
 		failure = errors.Join(failure, err)
 	}
-	return errors.Join(failure, s.drain())
+	return errors.Join(failure, s.queuePostponed(true), s.drain())
 }
 
 // drain waits for the queue, and lets go of all that its commands used.
@@ -211,9 +220,10 @@ func (s *Stream) Close() error {
 		return nil
 	}
 	s.closed = true
+	err := s.queuePostponed(false)
 	if s.transfer == nil && !s.busy.Load() {
 		s.release()
-		return nil
+		return err
 	}
 	go func() {
 		if s.transfer != nil {
@@ -222,7 +232,7 @@ func (s *Stream) Close() error {
 		_ = s.drain()
 		s.release()
 	}()
-	return nil
+	return err
 }
 
 func (s *Stream) release() {

@@ -1,7 +1,6 @@
 package gpu
 
 import (
-	"context"
 	"errors"
 	"slices"
 	"time"
@@ -41,7 +40,7 @@ func (s *Stream) Commands() int {
 
 // Timings implements [backend.Queue].
 func (s *Stream) Timings() ([]backend.Timing, error) {
-	if err := s.join(context.Background()); err != nil {
+	if err := s.join(); err != nil {
 		return nil, err
 	}
 	commands := s.timed
@@ -58,13 +57,13 @@ type measurement struct {
 
 // Measure implements [backend.Queue].
 func (s *Stream) Measure(work func() error, report func(time.Duration)) error {
-	if err := s.join(context.Background()); err != nil {
+	if err := s.join(); err != nil {
 		return err
 	}
 	s.reportEnded()
 	first, profiling := len(s.timed), s.profiling
 	s.profiling = true
-	err := errors.Join(work(), s.join(context.Background()))
+	err := errors.Join(work(), s.join())
 	commands := slices.Clone(s.timed[first:])
 	if s.profiling = profiling; profiling {
 		for _, command := range commands {
