@@ -87,18 +87,16 @@ func BenchmarkNewLength(b *testing.B) {
 				return time.Since(start).Seconds()
 			}
 			call(128)
-			var ratios []float64
+			var ratios, extra []float64
 			for b.Loop() {
 				length := 8 + len(ratios)*37%120
 				first, second := call(length), call(length)
-				ratios = append(ratios, first/second)
-				if testing.Verbose() {
-					b.Logf("length %d: %.1f ms, then %.1f ms", length, 1e3*first, 1e3*second)
-				}
+				ratios, extra = append(ratios, first/second), append(extra, first-second)
 			}
 			slices.Sort(ratios)
+			slices.Sort(extra)
 			b.ReportMetric(ratios[len(ratios)/2], "median-first/warm")
-			b.ReportMetric(ratios[len(ratios)-1], "worst-first/warm")
+			b.ReportMetric(1e3*extra[len(extra)/2], "median-extra-ms")
 		})
 	}
 }
