@@ -4,6 +4,7 @@ import (
 	"github.com/godnn/godnn/internal/backend"
 	"github.com/godnn/godnn/internal/bridge"
 	"github.com/godnn/godnn/internal/primitive"
+	"github.com/godnn/godnn/internal/verbose"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -12,6 +13,7 @@ func init() {
 		e := engine.(*Engine)
 		return e.backend, e.primitives
 	}
+	bridge.Log = func(engine any) *verbose.Log { return engine.(*Engine).log }
 	bridge.EngineUsable = func(engine any) error { return engine.(*Engine).usable() }
 	bridge.NewEngine = func(options any, open func(backend.DeviceOptions) (backend.Device, error)) (any, error) {
 		s, err := settingsOf(options.([]Option))

@@ -1,7 +1,6 @@
 package godnn
 
 import (
-	"cmp"
 	"context"
 	"time"
 
@@ -63,21 +62,12 @@ func (s *Stream) logged(p *Primitive, compiled *primitive.Primitive, work func()
 	if s.queue != nil && s.queue.Options().Measurable {
 		return s.queue.Measure(work, report)
 	}
-	wait := func() error {
+	return s.engine.log.Execute(compiled.Described(p.asked), work, func() error {
 		if s.submitting {
 			return nil
 		}
 		return s.backend.Wait(context.Background())
-	}
-	if err := wait(); err != nil {
-		return err
-	}
-	start := time.Now()
-	if err := cmp.Or(work(), wait()); err != nil {
-		return err
-	}
-	report(time.Since(start))
-	return nil
+	})
 }
 
 // Profile waits as [Stream.Wait] does, and returns the timings of the work since its last call, in the order of

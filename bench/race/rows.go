@@ -11,6 +11,7 @@ import (
 
 	"github.com/godnn/godnn/internal/bench"
 	"github.com/godnn/godnn/internal/bench/problem"
+	"github.com/godnn/godnn/internal/errs"
 )
 
 // A row is one line of the table: a pool of problems and two contenders.
@@ -197,8 +198,10 @@ func (r row) entries(s settings) ([]entry, error) {
 		return nil, err
 	}
 	if !r.whole {
-		matches := func(p problem.Problem) bool { return strings.Contains(p.String(), s.match) }
-		problems = problem.Sample(problems, s.sample, s.seed, matches)
+		problems = problem.Sample(problems, s.sample, s.seed, func(p problem.Problem) bool {
+			_, err := bench.Translate(p) // an override such as --t does not suit every shape of a list
+			return !errors.Is(err, errs.ErrInvalid) && strings.Contains(p.String(), s.match)
+		})
 	}
 	entries := make([]entry, len(problems))
 	for i, p := range problems {

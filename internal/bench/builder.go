@@ -248,8 +248,6 @@ func (b *builder) eltwiseFunc(alg string, alpha, beta float64) op.Func {
 	switch {
 	case strings.HasPrefix(alg, "clip") && beta < alpha:
 		b.invalid("%s needs alpha <= beta", alg)
-	case alg == "soft_relu" && alpha == 0:
-		b.invalid("soft_relu needs an alpha other than 0")
 	case (alg == "relu_dst" || alg == "elu_dst") && alpha < 0:
 		b.invalid("%s needs alpha >= 0", alg)
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/godnn/godnn/internal/ref"
@@ -60,11 +61,15 @@ func (j *Job) Outputs(ctx context.Context, inputs map[op.Arg]ref.Array) (map[op.
 // checkSurroundings compares memory with what storing its own elements into poison gives.
 func checkSurroundings(d tensor.Desc, values ref.Array, data []byte) error {
 	// A NaN has many encodings, and is for the comparison of values to judge.
-	if slices.ContainsFunc(values.Data, func(v float64) bool { return v != v }) {
+	if slices.ContainsFunc(values.Data, math.IsNaN) {
 		return nil
 	}
 	want := bytes.Repeat([]byte{poison}, len(data))
-	ref.Encode(d, values, want[:d.Size()])
+	if d.Size() == d.DType().Bytes(d.Len()) {
+		copy(want, data[:d.Size()]) // it is all elements
+	} else {
+		ref.Encode(d, values, want[:d.Size()])
+	}
 	for i := range want {
 		// The unused half of the last byte of a 4-bit tensor may hold anything.
 		if data[i] != want[i] && (d.DType().Bits() >= 8 || i != d.Size()-1 || data[i]&0x0F != want[i]&0x0F) {

@@ -5,6 +5,7 @@ package bridge
 import (
 	"github.com/godnn/godnn/internal/backend"
 	"github.com/godnn/godnn/internal/primitive"
+	"github.com/godnn/godnn/internal/verbose"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -13,6 +14,8 @@ var (
 	Engine func(engine any) (backend.Engine, *primitive.Cache)
 	// EngineUsable returns an error if a *godnn.Engine is nil or closed.
 	EngineUsable func(engine any) error
+	// Log returns the log of a *godnn.Engine.
+	Log func(engine any) *verbose.Log
 	// Stream returns what is behind a *godnn.Stream.
 	Stream func(stream any) backend.Stream
 	// Region returns where a *godnn.Memory lies, or an error if it is closed.

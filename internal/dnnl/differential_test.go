@@ -201,7 +201,13 @@ func TestInvalidOnlyWhereOneDNNRefuses(t *testing.T) {
 		for _, list := range must(filepath.Glob(filepath.Join(testenv.Data(t, "benchdnn", driver), "test_*")))(t) {
 			for _, p := range must(problem.Parse("--"+driver, "--batch="+list))(t) {
 				c, err := bench.Translate(p)
-				if c.Op == nil || !errors.Is(err, godnn.ErrInvalid) {
+				if !errors.Is(err, godnn.ErrInvalid) {
+					continue
+				}
+				if c.Op == nil { // benchdnn skips the first kind, and the next test has the second
+					if !p.Bool("inplace") && p.Option("alg") != "round" {
+						t.Errorf("%s: %v", p, err)
+					}
 					continue
 				}
 				refusals++
@@ -216,6 +222,26 @@ func TestInvalidOnlyWhereOneDNNRefuses(t *testing.T) {
 	}
 	if t.Logf("both refuse %d problems", refusals); refusals == 0 {
 		t.Error("nothing was compared")
+	}
+}
+
+// The translation refuses a few eltwise problems that godnn could run, because oneDNN does.
+func TestInvalidEltwise(t *testing.T) {
+	library, data := openLibrary(t), tensor.Dense(tensor.F32, 4)
+	forward := func(name string, alpha float32) op.Op {
+		return op.Eltwise{Func: op.Func{Name: name, Alpha: alpha}, Src: data, Dst: data}
+	}
+	grads := map[op.Arg]tensor.Desc{op.Src.Grad(): data, op.Dst.Grad(): data}
+	for options, o := range map[string]op.Op{
+		"--alg=clip --alpha=1":      forward("clip", 1),
+		"--alg=relu_dst --alpha=-1": forward("relu_dst", -1),
+		"--alg=elu_dst --alpha=-1":  forward("elu_dst", -1),
+		"--alg=round --dir=BWD_D":   op.Backward{Forward: forward("round", 0), Grads: grads},
+	} {
+		_, ours := bench.Translate(must(problem.Parse("--eltwise", options, "4"))(t)[0])
+		if _, theirs := library.Compile(o); !errors.Is(ours, godnn.ErrInvalid) || !refused(theirs) {
+			t.Errorf("%s: godnn says %v, and oneDNN %v", options, ours, theirs)
+		}
 	}
 }
 

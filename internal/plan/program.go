@@ -17,6 +17,7 @@ import (
 	"github.com/godnn/godnn/internal/backend"
 	"github.com/godnn/godnn/internal/errs"
 	"github.com/godnn/godnn/internal/ir"
+	"github.com/godnn/godnn/internal/verbose"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -25,6 +26,7 @@ type Options struct {
 	Plans       int // how many are kept
 	MemoryLimit int // for the constants, and one run's arena and outputs; 0 for none
 	Constants   *ConstantCache
+	Log         *verbose.Log
 }
 
 // Program is a graph whose constants lie on an engine. It is safe for concurrent use.

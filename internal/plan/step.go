@@ -6,6 +6,7 @@ import (
 	"errors"
 	"runtime"
 	"slices"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -254,9 +255,14 @@ func (pl *planner) buildPrimitive(s *step, p ir.Primitive) (*primitive.Primitive
 	if err != nil {
 		return nil, err
 	}
+	start := time.Now()
 	built, err := primitive.New(pl.engine, o, lower.Epilogue{Program: p.Epilogue.Program, Operands: descs[len(p.Args):len(s.in)]})
 	if err != nil {
+		pl.options.Log.Failed(o, err)
 		return nil, err
+	}
+	if log := pl.options.Log; log != nil {
+		log.Created(built.Described(o), false, time.Since(start))
 	}
 	operands := make([]int, len(built.Operands))
 	for i, operand := range built.Operands {

@@ -3,6 +3,7 @@
 package verbose
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -117,6 +118,19 @@ func (l *Log) TimesAny() bool { return l != nil && l.topics&execution != 0 }
 
 // Executed reports one run.
 func (l *Log) Executed(p Primitive, took time.Duration) { l.profile("exec", p, took) }
+
+// Execute times and reports the run that queue starts, between two waits for its stream.
+func (l *Log) Execute(p Primitive, queue, wait func() error) error {
+	if err := wait(); err != nil {
+		return err
+	}
+	start := time.Now()
+	if err := cmp.Or(queue(), wait()); err != nil {
+		return err
+	}
+	l.Executed(p, time.Since(start))
+	return nil
+}
 
 func (l *Log) profile(event string, p Primitive, took time.Duration) {
 	d := describe(p.Op)

@@ -15,6 +15,7 @@ import (
 	"github.com/godnn/godnn/internal/bench/problem"
 	"github.com/godnn/godnn/internal/testenv"
 	"github.com/godnn/godnn/internal/verbose"
+	"github.com/godnn/godnn/onnx"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )
@@ -92,6 +93,28 @@ func TestEngineLogsThroughSlog(t *testing.T) {
 		if !strings.Contains(out.String(), want) {
 			t.Errorf("no %s in\n%s", want, &out)
 		}
+	}
+}
+
+func TestModelsAreLogged(t *testing.T) {
+	var out bytes.Buffer
+	logger := slog.New(slog.NewTextHandler(&out, &slog.HandlerOptions{Level: slog.LevelDebug}))
+	engine, err := godnn.Open("cpu", godnn.WithLogger(logger), godnn.WithVerbose("profile,bench"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer engine.Close()
+	model, err := onnx.Open(testenv.Data(t, "models", "mnist", "model.onnx"), onnx.WithEngine(engine))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer model.Close()
+	image, _ := tensor.New(tensor.F32, 1, 1, 28, 28)
+	if _, err := model.Run(t.Context(), onnx.Tensors{model.Inputs()[0].Name: image}); err != nil {
+		t.Fatal(err)
+	}
+	if n := strings.Count(out.String(), `"godnn exec" engine=cpu kind=convolution`); n != 2 {
+		t.Errorf("%d runs of a convolution in\n%s", n, &out)
 	}
 }
 
