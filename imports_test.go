@@ -34,6 +34,7 @@ var layers = []string{
 	"internal/funcs",
 	"internal/expr",
 	"tensor",
+	"internal/hostmem",
 	"internal/errs internal/intern internal/testenv",
 }
 
@@ -85,6 +86,7 @@ func TestTheLibraryLeavesOutTheCommandsDependencies(t *testing.T) {
 		module, "github.com/edsrzf/mmap-go", "github.com/hashicorp/golang-lru/v2", "github.com/klauspost/cpuid/v2",
 		"github.com/pbnjay/memory", "github.com/x448/float16", "golang.org/x/sync", "golang.org/x/sys",
 		"google.golang.org/protobuf", "github.com/ebitengine/purego", "golang.org/x/image",
+		"github.com/KimMachineGun/automemlimit",
 	}
 	public := []string{".", "./op", "./tensor/...", "./graph/...", "./onnx", "./opencl"}
 	modules := goTool(t, append([]string{"list", "-deps", "-f", "{{with .Module}}{{.Path}}{{end}}"}, public...)...)

@@ -173,7 +173,7 @@ func (c *Compiled) Run(ctx context.Context, inputs ...*tensor.Tensor) ([]*tensor
 	}
 	outputs, out := make([]*tensor.Tensor, len(p.plan.Outputs)), make([]*godnn.Memory, len(p.plan.Outputs))
 	for i, d := range p.plan.Outputs {
-		if outputs[i], err = ir.NewTensor(d.DType(), d.Dims()); err != nil {
+		if outputs[i], err = tensor.New(d.DType(), d.Dims()...); err != nil {
 			return nil, fmt.Errorf("output %d: %w", i, err)
 		}
 		out[i] = godnn.Wrap(outputs[i])

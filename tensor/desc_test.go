@@ -123,3 +123,34 @@ func TestPermuteAndSubAreViews(t *testing.T) {
 		t.Errorf("offset in %v is %d, want %d", sub, got, want)
 	}
 }
+
+func FuzzTagged(f *testing.F) {
+	for _, tag := range []string{"any", "nhwc", "axb", "aBx8b", "OIhw4i16o4i", "ldgoi", "ABcd999999999a999999999b"} {
+		f.Add(tag, []byte{2, 17, 3, 1})
+	}
+	f.Fuzz(func(t *testing.T, tag string, sizes []byte) {
+		dims := make([]int, len(sizes))
+		for i, n := range sizes {
+			dims[i] = int(n)
+		}
+		d := tensor.Tagged(tensor.U8, tag, dims...)
+		if err := d.Err(); err != nil {
+			if !errors.Is(err, errs.ErrInvalid) {
+				t.Errorf("an error of no kind: %v", err)
+			}
+			return
+		}
+		if again := tensor.Tagged(tensor.U8, d.Tag(), dims...); again != d {
+			t.Errorf("%v came back as %v: %v", d, again, again.Err())
+		}
+		if d.IsAny() || d.Len() == 0 {
+			return
+		}
+		for i := range dims {
+			dims[i]--
+		}
+		if last := d.Offset(dims...); last < d.Len()-1 || last >= d.Size() {
+			t.Errorf("%v has its last element at %d of %d", d, last, d.Size())
+		}
+	})
+}

@@ -2,10 +2,12 @@ package tensor
 
 import (
 	"encoding/binary"
+	"fmt"
 	"slices"
 	"unsafe"
 
 	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/hostmem"
 )
 
 // Tensor is a dense, row-major array in host memory.
@@ -28,18 +30,15 @@ var elementTypes = map[any]DType{
 // DTypeOf returns the element type that T holds.
 func DTypeOf[T Element]() DType { return elementTypes[*new(T)] }
 
-// maxHostBytes is far above any machine's memory, and below the size at which make panics.
-const maxHostBytes = 1 << 42
-
-// New returns a tensor of zeros. With no dims it is a scalar.
+// New returns a tensor of zeros, or an error if the process has no room for it. With no dims it is a scalar.
 func New(t DType, dims ...int) (*Tensor, error) {
 	desc, err := staticDense(t, dims)
 	if err != nil {
 		return nil, err
 	}
 	size := desc.Size()
-	if size > maxHostBytes {
-		return nil, errs.New(errs.ErrOutOfMemory, "a tensor of %v needs %d bytes", desc, size)
+	if err := hostmem.Check(size); err != nil {
+		return nil, fmt.Errorf("a tensor of %v: %w", desc, err)
 	}
 	// Allocating words aligns the data for every element type.
 	return &Tensor{desc, bytesOf(make([]uint64, (size+7)/8))[:size:size]}, nil

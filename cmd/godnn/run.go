@@ -13,7 +13,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/natefinch/atomic"
+	"github.com/google/renameio/v2/maybe"
 	"github.com/spf13/cobra"
 
 	"github.com/godnn/godnn"
@@ -159,7 +159,7 @@ func (f *runFlags) writeFiles(r *runReport, outputs []*tensor.Tensor) error {
 	if err := runner.WriteTrace(&trace, r.steps); err != nil {
 		return err
 	}
-	return atomic.WriteFile(f.trace, &trace)
+	return maybe.WriteFile(f.trace, trace.Bytes(), 0o666)
 }
 
 // compare carries out --check.

@@ -9,7 +9,6 @@ import (
 	"unsafe"
 
 	"github.com/klauspost/cpuid/v2"
-	"github.com/pbnjay/memory"
 
 	"github.com/godnn/godnn/internal/backend"
 	"github.com/godnn/godnn/internal/cpu/gemm"
@@ -17,6 +16,7 @@ import (
 	"github.com/godnn/godnn/internal/cpu/plan"
 	"github.com/godnn/godnn/internal/cpu/vec"
 	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/hostmem"
 	"github.com/godnn/godnn/internal/kernel"
 )
 
@@ -61,24 +61,28 @@ func (e *engine) Info() backend.Info {
 	return backend.Info{Engine: "cpu", Name: name, Kind: "cpu"}
 }
 
+// Threads returns the most threads that work for an engine may use on the host.
+func Threads(of backend.Engine) int {
+	if e, ok := of.(*engine); ok && e.threads > 0 {
+		return min(e.threads, runtime.GOMAXPROCS(0))
+	}
+	return runtime.GOMAXPROCS(0)
+}
+
 func (e *engine) target() plan.Target {
 	// The least sizes also stand in where the processor does not tell.
 	const leastL1, leastL2 = 32 << 10, 256 << 10
-	threads := runtime.GOMAXPROCS(0)
 	return plan.Target{
 		ISA:     e.isa,
-		Threads: min(threads, cmp.Or(e.threads, threads)),
+		Threads: Threads(e),
 		L1:      max(cpuid.CPU.Cache.L1D, leastL1),
 		L2:      max(cpuid.CPU.Cache.L2, leastL2),
 	}
 }
 
-var physicalMemory = memory.TotalMemory()
-
 func (*engine) Alloc(bytes int) (backend.Buffer, error) {
-	// Go ends the process when the system refuses memory, so hopeless requests stop here.
-	if physicalMemory > 0 && uint64(bytes) > physicalMemory {
-		return nil, errs.New(errs.ErrOutOfMemory, "cannot allocate %d bytes: the host has %d", bytes, physicalMemory)
+	if err := hostmem.Check(bytes); err != nil {
+		return nil, err
 	}
 	return backend.HostBuffer(allocate(bytes)), nil
 }

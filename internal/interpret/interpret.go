@@ -71,7 +71,7 @@ func evaluate(ctx context.Context, n *ir.Node, symbols map[string]int, values ma
 		if err != nil {
 			return err
 		}
-		if values[v], err = ir.NewTensor(v.DType, dims); err != nil {
+		if values[v], err = tensor.New(v.DType, dims...); err != nil {
 			return err
 		}
 		out = append(out, values[v])

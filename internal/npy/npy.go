@@ -2,13 +2,12 @@
 package npy
 
 import (
-	"bytes"
-	"io"
 	"slices"
 
-	"github.com/natefinch/atomic"
+	"github.com/google/renameio/v2/maybe"
 
 	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/hostmem"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -63,7 +62,7 @@ func copyFromColumnMajor(dst, src []byte, width int, dims []int) {
 	}
 }
 
-// WriteFile writes t to path, which never holds a partial file. Types that NumPy lacks are widened without loss:
+// WriteFile writes t to path, which on Unix never holds a partial file. Types that NumPy lacks are widened without loss:
 // bf16 and the narrower floats to float32, and 4- and 2-bit integers to int8.
 func WriteFile(path string, t *tensor.Tensor) error {
 	if typeCode(t.DType()) == "" {
@@ -76,5 +75,8 @@ func WriteFile(path string, t *tensor.Tensor) error {
 			return err
 		}
 	}
-	return atomic.WriteFile(path, io.MultiReader(bytes.NewReader(formatHeader(t)), bytes.NewReader(t.Bytes())))
+	if err := hostmem.Check(len(t.Bytes())); err != nil {
+		return err
+	}
+	return maybe.WriteFile(path, append(formatHeader(t), t.Bytes()...), 0o666)
 }

@@ -3,7 +3,6 @@ package plan
 import (
 	"context"
 	"errors"
-	"runtime"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
@@ -34,7 +33,7 @@ func (p *Program) fold(ctx context.Context, all []missing) (err error) {
 	}
 	// Most of the time goes to first touches of memory, which overlap best when each thread has memory of its own.
 	var batches errgroup.Group
-	batches.SetLimit(runtime.GOMAXPROCS(0))
+	batches.SetLimit(cpu.Threads(host))
 	for len(all) > 0 {
 		const batchBytes = 12 << 20
 		count, bytes := 0, 0

@@ -5,7 +5,6 @@ import (
 
 	"github.com/godnn/godnn/internal/backend"
 	"github.com/godnn/godnn/internal/interpret"
-	"github.com/godnn/godnn/internal/ir"
 	"github.com/godnn/godnn/internal/ref"
 	"github.com/godnn/godnn/tensor"
 )
@@ -55,7 +54,7 @@ func (r *run) fetch(p place, contents bool) ([]byte, error) {
 	if host, ok := region.Buffer.(backend.HostBuffer); ok {
 		return host[region.Offset:][:size:size], nil
 	}
-	copied, err := ir.NewTensor(tensor.U8, []int{size})
+	copied, err := tensor.New(tensor.U8, size)
 	if err != nil {
 		return nil, err
 	}
@@ -80,7 +79,7 @@ func (p place) load(memory []byte) (*tensor.Tensor, error) {
 	if p.isPlain() {
 		return tensor.FromBytes(p.dtype, memory, p.dims...)
 	}
-	t, err := ir.NewTensor(p.dtype, p.dims)
+	t, err := tensor.New(p.dtype, p.dims...)
 	switch {
 	case err != nil:
 	case p.blocked.IsZero():

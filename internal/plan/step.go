@@ -4,13 +4,13 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
-	"runtime"
 	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/godnn/godnn/internal/backend"
+	"github.com/godnn/godnn/internal/cpu"
 	"github.com/godnn/godnn/internal/errs"
 	"github.com/godnn/godnn/internal/expr"
 	"github.com/godnn/godnn/internal/funcs"
@@ -111,7 +111,7 @@ func (pl *planner) share(s *step, work string) (isNew bool) {
 // buildJobs builds all kernels at once. What the engine declines is left to the host.
 func (pl *planner) buildJobs() error {
 	var builds errgroup.Group
-	builds.SetLimit(runtime.GOMAXPROCS(0))
+	builds.SetLimit(cpu.Threads(pl.engine))
 	for _, s := range pl.steps {
 		if j := s.job; j != nil && j.build != nil {
 			build := j.build

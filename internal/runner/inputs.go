@@ -171,11 +171,7 @@ func (m *inputMaker) draw(port translate.Port, seed uint64) (*tensor.Tensor, err
 		return nil, errs.Invalid("the model does not declare its type and dims: give it --input or --shape")
 	}
 	m.assumeSizes(port)
-	desc := tensor.Dense(port.DType, m.dims(port)...)
-	if err := ir.CheckHostSize(desc); err != nil {
-		return nil, err
-	}
-	return inputs.Random(desc, seed)
+	return inputs.Random(tensor.Dense(port.DType, m.dims(port)...), seed)
 }
 
 func (m *inputMaker) load(port translate.Port, path string) (*tensor.Tensor, error) {

@@ -7,7 +7,6 @@ import (
 
 	"github.com/godnn/godnn"
 	"github.com/godnn/godnn/graph"
-	"github.com/godnn/godnn/internal/ir"
 	"github.com/godnn/godnn/internal/translate"
 	"github.com/godnn/godnn/tensor"
 )
@@ -88,7 +87,7 @@ func (s *Session) Download(ctx context.Context) ([]*tensor.Tensor, time.Duration
 	for _, d := range s.results {
 		if d.Tensor == nil {
 			var err error
-			if d.Tensor, err = ir.NewTensor(d.Memory.Desc().DType(), d.Memory.Desc().Dims()); err != nil {
+			if d.Tensor, err = tensor.New(d.Memory.Desc().DType(), d.Memory.Desc().Dims()...); err != nil {
 				return nil, 0, err
 			}
 			dst, src = append(dst, godnn.Wrap(d.Tensor)), append(src, d.Memory)

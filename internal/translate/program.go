@@ -17,7 +17,7 @@ import (
 	"github.com/godnn/godnn"
 	"github.com/godnn/godnn/graph"
 	"github.com/godnn/godnn/internal/errs"
-	"github.com/godnn/godnn/internal/ir"
+	"github.com/godnn/godnn/internal/hostmem"
 	"github.com/godnn/godnn/internal/onnxpb"
 	"github.com/godnn/godnn/tensor"
 )
@@ -157,7 +157,7 @@ func (p *Program) afford(bytes int) error {
 	if limit := p.config.MemoryLimit; limit > 0 && bytes > limit {
 		return errs.New(errs.ErrOutOfMemory, "%d bytes are needed, but the limit is %d", bytes, limit)
 	}
-	return ir.CheckHostSize(tensor.Dense(tensor.U8, bytes))
+	return hostmem.Check(bytes)
 }
 
 // Close releases the compiled graphs.

@@ -12,7 +12,6 @@ import (
 	"github.com/godnn/godnn/graph"
 	"github.com/godnn/godnn/graph/dim"
 	"github.com/godnn/godnn/internal/host"
-	"github.com/godnn/godnn/internal/ir"
 	"github.com/godnn/godnn/internal/onnxpb"
 	"github.com/godnn/godnn/tensor"
 )
@@ -149,7 +148,7 @@ func (s *graphStage) execute(ctx context.Context, f *frame) ([]Datum, error) {
 
 // OnHost places an output in a new host tensor.
 func OnHost(_ int, desc tensor.Desc) (Datum, error) {
-	t, err := ir.NewTensor(desc.DType(), desc.Dims())
+	t, err := tensor.New(desc.DType(), desc.Dims()...)
 	return Datum{Tensor: t}, err
 }
 

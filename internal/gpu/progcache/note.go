@@ -18,7 +18,7 @@ func (c *Cache) SetNote(subject string, note []byte) {
 	c.mu.Lock()
 	c.imported[e.Key] = e
 	c.mu.Unlock()
-	if blob, err := seal(c.context.Device(), e); err == nil && c.disk != nil {
+	if blob, err := seal(c.context.Device().Identity(), e); err == nil && c.disk != nil {
 		c.disk.write(e.Key, blob)
 	}
 }

@@ -93,7 +93,7 @@ func (c *Cache) Get(s Spec) (*Program, error) {
 func (c *Cache) Load(binary []byte, options string) (*Program, error) {
 	e := entry{Options: options, Binary: bytes.Clone(binary)}
 	if bytes.HasPrefix(binary, []byte(magic)) {
-		entries, err := unseal(c.context.Device(), binary)
+		entries, err := unseal(c.context.Device().Identity(), binary)
 		if err != nil {
 			return nil, err
 		}
@@ -148,7 +148,7 @@ func (c *Cache) find(k key) (entry, bool) {
 	if ok {
 		return e, true
 	}
-	entries, err := unseal(c.context.Device(), c.disk.read(k))
+	entries, err := unseal(c.context.Device().Identity(), c.disk.read(k))
 	if err != nil || len(entries) != 1 || entries[0].Key != k {
 		return entry{}, false
 	}
@@ -266,12 +266,12 @@ func (c *Cache) blob(more map[key]entry, programs ...*Program) ([]byte, error) {
 		entries[e.Key] = e
 	}
 	byKey := func(a, b entry) int { return bytes.Compare(a.Key[:], b.Key[:]) }
-	return seal(c.context.Device(), slices.SortedFunc(maps.Values(entries), byKey)...)
+	return seal(c.context.Device().Identity(), slices.SortedFunc(maps.Values(entries), byKey)...)
 }
 
 // Import makes a blob's programs available to Get. It refuses a blob that is damaged or for another device or driver.
 func (c *Cache) Import(blob []byte) error {
-	entries, err := unseal(c.context.Device(), blob)
+	entries, err := unseal(c.context.Device().Identity(), blob)
 	if err != nil {
 		return err
 	}

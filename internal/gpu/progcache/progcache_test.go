@@ -96,7 +96,7 @@ func TestBlobsAreChecked(t *testing.T) {
 
 	bad, other := damaged(blob), *context.Device()
 	other.Revision += "b"
-	bad["of another stepping"] = cltest.Must(seal(&other, cltest.Must(unseal(context.Device(), blob))...))
+	bad["of another stepping"] = cltest.Must(seal(other.Identity(), cltest.Must(unseal(context.Device().Identity(), blob))...))
 	for name, data := range bad {
 		if err := second.Import(data); !errors.Is(err, errs.ErrInvalid) {
 			t.Errorf("%s: got %v", name, err)

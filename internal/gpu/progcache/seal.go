@@ -27,17 +27,21 @@ type archive struct {
 }
 
 // seal encodes entries behind the magic and a checksum.
-func seal(device *cl.Device, entries ...entry) ([]byte, error) {
+func seal(device string, entries ...entry) ([]byte, error) {
 	var body bytes.Buffer
-	if err := gob.NewEncoder(&body).Encode(archive{device.Identity(), entries}); err != nil {
+	if err := gob.NewEncoder(&body).Encode(archive{device, entries}); err != nil {
 		return nil, err
 	}
-	sum := sha256.Sum256(body.Bytes())
-	return bytes.Join([][]byte{[]byte(magic), sum[:], body.Bytes()}, nil), nil
+	return frame(body.Bytes()), nil
+}
+
+func frame(body []byte) []byte {
+	sum := sha256.Sum256(body)
+	return bytes.Join([][]byte{[]byte(magic), sum[:], body}, nil)
 }
 
 // unseal reads no length before the checksum has matched, and gives a driver nothing that was built for another.
-func unseal(device *cl.Device, data []byte) ([]entry, error) {
+func unseal(device string, data []byte) ([]entry, error) {
 	data, ok := bytes.CutPrefix(data, []byte(magic))
 	if !ok {
 		return nil, errs.Invalid("this is not a cache blob, or not of this version of godnn")
@@ -49,8 +53,8 @@ func unseal(device *cl.Device, data []byte) ([]entry, error) {
 	if err := gob.NewDecoder(bytes.NewReader(data[sha256.Size:])).Decode(&a); err != nil {
 		return nil, errs.Invalid("the cache blob is damaged: %w", err)
 	}
-	if a.Device != device.Identity() {
-		return nil, errs.Invalid("the cache blob is for %s, not %s", a.Device, device.Identity())
+	if a.Device != device {
+		return nil, errs.Invalid("the cache blob is for %s, not %s", a.Device, device)
 	}
 	return a.Entries, nil
 }
