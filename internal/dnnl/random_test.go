@@ -19,12 +19,12 @@ func (d dice) pick(alternatives string) string {
 
 // options turns "dir=A|B tag=C" into options with one value each.
 func (d dice) options(list string) string {
-	var text string
+	var text strings.Builder
 	for option := range strings.FieldsSeq(list) {
 		name, values, _ := strings.Cut(option, "=")
-		text += " --" + name + "=" + d.pick(values)
+		text.WriteString(" --" + name + "=" + d.pick(values))
 	}
-	return text + " "
+	return text.String() + " "
 }
 
 func (d dice) dims(rank int) []int {
@@ -47,11 +47,11 @@ func shape(lists ...[]int) string {
 
 // space writes the keys of one to three spatial axes.
 func (d dice) space(axis func(name string) string) string {
-	var text string
+	var text strings.Builder
 	for _, name := range []string{"d", "h", "w"}[d.IntN(3):] {
-		text += strings.ReplaceAll(axis(name), "?", name)
+		text.WriteString(strings.ReplaceAll(axis(name), "?", name))
 	}
-	return text
+	return text.String()
 }
 
 func (d dice) image() string {
@@ -155,8 +155,8 @@ var generators = map[string]func(dice) string{
 	"ip": func(d dice) string {
 		// Left to itself, oneDNN gives an int8 source and its weights layouts that do not go together.
 		tag := d.pick("abx|axb")
-		return d.weighted("") + d.options("stag="+tag+" wtag="+tag) + fmt.Sprint("mb", d.between(1, 9), "ic", d.between(1, 20), "oc", d.between(1, 35)) +
-			d.pick("|"+d.image())
+		return d.weighted("") + d.options("stag="+tag+" wtag="+tag) +
+			fmt.Sprint("mb", d.between(1, 9), "ic", d.between(1, 20), "oc", d.between(1, 35)) + d.pick("|"+d.image())
 	},
 	"pool": func(d dice) string {
 		return d.passes("FWD_D|FWD_I", "dt=f32|f32|s8|u8", "BWD_D") + d.options("alg=max|avg_p|avg_np tag="+layouts) +

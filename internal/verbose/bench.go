@@ -41,7 +41,7 @@ func BenchArgs(o op.Op) string {
 	if d.prop != "undef" {
 		args = append(args, choose(d.driver == "rnn", "--prop=", "--dir=")+d.direction())
 	}
-	for _, option := range strings.Fields(operandOptions[d.driver]) {
+	for option := range strings.FieldsSeq(operandOptions[d.driver]) {
 		name, letters, _ := strings.Cut(option, "=")
 		var values []string
 		for _, desc := range d.listed(letters) {
@@ -97,7 +97,8 @@ func (d *description) rareOptions() []string {
 		}
 	case op.RNN:
 		wideBias := o.Bias.DType() == tensor.F32 && o.Src.DType() != tensor.F32
-		args = append(args, fmt.Sprint("--cfg=", o.Src.DType(), choose(wideBias, "f32", "")), fmt.Sprint("--with-peephole=", !o.PeepholeWeights.IsZero()),
+		args = append(args, fmt.Sprint("--cfg=", o.Src.DType(), choose(wideBias, "f32", "")),
+			fmt.Sprint("--with-peephole=", !o.PeepholeWeights.IsZero()),
 			fmt.Sprint("--with-projection=", !o.ProjectionWeights.IsZero()))
 	}
 	return args

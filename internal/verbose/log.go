@@ -147,11 +147,12 @@ func (l *Log) emit(event string, fields ...any) {
 		l.logger.Debug("godnn "+event, fields...)
 		return
 	}
-	line := "onednn_verbose,v1,primitive," + event
+	var line strings.Builder
+	line.WriteString("onednn_verbose,v1,primitive," + event)
 	for i := 1; i < len(fields); i += 2 {
-		line += "," + fieldEscaper.Replace(fmt.Sprint(fields[i]))
+		line.WriteString("," + fieldEscaper.Replace(fmt.Sprint(fields[i])))
 	}
 	output.Lock()
 	defer output.Unlock()
-	fmt.Fprintln(l.out, line)
+	fmt.Fprintln(l.out, line.String())
 }

@@ -110,7 +110,8 @@ func postStep(f op.Func, rank int) string {
 	case len(f.Operands) > 0:
 		d := f.Operands[0]
 		bits := mask(d, rank)
-		return fmt.Sprintf("binary_%s:%v:%d%s", f.Name, d.DType(), bits, choose(bits&(bits-1) != 0 && d.Rank() == rank, ":"+d.Tag(), ""))
+		layoutMatters := bits&(bits-1) != 0 && d.Rank() == rank
+		return fmt.Sprintf("binary_%s:%v:%d%s", f.Name, d.DType(), bits, choose(layoutMatters, ":"+d.Tag(), ""))
 	}
 	return strings.TrimSuffix(strings.TrimSuffix(fmt.Sprintf("eltwise_%s:%v:%v", f.Name, f.Alpha, f.Beta), ":0"), ":0")
 }

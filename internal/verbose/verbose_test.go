@@ -120,11 +120,11 @@ func TestModelsAreLogged(t *testing.T) {
 
 // outline is what a pasted line must keep: each operand's name, type and dims.
 func outline(o op.Op) string {
-	var text string
+	var text strings.Builder
 	for _, operand := range op.Operands(o) {
-		text += fmt.Sprintln(operand.Arg, operand.Desc.DType(), operand.Desc.Len())
+		text.WriteString(fmt.Sprintln(operand.Arg, operand.Desc.DType(), operand.Desc.Len()))
 	}
-	return text
+	return text.String()
 }
 
 func TestBenchArgsRepeatTheOperation(t *testing.T) {

@@ -214,13 +214,20 @@ type word struct {
 	line int
 }
 
-// split cuts text at white space. A word that starts with # ends its line, and one that ends in \ joins the next.
+// split cuts text at white space. A word that starts with # ends its line. A backslash, alone or at the end of a
+// word, joins the words around it, unless the second is an option.
 func split(text string) []word {
 	var (
 		words   []word
-		pending strings.Builder
+		parts   []string // of the last word
 		number  int
+		joining bool
 	)
+	finish := func() {
+		if len(words) > 0 {
+			words[len(words)-1].text = strings.Join(parts, "")
+		}
+	}
 	for line := range strings.Lines(text) {
 		number++
 		for field := range strings.FieldsSeq(line) {
@@ -228,22 +235,13 @@ func split(text string) []word {
 				break
 			}
 			part, continues := strings.CutSuffix(field, `\`)
-			if continues && part == "" && pending.Len() == 0 && len(words) > 0 && joins(words[len(words)-1].text) {
-				part, words = words[len(words)-1].text, words[:len(words)-1]
+			if part != "" && (!joining || len(words) == 0 || strings.HasPrefix(part, "--")) {
+				finish()
+				words, parts = append(words, word{line: number}), parts[:0]
 			}
-			pending.WriteString(part)
-			if !continues {
-				words = append(words, word{pending.String(), number})
-				pending.Reset()
-			}
+			parts, joining = append(parts, part), continues
 		}
 	}
-	if pending.Len() > 0 {
-		words = append(words, word{pending.String(), number})
-	}
+	finish()
 	return words
 }
-
-// joins reports whether a word is unfinished, so that a backslash standing alone after it continues it.
-// After a finished word such a backslash only breaks the line, as in a shell.
-func joins(text string) bool { return strings.ContainsAny(text[len(text)-1:], ",+") }

@@ -116,7 +116,7 @@ func (k keyed) parse(text string) (Shape, error) {
 
 func (k keyed) parseValue(key, text string) (float64, error) {
 	known := keyNames(k.scalars)
-	for _, prefix := range strings.Fields(k.spatial) {
+	for prefix := range strings.FieldsSeq(k.spatial) {
 		known = append(known, prefix+"d", prefix+"h", prefix+"w")
 	}
 	switch {
@@ -142,7 +142,7 @@ func keyNames(list string) []string {
 
 // fill gives each missing key of a list its default.
 func (s Shape) fill(list string) error {
-	for _, entry := range strings.Fields(list) {
+	for entry := range strings.FieldsSeq(list) {
 		key, fallback, optional := strings.Cut(entry, "=")
 		if _, given := s.keys[key]; given {
 			continue
@@ -161,16 +161,17 @@ func (s Shape) fill(list string) error {
 
 // completeAxes finds the spatial rank. Height alone means a square, and depth alone a cube.
 func (k keyed) completeAxes(s *Shape) error {
-	var given string
+	var mentioned []string
 	for _, axis := range []string{"d", "h", "w"} {
 		if !s.mentions(axis) {
 			continue
 		}
-		given += axis
+		mentioned = append(mentioned, axis)
 		if err := k.completeAxis(*s, axis); err != nil {
 			return err
 		}
 	}
+	given := strings.Join(mentioned, "")
 	axes, ok := map[string]string{"": "", "w": "w", "h": "hw", "hw": "hw", "d": "dhw", "dhw": "dhw"}[given]
 	if !ok {
 		return errors.New("a depth needs both height and width, or neither")
@@ -180,7 +181,7 @@ func (k keyed) completeAxes(s *Shape) error {
 	}
 	s.axes = axes
 	for _, axis := range axes[len(given):] {
-		for _, prefix := range strings.Fields(k.spatial) {
+		for prefix := range strings.FieldsSeq(k.spatial) {
 			key := prefix + string(axis)
 			if value, stated := s.keys[key]; stated && value != s.keys[prefix+given] {
 				return fmt.Errorf("%s differs from %s, but i%c is missing", key, prefix+given, axis)
@@ -210,7 +211,7 @@ func (k keyed) format(s Shape) string {
 		groups = append(groups, s.formatKeys(k.spatial, string(axis)))
 	}
 	var changed []string
-	for _, entry := range strings.Fields(k.reals) {
+	for entry := range strings.FieldsSeq(k.reals) {
 		if key, fallback, _ := strings.Cut(entry, "="); s.formatKeys(key, "") != key+fallback {
 			changed = append(changed, s.formatKeys(key, ""))
 		}
@@ -219,13 +220,13 @@ func (k keyed) format(s Shape) string {
 }
 
 func (s Shape) formatKeys(list, suffix string) string {
-	var text string
+	var text strings.Builder
 	for _, key := range keyNames(list) {
 		if value := s.keys[key+suffix]; value != 0 || key != "g" && key != "d" {
-			text += key + suffix + strconv.FormatFloat(value, 'f', -1, 64)
+			text.WriteString(key + suffix + strconv.FormatFloat(value, 'f', -1, 64))
 		}
 	}
-	return text
+	return text.String()
 }
 
 // A window derives the output size from the left padding, or the padding from the output size.
