@@ -10,7 +10,7 @@ import (
 
 // Quant describes the scales and zero points of quantized operands, by keys such as Weights.Scales(). An element q
 // stands for scale * (q - zeroPoint). The values are given at run time, under the same keys. An operation computes
-// on what its inputs stand for, applies its [Post], and quantizes last.
+// on what its inputs stand for, applies its [Post], and quantizes last: q = round(x/scale) + zeroPoint.
 //
 // A descriptor is a scalar, or has the rank of its operand. Along each dimension it has one value, or one for each
 // index, or one for each of a number of equal groups of indices.

@@ -40,6 +40,9 @@ func Faults() []Case {
 	}
 	known("variance does not cancel", op.LayerNorm{Src: dense(f32, 1, 4)},
 		inputs{op.Src: {40000, 40001, 40002, 40003}}, -1.3416, -0.4472, 0.4472, 1.3416)
+	known("ties with an odd zero point", op.Reorder{
+		Src: dense(f32, 4), Dst: dense(u8, 4), Quant: op.Quant{op.Dst.Scales(): dense(f32), op.Dst.ZeroPoints(): dense(u8)},
+	}, inputs{op.Src: {1, 3, 5, -1}, op.Dst.Scales(): {2}, op.Dst.ZeroPoints(): {7}}, 7, 9, 9, 7)
 	known("empty depth", op.MatMul{Src: dense(f32, 16, 0), Weights: dense(f32, 0, 16)}, nil, 0)
 	known("padding dwarfs the input", op.Conv{
 		Src: free(f32, 100, 64, 1, 1), Weights: free(f32, 1, 64, 125, 1), Bias: dense(f32, 1), Stride: ints(2, 2),

@@ -40,6 +40,9 @@ func (n *nest) finishInto(dst array, post op.Post, v expr.Value, at ...index) {
 		v = v.Div(n.loadOr(v, scales, at...))
 	}
 	if zeroPoints := b.groups(op.Dst, op.Dst.ZeroPoints()); !zeroPoints.absent() {
+		if dst.Type.IsInt() && zeroPoints.Type.IsInt() {
+			v = v.Round() // so that a tie goes the same way whatever the zero point
+		}
 		v = add(v, n.load(zeroPoints, at...))
 	}
 	n.store(dst, v, at...)

@@ -20,7 +20,7 @@ func Run(o op.Op, inputs map[op.Arg]Array) (map[op.Arg]Array, error) {
 	}
 	for arg, a := range e.Outputs {
 		if arg == op.Dst {
-			a = e.Finish(a)
+			a = e.roundAboutZeroPoint(e.Finish(a))
 		}
 		if t := e.types[arg]; !t.IsFloat() {
 			a = a.Rounded(t)
@@ -38,7 +38,16 @@ type Evaluation struct {
 	// Scale is the typical size of the terms that make up an output, and so of what rounding them loses.
 	Scale float64
 
-	types map[op.Arg]tensor.DType
+	types     map[op.Arg]tensor.DType
+	zeroPoint *node // of Dst, or nil
+}
+
+// roundAboutZeroPoint rounds a quantized Dst as it was before its zero point was added, which decides its ties.
+func (e *Evaluation) roundAboutZeroPoint(dst Array) Array {
+	if !e.types[op.Dst].IsInt() || !e.types[op.Dst.ZeroPoints()].IsInt() {
+		return dst
+	}
+	return constant(dst).sub(e.zeroPoint).call("round").add(e.zeroPoint).Array
 }
 
 // calculation is one forward operation under way. An absent operand is nil.
@@ -87,7 +96,7 @@ func Evaluate(o op.Op, inputs map[op.Arg]Array) (*Evaluation, error) {
 			e.Outputs[arg] = Array{d.Dims(), n.Data}
 		}
 	}
-	e.Scale = c.scale
+	e.Scale, e.zeroPoint = c.scale, c.quant(op.Dst, op.Dst.ZeroPoints())
 	return e, nil
 }
 

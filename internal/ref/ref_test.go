@@ -105,3 +105,13 @@ func TestDropoutUsesPhilox(t *testing.T) {
 		}
 	}
 }
+
+func TestTiesRoundBeforeTheZeroPoint(t *testing.T) {
+	scalar := func(x float64) ref.Array { return ref.Array{Data: []float64{x}} }
+	float, integer := tensor.Dense(tensor.F32), tensor.Dense(tensor.U8)
+	outputs, err := ref.Run(op.Reorder{Src: float, Dst: integer, Quant: op.Quant{op.Dst.ZeroPoints(): integer}},
+		map[op.Arg]ref.Array{op.Src: scalar(1.5), op.Dst.ZeroPoints(): scalar(7)})
+	if err != nil || outputs[op.Dst].Data[0] != 9 {
+		t.Errorf("got %v, %v; want 9", outputs, err)
+	}
+}
