@@ -97,5 +97,5 @@ func (j *Job) check(ctx context.Context, seed uint64, tamper func(map[op.Arg]ref
 	if tamper != nil {
 		tamper(outputs)
 	}
-	return suite.Verify(j.Op, inputs, outputs)
+	return suite.Verify(j.Op, j.Impl(), inputs, outputs)
 }

@@ -72,7 +72,7 @@ func (c Case) Check(t testing.TB, engine backend.Engine) (kernels string, err er
 		err = matches(first, repeated(c.Want, first.Dims))
 	}
 	if err == nil {
-		err = suite.Verify(p.Op, inputs, got)
+		err = suite.Verify(p.Op, p.Name(), inputs, got)
 	}
 	if _, sumsGradients := got[op.Weights.Grad()]; err == nil && sumsGradients {
 		again, failure := Execute(t, engine, p, inputs, c.InPlace)

@@ -123,14 +123,14 @@ func compare(t *testing.T, engine *godnn.Engine, library *dnnl.Library, p proble
 	avoidSaturation(c.Op, inputs)
 	ours, err := job.Outputs(t.Context(), inputs)
 	if err == nil {
-		err = suite.Verify(c.Op, inputs, ours)
+		err = suite.Verify(c.Op, job.Impl(), inputs, ours)
 	}
 	if err != nil {
 		return fmt.Errorf("godnn (%s): %w", job.Impl(), err)
 	}
 	outputs, err := evaluate(theirs, inputs, ours)
 	if err == nil {
-		err = suite.Verify(c.Op, inputs, outputs)
+		err = suite.Verify(c.Op, theirs.Impl, inputs, outputs)
 	}
 	if err != nil {
 		return fmt.Errorf("oneDNN (%s): %v", theirs.Impl, err) //nolint:errorlint // this is no refusal
@@ -276,7 +276,7 @@ func TestAttentionAgainstOneDNN(t *testing.T) {
 
 		theirs := map[op.Arg]ref.Array{op.Dst: {Dims: a.Dst.Dims(), Data: values}}
 		ours := must(job.Outputs(t.Context(), inputs))(t)
-		if err := errors.Join(suite.Verify(a, inputs, theirs), suite.Verify(a, inputs, ours)); err != nil {
+		if err := errors.Join(suite.Verify(a, "", inputs, theirs), suite.Verify(a, "", inputs, ours)); err != nil {
 			t.Errorf("%s: %v", p, err)
 		}
 	}

@@ -21,7 +21,7 @@ func rightAnswers(t *testing.T, o op.Op) (resolved op.Op, inputs, outputs map[op
 		t.Fatal(err)
 	}
 	outputs[op.Dst] = outputs[op.Dst].Rounded(field[tensor.Desc](resolved, "Dst").DType())
-	if err := Verify(resolved, inputs, outputs); err != nil {
+	if err := Verify(resolved, "", inputs, outputs); err != nil {
 		t.Fatal("the reference itself fails:", err)
 	}
 	return resolved, inputs, outputs
@@ -36,7 +36,7 @@ func TestOneWrongElementFails(t *testing.T) {
 		for _, by := range []float64{by, math.NaN()} {
 			o, inputs, outputs := rightAnswers(t, matMul(dtype))
 			outputs[op.Dst].Data[1234] += by
-			if err := Verify(o, inputs, outputs); err == nil || !strings.Contains(err.Error(), "element [12 34]") {
+			if err := Verify(o, "", inputs, outputs); err == nil || !strings.Contains(err.Error(), "element [12 34]") {
 				t.Errorf("%v: an error of %v gave %v", dtype, by, err)
 			}
 		}
@@ -51,7 +51,7 @@ func TestSmallErrorsEverywhereFail(t *testing.T) {
 		for i := range outputs[op.Dst].Data {
 			outputs[op.Dst].Data[i] *= factor
 		}
-		if err := Verify(o, inputs, outputs); (err == nil) != passes {
+		if err := Verify(o, "", inputs, outputs); (err == nil) != passes {
 			t.Errorf("a factor of %v gave %v", factor, err)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/godnn/godnn/internal/ref"
 	"github.com/godnn/godnn/op"
@@ -25,8 +26,9 @@ const (
 	noiseShare   = 0.05
 )
 
-// Tolerance returns the greatest relative L2 error of a resolved operation's outputs. It is zero for one that is exact.
-func Tolerance(o op.Op) float64 {
+// toleranceOf returns the greatest relative L2 error of a resolved operation's outputs, when it ran on the named
+// kernels. It is zero for one that is exact.
+func toleranceOf(o op.Op, kernels string) float64 {
 	tolerance, integers := f32Tolerance, true
 	for _, operand := range op.Operands(o) {
 		t := operand.Desc.DType()
@@ -39,7 +41,7 @@ func Tolerance(o op.Op) float64 {
 	if len(postOf(o)) == 0 && (integers && isProduct(o) || isCopy(o) && len(field[op.Quant](o, "Quant")) == 0) {
 		return 0
 	}
-	if c, ok := o.(op.Conv); ok && c.Algorithm != op.ConvDirect && c.Weights.Dim(-1) == 3 && slices.Max(c.Stride) == 1 {
+	if strings.Contains(kernels, "winograd") {
 		tolerance = max(tolerance, winogradTolerance)
 	}
 	allowed := [...]float64{op.TF32: f16Tolerance, op.BF16: bf16Tolerance, op.F16: f16Tolerance}
@@ -54,9 +56,9 @@ func isCopy(o op.Op) bool {
 	return false
 }
 
-// Verify compares the outputs of a resolved operation with the reference. Each output must be close as a whole, and
-// in each element. An integer may round either way only where so small an error could tip it.
-func Verify(o op.Op, inputs, got map[op.Arg]ref.Array) error {
+// Verify compares the outputs that some kernels gave for a resolved operation with the reference. Each output must be
+// close as a whole, and in each element. An integer may round either way only where so small an error could tip it.
+func Verify(o op.Op, kernels string, inputs, got map[op.Arg]ref.Array) error {
 	e, err := ref.Evaluate(o, inputs)
 	if err != nil {
 		return err
@@ -65,7 +67,7 @@ func Verify(o op.Op, inputs, got map[op.Arg]ref.Array) error {
 		if !operand.Output {
 			continue
 		}
-		c := comparison{t: operand.Desc.DType(), tolerance: Tolerance(o), noise: noiseShare * e.Scale}
+		c := comparison{t: operand.Desc.DType(), tolerance: toleranceOf(o, kernels), noise: noiseShare * e.Scale}
 		if b, ok := o.(op.Backward); ok {
 			// A gradient that is smaller than Dst sums many terms.
 			c.noise *= math.Sqrt(max(float64(b.Grads[op.Dst.Grad()].Len())/float64(max(operand.Desc.Len(), 1)), 1))

@@ -41,7 +41,7 @@ func check(t *testing.T, engine forced, p problem) {
 	inputs := suite.Inputs(compiled.Op, 1)
 	first, err := conformance.Execute(t, engine, compiled, inputs, false)
 	if err == nil {
-		err = suite.Verify(compiled.Op, inputs, first)
+		err = suite.Verify(compiled.Op, compiled.Name(), inputs, first)
 	}
 	if err != nil {
 		t.Fatal(err)
