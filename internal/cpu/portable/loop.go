@@ -1,4 +1,4 @@
-// Package portable runs any kernel in plain Go. It serves processors for which no code is generated, hosts that
+// Package portable runs any kernel without generated code. It serves processors that have no generator, hosts that
 // forbid executable pages, and the kernels that every generator declines.
 //
 // Programs are interpreted over chunks of lanes, so that the cost of a step is spread over many points.
@@ -87,8 +87,9 @@ func laneAxis(l *kernel.Loop) int {
 func (n *nest) compilePass(folds []int) (p pass) {
 	values := make([]expr.Value, len(folds))
 	for i, index := range folds {
-		// A long sum in 32 bits would lose its small terms.
-		if values[i] = n.Folds[index].Value; n.Folds[index].Op == expr.OpAdd && values[i].Type() == expr.Float {
+		const longSum = 256 // in 32 bits, it would lose its small terms
+		values[i] = n.Folds[index].Value
+		if n.Folds[index].Op == expr.OpAdd && values[i].Type() == expr.Float && n.Volume(n.folded) > longSum {
 			values[i] = values[i].Convert(expr.Double)
 		}
 	}

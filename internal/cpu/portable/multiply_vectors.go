@@ -1,3 +1,5 @@
+//go:build amd64 || arm64
+
 package portable
 
 // multiplyFloats is a multiplier that takes four elements of the sum at a time.
@@ -27,6 +29,7 @@ func multiplyFloats(c, a, b matrix[float32], m, n, k int) {
 }
 
 // dots sets sums[y][x] to the dot product of rows[y] and columns[x], which have at least one vector of four.
+// It needs only what every such processor has: SSE2, or NEON.
 //
 //go:noescape
 func dots(sums *[4][4]float32, rows, columns *[4]*float32, vectors int)
