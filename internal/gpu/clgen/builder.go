@@ -28,7 +28,7 @@ type Builder struct {
 
 	wide       bool // idx has 64 bits
 	doubles    bool
-	rounds     bool // a float becomes an integer somewhere
+	exact      bool // the last bit of a quotient or a root can matter, here or in a later kernel
 	fixed      map[int]bool
 	buffers    []int
 	fields     []field
@@ -57,7 +57,9 @@ func NewBuilder(r Request) *Builder {
 		views, programs = k.Views, k.Programs()
 		b.wide = max(k.Volume(k.Kept()), k.Volume(k.Folded())) > narrowLimit ||
 			slices.ContainsFunc(k.Bounds, b.isWideBound)
-		b.rounds = slices.ContainsFunc(k.Stores, func(s kernel.Store) bool { return !views[s.View].Type.IsFloat() })
+		b.exact = slices.ContainsFunc(k.Stores, func(s kernel.Store) bool {
+			return views[s.View].Type != tensor.F16 && views[s.View].Type != tensor.BF16
+		})
 	case *kernel.Attention:
 		b.Sizes, views, programs = k.Sizes, k.Views, []expr.Value{k.Score}
 		b.wide = max(slices.Max(k.Sizes), k.Diagonal, -k.Diagonal) > narrowLimit
@@ -67,7 +69,7 @@ func NewBuilder(r Request) *Builder {
 	}
 	for _, v := range expr.Schedule(programs...) {
 		b.doubles = b.doubles || v.Type() == expr.Double
-		b.rounds = b.rounds || v.Op() == expr.OpRound || v.Op() == expr.OpFloor ||
+		b.exact = b.exact || v.Op() == expr.OpRound || v.Op() == expr.OpFloor ||
 			v.Op() == expr.OpConvert && !v.Type().IsFloat()
 	}
 	return b

@@ -129,8 +129,10 @@ var (
 func (b *Builder) operation(v expr.Value, args []string) string {
 	t := v.Type()
 	switch {
-	case v.Op() == expr.OpDiv && t == expr.Float && b.rounds:
+	case v.Op() == expr.OpDiv && t == expr.Float && b.exact:
 		return fmt.Sprintf("exact_quotient(%s, %s)", args[0], args[1])
+	case v.Op() == expr.OpSqrt && t == expr.Float && b.exact:
+		return fmt.Sprintf("exact_root(%s)", args[0])
 	case v.Op() != expr.OpConvert:
 		return b.Apply(v.Op(), t, args...)
 	case t == expr.Bool:

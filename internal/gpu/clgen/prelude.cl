@@ -180,6 +180,12 @@ INLINE float exact_quotient(float a, float b) {
 	return fabs(refined) < INFINITY && rough != 0 ? refined : rough;
 }
 
+// Likewise, its square root may be 3 ulp off.
+INLINE float exact_root(float x) {
+	const float rough = sqrt(x), refined = rough + (x - rough * rough) / (2 * rough);
+	return fabs(refined) < INFINITY ? refined : rough;
+}
+
 // WARP neighbouring work-items can exchange values without local memory, if all of them take part.
 #if SM >= 30
 #define WARP 32

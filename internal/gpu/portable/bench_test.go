@@ -45,6 +45,7 @@ var products = []sized{
 	{"4096-nk", matmul(f32, f32, f32, "mk nk mn", 1, 4096, 4096, 4096)},
 	{"4096x768x3072-nk", matmul(f32, f32, f32, "mk nk mn", 1, 4096, 3072, 768)},
 	{"4096x3072x768-nk", matmul(f32, f32, f32, "mk nk mn", 1, 4096, 768, 3072)},
+	{"6304x768x2304-nk", matmul(f32, f32, f32, "mk nk mn", 1, 6304, 2304, 768)},
 	{"conv-14", convolve(f32, 64, 14, 256, 256, 3, 1, nhwc...)},
 	{"attention", attend(f32, 16, 2048, 2048, 64, true)},
 	{"decoding", attend(f16, 32, 1, 8192, 128, true)},

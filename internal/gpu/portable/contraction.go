@@ -37,8 +37,7 @@ func (p *planner) contraction(l *kernel.Loop) error {
 		c.M, c.N, c.A, c.B, boundsOfA, boundsOfB = c.N, c.M, c.B, c.A, nil, l.Bounds
 	}
 	m, n, depth := l.Volume(c.M), l.Volume(c.N), l.Volume(c.K)
-	p.varyTiles()
-	t, parts := p.chooseTile(l.Volume(c.Batch), m, n, depth)
+	t, parts := p.chooseTile(p.tiles(c), l.Volume(c.Batch), m, n, depth)
 	if parts == 0 {
 		return errors.New("no tile fits the device")
 	}
@@ -65,7 +64,7 @@ func (p *planner) contraction(l *kernel.Loop) error {
 	if err := p.launch(b, "contract", k, l.Volume(k.Batch)*k.RowTiles*k.ColumnTiles, t.Group()); err != nil {
 		return err
 	}
-	if p.Device.SM > 0 {
+	if p.Device.SM > 0 && t.registers() < mostRegisters {
 		p.plan.Launches[len(p.plan.Launches)-1].Program.Options += fmt.Sprint(" -cl-nv-maxrregcount=", t.registers())
 	}
 	return p.loops(rest)
@@ -73,10 +72,10 @@ func (p *planner) contraction(l *kernel.Loop) error {
 
 // chooseTile returns the tile, and the number of parts of K, with the least estimated time. With no tile that the
 // device can run, there are no parts.
-func (p *planner) chooseTile(batch, m, n, depth int) (best tile, parts int) {
+func (p *planner) chooseTile(tiles []tile, batch, m, n, depth int) (best tile, parts int) {
 	const shortestPart = 64
 	least := math.Inf(1)
-	for _, t := range p.tiles {
+	for _, t := range tiles {
 		if 4*t.Local() > p.Device.LocalBytes {
 			t.Depth /= 2
 		}
@@ -102,8 +101,8 @@ func (p *planner) estimate(t tile, batch, m, n, depth, parts int) float64 {
 	units := p.Device.ComputeUnits
 	groups := float64(ceilDiv(batch*ceilDiv(m, t.Rows)*ceilDiv(n, t.Columns)*parts, units)) // on the busiest unit
 	resident := float64(t.resident)
-	if groups > resident { // a last wave is not spread evenly
-		groups = (groups + 2*resident*math.Ceil(groups/resident)) / 3
+	if groups > resident && resident == 2 { // pairs finish together, so a last wave is not spread evenly
+		groups = (groups + resident*math.Ceil(groups/resident)) / 2
 	}
 	busy := math.Sqrt(min(groups/resident, 1)) // fewer groups hide fewer latencies
 	time := groups * float64(t.Rows*t.Columns*(ceilDiv(depth, parts)+fixedDepth)) / (t.speed * busy)

@@ -111,12 +111,16 @@ func TestUnalignedRegions(t *testing.T) {
 
 func TestEveryTile(t *testing.T) {
 	testenv.Long(t)
-	e, p := open(t), convolve(f32, 3, 10, 12, 136, 3, 1, nhwc...)
-	contents := p.contents()
-	s, want := stage(t, e, contents, 0), p.expected(t, contents)
-	for _, choice := range ownChoices(e, p.kernel())[1:] {
-		k := must(e.CompileAs(p.kernel(), choice))
-		t.Run(k.Name(), func(t *testing.T) { p.compare(t, s.results(t, p, k), want) })
+	e := open(t)
+	for _, p := range []*problem{
+		convolve(f32, 3, 10, 12, 136, 3, 1, nhwc...), matmul(f32, f32, f32, "mk nk mn", 1, 140, 136, 44),
+	} {
+		contents := p.contents()
+		s, want := stage(t, e, contents, 0), p.expected(t, contents)
+		for _, choice := range ownChoices(e, p.kernel())[1:] {
+			k := must(e.CompileAs(p.kernel(), choice))
+			t.Run(k.Name(), func(t *testing.T) { p.compare(t, s.results(t, p, k), want) })
+		}
 	}
 }
 

@@ -11,69 +11,29 @@ turns, so one barrier for each slice is enough.
 	{{end}}
 	idx start = first;
 	{{range .Operands}}{{template "fetch slice" .}}{{end}}
-	{{.Type}} x[2][{{.ItemRows}}];
-	{{.Type}}4 y[2][{{.ItemColumns}} / 4];
-	{{if .Early}}
-	int side = 0;
-	{{template "advance" .}}
-	{
-		local const {{.Type}} *a = {{.A.Slice}} + 4 * down, *b = {{.B.Slice}} + 4 * across;
-		const int k = 0;
-		{{template "read factors" .}}
-	}
-	ROLLED while (start - {{.Depth}} < end) {
-		UNROLL for (int k = 0; k < {{.Depth}}; k++) {
-			if (k == {{.Depth}} - 1) {
-				side ^= 1;
-				{{template "advance" .}}
-			}
-			const int next = (k + 1) % {{.Depth}};
-			{
-				local const {{.Type}} *a = {{.A.Slice}} + 4 * down, *b = {{.B.Slice}} + 4 * across;
-				const int k = next;
-				{{template "read factors" .}}
-			}
-			{{template "multiply" .}}
-		}
-	}
-	{{else}}
 	ROLLED for (int side = 0; start < end; side ^= 1) {
 		{{range .Operands}}{{template "stash slice" .}}{{end}}
+		{{if not .Eager}}barrier(CLK_LOCAL_MEM_FENCE);{{end}}
 		local const {{.Type}} *a = {{.A.Slice}} + 4 * down, *b = {{.B.Slice}} + 4 * across;
 		start += {{.Depth}};
-		// The loads start before the barrier, or compilers would move them down among the multiplications.
 		{{range .Operands}}{{template "fetch slice" .}}{{end}}
-		barrier(CLK_LOCAL_MEM_FENCE);
+		{{if .Eager}}barrier(CLK_LOCAL_MEM_FENCE);{{end}}
 		UNROLL for (int k = 0; k < {{.Depth}}; k++) {
-			{{template "read factors" .}}
-			{{template "multiply" .}}
+			{{.Type}} x[{{.ItemRows}}];
+			{{.Type}}4 y[{{.ItemColumns}} / 4];
+			HOT for (int i = 0; i < {{.ItemRows}}; i += 4) {
+				const {{.Type}}4 four = *(local const {{.Type}}4 *)(a + {{.A.Row "k"}} + i * {{.Down}});
+				x[i] = four.s0, x[i + 1] = four.s1, x[i + 2] = four.s2, x[i + 3] = four.s3;
+			}
+			HOT for (int j = 0; j < {{.ItemColumns}} / 4; j++) {
+				y[j] = *(local const {{.Type}}4 *)(b + {{.B.Row "k"}} + j * 4 * {{.Across}});
+			}
+			HOT for (int i = 0; i < {{.ItemRows}}; i++) {
+				HOT for (int j = 0; j < {{.ItemColumns}} / 4; j++) {{.Sums}}[i][j] += x[i] * y[j];
+			}
 		}
 	}
-	{{end}}
 	barrier(CLK_LOCAL_MEM_FENCE);
-}
-{{end}}
-
-{{define "advance"}}
-{{range .Operands}}{{template "stash slice" .}}{{end}}
-start += {{.Depth}};
-{{range .Operands}}{{template "fetch slice" .}}{{end}}
-barrier(CLK_LOCAL_MEM_FENCE);
-{{end}}
-
-{{define "read factors"}}
-HOT for (int i = 0; i < {{.ItemRows}}; i += 4) {
-	const {{.Type}}4 four = *(local const {{.Type}}4 *)(a + {{.A.Row "k"}} + i * {{.Down}});
-	x[k % 2][i] = four.s0, x[k % 2][i + 1] = four.s1, x[k % 2][i + 2] = four.s2, x[k % 2][i + 3] = four.s3;
-}
-HOT for (int j = 0; j < {{.ItemColumns}} / 4; j++) {
-	y[k % 2][j] = *(local const {{.Type}}4 *)(b + {{.B.Row "k"}} + j * 4 * {{.Across}});
-}
-{{end}}
-
-{{define "multiply"}}
-HOT for (int i = 0; i < {{.ItemRows}}; i++) {
-	HOT for (int j = 0; j < {{.ItemColumns}} / 4; j++) {{.Sums}}[i][j] += x[k % 2][i] * y[k % 2][j];
 }
 {{end}}
 

@@ -12,12 +12,17 @@ import (
 // quad is the number of elements in one access to local memory. A work-item's sums are blocks of quad by quad.
 const quad = 4
 
+// mostRegisters is what NVIDIA allows a work-item.
+const mostRegisters = 255
+
 // tile is the part of a product that a work-group computes, Depth folded points at a time.
 type tile struct {
 	Rows, Columns, Depth  int
 	ItemRows, ItemColumns int
 
-	Early bool
+	// Eager loads start before the barrier, so compilers cannot move them down among the multiplications. That
+	// pays where there are registers to spare.
+	Eager bool
 
 	resident int     // groups that share a compute unit, on NVIDIA
 	speed    float64 // on large problems, relative to the other tiles
@@ -33,7 +38,7 @@ func (t tile) Across() int { return t.Columns / t.ItemColumns }
 func (t tile) Group() int { return t.Down() * t.Across() }
 
 // registers returns the most that a work-item may use on NVIDIA, if the resident groups are to fit.
-func (t tile) registers() int { return min(64<<10/(t.resident*t.Group())&^7, 255) }
+func (t tile) registers() int { return 64 << 10 / (t.resident * t.Group()) &^ 7 }
 
 // Buffered returns the elements of local memory that hold two slices of both operands.
 func (t tile) Buffered() int { return 2 * (t.SliceSize(t.Rows) + t.SliceSize(t.Columns)) }
@@ -42,7 +47,7 @@ func (t tile) Buffered() int { return 2 * (t.SliceSize(t.Rows) + t.SliceSize(t.C
 func (t tile) SliceSize(extent int) int { return t.Depth * (extent + quad + 1) }
 
 func (t tile) String() string {
-	return fmt.Sprintf("%dx%dx%d/%dx%d", t.Rows, t.Columns, t.Depth, t.ItemRows, t.ItemColumns) + map[bool]string{true: "e"}[t.Early]
+	return fmt.Sprintf("%dx%dx%d/%dx%d", t.Rows, t.Columns, t.Depth, t.ItemRows, t.ItemColumns)
 }
 
 // product adds A·B, over the folded points from the C variable first to end, to a work-item's private sums.

@@ -136,6 +136,21 @@ func TestEveryOperationAtItsEdges(t *testing.T) {
 	}
 }
 
+// A scale that is one ulp off changes how a later kernel rounds.
+func TestQuotientsAndRootsAreCorrectlyRounded(t *testing.T) {
+	p := plantest.New(0)
+	rows, columns := p.Axis(16, false), p.Axis(256, false)
+	whole := func(axes ...int) expr.Value {
+		v := p.Dense(f32, 0, axes...)
+		p.Buffers[v.Buffer].Value = func(i int) float64 { return float64(i + 1) }
+		return p.Load(v)
+	}
+	for _, result := range []expr.Value{whole(rows).Div(whole(columns)), whole(rows, columns).Sqrt()} {
+		p.Store(p.Dense(s32, 0, rows, columns), result.Bitcast())
+	}
+	verify(t, open(t), p)
+}
+
 // Counters stand in for buffers of many gigabytes: their positions come from the same arithmetic.
 func TestPositionsBeyond32Bits(t *testing.T) {
 	p := plantest.New(0)

@@ -17,7 +17,7 @@ func (p *planner) reduction(l *kernel.Loop) error {
 	steps := ceilDiv(s.length(l), s.Team)
 	parts := min(p.Device.ComputeUnits*p.itemsPerUnit/(s.groups(l)*s.Group), steps/(2*p.steps))
 	family := "reduction"
-	if len(l.Bounds) > 0 {
+	if len(l.Bounds) > 0 || isWindow(l) {
 		family = "window"
 	}
 	if steps < p.splitSteps || parts < 2 {
@@ -164,14 +164,13 @@ func (p *planner) launchReduction(l *kernel.Loop, s spread, part int) error {
 }
 
 func (k *reductionKernel) setRange(length, part int) {
-	const largestFixed = 9
 	k.First = "0"
 	switch {
 	case part >= 0:
 		share := k.Int("share", ceilDiv(length, k.Sizes[part]))
 		k.First = fmt.Sprintf("i%d * %s", part, share)
 		k.End = fmt.Sprintf("min(first + %s, %s)", share, k.Int("length", length))
-	case k.Team == 1 && k.Columns && len(k.Folded) > 1 && length <= largestFixed && !k.held:
+	case k.Team == 1 && k.Columns && len(k.Folded) > 1 && length <= fixedTaps && !k.held:
 		for _, axis := range k.Folded {
 			k.Fix(axis)
 		}

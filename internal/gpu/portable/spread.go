@@ -36,14 +36,13 @@ func (s spread) length(l *kernel.Loop) int { return l.Volume(s.Folded) / s.Folde
 func (s spread) groups(l *kernel.Loop) int { return ceilDiv(s.rows(l), s.Group/s.Team) }
 
 func (p *planner) spread(l *kernel.Loop) spread {
-	const longestWindow = 64
 	b := p.builder(l)
 	s := spread{Kept: l.Kept(), Folded: l.Folded(), Group: p.groupSize(p.group), Steps: p.steps}
 	sweeping, _ := splitStores(l)
 	views := slices.DeleteFunc(append(inMemory(b, l.Programs()...), touched(b, sweeping)...),
 		func(view int) bool { return !l.Sweeps(view) })
 	axis := densest(b, heaviest(b, views), slices.Concat(s.Kept, s.Folded))
-	if isWindow := len(l.Bounds) > 0 && l.Volume(s.Folded) <= longestWindow; isWindow && !slices.Contains(s.Kept, axis) {
+	if isWindow(l) && !slices.Contains(s.Kept, axis) {
 		axis = last(s.Kept)
 	}
 	s.Columns = slices.Contains(s.Kept, axis)
@@ -64,6 +63,17 @@ func (p *planner) spread(l *kernel.Loop) spread {
 	return s
 }
 
+// fixedTaps is the size of the largest window whose loops are unrolled.
+const fixedTaps = 9
+
+// isWindow reports whether the folded points are a small window, padded or not.
+func isWindow(l *kernel.Loop) bool {
+	const mostTaps = 64
+	folded := l.Folded()
+	isPatch := len(folded) > 1 && l.Axes[last(folded)].Size < line
+	return l.Volume(folded) <= mostTaps && (len(l.Bounds) > 0 || isPatch)
+}
+
 // line is the number of neighbouring work-items whose chunks fill a cache line.
 const line = 8
 
@@ -72,6 +82,8 @@ func (p *planner) formTeams(s *spread, l *kernel.Loop, room int) {
 	rows, length, again := s.rows(l), s.length(l), revisited(l)
 	least, most := min(ceilPower(length), 4*line, s.Group), min(ceilPower(length), s.Group)
 	switch {
+	case s.Columns && isWindow(l) && length <= fixedTaps:
+		least, most = 1, 1
 	case s.Columns:
 		least, most = 1, min(floorPower(max(length/p.steps, 1)), max(s.Group/min(ceilPower(rows), line), 1))
 	case length < 4*line*p.steps || len(again) > 0 || len(l.Bounds) > 0:

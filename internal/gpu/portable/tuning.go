@@ -1,5 +1,11 @@
 package portable
 
+import (
+	"slices"
+
+	"github.com/godnn/godnn/internal/kernel"
+)
+
 // mostLanes bounds the points that a work-item takes side by side, and so the size of its code.
 const mostLanes = 16
 
@@ -21,29 +27,34 @@ type tuning struct {
 	narrowSide    int // the longest side of a product that is bound by memory
 	narrowRows    int // of the long operand, that a work-item of such a product takes together
 	narrowFolds   int // the sums that it keeps
-	tiles         []tile
 }
 
 var usual = tuning{
 	group: 256, rowGroup: 128, largestGroup: 1024, itemsPerUnit: 1024,
 	mapPoints: 8, longMap: 1 << 22, transposeArea: 2048, slidePoints: 4,
 	steps: 4, heldPoints: 32, splitSteps: 32, narrowSide: 8, narrowRows: 4, narrowFolds: 16,
-	tiles: tiles[:5],
 }
 
-// The rule chooses among the first five. The rest are for tuning.
-var tiles = []tile{
+// matrixTiles serve products whose folded points lie along one axis. Speeds were measured on an H100.
+var matrixTiles = []tile{
+	{Rows: 128, Columns: 64, Depth: 16, ItemRows: 8, ItemColumns: 8, Eager: true, resident: 3, speed: 1},
+	{Rows: 128, Columns: 128, Depth: 8, ItemRows: 8, ItemColumns: 8, Eager: true, resident: 2, speed: 0.98},
+	{Rows: 64, Columns: 64, Depth: 16, ItemRows: 8, ItemColumns: 4, Eager: true, resident: 4, speed: 0.92},
+	{Rows: 32, Columns: 32, Depth: 16, ItemRows: 4, ItemColumns: 4, Eager: true, resident: 8, speed: 0.74},
+}
+
+// windowTiles leave registers for the coordinates of a convolution.
+var windowTiles = []tile{
+	{Rows: 128, Columns: 128, Depth: 8, ItemRows: 8, ItemColumns: 8, resident: 2, speed: 1},
+	{Rows: 128, Columns: 64, Depth: 8, ItemRows: 8, ItemColumns: 8, resident: 4, speed: 0.9},
+	{Rows: 64, Columns: 64, Depth: 16, ItemRows: 8, ItemColumns: 4, resident: 3, speed: 0.85},
+	{Rows: 32, Columns: 32, Depth: 16, ItemRows: 4, ItemColumns: 4, resident: 6, speed: 0.68},
+}
+
+// tunedTiles are the fastest or much slower, as the epilogue sways the compiler, so only timing can choose them.
+var tunedTiles = []tile{
 	{Rows: 128, Columns: 128, Depth: 8, ItemRows: 16, ItemColumns: 8, resident: 2, speed: 1},
-	{Rows: 128, Columns: 64, Depth: 16, ItemRows: 8, ItemColumns: 8, resident: 3, speed: 0.97},
-	{Rows: 128, Columns: 128, Depth: 8, ItemRows: 8, ItemColumns: 8, resident: 2, speed: 0.92},
-	{Rows: 64, Columns: 64, Depth: 16, ItemRows: 8, ItemColumns: 4, resident: 4, speed: 0.82},
-	{Rows: 32, Columns: 32, Depth: 16, ItemRows: 4, ItemColumns: 4, resident: 8, speed: 0.65},
-	{Rows: 128, Columns: 128, Depth: 8, ItemRows: 16, ItemColumns: 8, resident: 2, speed: 1, Early: true},
-	{Rows: 128, Columns: 128, Depth: 16, ItemRows: 16, ItemColumns: 8, resident: 2, speed: 1, Early: true},
-	{Rows: 128, Columns: 64, Depth: 16, ItemRows: 8, ItemColumns: 8, resident: 3, speed: 1, Early: true},
-	{Rows: 128, Columns: 128, Depth: 8, ItemRows: 8, ItemColumns: 8, resident: 2, speed: 1, Early: true},
-	{Rows: 128, Columns: 64, Depth: 8, ItemRows: 16, ItemColumns: 8, resident: 4, speed: 1, Early: true},
-	{Rows: 128, Columns: 64, Depth: 8, ItemRows: 8, ItemColumns: 8, resident: 4, speed: 1, Early: true},
+	{Rows: 128, Columns: 128, Depth: 16, ItemRows: 16, ItemColumns: 8, resident: 2, speed: 1},
 }
 
 // CPU runtimes take seconds for a build, and gain nothing from a choice of tiles.
@@ -80,13 +91,19 @@ func (p *planner) vary(variants []variant) {
 	}
 }
 
-// varyTiles offers each tile as a variant.
-func (p *planner) varyTiles() {
-	p.plan.Variants = 1 + len(tiles)
-	if p.Device.IsCPU {
-		p.tiles = cpuTiles
+// tiles returns those that a product may choose from, and offers each as a variant.
+func (p *planner) tiles(c kernel.Contraction) []tile {
+	tiles := matrixTiles
+	if len(c.K) > 1 || len(c.Bounds) > 0 {
+		tiles = windowTiles
 	}
-	if 0 < p.Variant && p.Variant <= len(tiles) {
-		p.tiles = tiles[p.Variant-1 : p.Variant]
+	variants := slices.Concat(tiles, tunedTiles)
+	p.plan.Variants = 1 + len(variants)
+	switch {
+	case 0 < p.Variant && p.Variant <= len(variants):
+		return variants[p.Variant-1 : p.Variant]
+	case p.Device.IsCPU:
+		return cpuTiles
 	}
+	return tiles
 }
