@@ -27,6 +27,7 @@ type Engine struct {
 	context    cl.Context
 	service    cl.Queue // in order, for mapping and other work that belongs to no stream
 	programs   *progcache.Cache
+	retirement *retirement
 	generators []clgen.Generator
 	memoryKind backend.MemoryKind
 	staging    stagingShape
@@ -97,6 +98,7 @@ func (e *Engine) connect(context func() (cl.Context, error), options backend.Dev
 	if e.service, err = e.context.NewQueue(0); err != nil {
 		return err
 	}
+	e.retirement = newRetirement(e.context)
 	e.programs = progcache.New(e.context, progcache.NewDisk(options.CacheDir, options.CacheLimit))
 	if len(options.CacheBlob) > 0 {
 		return e.programs.Import(options.CacheBlob)

@@ -11,9 +11,11 @@ import (
 
 // A Function is one cl_kernel. Its arguments are state, so it is locked from their setting until the launch.
 type Function struct {
-	mu      sync.Mutex
-	kernel  *cl.Kernel // nil once released
-	program *progcache.Program
+	mu         sync.Mutex
+	kernel     *cl.Kernel // nil once released
+	program    *progcache.Program
+	launched   bool
+	retirement *retirement
 }
 
 // BuildFunction returns a kernel of a program. It lasts until ReleaseFunction or the engine's Close.
@@ -35,7 +37,7 @@ func (e *Engine) newFunction(name string, obtain func() (*progcache.Program, err
 	if err != nil {
 		return nil, err
 	}
-	f := &Function{program: program}
+	f := &Function{program: program, retirement: e.retirement}
 	if f.kernel, err = program.NewKernel(name); err != nil {
 		program.Release()
 		return nil, err
@@ -62,10 +64,24 @@ func (f *Function) release() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.kernel != nil {
-		f.kernel.Release()
+		f.retirement.retire(f.launched, f.kernel.Release)
 		f.program.Release()
 		f.kernel = nil
 	}
+}
+
+// bind sets the arguments of the locked function, on a new cl_kernel if the old one cannot take them.
+func (f *Function) bind(set func(*cl.Kernel) error) error {
+	if err := set(f.kernel); !errors.Is(err, cl.ErrRenew) {
+		return err
+	}
+	fresh, err := f.kernel.Renew()
+	if err != nil {
+		return err
+	}
+	f.retirement.retire(f.launched, f.kernel.Release)
+	f.kernel = fresh
+	return set(fresh)
 }
 
 // Use calls use with the function locked, unless it has been released.
@@ -83,16 +99,11 @@ func (s *Stream) launch(name string, f *Function, extent cl.Range, bind func(*cl
 	if err := s.join(); err != nil {
 		return err
 	}
-	return f.Use(func(k *cl.Kernel, _ *progcache.Program) error {
-		err := bind(k)
-		if errors.Is(err, cl.ErrRenew) {
-			if err = k.Renew(); err == nil {
-				err = bind(k)
-			}
-		}
-		if err != nil {
+	return f.Use(func(*cl.Kernel, *progcache.Program) error {
+		if err := f.bind(bind); err != nil {
 			return err
 		}
-		return s.submit(name, func(sync cl.Sync) error { return s.queue.Launch(k, extent, sync) })
+		f.launched = true
+		return s.submit(name, func(sync cl.Sync) error { return s.queue.Launch(f.kernel, extent, sync) })
 	})
 }

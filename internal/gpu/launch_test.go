@@ -10,6 +10,7 @@ import (
 
 	"github.com/godnn/godnn/internal/backend"
 	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/gpu/cl"
 	"github.com/godnn/godnn/internal/gpu/clgen"
 	"github.com/godnn/godnn/internal/gpu/cltest"
 	"github.com/godnn/godnn/internal/kernel"
@@ -87,6 +88,30 @@ func TestARepeatedLaunchIsOneCallAndAllocatesNothing(t *testing.T) {
 		t.Errorf("it set %d arguments", layer.Count("clSetKernelArg"))
 	}
 	cltest.Check(t, q.Wait(t.Context()))
+}
+
+func TestARetiringKernelOutlastsItsLaunches(t *testing.T) {
+	e, q, k := compileProbe(t)
+	if e.device.Platform.Name == "Oclgrind" {
+		t.Skip("Oclgrind cannot leave work pending")
+	}
+	e.retirement.grace = time.Millisecond
+	x, user := alloc(t, e, 4, backend.BufferMemory), cltest.Must(e.context.NewUserEvent())
+	defer user.Release()
+	gate := cltest.Must(e.AdoptEvent(user.Handle()))
+	layer := cltest.Watch(t)
+	clone := cltest.Must(k.Clone())
+	cltest.Check(t, q.After(gate), gate.Close(), q.Fill(x, 0, 4), q.Launch(clone, []backend.Region{x}, x))
+	clone.(*Kernel).release()
+	time.Sleep(30 * time.Millisecond)
+	kept := func() bool { return strings.Contains(strings.Join(layer.Live(), " "), "clCreateKernel") }
+	if !kept() {
+		t.Error("the kernel was released under its launch")
+	}
+	cltest.Check(t, user.Signal(cl.Success), q.Wait(t.Context()), q.Close())
+	if leaked := layer.Leaked(); len(leaked) > 0 {
+		t.Errorf("%v leaked", leaked)
+	}
 }
 
 func TestWhatIsNotClosedIsCollected(t *testing.T) {

@@ -16,7 +16,8 @@ import (
 )
 
 // TestTheDriverKeepsNoGoAddress refills freed Go memory with pointers to a canary while many streams work. A driver
-// that reads an argument after its call takes the canary for a handle, and one that writes late hits a decoy.
+// that reads an argument after its call takes the canary for a handle, and one that writes late hits a decoy. With
+// MALLOC_PERTURB_=165 in the environment, it also shows a driver using an object that we have released.
 func TestTheDriverKeepsNoGoAddress(t *testing.T) {
 	e := openEngine(t)
 	e.generators, e.staging = []clgen.Generator{probe("probe", probeSource)}, smallStaging

@@ -61,11 +61,11 @@ func (k *Kernel) NumArgs() int { return len(k.bound) }
 // then refuses every launch.
 var ErrRenew = errors.New("the kernel must be renewed")
 
-// Renew replaces the cl_kernel with a new one, which has only the arguments of SetBytes. The program is still held.
-func (k *Kernel) Renew() error {
+// Renew returns a new instance of the kernel, which has only the arguments of SetBytes. The program is still held.
+func (k *Kernel) Renew() (*Kernel, error) {
 	fresh, err := k.program.NewKernel(k.name)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	for i, value := range k.values {
 		if len(value) == 0 {
@@ -73,12 +73,10 @@ func (k *Kernel) Renew() error {
 		}
 		if err := fresh.SetBytes(i, value); err != nil {
 			fresh.Release()
-			return err
+			return nil, err
 		}
 	}
-	k.Release()
-	*k = *fresh
-	return nil
+	return fresh, nil
 }
 
 // SetBuffer binds a buffer, which may be null.
