@@ -121,7 +121,14 @@ func (w *winograd) chooseBlocks() {
 		fetchB:  vectors * float64(w.channels) * weightsCycles,
 	}
 	w.partition = w.grid.partition(w.Threads)
-	w.sharesInputs = w.partition.columnParts > 1 && w.partition.rowParts <= 2*w.Threads
+	// Cores pass lines to one another slowly, so each transforms its own inputs unless that is much of its work.
+	repeats := w.partition.columnParts
+	if w.partition.rowParts == 1 {
+		repeats = min(repeats, w.Threads)
+	}
+	const bearable = 0.15
+	w.sharesInputs = repeats > 1 && w.partition.rowParts <= 2*w.Threads &&
+		float64(repeats)*w.grid.fetchA > bearable*float64(w.grid.panels)*w.grid.product
 }
 
 // pointStride returns the bytes from one point's weights to the next's. It is no multiple of the cache's ways.
@@ -219,7 +226,10 @@ func (w *winograd) runPart(worker *plan.Worker, p part) {
 	inputs, rows := uintptr(worker.Shared)+uintptr(b.firstRow*w.patchBytes()), w.length
 	if !w.sharesInputs {
 		inputs, rows = private+uintptr(w.inputs), b.rows()
-		w.transformInputs(worker, b.firstRow, b.end, inputs, rows)
+		if contents := [2]int{b.firstRow, b.end}; worker.Memo != contents {
+			worker.Memo = contents
+			w.transformInputs(worker, b.firstRow, b.end, inputs, rows)
+		}
 	}
 	table := plan.Slice[uintptr](worker.Private, w.table, b.tableWords())
 	args := tile.Args{Panels: tile.Points, PanelStrideA: 4 * w.depth}
