@@ -7,20 +7,46 @@ import (
 
 // Schedule lists the outputs and all that they depend on, each once and after its arguments. It skips zero Values.
 func Schedule(outputs ...Value) []Value {
-	var order []Value
-	seen := map[Value]bool{{}: true}
-	var visit func(values []Value)
-	visit = func(values []Value) {
-		for _, v := range values {
-			if !seen[v] {
-				seen[v] = true
-				visit(v.Args())
-				order = append(order, v)
-			}
+	var l list
+	l.visit(outputs)
+	return l.order
+}
+
+// list is values in order, with their places. Most programs are so short that a search beats a map.
+type list struct {
+	order  []Value
+	places map[Value]int // once the list is long
+}
+
+const shortList = 64
+
+// place returns where v is, or -1.
+func (l *list) place(v Value) int {
+	if l.places == nil {
+		return slices.Index(l.order, v)
+	}
+	if i, ok := l.places[v]; ok {
+		return i
+	}
+	return -1
+}
+
+func (l *list) visit(values []Value) {
+	for _, v := range values {
+		if v.IsZero() || l.place(v) >= 0 {
+			continue
+		}
+		l.visit(v.Args())
+		if l.order == nil {
+			l.order = make([]Value, 0, shortList/4)
+		}
+		if l.order = append(l.order, v); len(l.order) == shortList {
+			l.places = map[Value]int{}
+		}
+		for i := len(l.places); l.places != nil && i < len(l.order); i++ {
+			l.places[l.order[i]] = i
 		}
 	}
-	visit(outputs)
-	return order
 }
 
 // Inputs returns the numbers of the inputs that the outputs load or gather from, in rising order.
@@ -43,15 +69,18 @@ func indices(outputs []Value, ops ...Op) []int {
 // Rewrite rebuilds v from the leaves up. Each node, with its arguments already rewritten, becomes what replace
 // returns for it. Constants fold on the way, so replacing every leaf by a constant evaluates the program.
 func (v Value) Rewrite(replace func(Value) Value) Value {
-	rewritten := map[Value]Value{}
-	for _, old := range Schedule(v) {
-		args := make([]Value, len(old.Args()))
+	var l list
+	l.visit([]Value{v})
+	rewritten, last := make([]Value, len(l.order)), Value{}
+	for at, old := range l.order {
+		var args [3]Value
 		for i, arg := range old.Args() {
-			args[i] = rewritten[arg]
+			args[i] = rewritten[l.place(arg)]
 		}
-		rewritten[old] = replace(old.withArgs(args))
+		last = replace(old.withArgs(args[:len(old.Args())]))
+		rewritten[at] = last
 	}
-	return rewritten[v]
+	return last
 }
 
 func (v Value) withArgs(args []Value) Value {
@@ -81,17 +110,17 @@ func (v Value) Substitute(inputs ...Value) Value {
 
 // AppendKey appends bytes that are the same for the same outputs, and differ for any others.
 func AppendKey(key []byte, outputs ...Value) []byte {
-	number := map[Value]uint64{}
-	for i, v := range Schedule(outputs...) {
-		number[v] = uint64(i + 1)
+	var l list
+	l.visit(outputs)
+	for _, v := range l.order {
 		key = encoding.AppendUvarint(append(key, byte(v.Op()), byte(v.Type())), v.node.bits)
 		for _, arg := range v.Args() {
-			key = encoding.AppendUvarint(key, number[arg])
+			key = encoding.AppendUvarint(key, uint64(l.place(arg)+1))
 		}
 	}
 	key = encoding.AppendUvarint(append(key, 0), uint64(len(outputs)))
 	for _, v := range outputs {
-		key = encoding.AppendUvarint(key, number[v])
+		key = encoding.AppendUvarint(key, uint64(l.place(v)+1))
 	}
 	return key
 }

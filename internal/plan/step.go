@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -110,21 +111,34 @@ func (pl *planner) share(s *step, work string) (isNew bool) {
 
 // buildJobs builds all kernels at once. What the engine declines is left to the host.
 func (pl *planner) buildJobs() error {
-	var builds errgroup.Group
-	builds.SetLimit(cpu.Threads(pl.engine))
+	queue := make(chan func() error, len(pl.steps))
 	for _, s := range pl.steps {
 		if j := s.job; j != nil && j.build != nil {
 			build := j.build
 			j.build = nil
-			builds.Go(func() error {
+			queue <- func() error {
 				if j.built, j.err = build(); j.err == nil || errors.Is(j.err, errs.ErrUnsupported) {
 					return nil
 				}
 				return nodeError(s.node, j.err)
-			})
+			}
 		}
 	}
-	if err := builds.Wait(); err != nil {
+	close(queue)
+	// On the CPU a build takes about as long as it takes to wake a goroutine and grow its stack, so each takes many.
+	work := func() error {
+		for build := range queue {
+			if err := build(); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	var helpers errgroup.Group
+	for range min(cpu.Threads(pl.engine), len(queue)) - 1 {
+		helpers.Go(work)
+	}
+	if err := cmp.Or(work(), helpers.Wait()); err != nil {
 		return err
 	}
 	for _, s := range pl.steps {
