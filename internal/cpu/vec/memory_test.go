@@ -38,9 +38,9 @@ func (m machine) checkLoad(name string, t tensor.DType, count, n int, element fu
 		data[i] &= 1
 	}
 	if !m.run(func(b Builder) {
-		b.Move(3, Int(-1))
+		b.Move(m.last, Int(-1))
 		load(b)
-		b.Store(At(2, 0), tensor.S32, 3, m.lanes)
+		b.Store(At(2, 0), tensor.S32, m.last, m.lanes)
 	}, data, out) {
 		return
 	}
@@ -60,19 +60,19 @@ func TestLoads(t *testing.T) {
 	onEveryISA(t, func(m machine) {
 		for n := 1; n <= m.lanes; n++ {
 			for _, t := range append(storable, tensor.S4, tensor.U4) {
-				m.checkLoad("load", t, n, n, func(i int) int { return i }, func(b Builder) { b.Load(3, t, At(1, 0), n) })
+				m.checkLoad("load", t, n, n, func(i int) int { return i }, func(b Builder) { b.Load(m.last, t, At(1, 0), n) })
 			}
 			for _, t := range storable {
 				for step := 2; step <= 3; step++ {
 					m.checkLoad("strided load", t, (n-1)*step+1, n, func(i int) int { return i * step },
-						func(b Builder) { b.LoadStrided(3, t, At(1, 0), t.Bytes(step), n) })
+						func(b Builder) { b.LoadStrided(m.last, t, At(1, 0), t.Bytes(step), n) })
 				}
 				m.checkLoad("gather", t, n, n, func(i int) int { return n - 1 - i }, func(b Builder) {
 					b.Move(3, Tabulate(m.lanes, func(i int) int { return -i + i/n<<28 }))
-					b.Gather(3, t, 1, t.Bytes(n-1), 3, n)
+					b.Gather(m.last, t, 1, t.Bytes(n-1), 3, n)
 				})
 				m.checkLoad("broadcast", t, n, m.lanes, func(int) int { return n - 1 },
-					func(b Builder) { b.Broadcast(3, t, At(1, t.Bytes(n-1))) })
+					func(b Builder) { b.Broadcast(m.last, t, At(1, t.Bytes(n-1))) })
 			}
 		}
 	})
@@ -103,9 +103,9 @@ func (m machine) checkStore(t tensor.DType, lanes []uint32, step, n int) {
 	out, kept := testenv.Fenced(m, t.Bytes(count)), make([]byte, 4*m.lanes)
 	want := m.wrap(t, bytes.Clone(out), count)
 	if !m.run(func(b Builder) {
-		b.Move(3, At(1, 0))
-		b.StoreStrided(At(2, 0), t, 3, t.Bytes(step), n)
-		b.Store(At(3, 0), tensor.S32, 3, m.lanes)
+		b.Move(m.last, At(1, 0))
+		b.StoreStrided(At(2, 0), t, m.last, t.Bytes(step), n)
+		b.Store(At(3, 0), tensor.S32, m.last, m.lanes)
 	}, bytesOf(lanes), out, kept) {
 		return
 	}

@@ -14,6 +14,7 @@ type machine struct {
 	*testing.T
 	isa   ISA
 	lanes int
+	last  V // the last register that is not scratch, which on AVX-512 only EVEX can name
 	runs  bool
 }
 
@@ -22,7 +23,7 @@ func onEveryISA(t *testing.T, test func(m machine)) {
 	t.Helper()
 	for _, isa := range All()[1:] {
 		t.Run(isa.String(), func(t *testing.T) {
-			m := machine{t, isa, isa.Lanes(), Best(isa) == isa && jit.Probe() == nil}
+			m := machine{t, isa, isa.Lanes(), V(isa.Vectors() - Scratch - 1), Best(isa) == isa && jit.Probe() == nil}
 			test(m)
 			if !m.runs {
 				t.Skip("assembled only: this host cannot run it")
