@@ -24,7 +24,8 @@ func TestWinograd(t *testing.T) {
 		c := b.Convolution(windows, b.UpTo(2), 1, 15+b.UpTo(pick(b, 20, 70)), 8+b.UpTo(70), false)
 		b.Winograd, b.Tolerance, machine.L2 = true, 2e-3, max(machine.L2, 128<<10)
 		dtype := pick(b, tensor.F32, tensor.F32, tensor.F16)
-		sum, dst := b.Fold(expr.OpAdd, b.Load(c.Source(dtype, false)).Mul(b.Load(c.Weights(dtype, dtype)))), b.Dense(tensor.F32, pick(b, 0, 1), c.Result()...)
+		sum := b.Fold(expr.OpAdd, b.Load(c.Source(dtype, false)).Mul(b.Load(c.Weights(dtype, dtype))))
+		dst := b.Dense(tensor.F32, pick(b, 0, 1), c.Result()...)
 		for range pick(b, 0, 1, 12) {
 			sum = sum.Add(b.Load(b.Dense(tensor.F32, 0, c.Output)))
 		}
