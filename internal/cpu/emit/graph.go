@@ -112,9 +112,9 @@ func (g *graph) Select(mask, yes, no Value) Value {
 	return g.add(instruction{kind: isBlend, args: [4]Value{mask, yes, no}})
 }
 
-// inline adds copies of a program, one instruction of each in turn, and returns each copy's values in a buffer.
-func (g *graph) inline(buffer []Value, p *Program, copies int, leaf func(nth, leaf int, offsets Value) Value) []Value {
-	values := append(buffer[:0], make([]Value, copies*len(p.code))...)
+// inline adds copies of a program, one instruction of each in turn, and returns each copy's values, reusing the slice.
+func (g *graph) inline(values []Value, p *Program, copies int, leaf func(nth, leaf int, offsets Value) Value) []Value {
+	values = append(values[:0], make([]Value, copies*len(p.code))...)
 	for i := 1; i < len(p.code); i++ {
 		for nth := range copies {
 			in, own := p.code[i], values[nth*len(p.code):]

@@ -43,10 +43,8 @@ func roundingCase(op UnaryOp, want func(float64) float64) laneCase {
 	return unaryCase(op, func(x float64) uint32 { return bits(float32(want(x))) })
 }
 
-func fusedCase(sign float64, emit func(b Builder, dst, x V, y, z Source)) laneCase {
-	return laneCase{fmt.Sprint("fused ", sign), true, emit, func(x, y, z uint32) uint32 {
-		return bits(float32(math.FMA(sign*float64(float(x)), float64(float(y)), float64(float(z)))))
-	}}
+func mulAdd(x, y, z uint32) uint32 {
+	return bits(float32(math.FMA(float64(float(x)), float64(float(y)), float64(float(z)))))
 }
 
 func comparisonCases(cond Cond, holds func(x, y float32) bool) []laneCase {
@@ -105,7 +103,7 @@ func laneCases(isa ISA) []laneCase {
 			}
 			return uint32(int32(min(max(math.RoundToEven(x), math.MinInt32), math.MaxInt32)))
 		}),
-		fusedCase(1, Builder.MulAdd), fusedCase(-1, Builder.NegMulAdd),
+		{"multiply and add", true, Builder.MulAdd, mulAdd},
 		dotCase(16, func(x uint32) int32 { return int32(int16(x)) }, Builder.Dot2),
 	}
 	if isa.HasDot4() {

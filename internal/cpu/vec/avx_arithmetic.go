@@ -113,30 +113,22 @@ func (b *avx) Unary(op UnaryOp, dst, x V) {
 	}
 }
 
+// MulAdd picks the form that overwrites the operand which is already in dst.
 func (b *avx) MulAdd(dst, x V, y, z Source) {
-	b.fused(x86.Vfmadd132ps, x86.Vfmadd213ps, x86.Vfmadd231ps, dst, x, y, z)
-}
-
-func (b *avx) NegMulAdd(dst, x V, y, z Source) {
-	b.fused(x86.Vfnmadd132ps, x86.Vfnmadd213ps, x86.Vfnmadd231ps, dst, x, y, z)
-}
-
-// fused picks the form that overwrites the operand which is already in dst.
-func (b *avx) fused(op132, op213, op231 *x86.Op, dst, x V, y, z Source) {
 	factor, factorInRegister := y.(V)
 	switch {
 	case is(z, dst):
-		b.Emit(op231, b.v(dst), b.v(x), b.source(y, b.tmp1))
+		b.Emit(x86.Vfmadd231ps, b.v(dst), b.v(x), b.source(y, b.tmp1))
 	case is(y, dst):
-		b.Emit(op213, b.v(dst), b.v(x), b.source(z, b.tmp1))
+		b.Emit(x86.Vfmadd213ps, b.v(dst), b.v(x), b.source(z, b.tmp1))
 	case x == dst && factorInRegister:
-		b.Emit(op213, b.v(dst), b.v(factor), b.source(z, b.tmp1))
+		b.Emit(x86.Vfmadd213ps, b.v(dst), b.v(factor), b.source(z, b.tmp1))
 	case x == dst:
 		addend := b.register(z, b.tmp0)
-		b.Emit(op132, b.v(dst), b.v(addend), b.source(y, b.tmp1))
+		b.Emit(x86.Vfmadd132ps, b.v(dst), b.v(addend), b.source(y, b.tmp1))
 	default:
 		b.Move(dst, z)
-		b.Emit(op231, b.v(dst), b.v(x), b.source(y, b.tmp1))
+		b.Emit(x86.Vfmadd231ps, b.v(dst), b.v(x), b.source(y, b.tmp1))
 	}
 }
 

@@ -8,7 +8,6 @@ import (
 
 var scalarOps = [...]*x86.Op{
 	Set: x86.Mov, Plus: x86.Add, Minus: x86.Sub, Times: x86.Imul, AtMost: x86.Cmovg, AtLeast: x86.Cmovl,
-	Mask: x86.And, Shift: x86.Sar,
 }
 
 var scalarLoads = map[tensor.DType]*x86.Op{

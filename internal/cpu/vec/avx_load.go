@@ -209,6 +209,6 @@ func (b *avx) gather(dst V, address x86.Operand, n int) {
 	b.Move(dst, b.tmp0)
 }
 
-var prefetchOps = [...]*x86.Op{IntoL1: x86.Prefetcht0, IntoL2: x86.Prefetcht1, ForWrite: x86.Prefetchw}
+var prefetchOps = [...]*x86.Op{IntoL1: x86.Prefetcht0, IntoL2: x86.Prefetcht1}
 
 func (b *avx) Prefetch(at Mem, into Locality) { b.Emit(prefetchOps[into], b.mem(at)) }

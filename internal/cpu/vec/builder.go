@@ -32,10 +32,8 @@ type Arithmetic interface {
 	// Unary sets dst = op(a).
 	Unary(op UnaryOp, dst, a V)
 	// MulAdd sets dst = a*b + c with one rounding. It is direct when b and c are registers,
-	// or when dst is c and b is not a Splat that the ISA does not fold.
+	// or when dst is c and b is not a Splat (which only AVX-512 takes directly).
 	MulAdd(dst, a V, b, c Source)
-	// NegMulAdd is MulAdd with the product negated.
-	NegMulAdd(dst, a V, b, c Source)
 	// Dot2 adds to each lane of acc the two products of the int16 pairs in a and b. Where the ISA has Dot4 it is direct;
 	// elsewhere it overwrites the last register, and the one before only if b is a Splat or a Const.
 	Dot2(acc, a V, b Source)

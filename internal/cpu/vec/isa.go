@@ -88,6 +88,3 @@ func (isa ISA) HasDot4() bool { return isas[isa].dot4 }
 
 // HasPredicates reports whether an operation can leave some lanes alone, which makes [Min] and [Max] cheap.
 func (isa ISA) HasPredicates() bool { return isa >= AVX512 }
-
-// FoldsSplat reports whether a [Splat] source is free: it takes no instruction and no scratch register.
-func (isa ISA) FoldsSplat() bool { return isa >= AVX512 }

@@ -86,7 +86,7 @@ type Label int
 type Op uint8
 
 // The operations on two vectors. All but Min, Max and DivInt are direct,
-// unless given a Splat that the ISA does not fold.
+// unless given a Splat below AVX-512.
 const (
 	Add Op = iota
 	Sub
@@ -149,7 +149,7 @@ const (
 // ScalarOp is an operation that updates a scalar register.
 type ScalarOp uint8
 
-// The scalar operations. A shift's count is an [Imm].
+// The scalar operations.
 const (
 	Set ScalarOp = iota
 	Plus
@@ -157,8 +157,6 @@ const (
 	Times
 	AtMost
 	AtLeast
-	Mask
-	Shift // right, signed
 )
 
 // Locality says which cache a prefetch fills.
@@ -168,5 +166,4 @@ type Locality uint8
 const (
 	IntoL1 Locality = iota
 	IntoL2
-	ForWrite
 )
