@@ -19,7 +19,7 @@ type Device struct {
 	Platform     string `json:"platform,omitempty"`
 	Driver       string `json:"driver,omitempty"`
 	ComputeUnits int    `json:"compute_units,omitempty"`
-	Memory       int64  `json:"memory_bytes,omitempty"`
+	MemoryBytes  int    `json:"memory_bytes,omitempty"`
 	// Unusable says why the device cannot be opened, and what would help. It is empty if the device can be.
 	Unusable string `json:"unusable,omitempty"`
 }
@@ -70,7 +70,7 @@ func (e *Engine) Device() Device {
 func deviceOf(info backend.DeviceInfo) Device {
 	d := Device{
 		Engine: info.Engine, Name: info.Name, Kind: info.Kind, Platform: info.Platform, Driver: info.Driver,
-		ComputeUnits: info.ComputeUnits, Memory: info.Memory, Unusable: info.Unusable,
+		ComputeUnits: info.ComputeUnits, MemoryBytes: int(info.Memory), Unusable: info.Unusable,
 	}
 	for _, kind := range info.MemoryKinds {
 		d.MemoryKinds = append(d.MemoryKinds, MemoryKind(kind))

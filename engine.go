@@ -76,9 +76,6 @@ func (s *settings) engine(opened backend.Engine, err error) (*Engine, error) {
 // String returns the name that opens this engine, such as "cpu" or "gpu:0".
 func (e *Engine) String() string { return e.backend.Info().Engine }
 
-// DeviceName returns what the device's maker calls it.
-func (e *Engine) DeviceName() string { return e.backend.Info().Name }
-
 // Close releases the engine. Work already queued still finishes. Closing twice does nothing.
 func (e *Engine) Close() error {
 	if e == nil || e.closed.Swap(true) {

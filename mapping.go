@@ -14,9 +14,9 @@ type Access int
 // The ways to map memory.
 const (
 	// ReadOnly fetches the contents, and writes nothing back.
-	ReadOnly = Access(backend.Read)
+	ReadOnly Access = 1 << iota
 	// Overwrite fetches nothing: the bytes are undefined until the caller has written them, all.
-	Overwrite = Access(backend.Write)
+	Overwrite
 	// ReadWrite fetches the contents, and writes them back.
 	ReadWrite = ReadOnly | Overwrite
 )

@@ -18,13 +18,13 @@ type MemoryKind int
 // The kinds of storage. USM is unified shared memory, which has an address. [Device] lists those that an engine has.
 const (
 	// BufferMemory is a cl_mem, or on the CPU engine Go memory.
-	BufferMemory = MemoryKind(backend.BufferMemory)
+	BufferMemory MemoryKind = iota
 	// HostUSM lies on the host, where the device reaches it too.
-	HostUSM = MemoryKind(backend.HostUSM)
+	HostUSM
 	// SharedUSM moves between host and device as they use it.
-	SharedUSM = MemoryKind(backend.SharedUSM)
+	SharedUSM
 	// DeviceUSM lies on the device, out of the host's reach.
-	DeviceUSM = MemoryKind(backend.DeviceUSM)
+	DeviceUSM
 )
 
 var memoryKindNames = []string{"buffer", "usm_host", "usm_shared", "usm_device"}
@@ -165,8 +165,8 @@ func (m *Memory) Slice(offset int, desc tensor.Desc) (*Memory, error) {
 	return slice, nil
 }
 
-// Clone returns a Slice of all of m. It copies no data.
-func (m *Memory) Clone() (*Memory, error) {
+// Share returns a Slice of all of m: a second owner of the storage, which oneDNN calls a clone. It copies no data.
+func (m *Memory) Share() (*Memory, error) {
 	if err := m.usable(); err != nil {
 		return nil, err
 	}

@@ -71,7 +71,9 @@ func WithMemoryKind(kind MemoryKind) Option {
 func WithCacheDir(dir string) Option { return func(s *settings) { s.device.CacheDir = dir } }
 
 // WithCacheLimit bounds the bytes in that folder. The default is 512 MiB.
-func WithCacheLimit(bytes int64) Option { return func(s *settings) { s.device.CacheLimit = bytes } }
+func WithCacheLimit(bytes int) Option {
+	return func(s *settings) { s.device.CacheLimit = int64(bytes) }
+}
 
 // WithCacheBlob gives an OpenCL engine what [Engine.CacheBlob] returned, so that it need not compile those programs.
 // A blob that is damaged, or is for another device or driver, fails [Open] with [ErrInvalid].

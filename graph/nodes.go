@@ -15,17 +15,19 @@ import (
 type Args map[op.Arg]Value
 
 // OpOption tells [Graph.Op] what an operation's struct cannot, because it is symbolic.
-type OpOption func(*ir.Request)
+type OpOption func(*opSettings)
+
+type opSettings struct{ ir.Request }
 
 // WithResult asks for an output and gives its type. Use it for optional outputs, for dims that cannot be inferred,
 // as in resampling, and for another element type than the default. With nil dims they are inferred.
 func WithResult(arg op.Arg, t tensor.DType, dims ...Dim) OpOption {
-	return func(r *ir.Request) { r.Results[arg] = ir.Type{DType: t, Dims: slices.Clone(dims)} }
+	return func(r *opSettings) { r.Results[arg] = ir.Type{DType: t, Dims: slices.Clone(dims)} }
 }
 
 // WithPadding replaces the Pad and PadEnd of a convolution, a deconvolution or a pooling.
 func WithPadding(begin, end []Dim) OpOption {
-	return func(r *ir.Request) { r.Pad, r.PadEnd = slices.Clone(begin), slices.Clone(end) }
+	return func(r *opSettings) { r.Pad, r.PadEnd = slices.Clone(begin), slices.Clone(end) }
 }
 
 // Op adds any operation, forward or backward, and returns its Dst or else its first output; [Value.Result] gives the
@@ -33,7 +35,7 @@ func WithPadding(begin, end []Dim) OpOption {
 // op.Src.At(1) and op.Weights.Scales(). Absent values in args are ignored. An [op.Backward] takes all inputs of its
 // forward operation, the outputs that it reads, and op.Dst.Grad().
 func (g *Graph) Op(o op.Op, args Args, options ...OpOption) Value {
-	request := ir.Request{Op: o, Results: map[op.Arg]ir.Type{}}
+	request := opSettings{ir.Request{Op: o, Results: map[op.Arg]ir.Type{}}}
 	for _, option := range options {
 		option(&request)
 	}

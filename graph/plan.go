@@ -97,18 +97,18 @@ func (p *Plan) begin(inputs, outputs []*godnn.Memory) (call plan.Call, arena *go
 
 // Step describes a step of a plan.
 type Step struct {
-	Node   string // the label of the node, or of the main one of those that were fused
-	Op     string // such as "convolution+add+relu", or "copy" for a change of layout
-	Kernel string // the implementation
-	Engine string // where it runs: the engine's name, or "host" for plain Go
+	Node           string // the label of the node, or of the main one of those that were fused
+	Op             string // such as "convolution+add+relu", or "copy" for a change of layout
+	Implementation string // the kernels, as [godnn.Primitive.Implementation] names them
+	Engine         string // where it runs: the engine's name, or "host" for plain Go
 	// Result describes the step's first result.
 	Result tensor.Desc
 	// Sources tells, for each step that wrote memory that this one reads, how many steps back it is.
 	Sources []int
 	// Hoisted steps depend on no input, so that only the first of consecutive runs takes them.
 	Hoisted bool
-	// Start and Time are set by [Plan.Profile]. On a device they are by its clock.
-	Start, Time time.Duration
+	// Start and Duration are set by [Plan.Profile]. On a device they are by its clock.
+	Start, Duration time.Duration
 }
 
 func publicSteps(internal []plan.Step) []Step {

@@ -1,6 +1,7 @@
 package op
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 
@@ -62,6 +63,29 @@ const (
 	BF16
 	F16
 )
+
+var fpMathNames = []string{"strict", "tf32", "bf16", "f16"}
+
+// String returns "strict", "tf32", "bf16" or "f16".
+func (m FPMath) String() string {
+	if int(m) >= len(fpMathNames) {
+		return fmt.Sprintf("FPMath(%d)", int(m))
+	}
+	return fpMathNames[m]
+}
+
+// MarshalText returns the mode's String.
+func (m FPMath) MarshalText() ([]byte, error) { return []byte(m.String()), nil }
+
+// UnmarshalText is the reverse of MarshalText.
+func (m *FPMath) UnmarshalText(text []byte) error {
+	i := slices.Index(fpMathNames, string(text))
+	if i < 0 {
+		return errs.Invalid("unknown fpmath %q: the modes are %v", text, fpMathNames)
+	}
+	*m = FPMath(i)
+	return nil
+}
 
 // productType returns the type that suits a sum of products of src's elements.
 func productType(src tensor.Desc, quant Quant) tensor.DType {

@@ -69,7 +69,7 @@ func TestClosedThingsSaySo(t *testing.T) {
 	view, other := must(x.View(bytesDesc(4))), closing(t, must(engine.NewStream()))
 	check(t, x.Close(), event.Close(), other.Close())
 	for _, err := range []error{
-		stream.Fill(x, 0), stream.Fill(view, 0), second(x.Map(godnn.ReadOnly)), second(x.Clone()), second(opencl.Pointer(x)),
+		stream.Fill(x, 0), stream.Fill(view, 0), second(x.Map(godnn.ReadOnly)), second(x.Share()), second(opencl.Pointer(x)),
 		event.Wait(t.Context()), stream.After(event), other.Wait(t.Context()), second(other.Record()),
 		add.Launch(stream, items(1), x, int32(1)),
 	} {

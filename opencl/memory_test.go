@@ -54,9 +54,9 @@ func TestSlicesOfSlicesAndOfClones(t *testing.T) {
 	add, unit := addKernel(t, engine), must(opencl.SubBufferAlignment(engine))
 	forEachKind(t, engine, func(t *testing.T, kind godnn.MemoryKind) {
 		root := zeroInts(t, engine, kind, unit)
-		whole := closing(t, must(root.Clone()))
+		whole := closing(t, must(root.Share()))
 		outer := must(root.Slice(unit, bytesDesc(3*unit)))
-		clone := must(outer.Clone())
+		clone := must(outer.Share())
 		inner, odd := closing(t, must(clone.Slice(unit, intsDesc(2)))), closing(t, must(clone.Slice(3, bytesDesc(1))))
 		wantError(t, second(outer.Slice(3*unit-4, intsDesc(2))), godnn.ErrInvalid, "needs 8 bytes")
 		wantError(t, second(outer.Slice(-4, intsDesc(1))), godnn.ErrInvalid, "offset -4")

@@ -159,7 +159,7 @@ func wrap(engine *godnn.Engine, desc tensor.Desc, set func(*godnn.Memory) error)
 }
 
 // SetBuffer moves memory to another buffer, as [WrapBuffer] takes, and lets go of its old storage. Queued work,
-// slices and clones keep the old one, and views are closed. Nothing else may use m during the call.
+// slices and shares keep the old one, and views are closed. Nothing else may use m during the call.
 func SetBuffer(m *godnn.Memory, buffer Buffer) error {
 	return setStorage(m, func(e *gpu.Engine) (*gpu.Buffer, error) { return e.AdoptBuffer(uintptr(buffer)) })
 }

@@ -194,7 +194,7 @@ func (f *benchFlags) report(cmd *cobra.Command, runner bench.Runner, problems []
 	}
 	if !f.json {
 		fmt.Fprintf(out, "%d passed, %d failed, %d unimplemented, %d invalid on %v (%s)\n", counts[bench.Passed],
-			counts[bench.Failed], counts[bench.Unimplemented], counts[bench.Invalid], runner.Engine, runner.Engine.DeviceName())
+			counts[bench.Failed], counts[bench.Unimplemented], counts[bench.Invalid], runner.Engine, runner.Engine.Device().Name)
 	}
 	if counts[bench.Failed] > 0 {
 		return fmt.Errorf("%d of %d problems failed", counts[bench.Failed], len(problems))

@@ -46,7 +46,7 @@ func printDevices(w io.Writer, devices []godnn.Device) error {
 	for _, d := range devices {
 		memory, driver := "-", "-"
 		if d.Platform != "" {
-			memory, driver = humanize.IBytes(uint64(d.Memory)), d.Platform+" "+d.Driver
+			memory, driver = humanize.IBytes(uint64(d.MemoryBytes)), d.Platform+" "+d.Driver
 		}
 		kinds := strings.Trim(fmt.Sprint(d.MemoryKinds), "[]")
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", d.Engine, d.Kind, d.Name, memory, kinds, driver)

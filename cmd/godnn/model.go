@@ -24,17 +24,15 @@ var modelHelp = "MODEL is an ONNX file, or a built-in network with seeded weight
 type modelFlags struct {
 	engine   string
 	threads  int
-	fpmath   string
+	fpmath   op.FPMath
 	noFusion bool
 	inputs   runner.InputOptions
 }
 
-var fpmathModes = map[string]op.FPMath{"strict": op.Strict, "tf32": op.TF32, "bf16": op.BF16, "f16": op.F16}
-
 func (f *modelFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.engine, "engine", "auto", "auto, cpu, gpu[:N] or ocl[:N]")
 	flags.IntVar(&f.threads, "threads", 0, "threads of the CPU engine (default all)")
-	flags.StringVar(&f.fpmath, "fpmath", "strict", "the least precision for f32: strict, tf32, bf16 or f16")
+	flags.TextVar(&f.fpmath, "fpmath", op.Strict, "the least precision for f32: strict, tf32, bf16 or f16")
 	flags.BoolVar(&f.noFusion, "no-fusion", false, "run each operator as the model has it")
 	flags.StringArrayVar(&f.inputs.Files, "input", nil, "`NAME=FILE`, a .npy, .pb, PNG or JPEG file (default random values)")
 	flags.StringArrayVar(&f.inputs.Shapes, "shape", nil, "`NAME=1x128`, the dims of an input")
@@ -47,9 +45,6 @@ func (f *modelFlags) register(flags *pflag.FlagSet) {
 }
 
 func (f *modelFlags) validate(flags *pflag.FlagSet) error {
-	if _, ok := fpmathModes[f.fpmath]; !ok {
-		return usageErrorf("--fpmath is %q, but must be strict, tf32, bf16 or f16", f.fpmath)
-	}
 	if f.threads < 0 || flags.Changed("batch") && f.inputs.Batch < 1 {
 		return usageErrorf("--threads and --batch must be positive")
 	}
@@ -66,7 +61,7 @@ func (f *modelFlags) openEngine(options ...godnn.Option) (*godnn.Engine, error) 
 }
 
 func (f *modelFlags) compile(ctx context.Context, model *runner.Model, engine *godnn.Engine) (*runner.Session, error) {
-	options := []graph.Option{graph.WithFPMath(fpmathModes[f.fpmath])}
+	options := []graph.Option{graph.WithFPMath(f.fpmath)}
 	if f.noFusion {
 		options = append(options, graph.WithoutFusion())
 	}
@@ -88,7 +83,7 @@ func milliseconds(d time.Duration) float64 { return d.Seconds() * 1e3 }
 func printSteps(w io.Writer, steps []graph.Step, timed bool) error {
 	var total time.Duration
 	for _, s := range steps {
-		total += s.Time
+		total += s.Duration
 	}
 	table := newTable(w)
 	if fmt.Fprint(table, "STEP\t"); timed {
@@ -97,12 +92,12 @@ func printSteps(w io.Writer, steps []graph.Step, timed bool) error {
 	fmt.Fprintln(table, "OPERATION\tKERNEL\tON\tRESULT\tNODE")
 	for i, s := range steps {
 		if fmt.Fprint(table, i, "\t"); timed {
-			fmt.Fprintf(table, "%.3f\t%.1f%%\t", milliseconds(s.Time), 100*float64(s.Time)/float64(max(total, 1)))
+			fmt.Fprintf(table, "%.3f\t%.1f%%\t", milliseconds(s.Duration), 100*float64(s.Duration)/float64(max(total, 1)))
 		}
 		if s.Hoisted {
 			s.Op += " (once)"
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%v\t%s\n", runner.Printable(s.Op), s.Kernel, s.Engine, s.Result, runner.Printable(s.Node))
+		fmt.Fprintf(table, "%s\t%s\t%s\t%v\t%s\n", runner.Printable(s.Op), s.Implementation, s.Engine, s.Result, runner.Printable(s.Node))
 	}
 	if timed {
 		fmt.Fprintf(table, "all\t%.3f\n", milliseconds(total))

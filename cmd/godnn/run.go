@@ -75,7 +75,7 @@ func (f *runFlags) run(cmd *cobra.Command, name string, options ...godnn.Option)
 	defer closeInto(&err, model)
 	r := &runReport{
 		Model: name, SeededWeights: model.IsBuiltIn(), RandomInputs: len(f.inputs.Files) == 0, Engine: engine.String(),
-		Device: engine.DeviceName(), FPMath: f.fpmath, Runs: f.repeat, Load: milliseconds(time.Since(start)),
+		Device: engine.Device().Name, FPMath: f.fpmath.String(), Runs: f.repeat, Load: milliseconds(time.Since(start)),
 	}
 	inputs, notes, err := model.MakeInputs(f.inputs)
 	if err != nil {
@@ -173,7 +173,7 @@ func (f *runFlags) compare(ctx context.Context, r *runReport, model *runner.Mode
 	}
 	for i, got := range outputs {
 		difference := runner.RelativeError(got, want[i])
-		allowed := cmp.Or(f.tolerance, model.Tolerance(fpmathModes[f.fpmath], got.DType()))
+		allowed := cmp.Or(f.tolerance, model.Tolerance(f.fpmath, got.DType()))
 		if r.Outputs[i].Error = &difference; difference > allowed {
 			err = errors.Join(err, fmt.Errorf("output %q differs from the reference: the relative error is %.3g, above %g",
 				r.Outputs[i].Name, difference, allowed))

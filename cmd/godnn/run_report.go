@@ -46,7 +46,7 @@ type stepReport struct {
 func (r *runReport) setSteps(steps []graph.Step) {
 	r.steps = steps
 	for _, s := range steps {
-		r.Profile = append(r.Profile, stepReport{s.Node, s.Op, s.Kernel, s.Engine, s.Result.String(), milliseconds(s.Time)})
+		r.Profile = append(r.Profile, stepReport{s.Node, s.Op, s.Implementation, s.Engine, s.Result.String(), milliseconds(s.Duration)})
 	}
 }
 

@@ -51,7 +51,7 @@ func run(engineName string, steps int) error {
 		return err
 	}
 
-	fmt.Printf("training on %v (%s)\n", engine, engine.DeviceName())
+	fmt.Printf("training on %v (%s)\n", engine, engine.Device().Name)
 	start, report := time.Now(), max(steps/10, 1)
 	for done := 0; done < steps; done += report {
 		count := min(report, steps-done)

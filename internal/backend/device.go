@@ -36,7 +36,7 @@ type DeviceInfo struct {
 // MemoryKind is a sort of storage.
 type MemoryKind int
 
-// The kinds of storage.
+// The kinds of storage, numbered as in package godnn.
 const (
 	BufferMemory MemoryKind = iota
 	HostUSM
@@ -67,7 +67,7 @@ type Device interface {
 // Access says what the host does with mapped memory. Write alone need not fetch the old contents.
 type Access int
 
-// The parts of an Access.
+// The parts of an Access, numbered as in package godnn.
 const (
 	Read Access = 1 << iota
 	Write

@@ -177,7 +177,7 @@ func field[T any](o op.Op, name string) (value T) {
 func (p pass) setAttributes(o op.Op, post op.Post) {
 	weights := p.operands[op.Weights]
 	decompresses := weights != nil && weights.Desc.DType().IsInt() && p.operands[op.Src].Desc.DType().IsFloat()
-	mode := [...]string{op.Strict: "strict", op.TF32: "tf32", op.BF16: "bf16", op.F16: "f16"}[field[op.FPMath](o, "FPMath")]
+	mode := field[op.FPMath](o, "FPMath").String()
 	if mode != "strict" || decompresses {
 		p.call("primitive_attr_set_fpmath_mode_v2", p.attr, mathModes[mode], decompresses)
 	}

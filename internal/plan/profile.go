@@ -12,11 +12,11 @@ import (
 
 // Step describes a step. Package graph documents the fields.
 type Step struct {
-	Node, Op, Kernel, Engine string
-	Result                   tensor.Desc
-	Sources                  []int
-	Hoisted                  bool
-	Start, Time              time.Duration
+	Node, Op, Implementation, Engine string
+	Result                           tensor.Desc
+	Sources                          []int
+	Hoisted                          bool
+	Start, Duration                  time.Duration
 }
 
 // Steps describes the steps.
@@ -39,13 +39,13 @@ func (p *Plan) Steps() []Step {
 		}
 		switch {
 		case s.upload != nil:
-			steps[i].Kernel = "upload"
+			steps[i].Implementation = "upload"
 		case s.job != nil:
-			steps[i].Kernel = s.job.built.Name()
+			steps[i].Implementation = s.job.built.Name()
 		case s.declined != nil:
-			steps[i].Kernel, steps[i].Engine = "reference ("+strings.Join(strings.Fields(s.declined.Error()), " ")+")", "host"
+			steps[i].Implementation, steps[i].Engine = "reference ("+strings.Join(strings.Fields(s.declined.Error()), " ")+")", "host"
 		default:
-			steps[i].Kernel, steps[i].Engine = "go", "host"
+			steps[i].Implementation, steps[i].Engine = "go", "host"
 		}
 	}
 	return steps
@@ -74,7 +74,7 @@ func (p *Plan) Profile(ctx context.Context, call Call) (steps []Step, err error)
 	}
 	for i := range steps {
 		if own := timings[marks[i]:marks[i+1]]; len(own) > 0 {
-			steps[i].Start, steps[i].Time = own[0].Start-timings[marks[0]].Start, own[len(own)-1].End-own[0].Start
+			steps[i].Start, steps[i].Duration = own[0].Start-timings[marks[0]].Start, own[len(own)-1].End-own[0].Start
 		}
 	}
 	return steps, nil
@@ -91,7 +91,7 @@ func (p *Plan) timeOnHost(ctx context.Context, call Call, mark func()) ([]Step, 
 			return
 		}
 		now := time.Since(first)
-		steps[i].Start, steps[i].Time, elapsed = elapsed, now-elapsed, now
+		steps[i].Start, steps[i].Duration, elapsed = elapsed, now-elapsed, now
 	}
 	return steps, p.Run(ctx, call)
 }

@@ -38,9 +38,9 @@ func WriteTrace(w io.Writer, steps []graph.Step) error {
 	for _, s := range steps {
 		// The clock starts again with each graph of a model that is several.
 		start := max(s.Start, end)
-		end = start + s.Time
-		events = append(events, event{s.Op, s.Engine, "X", microseconds(start), microseconds(s.Time), 1, 1,
-			map[string]string{"node": s.Node, "kernel": s.Kernel, "result": s.Result.String()}})
+		end = start + s.Duration
+		events = append(events, event{s.Op, s.Engine, "X", microseconds(start), microseconds(s.Duration), 1, 1,
+			map[string]string{"node": s.Node, "kernel": s.Implementation, "result": s.Result.String()}})
 	}
 	return json.NewEncoder(w).Encode(map[string]any{"traceEvents": events, "displayTimeUnit": "ms"})
 }
@@ -49,7 +49,7 @@ func WriteTrace(w io.Writer, steps []graph.Step) error {
 func WriteDOT(w io.Writer, steps []graph.Step) error {
 	g, nodes := dot.NewGraph(dot.Directed), make([]dot.Node, len(steps))
 	for i, s := range steps {
-		label := fmt.Sprintf("%s\n%s\n%s\n%v", Printable(s.Node), Printable(s.Op), s.Kernel, s.Result)
+		label := fmt.Sprintf("%s\n%s\n%s\n%v", Printable(s.Node), Printable(s.Op), s.Implementation, s.Result)
 		nodes[i] = g.Node(strconv.Itoa(i)).Box().Label(label)
 		for _, back := range s.Sources {
 			g.Edge(nodes[i-back], nodes[i])

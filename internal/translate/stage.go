@@ -176,7 +176,7 @@ func (s *hostStage) run(ctx context.Context, f *frame) (stage, error) {
 	}
 	if f.steps != nil {
 		*f.steps = append(*f.steps, graph.Step{
-			Node: s.node.Name, Op: s.node.Op, Kernel: "go", Engine: "host", Time: time.Since(start),
+			Node: s.node.Name, Op: s.node.Op, Implementation: "go", Engine: "host", Duration: time.Since(start),
 		})
 	}
 	f.slots = appendTensors(f.slots, results[:s.results])

@@ -54,7 +54,7 @@ func attributes(o op.Op) []string {
 		}
 	}
 	if mode := field[op.FPMath](o, "FPMath"); mode != op.Strict {
-		add("fpmath", []string{[]string{op.TF32: "tf32", op.BF16: "bf16", op.F16: "f16"}[mode]})
+		add("fpmath", []string{mode.String()})
 	}
 	add("scales", quantEntries(o, op.Arg.Scales))
 	add("zero-points", quantEntries(o, op.Arg.ZeroPoints))
