@@ -116,6 +116,11 @@ func testExportedModels(t *testing.T, options ...onnx.Option) {
 		if strings.Contains(filepath.Base(dir), "int8") {
 			tolerance = 5e-2 // a difference in the last bit can move an activation by a whole step
 		}
-		return checkFolder(t, dir, within(tolerance), options...)
+		return checkFolder(t, dir, func(got, want *tensor.Tensor) error {
+			if want.DType() == tensor.F16 {
+				return within(2e-3)(got, want)
+			}
+			return within(tolerance)(got, want)
+		}, options...)
 	})
 }
