@@ -66,10 +66,7 @@ func (p *problem) stage(result *plan.Plan) error {
 	// A half-filled word reads on, into what meets zeros in B.
 	staged.Buffer = result.NewTemporary(p.Views, staged.Type.Bytes(elements)+4)
 	to.Buffer = staged.Buffer
-	if p.needsPadding() {
-		result.Phases = append(result.Phases, p.clearing(staged.Buffer, staged.Type.Bytes(elements)))
-		p.Bounds = nil
-	}
+	padded := p.needsPadding()
 	for i, v := range p.Views {
 		from := kernel.View{Buffer: v.Buffer, Type: v.Type, Offset: v.Offset}
 		for _, d := range dims {
@@ -80,7 +77,12 @@ func (p *problem) stage(result *plan.Plan) error {
 	}
 	copying.Store(to, p.a)
 	p.a = p.Load(staged)
-	return p.prepend(result, copying)
+	if err := p.prepend(result, copying); err != nil || !padded {
+		return err
+	}
+	p.Bounds = nil
+	result.Alongside(p.clearing(dims, to))
+	return nil
 }
 
 // prepend adds the phases of a loop that runs before the product.
@@ -102,12 +104,37 @@ func bit(b bool) int {
 	return 0
 }
 
-func (p *problem) clearing(buffer, bytes int) plan.Phase {
-	const bytesPerNano = 16
-	tasks := p.Tasks(bytes, float64(bytes)/bytesPerNano)
+// clearing returns the phase that zeroes what lies around the source in its copy.
+func (p *problem) clearing(dims []dimension, to kernel.View) plan.Phase {
+	deepest, lines := 0, 1
+	for i, d := range dims {
+		if d.first > d.low || d.last+1 < d.end {
+			deepest = i
+		}
+	}
+	for _, d := range dims[:deepest] {
+		lines *= d.end - d.low
+	}
+	const nanosPerLine = 10
+	inner, step := dims[deepest], to.Type.Bytes(to.Strides[deepest])
+	tasks, length := p.Tasks(lines, nanosPerLine*float64(lines)), (inner.end-inner.low)*step
+	if deepest > 0 {
+		length = to.Type.Bytes(to.Strides[deepest-1])
+	}
 	return plan.Phase{Tasks: tasks, Run: func(w *plan.Worker, task int) {
-		first, end := plan.Split(bytes, tasks, task)
-		clear(plan.Slice[byte](w.Buffers[buffer], first, end-first))
+		for index, end := plan.Split(lines, tasks, task); index < end; index++ {
+			line, inside, rest := plan.Slice[byte](w.Buffers[to.Buffer], index*length, length), inner.first <= inner.last, index
+			for i := deepest - 1; i >= 0; i-- {
+				d := &dims[i]
+				at := d.low + rest%(d.end-d.low)
+				inside, rest = inside && at >= d.first && at <= d.last, rest/(d.end-d.low)
+			}
+			if inside {
+				clear(line[:(inner.first-inner.low)*step])
+				line = line[(inner.last+1-inner.low)*step:]
+			}
+			clear(line)
+		}
 	}}
 }
 

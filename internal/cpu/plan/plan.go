@@ -38,6 +38,22 @@ func (p *Plan) Append(next *Plan) {
 	p.Shared, p.Private = max(p.Shared, next.Shared), max(p.Private, next.Private)
 }
 
+// Alongside adds tasks that are independent of the last phase to it, which spares a wait. They must not use Memo.
+func (p *Plan) Alongside(extra Phase) {
+	if len(p.Phases) == 0 {
+		p.Phases = []Phase{extra}
+		return
+	}
+	last := p.Phases[len(p.Phases)-1]
+	p.Phases[len(p.Phases)-1] = Phase{Tasks: last.Tasks + extra.Tasks, Run: func(w *Worker, task int) {
+		if task < last.Tasks {
+			last.Run(w, task)
+		} else {
+			extra.Run(w, task-last.Tasks)
+		}
+	}}
+}
+
 // NewTemporary adds a temporary buffer for a kernel with some views, and returns its number.
 func (p *Plan) NewTemporary(views []kernel.View, bytes int) int {
 	buffer := 0
