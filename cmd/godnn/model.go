@@ -5,10 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
+	"strconv"
 	"strings"
 	"text/tabwriter"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/pflag"
 
 	"github.com/godnn/godnn"
@@ -26,14 +29,29 @@ type modelFlags struct {
 	threads  int
 	fpmath   op.FPMath
 	noFusion bool
+	memory   byteSize
 	inputs   runner.InputOptions
 }
+
+// byteSize is a flag with a value such as "512MB" or "2GiB".
+type byteSize int
+
+func (b *byteSize) Type() string   { return "size" }
+func (b *byteSize) String() string { return strconv.Itoa(int(*b)) }
+
+func (b *byteSize) Set(text string) error {
+	bytes, err := humanize.ParseBytes(text)
+	*b = byteSize(min(bytes, math.MaxInt))
+	return err
+}
+
 
 func (f *modelFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.engine, "engine", "auto", "auto, cpu, gpu[:N] or ocl[:N]")
 	flags.IntVar(&f.threads, "threads", 0, "threads of the CPU engine (default all)")
 	flags.TextVar(&f.fpmath, "fpmath", op.Strict, "the least precision for f32: strict, tf32, bf16 or f16")
 	flags.BoolVar(&f.noFusion, "no-fusion", false, "run each operator as the model has it")
+	flags.Var(&f.memory, "memory-limit", "refuse a model whose weights and one run need more, such as 2GiB")
 	flags.StringArrayVar(&f.inputs.Files, "input", nil, "`NAME=FILE`, a .npy, .pb, PNG or JPEG file (default random values)")
 	flags.StringArrayVar(&f.inputs.Shapes, "shape", nil, "`NAME=1x128`, the dims of an input")
 	flags.IntVar(&f.inputs.Batch, "batch", 0, "the first dim of the inputs, where it is dynamic (default 1)")
@@ -65,7 +83,7 @@ func (f *modelFlags) compile(ctx context.Context, model *runner.Model, engine *g
 	if f.noFusion {
 		options = append(options, graph.WithoutFusion())
 	}
-	program, err := model.Compile(ctx, engine, options...)
+	program, err := model.Compile(ctx, engine, int(f.memory), options...)
 	if err != nil {
 		return nil, err
 	}

@@ -58,8 +58,9 @@ func (f *runFlags) run(cmd *cobra.Command, name string, options ...godnn.Option)
 	if err := f.validate(cmd.Flags()); err != nil {
 		return err
 	}
-	if f.repeat < 1 || !(f.tolerance >= 0) {
-		return usageErrorf("--repeat and --tolerance must be positive")
+	const maxRepeat = 100_000_000
+	if f.repeat < 1 || f.repeat > maxRepeat || !(f.tolerance >= 0) {
+		return usageErrorf("--repeat must be from 1 to %d, and --tolerance positive", maxRepeat)
 	}
 	engine, err := f.openEngine(options...)
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/godnn/godnn/internal/hostmem"
 	"github.com/godnn/godnn/internal/ref"
 	"github.com/godnn/godnn/internal/suite"
 	"github.com/godnn/godnn/op"
@@ -88,6 +89,10 @@ func (j *Job) check(ctx context.Context, seed uint64, tamper func(map[op.Arg]ref
 	}
 	if elements > maxCheckedElements {
 		return fmt.Errorf("%d elements are too many to check; the limit is %d", elements, maxCheckedElements)
+	}
+	const elementBytes = 48 // as an input, a result and its bounds, and in the engine's memory
+	if err := hostmem.Check(elements * elementBytes); err != nil {
+		return err
 	}
 	inputs := j.Inputs(seed)
 	outputs, err := j.Outputs(ctx, inputs)

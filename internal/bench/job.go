@@ -11,6 +11,7 @@ import (
 
 	"github.com/godnn/godnn"
 	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/hostmem"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )
@@ -93,6 +94,9 @@ func (j *Job) load(o op.Operand, write func(op.Operand, []byte)) error {
 	if j.args[o.Arg], err = storage.View(o.Desc); err != nil {
 		return err
 	}
+	if err := hostmem.Check(size); err != nil {
+		return err
+	}
 	data := bytes.Repeat([]byte{poison}, size+guardBytes)
 	write(o, data[:size])
 	return j.transfer(data, func(host *godnn.Memory) error { return j.stream.Reorder(storage, host) })
@@ -108,7 +112,11 @@ func (j *Job) engineOf(arg op.Arg) *godnn.Engine {
 
 // read returns the memory of an operand, with its guard.
 func (j *Job) read(arg op.Arg) ([]byte, error) {
-	data := make([]byte, j.storage[arg].Desc().Size())
+	host, err := tensor.New(tensor.U8, j.storage[arg].Desc().Size())
+	if err != nil {
+		return nil, err
+	}
+	data := host.Bytes()
 	return data, j.transfer(data, func(host *godnn.Memory) error { return j.stream.Reorder(host, j.storage[arg]) })
 }
 

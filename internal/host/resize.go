@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/hostmem"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -28,6 +29,10 @@ func (r Resize) Apply(dst, src *tensor.Tensor) error {
 	}
 	if src.Len() == 0 {
 		return errs.Invalid("cannot resize the empty %v to %v", src, dst)
+	}
+	const tapBytes = 128 // for each place along an axis
+	if err := hostmem.Check(slices.Max(append(dst.Dims(), 0))*tapBytes + tensor.F64.Bytes(src.Len()+2*dst.Len())); err != nil {
+		return err
 	}
 	data, dims := load[float64](src), src.Dims()
 	outside := make([][]bool, len(dims))

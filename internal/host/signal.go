@@ -5,6 +5,7 @@ import (
 	"math/cmplx"
 
 	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/hostmem"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -16,6 +17,10 @@ func DFT(dst, src *tensor.Tensor, axis, n int, inverse bool) error {
 	parts := dims[len(dims)-1]
 	if parts != 1 && parts != 2 || n < 1 {
 		return errs.Invalid("cannot transform dims %v with length %d: the last dim must be 1 or 2", dims, n)
+	}
+	const tableBytes = 4 * 16 // for each point: the roots, the signal, the spectrum and the parts
+	if err := hostmem.Check(min(n, 1<<48) * tableBytes); err != nil {
+		return err
 	}
 	outer, length, inner := split(dims[:len(dims)-1], axis)
 	turn, scale := -2*math.Pi/float64(n), 1.0

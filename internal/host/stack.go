@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/hostmem"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -31,7 +32,12 @@ func Stack(parts []*tensor.Tensor, like tensor.Desc, axis int) (*tensor.Tensor, 
 
 // Unstack cuts each tensor along an axis of its own, all of one length. It returns the slices at each index.
 func Unstack(tensors []*tensor.Tensor, axes []int) ([][]*tensor.Tensor, error) {
-	steps := make([][]*tensor.Tensor, tensors[0].Dims()[axes[0]])
+	const sliceBytes = 128 // beside its elements
+	length := tensors[0].Dims()[axes[0]]
+	if err := hostmem.Check(length * len(tensors) * sliceBytes); err != nil {
+		return nil, err
+	}
+	steps := make([][]*tensor.Tensor, length)
 	for i, t := range tensors {
 		if n := t.Dims()[axes[i]]; n != len(steps) {
 			return nil, errs.Invalid("the lengths %d and %d differ", len(steps), n)

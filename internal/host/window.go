@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/kernel"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -21,13 +22,21 @@ func (w Window) coordinate(axis int, place, cell []int) int {
 // cells yields the number of each cell that the window at a place has within an image, with the cell's offset.
 func (w Window) cells(place, image []int) iter.Seq2[int, int] {
 	return func(yield func(int, int) bool) {
-		for k, cell := range indices(w.Kernel) {
-			offset, within := 0, true
+		// A window may be mostly padding, so only the part within is walked.
+		origins, firsts, counts := make([]int, len(image)), make([]int, len(image)), make([]int, len(image))
+		for axis, n := range image {
+			origins[axis] = place[axis]*w.Strides[axis] - w.Pads[axis]
+			bound := kernel.Bound{Offset: origins[axis], FoldedStep: w.Dilations[axis], Size: n}
+			first, end := bound.Range(0, w.Kernel[axis])
+			firsts[axis], counts[axis] = first, end-first
+		}
+		for _, index := range indices(counts) {
+			k, offset := 0, 0
 			for axis, n := range image {
-				x := w.coordinate(axis, place, cell)
-				offset, within = offset*n+x, within && x >= 0 && x < n
+				cell := firsts[axis] + index[axis]
+				k, offset = k*w.Kernel[axis]+cell, offset*n+origins[axis]+cell*w.Dilations[axis]
 			}
-			if within && !yield(k, offset) {
+			if !yield(k, offset) {
 				return
 			}
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/disintegration/imaging"
 
 	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/hostmem"
 	"github.com/godnn/godnn/tensor"
 	"github.com/godnn/godnn/tensor/imagetensor"
 )
@@ -30,6 +31,10 @@ func readImage(file []byte) (image.Image, error) {
 	case max(config.Width, config.Height) > maxImageSide || config.Width*config.Height > maxImagePixels:
 		return nil, errs.Invalid("the image is %dx%d, over the limit of %d pixels a side or %d in all",
 			config.Width, config.Height, maxImageSide, maxImagePixels)
+	}
+	const pixelBytes = 16 // a progressive JPEG's coefficients, or a 16-bit image and its upright copy
+	if err := hostmem.Check(config.Width * config.Height * pixelBytes); err != nil {
+		return nil, err
 	}
 	img, err := imaging.Decode(bytes.NewReader(file), imaging.AutoOrientation(true))
 	if err != nil {

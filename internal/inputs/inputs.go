@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/hostmem"
 	"github.com/godnn/godnn/internal/npy"
 	"github.com/godnn/godnn/internal/onnxpb"
 	"github.com/godnn/godnn/tensor"
@@ -26,7 +27,7 @@ func Load(path string, want tensor.Desc, opts imagetensor.Options) (t *tensor.Te
 	if err := want.Err(); err != nil {
 		return nil, nil, err
 	}
-	file, err := os.ReadFile(path)
+	file, err := readFile(path)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -38,6 +39,15 @@ func Load(path string, want tensor.Desc, opts imagetensor.Options) (t *tensor.Te
 		return nil, nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return t, l.notes, nil
+}
+
+func readFile(path string) ([]byte, error) {
+	if info, err := os.Stat(path); err == nil {
+		if err := hostmem.Check(int(info.Size())); err != nil {
+			return nil, fmt.Errorf("%s: %w", path, err)
+		}
+	}
+	return os.ReadFile(path)
 }
 
 type loader struct {

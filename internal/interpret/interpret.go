@@ -11,6 +11,7 @@ import (
 	"github.com/godnn/godnn/internal/errs"
 	"github.com/godnn/godnn/internal/expr"
 	"github.com/godnn/godnn/internal/funcs"
+	"github.com/godnn/godnn/internal/hostmem"
 	"github.com/godnn/godnn/internal/ir"
 	"github.com/godnn/godnn/internal/ref"
 	"github.com/godnn/godnn/op"
@@ -101,6 +102,28 @@ func Node(ctx context.Context, n *ir.Node, symbols map[string]int, in, out []*te
 	return nil
 }
 
+// CheckWork returns an error unless plain Go can walk some tensors, with some bytes of its own for each element.
+// It skips those that are nil.
+func CheckWork(bytesPerElement int, tensors ...*tensor.Tensor) error {
+	// An empty tensor takes no memory whatever its other dims are, but loops and tables still go by those.
+	const maxEmpty = 1 << 24
+	elements := 0
+	for _, t := range tensors {
+		if t == nil {
+			continue
+		}
+		count := 1
+		for _, n := range t.Dims() {
+			count *= max(n, 1)
+		}
+		if t.Len() == 0 && count > maxEmpty {
+			return errs.Invalid("%v is empty, but its other dims hold more than %d elements", t, maxEmpty)
+		}
+		elements += count
+	}
+	return hostmem.Check(elements * bytesPerElement)
+}
+
 func isWide(t tensor.DType) bool { return t.IsInt() && t.Bits() == 64 }
 
 func elementwise(program expr.Value, in []*tensor.Tensor, out *tensor.Tensor) {
@@ -137,6 +160,10 @@ func primitive(p ir.Primitive, symbols map[string]int, in, out []*tensor.Tensor)
 	var descs []tensor.Desc
 	for _, t := range slices.Concat(in[:len(p.Args)], results) {
 		descs = append(descs, t.Desc())
+	}
+	// The reference holds each element in float64, with its position and a partial result.
+	if err := CheckWork(24, slices.Concat(in, out)...); err != nil {
+		return err
 	}
 	o, err := p.Bind(descs, symbols)
 	if err != nil {

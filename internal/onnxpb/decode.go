@@ -42,7 +42,16 @@ func (d *decoder) opset(opsets map[string]int, message []byte) {
 			version = int(f.bits)
 		}
 	}
-	opsets[domain] = version
+	if opsets[domain] = version; len(opsets) > maxAttrs {
+		d.failf("more than %d opsets", maxAttrs)
+	}
+}
+
+func (d *decoder) appendAttr(list []*Attr, message []byte) []*Attr {
+	if len(list) == maxAttrs {
+		d.failf("a node or a function has more than %d attributes", maxAttrs)
+	}
+	return append(list, d.attr(message))
 }
 
 func domainName(b []byte) string {
@@ -70,7 +79,7 @@ func (d *decoder) function(message []byte) *function {
 		case 10:
 			fn.id.domain = domainName(f.bytes)
 		case 11:
-			fn.defaults = append(fn.defaults, d.attr(f.bytes))
+			fn.defaults = d.appendAttr(fn.defaults, f.bytes)
 		case 13:
 			fn.id.overload = string(f.bytes)
 		}
@@ -119,7 +128,7 @@ func (d *decoder) node(message []byte) *Node {
 		case 4:
 			n.Op = string(f.bytes)
 		case 5:
-			n.Attrs = append(n.Attrs, d.attr(f.bytes))
+			n.Attrs = d.appendAttr(n.Attrs, f.bytes)
 		case 7:
 			n.Domain = domainName(f.bytes)
 		case 8:

@@ -9,6 +9,7 @@ import (
 
 var (
 	errNodes   = fmt.Errorf("more than %d nodes", MaxNodes)
+	errInlined = fmt.Errorf("the names and attributes take more than %d bytes once functions are inlined", maxInlined)
 	errNesting = fmt.Errorf("subgraphs and functions nest more than %d deep, or a function calls itself", MaxNesting)
 )
 
@@ -31,6 +32,15 @@ type inliner struct {
 	sizes     map[*function]int
 	frames    int
 	nodes     int
+	copied    int // bytes
+}
+
+// charge counts what copying some names takes, since a short file can call a function with many or long ones often.
+func (in *inliner) charge(names ...string) {
+	const overhead = 32
+	for _, name := range names {
+		in.copied += len(name) + overhead
+	}
 }
 
 // frame is the main graph, a subgraph, or one call of a function.
@@ -98,6 +108,13 @@ func (in *inliner) graph(g *Graph, f *frame, depth int) (*Graph, error) {
 	out := &Graph{Name: g.Name, Inputs: f.renameValues(g.Inputs), Outputs: f.renameValues(g.Outputs)}
 	for _, t := range g.Initializers {
 		out.Initializers = append(out.Initializers, &Tensor{Name: f.rename(t.Name), tensorData: t.tensorData})
+		in.charge(t.Name)
+	}
+	for _, v := range slices.Concat(g.Inputs, g.Outputs) {
+		in.charge(v.Name)
+	}
+	if in.copied > maxInlined {
+		return nil, errInlined
 	}
 	var err error
 	out.Nodes, err = in.appendNodes(nil, g.Nodes, f, depth)
@@ -147,26 +164,36 @@ func (in *inliner) node(n *Node, f *frame, depth int) (*Node, error) {
 	if in.nodes++; in.nodes > MaxNodes {
 		return nil, errNodes
 	}
+	if in.copied > maxInlined {
+		return nil, errInlined
+	}
 	out := *n
-	out.Opset, out.Attrs = f.opsets[n.Domain], nil
+	out.Opset, out.Attrs = cmp.Or(n.Opset, f.opsets[n.Domain]), nil
 	out.Inputs, out.Outputs = f.renameAll(n.Inputs), f.renameAll(n.Outputs)
+	in.charge(n.Name, n.Op, n.Domain, n.overload)
+	in.charge(out.Inputs...)
+	in.charge(out.Outputs...)
 	if f.call != nil {
 		out.Name = f.prefix + n.Label()
 	}
 	for _, a := range n.Attrs {
-		switch {
-		case a.ref != "":
-			a = f.resolve(a)
-		case a.Graph != nil:
-			g, err := in.graph(a.Graph, in.enter(a.Graph, f), depth+1)
+		scope := f
+		if in.charge(a.Name, a.ref); a.ref != "" {
+			// A graph that is passed in already has the caller's names. Each use still needs a copy of its own.
+			a, scope = f.resolve(a), &frame{opsets: f.opsets}
+		}
+		if a == nil {
+			continue
+		}
+		in.charge(a.Strings...)
+		if in.copied += 8*len(a.Ints) + 4*len(a.Floats); a.Graph != nil {
+			g, err := in.graph(a.Graph, in.enter(a.Graph, scope), depth+1)
 			if err != nil {
 				return nil, err
 			}
 			a = &Attr{Name: a.Name, Graph: g}
 		}
-		if a != nil {
-			out.Attrs = append(out.Attrs, a)
-		}
+		out.Attrs = append(out.Attrs, a)
 	}
 	return &out, nil
 }
@@ -176,6 +203,8 @@ func (in *inliner) appendCall(out []*Node, call *Node, fn *function, opsets map[
 		return nil, fmt.Errorf("%v has more inputs or outputs than its function", call)
 	}
 	in.frames++
+	in.charge(fn.inputs...)
+	in.charge(fn.outputs...)
 	f := &frame{call: call, defaults: fn.defaults, names: map[string]string{}, opsets: maps.Clone(opsets)}
 	f.prefix = fmt.Sprintf("%.100s#%d/", cmp.Or(call.Name, call.Op), in.frames)
 	maps.Copy(f.opsets, fn.opsets)

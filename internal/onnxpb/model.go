@@ -13,9 +13,11 @@ import (
 
 // Limits on a model. They are far above what real models need, and bound the work that a hostile file can cause.
 const (
-	MaxNodes   = 1 << 20 // in all graphs together, after functions are inlined
+	MaxNodes   = 1 << 18 // in all graphs together, after functions are inlined; and as many tensors
 	MaxNesting = 32      // of subgraphs and function calls
-	maxEntries = 1 << 23 // of names, attributes, tensors and dims together
+	maxEntries = 1 << 21 // of names, attributes, listed integers and dims together
+	maxAttrs   = 256     // of a node or a function, and of the opsets that a model or a function imports
+	maxInlined = 1 << 27 // bytes of names and attributes that inlining copies
 )
 
 // Model is a decoded ModelProto.

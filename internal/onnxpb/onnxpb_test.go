@@ -59,20 +59,20 @@ func nestedIfs(depth int) message {
 
 func TestBadFilesAreRefused(t *testing.T) {
 	for want, data := range map[string]message{
-		"is empty":          nil,
-		"Git LFS":           message("version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 1\n"),
-		"not ONNX":          message("PK\x03\x04 a zip file"),
-		"cycle":             withInput().Node("a", "Add", "x b").Node("b", "Relu", "a").Output("b").Model(17),
-		`"ghost" is used`:   withInput().Node("y", "Add", "x ghost").Output("y").Model(17),
-		"defined already":   withInput().Node("y", "Relu", "x").Node("y", "Abs", "x").Output("y").Model(17),
-		"overflow":          withWeight(floats(1<<40, 1<<40)),
-		"negative dims":     withWeight(floats(-2).Float(4, 1, 2)),
-		"needs 3 elements":  withWeight(floats(3).Float(4, 1, 2)),
-		"above the limit":   withWeight(floats(slices.Repeat([]int{1}, 13)...).Float(4, 1)),
-		"has no folder":     external("w.bin", "0"),
-		"calls itself":      calling(new(graph).Node("b", "local.F0", "a").Function("b", "local.F0", "a")),
-		"more than 1048576": calling(doublingFunctions(30)...),
-		"nest more than":    nestedIfs(onnxpb.MaxNesting + 1),
+		"is empty":         nil,
+		"Git LFS":          message("version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 1\n"),
+		"not ONNX":         message("PK\x03\x04 a zip file"),
+		"cycle":            withInput().Node("a", "Add", "x b").Node("b", "Relu", "a").Output("b").Model(17),
+		`"ghost" is used`:  withInput().Node("y", "Add", "x ghost").Output("y").Model(17),
+		"defined already":  withInput().Node("y", "Relu", "x").Node("y", "Abs", "x").Output("y").Model(17),
+		"overflow":         withWeight(floats(1<<40, 1<<40)),
+		"negative dims":    withWeight(floats(-2).Float(4, 1, 2)),
+		"needs 3 elements": withWeight(floats(3).Float(4, 1, 2)),
+		"above the limit":  withWeight(floats(slices.Repeat([]int{1}, 13)...).Float(4, 1)),
+		"has no folder":    external("w.bin", "0"),
+		"calls itself":     calling(new(graph).Node("b", "local.F0", "a").Function("b", "local.F0", "a")),
+		"more than 262144": calling(doublingFunctions(30)...),
+		"nest more than":   nestedIfs(onnxpb.MaxNesting + 1),
 	} {
 		if _, err := onnxpb.Decode(data); !errors.Is(err, errs.ErrInvalid) || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error with %q", err, want)

@@ -14,6 +14,7 @@ import (
 	"github.com/edsrzf/mmap-go"
 
 	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/hostmem"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -45,17 +46,31 @@ func Open(name string) (*Model, error) {
 
 // OpenFS reads the named model, and its external data, from a file system.
 func OpenFS(files fs.FS, name string) (*Model, error) {
-	data, err := fs.ReadFile(files, name)
+	data, err := readFile(files, name)
 	if err != nil {
 		return nil, err
 	}
 	m, err := decode(data, func(location string) ([]byte, error) {
-		return fs.ReadFile(files, path.Join(path.Dir(name), location))
+		return readFile(files, path.Join(path.Dir(name), location))
 	})
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	return m, nil
+}
+
+func readFile(files fs.FS, name string) ([]byte, error) {
+	info, err := fs.Stat(files, name)
+	if err != nil {
+		return nil, err
+	}
+	if !info.Mode().IsRegular() {
+		return nil, errs.Invalid("%s is not a regular file", name)
+	}
+	if err := hostmem.Check(int(info.Size())); err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	return fs.ReadFile(files, name)
 }
 
 // Decode reads a model that has no external data. Its weights alias data until Detach.
@@ -82,6 +97,15 @@ func DecodeTensor(data []byte) (name string, value *tensor.Tensor, err error) {
 
 // Detach gives the model its own copy of the weights, and lets go of the files or bytes that it came from.
 func (m *Model) Detach() error {
+	size := 0
+	for _, t := range m.tensors {
+		if t.Value != nil {
+			size += len(t.Value.Bytes()) // any number of them may be one range of an external file
+		}
+	}
+	if err := hostmem.Check(size); err != nil {
+		return fmt.Errorf("copying the weights: %w", err)
+	}
 	for _, t := range m.tensors {
 		if t.Value != nil {
 			t.Value = t.Value.Clone()

@@ -72,7 +72,9 @@ const (
 )
 
 func (d *decoder) tensor(message []byte) *Tensor {
-	d.count()
+	if len(d.tensors) == MaxNodes {
+		d.failf("more than %d tensors", MaxNodes)
+	}
 	t := &Tensor{tensorData: &tensorData{}}
 	var dims []int64
 	var location map[string]string

@@ -40,7 +40,7 @@ func (d *decoder) failf(format string, args ...any) { d.fail(fmt.Errorf(format, 
 // count bounds the memory that decoding takes: two bytes of input can otherwise claim a whole struct.
 func (d *decoder) count() {
 	if d.entries++; d.entries > maxEntries {
-		d.failf("more than %d names, attributes and tensors", maxEntries)
+		d.failf("more than %d names, attributes and dims", maxEntries)
 	}
 }
 

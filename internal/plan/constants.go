@@ -3,6 +3,7 @@ package plan
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"sync"
@@ -114,7 +115,7 @@ func (p *Program) storeConstants(ctx context.Context, g *ir.Graph) (*ir.Graph, e
 		return nil, err
 	}
 	if err := p.fold(ctx, s.missing); err != nil {
-		return nil, err
+		return nil, fmt.Errorf("computing the constants: %w", err)
 	}
 	for key, v := range s.stored {
 		s.cache.constants[key] = weak.Make(p.constants[v.Node.Op.(ir.Stored).Index])
@@ -157,7 +158,7 @@ func (s *storer) store(v *ir.Value, layout tensor.Desc) *ir.Value {
 		}
 		node := ir.New(ir.Stored{Index: len(s.constants)}, nil, v.Type)
 		node.Name, s.stored[key] = v.Node.Name, node.Out[0]
-		s.constants, s.constantBytes = append(s.constants, c), s.constantBytes+layout.Size()
+		s.constants, s.constantBytes = append(s.constants, c), min(s.constantBytes+layout.Size(), math.MaxInt/2)
 		if s.tags[layout] == "" {
 			s.tags[layout] = strconv.Itoa(len(s.tags)) + ":"
 		}

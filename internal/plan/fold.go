@@ -3,6 +3,7 @@ package plan
 import (
 	"context"
 	"errors"
+	"math"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
@@ -11,6 +12,7 @@ import (
 	"github.com/godnn/godnn/internal/backend"
 	"github.com/godnn/godnn/internal/bridge"
 	"github.com/godnn/godnn/internal/cpu"
+	"github.com/godnn/godnn/internal/hostmem"
 	"github.com/godnn/godnn/internal/ir"
 	"github.com/godnn/godnn/internal/primitive"
 	"github.com/godnn/godnn/tensor"
@@ -30,6 +32,14 @@ func (p *Program) fold(ctx context.Context, all []missing) (err error) {
 		if host, err = cpu.New(cpu.Options{}); err != nil {
 			return err
 		}
+	}
+	total := 0
+	for _, c := range all {
+		total = min(total+c.desc.Size(), math.MaxInt/2)
+	}
+	// Each batch might fit, and only the last fail.
+	if err := hostmem.Check(total); err != nil && p.onHost {
+		return err
 	}
 	// Most of the time goes to first touches of memory, which overlap best when each thread has memory of its own.
 	var batches errgroup.Group

@@ -15,6 +15,7 @@ import (
 	"github.com/godnn/godnn/internal/errs"
 	"github.com/godnn/godnn/internal/expr"
 	"github.com/godnn/godnn/internal/funcs"
+	"github.com/godnn/godnn/internal/hostmem"
 	"github.com/godnn/godnn/internal/interpret"
 	"github.com/godnn/godnn/internal/ir"
 	"github.com/godnn/godnn/internal/kernel"
@@ -246,6 +247,9 @@ func (pl *planner) addMap(n *ir.Node, m ir.Map) error {
 func (pl *planner) addPrimitive(n *ir.Node, p ir.Primitive) error {
 	in := pl.inputsOf(n)
 	for i, source := range in {
+		if err := pl.checkBroadcast(p, source); err != nil {
+			return err
+		}
 		if !source.isDescribable() {
 			in[i] = pl.copyAs(n, source, nil)
 		} else if i == 0 && needsChannelsLast(n, source) {
@@ -258,6 +262,16 @@ func (pl *planner) addPrimitive(n *ir.Node, p ir.Primitive) error {
 		s.job.build = func() (*primitive.Primitive, error) { return pl.buildPrimitive(s, p) }
 	}
 	return nil
+}
+
+// checkBroadcast refuses an operand that memory could not hold if it were stored, as a kernel would spend hours on it
+// and cannot be interrupted. The mask of a long attention is the one such operand that real models have.
+func (pl *planner) checkBroadcast(p ir.Primitive, operand place) error {
+	bytes := operand.dtype.Bytes(volume(operand.dims))
+	if _, isAttention := p.Op.(op.Attention); isAttention || bytes <= operand.buffer.size || !slices.Contains(operand.strides, 0) {
+		return nil
+	}
+	return cmp.Or(pl.checkBudget(bytes), hostmem.Check(bytes))
 }
 
 func (pl *planner) buildPrimitive(s *step, p ir.Primitive) (*primitive.Primitive, error) {

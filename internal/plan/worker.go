@@ -2,6 +2,7 @@ package plan
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 
@@ -106,10 +107,11 @@ func reserve(engine backend.Engine, b *backend.Buffer, bytes int) error {
 		}
 	}
 	grown, err := engine.Alloc(bytes)
-	if err == nil {
-		*b = grown
+	if err != nil {
+		return fmt.Errorf("working memory: %w", err)
 	}
-	return err
+	*b = grown
+	return nil
 }
 
 // region returns where a place lies, unless that is in an input or an output.

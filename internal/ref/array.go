@@ -1,9 +1,11 @@
 package ref
 
 import (
+	"fmt"
 	"runtime"
 	"sync"
 
+	"github.com/godnn/godnn/internal/hostmem"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -14,7 +16,24 @@ type Array struct {
 }
 
 // Zeros returns an array of zeros.
-func Zeros(dims ...int) Array { return Array{dims, make([]float64, count(dims))} }
+func Zeros(dims ...int) Array {
+	reserve(dims)
+	return Array{dims, make([]float64, count(dims))}
+}
+
+// tooLarge is the panic that [Evaluate] turns into an error.
+type tooLarge struct{ error }
+
+// reserve ends the calculation unless there is room for an array, which may be far larger than any operand.
+func reserve(dims []int) {
+	bytes := 8.0
+	for _, size := range dims {
+		bytes *= float64(size)
+	}
+	if err := hostmem.Check(int(min(bytes, 1<<62))); err != nil {
+		panic(tooLarge{fmt.Errorf("the reference: %w", err)})
+	}
+}
 
 func count(dims []int) int {
 	n := 1
@@ -27,6 +46,9 @@ func count(dims []int) int {
 // positions lists, for each element of some dims in row-major order, the sum of what its coordinates contribute.
 // If any contributes a negative amount, the sum is -1.
 func positions(dims []int, contribution func(dim, i int) int) []int {
+	if reserve(dims); count(dims) == 0 {
+		return nil
+	}
 	all := []int{0}
 	for dim, size := range dims {
 		parts := make([]int, size)

@@ -77,6 +77,7 @@ func (c *calculation) noteProduct(terms int) {
 
 // patches lists, for each window and then each of its cells in each channel, the place in a channels×space array.
 func patches(channels int, space, windows, kernel, stride, dilation, pad []int) []int {
+	reserve(slices.Concat([]int{channels}, windows, kernel))
 	cells, area := count(kernel), count(space)
 	places := make([]int, 0, count(windows)*channels*cells)
 	corner := make([]int, len(windows))

@@ -61,9 +61,17 @@ type calculation struct {
 }
 
 // Evaluate is Run in two steps, so that a caller can see what the Post makes of a small error.
-func Evaluate(o op.Op, inputs map[op.Arg]Array) (*Evaluation, error) {
-	o, err := op.Resolve(o)
-	if err != nil {
+func Evaluate(o op.Op, inputs map[op.Arg]Array) (_ *Evaluation, err error) {
+	defer func() {
+		switch r := recover().(type) {
+		case nil:
+		case tooLarge:
+			err = r.error
+		default:
+			panic(r)
+		}
+	}()
+	if o, err = op.Resolve(o); err != nil {
 		return nil, err
 	}
 	e := &Evaluation{Outputs: map[op.Arg]Array{}, types: map[op.Arg]tensor.DType{}}

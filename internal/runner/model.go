@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 	"strings"
 
 	"github.com/godnn/godnn"
@@ -72,12 +73,12 @@ type Program interface {
 	Close() error
 }
 
-// Compile compiles the model for an engine.
-func (m *Model) Compile(ctx context.Context, engine *godnn.Engine, options ...graph.Option) (Program, error) {
+// Compile compiles the model for an engine. A memory limit of zero is none.
+func (m *Model) Compile(ctx context.Context, engine *godnn.Engine, memoryLimit int, options ...graph.Option) (Program, error) {
 	if !m.IsBuiltIn() {
-		return translate.New(ctx, m.file, translate.Config{Engine: engine, Options: options})
+		return translate.New(ctx, m.file, translate.Config{Engine: engine, Options: options, MemoryLimit: memoryLimit})
 	}
-	compiled, err := m.builtIn.Compile(ctx, engine, options...)
+	compiled, err := m.builtIn.Compile(ctx, engine, append(slices.Clip(options), graph.WithMemoryLimit(memoryLimit))...)
 	return graphProgram{compiled}, err
 }
 

@@ -32,9 +32,11 @@ func Inputs(o op.Op, seed uint64) map[op.Arg]ref.Array {
 			inputs[arg] = fill(operand, seed, centred(1))
 		default:
 			if saved == nil {
-				saved, _ = ref.Run(backward.Forward, inputs) // it has been resolved, and its inputs fit
+				saved, _ = ref.Run(backward.Forward, inputs) // if it is too large, Verify says so
 			}
-			inputs[arg] = saved[arg].Rounded(operand.Desc.DType())
+			if inputs[arg] = saved[arg].Rounded(operand.Desc.DType()); saved == nil {
+				inputs[arg] = ref.Zeros(operand.Desc.Dims()...)
+			}
 		}
 	}
 	return inputs

@@ -17,6 +17,7 @@ type cursor struct {
 	outputs []string
 	env     map[string]held
 	slots   int             // that a frame has here
+	splits  int             // before this point
 	facts   map[dim.Dim]int // the values that guards have found
 }
 

@@ -107,11 +107,16 @@ func (p *Program) arrive(ctx context.Context, from *cursor, ports []Port, trust 
 	return a, err
 }
 
+// maxSplits bounds the time to translate, since each split looks at all the nodes that remain.
+const maxSplits = 1 << 10
+
 // split ends the graph before the current node. It hands rest a cursor with all that later nodes read, and a slot
 // for each of the operands.
 func (t *translator) split(operands []value, rest func(next *cursor, slots []int) (stage, error)) (stage, error) {
 	next := &cursor{todo: slices.Clone(t.todo), outputs: t.start.outputs, env: map[string]held{}, facts: t.start.facts}
-	next.slots = t.start.slots
+	if next.slots, next.splits = t.start.slots, t.start.splits+1; next.splits > maxSplits {
+		return nil, errs.Unsupported("the model would be cut into more than %d graphs", maxSplits)
+	}
 	for _, name := range t.liveNames() {
 		if v, ok := t.env[name]; ok {
 			next.env[name] = t.hold(name, v, next)
@@ -141,7 +146,11 @@ func (t *translator) liveNames() []string {
 	names := slices.Clone(t.start.outputs)
 	for _, nodes := range t.todo {
 		for _, n := range nodes {
-			names = slices.AppendSeq(names, n.Reads())
+			for name := range n.Reads() {
+				if _, isHeld := t.start.env[name]; isHeld || t.env[name].IsValid() {
+					names = append(names, name)
+				}
+			}
 		}
 	}
 	slices.Sort(names)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/godnn/godnn/graph"
 	"github.com/godnn/godnn/graph/dim"
+	"github.com/godnn/godnn/internal/interpret"
 	"github.com/godnn/godnn/internal/onnxpb"
 	"github.com/godnn/godnn/tensor"
 )
@@ -106,9 +107,17 @@ func (n *node) count(i int) dim.Dim {
 	return elements[0]
 }
 
+// hostBytes is the working memory that a node in Go takes for an element: most compute in float64.
+const hostBytes = 8
+
 // hostNode adds a node that computes one result in Go.
 func (n *node) hostNode(dtype tensor.DType, dims []dim.Dim, in []value, f func(dst *tensor.Tensor, in tensors) error) value {
-	compute := func(_ context.Context, in, out tensors) error { return f(out[0], in) }
+	compute := func(_ context.Context, in, out tensors) error {
+		if err := interpret.CheckWork(hostBytes, slices.Concat(in, out)...); err != nil {
+			return err
+		}
+		return f(out[0], in)
+	}
 	return n.valid(n.graph.Host(n.Op, compute, in, graph.Type{DType: dtype, Dims: dims})[0])
 }
 

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/godnn/godnn/graph/dim"
-	"github.com/godnn/godnn/internal/onnxpb"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -17,6 +16,9 @@ var sequenceRules = map[string]rule{
 	"SequenceInsert":    sequenceInsert, "SequenceErase": sequenceErase,
 	"SplitToSequence": splitToSequence, "ConcatFromSequence": concatFromSequence,
 }
+
+// maxItems bounds the parts of a split, since each is a node of the graph.
+const maxItems = 1 << 14
 
 // sequence returns the placeholder of a list.
 func (t *translator) sequence(items []value) value {
@@ -63,7 +65,7 @@ func splitToSequence(n *node) value {
 		chunk = n.count(1)
 	}
 	count := n.static(ceilDiv(size(x, axis), chunk))
-	require(0 <= count && count <= onnxpb.MaxNodes, "cannot split %v into %d parts", x, count)
+	require(0 <= count && count <= maxItems, "cannot split %v into %d parts: the limit is %d", x, count, maxItems)
 	items := n.parts(x, axis, chunks(size(x, axis), chunk, count)...)
 	if !n.has(1) && n.intAttr("keepdims", 1) == 0 {
 		for i, item := range items {

@@ -12,6 +12,7 @@ import (
 	"github.com/godnn/godnn/graph"
 	"github.com/godnn/godnn/graph/dim"
 	"github.com/godnn/godnn/internal/host"
+	"github.com/godnn/godnn/internal/interpret"
 	"github.com/godnn/godnn/internal/onnxpb"
 	"github.com/godnn/godnn/tensor"
 )
@@ -168,6 +169,9 @@ func (s *hostStage) run(ctx context.Context, f *frame) (stage, error) {
 	in, err := f.tensors(ctx, s.inputs...)
 	if err != nil {
 		return nil, err
+	}
+	if err := interpret.CheckWork(hostBytes, in...); err != nil {
+		return nil, fmt.Errorf("%v: %w", &s.node, err)
 	}
 	start := time.Now()
 	results, err := s.compute(ctx, f, in)

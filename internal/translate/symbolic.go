@@ -77,6 +77,7 @@ func (t *translator) size(d dim.Dim) value { return t.symbolic(tensor.S64, []dim
 func (t *translator) evaluate(v value) *tensor.Tensor {
 	if _, ok := t.data[v]; !ok && v.IsConstant() {
 		t.data[v] = must(t.graph.Evaluate(t.ctx, v))
+		t.evaluated[v] = t.tensor(t.data[v])
 	}
 	return t.data[v]
 }

@@ -1,6 +1,7 @@
 package translate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,6 +35,7 @@ type translator struct {
 
 	// What is known of some values beyond their types.
 	data      map[value]*tensor.Tensor
+	evaluated map[value]value // a leaf to use instead, so that a chain of constants is computed only once
 	elements  map[value][]dim.Dim
 	sequences map[value][]value // by a placeholder
 	slots     map[value]int
@@ -50,7 +52,7 @@ func (p *Program) translate(ctx context.Context, from *cursor) (stage, error) {
 	t := &translator{
 		ctx: ctx, program: p, start: from, todo: slices.Clone(from.todo), graph: new(graph.Graph),
 		env: map[string]value{}, data: map[value]*tensor.Tensor{}, elements: map[value][]dim.Dim{},
-		sequences: map[value][]value{}, slots: map[value]int{}, sizes: map[dim.Dim]bool{},
+		sequences: map[value][]value{}, slots: map[value]int{}, sizes: map[dim.Dim]bool{}, evaluated: map[value]value{},
 	}
 	var refusals []string
 	for n := t.peek(); n != nil; n = t.peek() {
@@ -128,7 +130,7 @@ func (t *translator) translateNode(proto *onnxpb.Node) {
 func (t *translator) lookup(name string) value {
 	v, ok := t.env[name]
 	if ok || name == "" {
-		return v
+		return cmp.Or(t.evaluated[v], v)
 	}
 	h, ok := t.start.env[name]
 	if !ok {

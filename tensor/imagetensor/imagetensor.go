@@ -10,6 +10,7 @@ import (
 	"golang.org/x/image/draw"
 
 	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/hostmem"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -59,6 +60,10 @@ func FromImage(img image.Image, opts Options) (*tensor.Tensor, error) {
 	}
 	out, err := tensor.New(cmp.Or(opts.DType, tensor.F32), dims...)
 	if err != nil {
+		return nil, err
+	}
+	// The resized image has 16-bit samples, and the filter keeps the source's rows at the new width in float64.
+	if err := hostmem.Check(size.X * (8*size.Y + 32*img.Bounds().Dy())); err != nil {
 		return nil, err
 	}
 	pixels, scale := resize(img, size), cmp.Or(opts.Scale, 1)
