@@ -45,7 +45,6 @@ func (b *byteSize) Set(text string) error {
 	return err
 }
 
-
 func (f *modelFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.engine, "engine", "auto", "auto, cpu, gpu[:N] or ocl[:N]")
 	flags.IntVar(&f.threads, "threads", 0, "threads of the CPU engine (default all)")
