@@ -13,6 +13,7 @@ func init() {
 		e := engine.(*Engine)
 		return e.backend, e.primitives
 	}
+	bridge.SharedEngine = func() (any, error) { return sharedEngine() }
 	bridge.Log = func(engine any) *verbose.Log { return engine.(*Engine).log }
 	bridge.EngineUsable = func(engine any) error { return engine.(*Engine).usable() }
 	bridge.NewEngine = func(options any, open func(backend.DeviceOptions) (backend.Device, error)) (any, error) {

@@ -78,7 +78,7 @@ func (e *Engine) String() string { return e.backend.Info().Engine }
 
 // Close releases the engine. Work already queued still finishes. Closing twice does nothing.
 func (e *Engine) Close() error {
-	if e == nil || e.closed.Swap(true) {
+	if e == nil || e.backend == nil || e.closed.Swap(true) {
 		return nil
 	}
 	return e.backend.Close()

@@ -17,7 +17,7 @@ const module = "github.com/godnn/godnn"
 // layers lists the packages from the top down, as docs/architecture.md does. A package imports only from its own
 // entry, which covers the folders beneath it, and from later layers. "." is the root package.
 var layers = []string{
-	"cmd bench examples",
+	"cmd bench examples api",
 	"internal/runner internal/bench internal/dnnl",
 	"internal/zoo internal/inputs internal/onnxtest",
 	"onnx internal/npy tensor/imagetensor",
@@ -34,7 +34,7 @@ var layers = []string{
 	"internal/funcs",
 	"internal/expr",
 	"tensor",
-	"internal/hostmem",
+	"internal/hostmem internal/option",
 	"internal/errs internal/intern internal/testenv",
 }
 

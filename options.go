@@ -7,6 +7,7 @@ import (
 	"github.com/godnn/godnn/internal/backend"
 	"github.com/godnn/godnn/internal/cpu"
 	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/option"
 )
 
 // Option is a setting for [Open]. An engine ignores those that are for another kind.
@@ -23,11 +24,8 @@ type settings struct {
 func settingsOf(options []Option) (*settings, error) {
 	s := &settings{cacheCapacity: 1024, device: backend.DeviceOptions{CacheLimit: 512 << 20}}
 	s.verbose = os.Getenv("GODNN_VERBOSE")
-	for _, option := range options {
-		if option == nil {
-			return nil, errs.Invalid("an option is nil")
-		}
-		option(s)
+	if err := option.Apply(s, options); err != nil {
+		return nil, err
 	}
 	if s.cacheCapacity < 0 || s.device.CacheLimit < 0 {
 		return nil, errs.Invalid("the size of a cache cannot be negative")
@@ -38,8 +36,8 @@ func settingsOf(options []Option) (*settings, error) {
 // WithThreads bounds the threads of the CPU engine. The default is GOMAXPROCS.
 func WithThreads(n int) Option { return func(s *settings) { s.cpu.Threads = n } }
 
-// WithMaxCPUISA caps the instruction set of the CPU engine: "portable", "avx2", "avx512" or "avx512_vnni".
-// The default is $GODNN_MAX_CPU_ISA, or else the best that the processor has.
+// WithMaxCPUISA caps the instruction set of the CPU engine: "portable", "avx2", "avx2_vnni", "avx512" or
+// "avx512_vnni". The default is $GODNN_MAX_CPU_ISA, or else the best that the processor has.
 func WithMaxCPUISA(isa string) Option { return func(s *settings) { s.cpu.MaxISA = isa } }
 
 // WithPrimitiveCache sets how many compiled primitives the engine keeps for reuse. The default is 1024.

@@ -23,7 +23,7 @@ type Primitive struct {
 	compiled atomic.Pointer[primitive.Primitive]
 }
 
-// Args gives the memory of each operand of a primitive.
+// Args gives the memory of each operand of a primitive. Only an [op.Backward] may be given more than it reads.
 type Args map[op.Arg]*Memory
 
 // Compile checks an operation, chooses the layouts that it leaves open, and builds its kernels.
@@ -146,6 +146,9 @@ func (p *Primitive) bind(args Args) (*primitive.Primitive, error) {
 		}
 		current = current && m.desc.Equal(compiled.Operands[i].Desc)
 	}
+	if err := p.checkSurplus(args); err != nil {
+		return nil, err
+	}
 	if current {
 		return compiled, nil
 	}
@@ -159,6 +162,20 @@ func (p *Primitive) bind(args Args) (*primitive.Primitive, error) {
 		p.compiled.Store(compiled)
 	}
 	return compiled, err
+}
+
+// checkSurplus refuses memory that would be overlooked, such as a bias or scales that the operation was compiled
+// without. A backward pass reads what it needs of its forward operation's operands, so it may be given them all.
+func (p *Primitive) checkSurplus(args Args) error {
+	if _, backward := p.op.(op.Backward); backward || len(args) == len(p.operands) {
+		return nil
+	}
+	for arg, m := range args {
+		if m != nil && arg != op.Scratchpad && descOf(p.operands, arg).IsZero() {
+			return errs.Invalid("%s: %v was given, but the operation was compiled without it", p.op.Kind(), arg)
+		}
+	}
+	return nil
 }
 
 func fits(given, needed tensor.Desc) bool {

@@ -12,6 +12,7 @@ import (
 	"github.com/godnn/godnn/internal/errs"
 	"github.com/godnn/godnn/internal/interpret"
 	"github.com/godnn/godnn/internal/ir"
+	"github.com/godnn/godnn/internal/option"
 	"github.com/godnn/godnn/internal/plan"
 	"github.com/godnn/godnn/internal/rewrite"
 	"github.com/godnn/godnn/op"
@@ -106,8 +107,8 @@ func (g *Graph) finished() (*ir.Graph, error) {
 // of the graph's tensors, and the graph may be compiled again.
 func (g *Graph) Compile(ctx context.Context, engine *godnn.Engine, options ...Option) (*Compiled, error) {
 	s := settings{plan: plan.Options{Plans: 256}}
-	for _, option := range options {
-		option(&s)
+	if err := option.Apply(&s, options); err != nil {
+		return nil, err
 	}
 	whole, err := g.finished()
 	if err != nil {
@@ -201,4 +202,9 @@ func (c *Compiled) Run(ctx context.Context, inputs ...*tensor.Tensor) ([]*tensor
 func (c *Compiled) ConstantBytes() int { return c.program.ConstantBytes() }
 
 // Close waits for the runs in progress, and frees the constants and the arenas. Closing twice does nothing.
-func (c *Compiled) Close() error { return c.program.Close() }
+func (c *Compiled) Close() error {
+	if c == nil || c.program == nil {
+		return nil
+	}
+	return c.program.Close()
+}

@@ -74,7 +74,12 @@ func (t Type) String() string { return ir.Type(t).String() }
 func (g *Graph) Label(name string) { g.label = name }
 
 // Err returns why nodes could not be added, or nil.
-func (g *Graph) Err() error { return errors.Join(g.problems...) }
+func (g *Graph) Err() error {
+	if g == nil {
+		return errs.Invalid("no graph was given")
+	}
+	return errors.Join(g.problems...)
+}
 
 // add builds a node from valid inputs, and returns its first result.
 func (g *Graph) add(kind string, inputs []Value, build func(in []*ir.Value) (*ir.Node, error)) Value {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/godnn/godnn/internal/errs"
 	"github.com/godnn/godnn/internal/ir"
+	"github.com/godnn/godnn/internal/option"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )
@@ -35,10 +36,9 @@ func WithPadding(begin, end []Dim) OpOption {
 // op.Src.At(1) and op.Weights.Scales(). Absent values in args are ignored. An [op.Backward] takes all inputs of its
 // forward operation, the outputs that it reads, and op.Dst.Grad().
 func (g *Graph) Op(o op.Op, args Args, options ...OpOption) Value {
+	// The copy is nil for a nil pointer too.
+	o = op.Rebind(o, func(operand op.Operand) tensor.Desc { return operand.Desc })
 	request := opSettings{ir.Request{Op: o, Results: map[op.Arg]ir.Type{}}}
-	for _, option := range options {
-		option(&request)
-	}
 	var inputs []Value
 	for _, arg := range slices.Sorted(maps.Keys(args)) {
 		if v := args[arg]; v != (Value{}) {
@@ -49,7 +49,12 @@ func (g *Graph) Op(o op.Op, args Args, options ...OpOption) Value {
 	if o != nil {
 		kind = o.Kind()
 	}
-	return g.add(kind, inputs, request.Build)
+	return g.add(kind, inputs, func(in []*ir.Value) (*ir.Node, error) {
+		if err := option.Apply(&request, options); err != nil {
+			return nil, err
+		}
+		return request.Build(in)
+	})
 }
 
 // Result returns another output of the operation that gave v, or the zero Value if it has no such output.

@@ -23,6 +23,9 @@ type Plan struct {
 // Plan returns the plan for inputs of the given types, dims and layouts, from a cache if it can. It picks the layout of
 // a [tensor.Any]. The sizes give values to the symbols that are not a dim of an input.
 func (c *Compiled) Plan(inputs []tensor.Desc, sizes map[string]int) (*Plan, error) {
+	if c == nil || c.program == nil {
+		return nil, errs.Invalid("no compiled graph was given")
+	}
 	p, err := c.program.Plan(inputs, sizes)
 	if err != nil {
 		return nil, err
@@ -44,6 +47,9 @@ func (p *Plan) ArenaBytes() int { return p.plan.ArenaSize }
 //
 // When ctx ends, Run queues no further step. It always returns with nothing touching the memory any more.
 func (p *Plan) Run(ctx context.Context, inputs, outputs []*godnn.Memory) error {
+	if err := p.usable(); err != nil {
+		return err
+	}
 	call, arena, err := p.begin(inputs, outputs)
 	if arena != nil {
 		defer p.compiled.allocator.Free(arena, nil)
@@ -56,6 +62,9 @@ func (p *Plan) Run(ctx context.Context, inputs, outputs []*godnn.Memory) error {
 
 // Enqueue is Run on the caller's stream, without the wait. The outputs are ready after the stream's Wait.
 func (p *Plan) Enqueue(ctx context.Context, stream *godnn.Stream, inputs, outputs []*godnn.Memory) error {
+	if err := p.usable(); err != nil {
+		return err
+	}
 	if engine, err := bridge.StreamEngine(stream); err != nil {
 		return err
 	} else if engine != p.compiled.engine {
@@ -74,6 +83,13 @@ func (p *Plan) Enqueue(ctx context.Context, stream *godnn.Stream, inputs, output
 	}
 	p.compiled.allocator.Free(arena, done)
 	return errors.Join(err, recordErr)
+}
+
+func (p *Plan) usable() error {
+	if p == nil || p.plan == nil {
+		return errs.Invalid("no plan was given")
+	}
+	return nil
 }
 
 // begin returns a call, and the arena that it has from the caller's allocator, if any.
@@ -124,6 +140,9 @@ func (p *Plan) Steps() []Step { return publicSteps(p.plan.Steps()) }
 
 // Profile is Run that takes every step, and returns them with their times.
 func (p *Plan) Profile(ctx context.Context, inputs, outputs []*godnn.Memory) ([]Step, error) {
+	if err := p.usable(); err != nil {
+		return nil, err
+	}
 	steps, err := p.plan.Profile(ctx, plan.Call{In: inputs, Out: outputs})
 	if err != nil {
 		return nil, err

@@ -16,13 +16,14 @@ import (
 	"io/fs"
 	"maps"
 	"slices"
-	"sync"
 	"sync/atomic"
 
 	"github.com/godnn/godnn"
 	"github.com/godnn/godnn/graph"
+	"github.com/godnn/godnn/internal/bridge"
 	"github.com/godnn/godnn/internal/errs"
 	"github.com/godnn/godnn/internal/onnxpb"
+	"github.com/godnn/godnn/internal/option"
 	"github.com/godnn/godnn/internal/translate"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
@@ -42,12 +43,15 @@ type Option func(*settings)
 
 type settings struct {
 	translate.Config
-	threads int
+	hasEngine bool // even a nil one, which must not quietly mean the CPU
+	threads   int
 }
 
 // WithEngine runs the model on an engine, which must stay open as long as the model does. The default is a CPU
 // engine that all models share.
-func WithEngine(engine *godnn.Engine) Option { return func(s *settings) { s.Engine = engine } }
+func WithEngine(engine *godnn.Engine) Option {
+	return func(s *settings) { s.Engine, s.hasEngine = engine, true }
+}
 
 // WithThreads gives the model a CPU engine of its own, with at most n threads.
 func WithThreads(n int) Option { return func(s *settings) { s.threads = n } }
@@ -58,8 +62,8 @@ func WithFPMath(mode op.FPMath) Option { return withGraphOption(graph.WithFPMath
 // WithoutFusion runs each operator by itself, which is slower. It helps to tell which one gives a wrong result.
 func WithoutFusion() Option { return withGraphOption(graph.WithoutFusion()) }
 
-func withGraphOption(option graph.Option) Option {
-	return func(s *settings) { s.Options = append(s.Options, option) }
+func withGraphOption(o graph.Option) Option {
+	return func(s *settings) { s.Options = append(s.Options, o) }
 }
 
 // WithMemoryLimit bounds the bytes of the model's weights together with the working memory and the outputs of one
@@ -81,6 +85,9 @@ func Open(path string, options ...Option) (*Model, error) {
 
 // OpenFS is like [Open], for a file in a file system such as an embed.FS.
 func OpenFS(files fs.FS, name string, options ...Option) (*Model, error) {
+	if files == nil {
+		return nil, errs.Invalid("no file system was given")
+	}
 	return open(func() (*onnxpb.Model, error) { return onnxpb.OpenFS(files, name) }, options)
 }
 
@@ -89,13 +96,10 @@ func OpenBytes(data []byte, options ...Option) (*Model, error) {
 	return open(func() (*onnxpb.Model, error) { return onnxpb.Decode(data) }, options)
 }
 
-// sharedEngine keeps the models of one process from competing with a pool of threads each.
-var sharedEngine = sync.OnceValues(func() (*godnn.Engine, error) { return godnn.Open("cpu") })
-
 func open(read func() (*onnxpb.Model, error), options []Option) (*Model, error) {
 	var s settings
-	for _, option := range options {
-		option(&s)
+	if err := option.Apply(&s, options); err != nil {
+		return nil, err
 	}
 	file, err := read()
 	if err != nil {
@@ -110,7 +114,7 @@ func open(read func() (*onnxpb.Model, error), options []Option) (*Model, error) 
 
 // compile returns a model that can be closed, even with an error.
 func compile(file *onnxpb.Model, s settings) (m *Model, err error) {
-	m = &Model{ownsEngine: s.Engine == nil && s.threads != 0, metadata: Metadata{
+	m = &Model{ownsEngine: !s.hasEngine && s.threads != 0, metadata: Metadata{
 		Name: file.Graph.Name, Doc: file.Doc, Domain: file.Domain, Version: file.Version,
 		Producer: file.Producer, ProducerVersion: file.ProducerVersion, Opsets: file.Opsets, Properties: file.Metadata,
 	}}
@@ -119,8 +123,12 @@ func compile(file *onnxpb.Model, s settings) (m *Model, err error) {
 		s.Engine, err = godnn.Open("cpu", godnn.WithThreads(s.threads))
 	case s.threads != 0:
 		err = errs.Invalid("WithThreads cannot change an engine that is open: pass godnn.WithThreads to godnn.Open")
-	case s.Engine == nil:
-		s.Engine, err = sharedEngine()
+	case s.hasEngine:
+		err = bridge.EngineUsable(s.Engine)
+	default:
+		var shared any
+		shared, err = bridge.SharedEngine()
+		s.Engine = shared.(*godnn.Engine)
 	}
 	if m.engine = s.Engine; err == nil {
 		m.program, err = translate.New(context.Background(), file, s.Config)
@@ -131,7 +139,7 @@ func compile(file *onnxpb.Model, s settings) (m *Model, err error) {
 // Close releases the model's memory. Runs that have not finished may fail with [godnn.ErrClosed]. Closing twice does
 // nothing.
 func (m *Model) Close() (err error) {
-	if m.closed.Swap(true) {
+	if m == nil || m.closed.Swap(true) {
 		return nil
 	}
 	if m.program != nil {

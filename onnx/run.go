@@ -19,7 +19,7 @@ type Tensors map[string]*tensor.Tensor
 // Run returns the model's outputs, in new tensors. It does not change the inputs, and never touches them after it
 // returns. If ctx ends first, it returns soon with ctx's error.
 func (m *Model) Run(ctx context.Context, inputs Tensors) (Tensors, error) {
-	outputs := make(Tensors, len(m.program.Outputs))
+	outputs := Tensors{}
 	if err := m.RunInto(ctx, inputs, outputs); err != nil {
 		return nil, err
 	}
@@ -96,10 +96,17 @@ func (m *Model) RunMemory(ctx context.Context, inputs, outputs map[string]*godnn
 // arrange checks the arguments of a run, and returns the inputs in the model's order.
 func arrange[T any](m *Model, inputs, outputs map[string]*T, datum func(*T) translate.Datum) ([]translate.Datum, error) {
 	switch {
+	case m == nil || m.program == nil:
+		return nil, errs.Invalid("no model was given")
 	case m.closed.Load():
 		return nil, errs.New(godnn.ErrClosed, "the model is closed")
 	case outputs == nil:
 		return nil, errs.Invalid("the outputs need a map to go in, not nil")
+	}
+	for name := range outputs {
+		if !slices.ContainsFunc(m.program.Outputs, func(port translate.Port) bool { return port.Name == name }) {
+			return nil, errs.Invalid("the model has no output %q", name)
+		}
 	}
 	ports := m.program.Inputs
 	data := make([]translate.Datum, 0, len(ports))

@@ -29,7 +29,7 @@ type Backward struct {
 
 // Kind implements [Op].
 func (b Backward) Kind() string {
-	if b.Forward == nil {
+	if missing(b.Forward) {
 		return "backward"
 	}
 	return b.Forward.Kind() + "_backward"
@@ -38,7 +38,7 @@ func (b Backward) Kind() string {
 func isResult(arg Arg) bool { return arg == Dst || arg == DstState || arg == DstCell }
 
 func (b Backward) visit(v visitor) Op {
-	if b.Forward != nil {
+	if !missing(b.Forward) {
 		reads := b.reads()
 		b.Forward = b.Forward.visit(func(operand Operand) tensor.Desc {
 			if !reads(operand) {
@@ -104,7 +104,7 @@ func isGate(post Post) bool {
 }
 
 func (b Backward) resolve() (Op, error) {
-	if _, twice := b.Forward.(Backward); b.Forward == nil || twice {
+	if _, twice := b.Forward.(Backward); missing(b.Forward) || twice {
 		return nil, errs.Invalid("Forward must be a forward operation")
 	}
 	var err error

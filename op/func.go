@@ -11,7 +11,7 @@ import (
 )
 
 // Func is an elementwise function with its parameters. The usual ones have constructors, and all can be named.
-// With a for Alpha and b for Beta, those of one argument are:
+// Alpha and Beta have no defaults. With a for Alpha and b for Beta, the functions of one argument are:
 //
 //	relu         x if x > 0, else a*x            elu        x if x > 0, else a*(e^x - 1)
 //	linear       a*x + b                         pow        a * x^b

@@ -12,6 +12,7 @@ package op
 import (
 	"cmp"
 	"fmt"
+	"reflect"
 	"slices"
 
 	"github.com/godnn/godnn/internal/errs"
@@ -56,10 +57,16 @@ func (v visitor) result(dst *tensor.Desc, post *Post, quant *Quant) {
 	quant.visit(v)
 }
 
+// missing reports whether o is nil, or a nil pointer to an operation.
+func missing(o Op) bool {
+	v := reflect.ValueOf(o)
+	return o == nil || v.Kind() == reflect.Pointer && v.IsNil()
+}
+
 // Operands lists the operands that o has.
 func Operands(o Op) []Operand {
 	var operands []Operand
-	o.visit(func(operand Operand) tensor.Desc {
+	Rebind(o, func(operand Operand) tensor.Desc {
 		if !operand.Desc.IsZero() {
 			operands = append(operands, operand)
 		}
@@ -69,12 +76,18 @@ func Operands(o Op) []Operand {
 }
 
 // Rebind returns a copy of o in which each operand, even an absent one, has the descriptor that desc returns.
-func Rebind(o Op, desc func(Operand) tensor.Desc) Op { return o.visit(desc) }
+// It is nil if either argument is.
+func Rebind(o Op, desc func(Operand) tensor.Desc) Op {
+	if missing(o) || desc == nil {
+		return nil
+	}
+	return o.visit(desc)
+}
 
 // Resolve checks o, and returns it with its defaults filled in and its outputs inferred. Where an input has dynamic
 // dims, an output dim that is a copy of one keeps its value, and one computed from it is [tensor.Dynamic].
 func Resolve(o Op) (Op, error) {
-	if o == nil {
+	if missing(o) {
 		return nil, errs.Invalid("no operation was given")
 	}
 	resolved, err := resolve(o)

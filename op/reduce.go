@@ -13,7 +13,8 @@ import (
 //	Dst[a, x, b] = e^Src[a, x, b] / Σ over y of e^Src[a, y, b]
 type Softmax struct {
 	Src, Dst tensor.Desc
-	Axis     int
+	// Axis has no default: zero is the first, and -1 the last.
+	Axis int
 	// Log gives the logarithms of the probabilities.
 	Log bool
 	// InfAsZero gives probabilities of zero, rather than NaN, where every score is -Inf.

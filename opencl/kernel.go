@@ -118,6 +118,9 @@ func (k *Kernel) Binary() ([]byte, error) { return k.read((*progcache.Program).B
 func (k *Kernel) ProgramBinary() ([]byte, error) { return k.read((*progcache.Program).Binary) }
 
 func (k *Kernel) read(get func(*progcache.Program) ([]byte, error)) (binary []byte, err error) {
+	if err := k.usable(); err != nil {
+		return nil, err
+	}
 	defer runtime.KeepAlive(k)
 	err = k.function.Use(func(_ *cl.Kernel, program *progcache.Program) error {
 		binary, err = get(program)
@@ -144,8 +147,15 @@ func (k *Kernel) Dump(dir string) error {
 
 // Close releases the kernel. Its queued launches still run. Closing twice does nothing.
 func (k *Kernel) Close() error {
-	if k != nil {
+	if k.usable() == nil {
 		k.engine.ReleaseFunction(k.function)
+	}
+	return nil
+}
+
+func (k *Kernel) usable() error {
+	if k == nil || k.function == nil {
+		return errs.Invalid("no kernel was given")
 	}
 	return nil
 }

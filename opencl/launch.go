@@ -42,8 +42,8 @@ type Local int
 // Memory must be aligned for the type that is pointed to. A slice of a buffer must start at a multiple of
 // [SubBufferAlignment]. Staying within the memory is the kernel's own duty.
 func (k *Kernel) Launch(stream *godnn.Stream, r Range, args ...any) error {
-	if k == nil {
-		return errs.Invalid("no kernel was given")
+	if err := k.usable(); err != nil {
+		return err
 	}
 	defer runtime.KeepAlive(k)
 	if err := k.launch(stream, r, args); err != nil {

@@ -235,7 +235,8 @@ func (d Desc) DType() DType { return d.get().dtype }
 // Rank returns the number of dimensions.
 func (d Desc) Rank() int { return int(d.get().rank) }
 
-// Dim returns the size of one dimension. A negative axis counts from the last.
+// Dim returns the size of one dimension. A negative axis counts from the last. Like indexing a slice, it panics if
+// there is none.
 func (d Desc) Dim(axis int) int {
 	l := d.get()
 	if axis < 0 {

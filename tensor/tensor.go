@@ -76,10 +76,20 @@ func bytesOf[T Element](s []T) []byte {
 
 // Slice returns the elements of t, sharing its memory. T must be the Go type of those elements.
 func Slice[T Element](t *Tensor) ([]T, error) {
+	if err := t.usable(); err != nil {
+		return nil, err
+	}
 	if want := DTypeOf[T](); t.DType() != want {
 		return nil, errs.Invalid("the tensor holds %v, not %v", t.DType(), want)
 	}
 	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(t.data))), t.Len()), nil
+}
+
+func (t *Tensor) usable() error {
+	if t == nil || t.desc.IsZero() {
+		return errs.Invalid("no tensor was given")
+	}
+	return nil
 }
 
 // Desc returns the tensor's descriptor.
@@ -102,6 +112,9 @@ func (t *Tensor) String() string { return t.desc.String() }
 
 // Reshape returns a tensor with other dims that shares t's memory.
 func (t *Tensor) Reshape(dims ...int) (*Tensor, error) {
+	if err := t.usable(); err != nil {
+		return nil, err
+	}
 	desc := t.desc.Reshape(dims...)
 	if err := desc.Err(); err != nil {
 		return nil, err
@@ -121,6 +134,9 @@ func (t *Tensor) Set(i int, x float64) { t.setBits(i, t.DType().encode(x)) }
 // Convert returns a copy of t with another element type. Values round and saturate as in [Tensor.Set], and
 // integers that fit stay exact.
 func (t *Tensor) Convert(to DType) (*Tensor, error) {
+	if err := t.usable(); err != nil {
+		return nil, err
+	}
 	from := t.DType()
 	if to == from {
 		return t.Clone(), nil

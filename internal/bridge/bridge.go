@@ -12,6 +12,8 @@ import (
 var (
 	// Engine returns what is behind a *godnn.Engine.
 	Engine func(engine any) (backend.Engine, *primitive.Cache)
+	// SharedEngine returns the *godnn.Engine of callers who name none.
+	SharedEngine func() (any, error)
 	// EngineUsable returns an error if a *godnn.Engine is nil or closed.
 	EngineUsable func(engine any) error
 	// Log returns the log of a *godnn.Engine.

@@ -39,7 +39,7 @@ const pointerBinding, localBinding = -1, -2
 func (p Program) NewKernel(name string) (*Kernel, error) {
 	o, err := p.child(clCreateKernel, p.handle, uintptr(unsafe.Pointer(cString(name))))
 	if err != nil {
-		return nil, fmt.Errorf("kernel %q: %w", name, err)
+		return nil, fmt.Errorf("finding kernel %q in its program: %w", name, err)
 	}
 	q := o.query(clGetKernelInfo)
 	n := q.uint32(kernelNumArgs)
