@@ -45,7 +45,9 @@ func (p *Plan) ArenaBytes() int { return p.plan.ArenaSize }
 // Run computes the outputs. Each memory is the engine's, or a wrapped host tensor, which a device copies. An output may
 // be the memory of an input, at the cost of a copy.
 //
-// When ctx ends, Run queues no further step. It always returns with nothing touching the memory any more.
+// When ctx ends, Run queues no further step and returns soon. It never writes to host memory after it returns. A
+// device goes on with the steps that are queued, which keep their memory alive and may still write to outputs in the
+// engine's memory; later runs of the graph wait for them. With an [Allocator], Run itself waits for them.
 func (p *Plan) Run(ctx context.Context, inputs, outputs []*godnn.Memory) error {
 	if err := p.usable(); err != nil {
 		return err

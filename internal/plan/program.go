@@ -47,9 +47,10 @@ type Program struct {
 	constants     []*constant
 	constantBytes int
 
-	plans   *lru.Cache[string, func() (*Plan, error)]
-	workers pool
-	closed  atomic.Bool
+	plans    *lru.Cache[string, func() (*Plan, error)]
+	workers  pool
+	leftover leftover
+	closed   atomic.Bool
 }
 
 // Compile computes and packs the constants of a rewritten graph. The signature is that of the graph before.
@@ -147,6 +148,7 @@ func (p *Program) Close() error {
 		return nil
 	}
 	problems := []error{p.workers.close()}
+	p.leftover.wait()
 	for _, c := range p.constants {
 		problems = append(problems, c.release())
 	}

@@ -3,6 +3,8 @@ package plan
 import (
 	"cmp"
 	"context"
+	"slices"
+	"time"
 
 	"github.com/godnn/godnn"
 	"github.com/godnn/godnn/internal/backend"
@@ -35,16 +37,18 @@ type run struct {
 	*Plan
 	*worker
 	Call
+	// mayLeave says that the work is queued on a device, and uses no stream or arena of the caller's.
+	mayLeave bool
 }
 
-// Run carries out a call. On a stream of its own, it returns only when nothing touches the caller's memory any more.
+// Run carries out a call. On a stream of its own it waits for the work, unless ctx ends and it can leave that behind.
 func (p *Plan) Run(ctx context.Context, call Call) (err error) {
 	w, err := p.program.workers.take(p)
 	if err != nil {
 		return err
 	}
 	defer p.program.workers.put(w)
-	r := run{p, w, call}
+	r, start := run{p, w, call, call.Stream == nil && call.Arena.Buffer == nil && !p.program.onHost}, time.Now()
 	if err := r.prepare(); err != nil {
 		w.plan = nil
 		return err
@@ -57,10 +61,10 @@ func (p *Plan) Run(ctx context.Context, call Call) (err error) {
 		w.busy, recordErr = queue.Record()
 		err = cmp.Or(err, recordErr)
 	} else {
-		err = cmp.Or(err, r.Stream.Wait(context.Background())) //nolint:contextcheck // WithoutCancel would allocate
+		err = cmp.Or(err, r.finish(ctx))
 	}
 	if err == nil {
-		w.runs = runs + 1
+		w.runs, w.isBrief = runs+1, time.Since(start) < briefRun
 	}
 	return err
 }
@@ -97,6 +101,9 @@ func (r *run) chooseStream() (err error) {
 	if r.Stream == nil {
 		r.Stream = r.stream
 	}
+	if err := r.program.leftover.holdUp(r.Stream); err != nil {
+		return err
+	}
 	if busy := r.busy; busy != nil {
 		if err := r.Stream.(backend.Queue).After(busy); err != nil {
 			return err
@@ -130,6 +137,13 @@ func (r *run) queue(ctx context.Context, hoistedToo bool) error {
 		if r.after != nil {
 			r.after(i)
 		}
+	}
+	// Work that is left behind must not write to host memory, so a download is queued only when the rest has ended.
+	if r.isInterruptible(ctx) && slices.Contains(r.staged[len(r.Inputs):], true) {
+		if err := r.Stream.Wait(ctx); err != nil {
+			return err
+		}
+		r.mayLeave = false
 	}
 	return r.transfer(len(r.Inputs), len(r.ports), r.ports, r.reachable)
 }

@@ -19,6 +19,8 @@ type worker struct {
 	plan *Plan
 	// runs counts the consecutive runs of the plan. After the first, the arena holds the hoisted values.
 	runs int
+	// isBrief says that the plan's latest run took less than briefRun.
+	isBrief bool
 	// ports has where the caller's inputs and outputs are, and reachable where the kernels find them.
 	ports, reachable []backend.Region
 	staged           []bool   // whether those two differ
@@ -125,7 +127,7 @@ func (p place) region(arena backend.Region) backend.Region {
 
 // bind works out the arguments of every launch of a plan.
 func (w *worker) bind(plan *Plan, arena backend.Region) {
-	w.plan, w.runs, w.patches = plan, 0, w.patches[:0]
+	w.plan, w.runs, w.isBrief, w.patches = plan, 0, false, w.patches[:0]
 	w.launches = slices.Grow(w.launches[:0], len(plan.steps))[:len(plan.steps)]
 	for i, s := range plan.steps {
 		l := &w.launches[i]
