@@ -173,7 +173,8 @@ func BenchmarkStagingShapes(b *testing.B) {
 		q, onDevice := openQueue(b, e, backend.QueueOptions{}), alloc(b, e, n, backend.BufferMemory)
 		for i, route := range [][2]backend.Region{{onDevice, host(data)}, {host(data), onDevice}} {
 			transfer := func() { cltest.Check(b, q.Copy(route[0], route[1], n), q.Wait(context.Background())) }
-			b.Run(fmt.Sprintf("%dKiB-%d-%d-%dus/%s", shape[0], shape[1], shape[2], shape[3], []string{"up", "down"}[i]), func(b *testing.B) {
+			name := fmt.Sprintf("%dKiB-%d-%d-%dus/%s", shape[0], shape[1], shape[2], shape[3], []string{"up", "down"}[i])
+			b.Run(name, func(b *testing.B) {
 				transfer()
 				b.SetBytes(n)
 				for b.Loop() {

@@ -36,10 +36,11 @@ func (e *Engine) tuned(generator clgen.Generator, k *Kernel) (*Kernel, error) {
 // as fastest, or when tuning the one that is now.
 func (e *Engine) tunedVariant(generator string, k kernel.Kernel, preferred clgen.Plan) (int, error) {
 	// The key holds the source and the sizes, so a winner lasts only as long as the generator stays the same.
-	key := fmt.Sprint(preferred.Name, preferred.Variants)
+	text := fmt.Append(nil, preferred.Name, preferred.Variants)
 	for _, launch := range preferred.Launches {
-		key += fmt.Sprint(launch.Program.Source, launch.Global, launch.Args)
+		text = fmt.Append(text, launch.Program.Source, launch.Global, launch.Args)
 	}
+	key := string(text)
 	if note := e.programs.Note(key); len(note) == 1 && int(note[0]) < preferred.Variants {
 		return int(note[0]), nil
 	}
