@@ -214,6 +214,8 @@ type word struct {
 	line int
 }
 
+var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+
 // split cuts text at white space. A word that starts with # ends its line. A backslash, alone or at the end of a
 // word, joins the words around it, unless the second is an option.
 func split(text string) []word {
@@ -228,7 +230,7 @@ func split(text string) []word {
 			words[len(words)-1].text = strings.Join(parts, "")
 		}
 	}
-	for line := range strings.Lines(text) {
+	for line := range strings.Lines(lineEnds.Replace(text)) {
 		number++
 		for field := range strings.FieldsSeq(line) {
 			if field[0] == '#' {

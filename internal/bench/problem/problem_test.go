@@ -133,7 +133,7 @@ func TestBatchFilesAsEditorsSaveThem(t *testing.T) {
 	dir := t.TempDir()
 	writeFile(t, filepath.Join(dir, "shapes"), "2x3 --dt=f16")
 	want := []string{"--eltwise --alg=abs 2x3", "--eltwise --alg=exp 2x3", "--eltwise --alg=log 2x3", "--eltwise --dt=f16 1"}
-	for _, text := range []string{clean, crlf, "\ufeff" + crlf, utf16} {
+	for _, text := range []string{clean, crlf, strings.ReplaceAll(clean, "\n", "\r"), "\ufeff" + crlf, utf16} {
 		got := lines(t, "--eltwise", writeFile(t, filepath.Join(dir, "my list"), text), "--alg= 1")
 		if !slices.Equal(got, want) {
 			t.Errorf("%q gave %q", text, got)
