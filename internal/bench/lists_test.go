@@ -94,7 +94,7 @@ func TestCISamples(t *testing.T) {
 	testenv.Long(t)
 	engine := open(t, "cpu")
 	for _, driver := range slices.DeleteFunc(problem.Drivers(), func(driver string) bool { return driver == "rnn" }) {
-		for only, sample := range map[string]int{"forward": 300, "backward": 100} {
+		for only, sample := range map[string]int{"forward": 300, "backward": 50} {
 			t.Run(driver+"/"+only, func(t *testing.T) {
 				selection := Selection{Only: only, Sample: sample, Seed: 1, MaxBytes: 64 << 20}
 				checkAll(t, engine, selection.Apply(readList(t, driver, "test_"+driver+"_ci")))

@@ -59,6 +59,8 @@ func differs(p problem.Problem) bool {
 		src, weights := p.Dims[0], p.Dims[1]
 		last := len(src) - 1
 		return p.Backward() && last > 2 && weights[last] < src[last] && slices.Equal(weights[1:last], src[1:last])
+	case "lrn":
+		return p.Size("ls")%2 == 0
 	case "deconv":
 		return p.Option("attr-zero-points") != "" && slices.Max(p.Spatial("s")) > 1
 	}

@@ -170,7 +170,7 @@ var generators = map[string]func(dice) string{
 	},
 	"lrn": func(d dice) string {
 		return d.options("dir=FWD_I|BWD_D alg=ACROSS|WITHIN tag="+layouts) +
-			fmt.Sprint("ic", d.between(1, 20), d.image(), "ls", d.pick("1|3|5"), "alpha0.5beta", d.pick("0.75|1"), "k", d.pick("1|2"))
+			fmt.Sprint("ic", d.between(1, 20), d.image(), "ls", d.pick("1|3|4|5"), "alpha0.5beta", d.pick("0.75|1"), "k", d.pick("1|2"))
 	},
 	"bnorm": func(d dice) string {
 		return d.normalization("|G|CH|GCH|CR|GCHR|CHA", "CH|GCH|CHR|CHA") + d.options("tag=abx|axb") +

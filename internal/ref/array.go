@@ -117,6 +117,9 @@ func Encode(d tensor.Desc, a Array, memory []byte) {
 
 // Rounder returns a function that gives the value of a type nearest to its argument. It has one user at a time.
 func Rounder(t tensor.DType) func(float64) float64 {
+	if t == tensor.F32 {
+		return func(x float64) float64 { return float64(float32(x)) }
+	}
 	cell := elements(t, make([]byte, 8))
 	return func(x float64) float64 {
 		cell.Set(0, x)

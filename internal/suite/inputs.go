@@ -159,7 +159,13 @@ func argumentOf(o op.Op, arg op.Arg, t tensor.DType) distribution {
 		if t.IsInt() {
 			return func(random *rand.Rand) float64 { return 1 + math.Floor(random.Float64()+4*spread*spread) }
 		}
-		return awayFromZero(1-spread, 1+spread)
+		// In any order, a product rounds once per factor. In a long one, all but about 256 are therefore 1 or -1.
+		return func(random *rand.Rand) float64 {
+			if random.Float64() > 256*spread*spread {
+				return awayFromZero(1, 1)(random)
+			}
+			return awayFromZero(1-spread, 1+spread)(random)
+		}
 	}
 	f := field[op.Func](o, "Func")
 	position := slices.Index([]op.Arg{op.Src, op.Src.At(1), op.Src.At(2)}, arg)
