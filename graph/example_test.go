@@ -48,6 +48,41 @@ func Example() {
 	// matmul+add+relu
 }
 
+// Two layers with int8 weights, and a scale for each of their columns.
+func Example_int8Network() {
+	ctx := context.Background()
+	engine, err := godnn.Open("auto")
+	check(err)
+	defer engine.Close()
+
+	var g graph.Graph
+	constant := func(t *tensor.Tensor, err error) graph.Value {
+		check(err)
+		return g.Constant(t)
+	}
+	layer := func(x graph.Value, weights []int8, scales []float32) graph.Value {
+		columns := len(scales)
+		return g.Op(op.MatMul{}, graph.Args{
+			op.Src:              x,
+			op.Weights:          constant(tensor.FromSlice(weights, len(weights)/columns, columns)),
+			op.Weights.Scales(): constant(tensor.FromSlice(scales, 1, columns)),
+		})
+	}
+	x := g.Input("x", tensor.F32, dim.Named("batch"), dim.Of(3))
+	x = g.Apply(op.ReLU(), layer(x, []int8{10, -10, 20, 20, 30, -30}, []float32{0.25, 0.5}))
+	g.Output("y", layer(x, []int8{4, -8, 100, 100}, []float32{0.5, 0.125}))
+	compiled, err := g.Compile(ctx, engine)
+	check(err)
+	defer compiled.Close()
+
+	input, err := tensor.FromSlice([]float32{1, 2, 3}, 1, 3)
+	check(err)
+	outputs, err := compiled.Run(ctx, input)
+	check(err)
+	fmt.Println(tensor.Slice[float32](outputs[0]))
+	// Output: [70 -35] <nil>
+}
+
 // countingAllocator takes memory from an engine, and counts it.
 type countingAllocator struct {
 	engine *godnn.Engine

@@ -1,0 +1,61 @@
+package onnx_test
+
+import (
+	"context"
+	"fmt"
+	"log"
+
+	"github.com/godnn/godnn"
+	"github.com/godnn/godnn/onnx"
+	"github.com/godnn/godnn/tensor"
+)
+
+func check(err error) {
+	if err != nil {
+		log.Fatal(err)
+	}
+}
+
+func Example() {
+	ctx := context.Background()
+	model, err := onnx.Open("model.onnx")
+	check(err)
+	defer model.Close()
+	ids, err := tensor.FromSlice([]int64{101, 7592, 102}, 1, 3)
+	check(err)
+	outputs, err := model.Run(ctx, onnx.Tensors{"input_ids": ids})
+	check(err)
+	hidden, err := tensor.Slice[float32](outputs["last_hidden_state"])
+	check(err)
+	fmt.Println(hidden)
+}
+
+// The model's output becomes its next input, as a KV cache does, without leaving the engine.
+func ExampleModel_RunMemory() {
+	ctx := context.Background()
+	engine, err := godnn.Open("auto")
+	check(err)
+	defer engine.Close()
+	model, err := onnx.OpenBytes(tripler(), onnx.WithEngine(engine))
+	check(err)
+	defer model.Close()
+
+	value, err := tensor.FromSlice([]float32{1}, 1)
+	check(err)
+	state := godnn.Wrap(value)
+	for range 4 {
+		outputs := map[string]*godnn.Memory{}
+		check(model.RunMemory(ctx, map[string]*godnn.Memory{"x": state}, outputs))
+		check(state.Close())
+		state = outputs["y"]
+	}
+	defer state.Close()
+
+	stream, err := engine.NewStream()
+	check(err)
+	defer stream.Close()
+	check(stream.Reorder(godnn.Wrap(value), state))
+	check(stream.Wait(ctx))
+	fmt.Println(value.At(0))
+	// Output: 81
+}
