@@ -52,24 +52,30 @@ func ExampleKernel() {
 	x := must(engine.Alloc(tensor.Dense(tensor.F32, 4)))
 	defer x.Close()
 	relu := must(engine.Compile(op.Eltwise{Func: op.ReLU(), Src: x.Desc(), Dst: x.Desc()}))
-	ramp := must(opencl.NewKernel(engine, `
-		__kernel void ramp(__global float *x, float slope) {
-			x[get_global_id(0)] += slope * get_global_id(0);
-		}`, "ramp"))
-	defer ramp.Close()
-
 	values := []float32{-5, 5, -5, 5}
 	onHost := godnn.Wrap(must(tensor.FromSlice(values, 4)))
-	if err := errors.Join(
-		stream.Reorder(x, onHost),
-		stream.Run(relu, godnn.Args{op.Src: x, op.Dst: x}),
-		ramp.Launch(stream, opencl.Range{Global: []int{4}}, x, float32(-1)),
-		stream.Run(relu, godnn.Args{op.Src: x, op.Dst: x}),
-		stream.Reorder(onHost, x),
-		stream.Wait(context.Background()),
-	); err != nil {
-		log.Panic(err)
+	check := func(err error) {
+		if err != nil {
+			log.Panic(err)
+		}
 	}
+	check(stream.Reorder(x, onHost))
+
+	ramp, err := opencl.NewKernel(engine, `
+		__kernel void ramp(__global float *x, float slope) {
+			x[get_global_id(0)] += slope * get_global_id(0);
+		}`, "ramp")
+	check(err)
+	defer ramp.Close()
+	err = stream.Run(relu, godnn.Args{op.Src: x, op.Dst: x})
+	check(err)
+	err = ramp.Launch(stream, opencl.Range{Global: []int{4}}, x, float32(-1))
+	check(err)
+	err = stream.Run(relu, godnn.Args{op.Src: x, op.Dst: x})
+	check(err)
+
+	check(stream.Reorder(onHost, x))
+	check(stream.Wait(context.Background()))
 	fmt.Println(values)
 	// Output: [0 4 0 2]
 }
