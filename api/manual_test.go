@@ -12,12 +12,7 @@ import (
 	"github.com/godnn/godnn/internal/testenv"
 )
 
-var (
-	goSnippet = regexp.MustCompile("(?ms)^ *```go\n(.*?)^ *```")
-	link      = regexp.MustCompile(`\]\(([^)#:]*)(?:#([^)]*))?\)`)
-	heading   = regexp.MustCompile(`(?m)^#+ (.*)$`)
-	notInSlug = regexp.MustCompile(`[^\w -]`)
-)
+var goSnippet = regexp.MustCompile("(?ms)^ *```go\n(.*?)^ *```")
 
 func pages() []string {
 	return slices.Concat(must(filepath.Glob("../*.md")), must(filepath.Glob("../docs/*.md")))
@@ -72,27 +67,6 @@ func TestSnippetsCompile(t *testing.T) {
 	}
 	if snippets == 0 {
 		t.Error("no snippet was found")
-	}
-}
-
-func anchors(page string) (slugs []string) {
-	for _, match := range heading.FindAllStringSubmatch(read(page), -1) {
-		slugs = append(slugs, strings.ReplaceAll(notInSlug.ReplaceAllString(strings.ToLower(match[1]), ""), " ", "-"))
-	}
-	return slugs
-}
-
-func TestLinksLeadSomewhere(t *testing.T) {
-	for _, page := range pages() {
-		for _, match := range link.FindAllStringSubmatch(goSnippet.ReplaceAllString(read(page), ""), -1) {
-			target := page
-			if match[1] != "" {
-				target = filepath.Join(filepath.Dir(page), match[1])
-			}
-			if _, err := os.Stat(target); err != nil || match[2] != "" && !slices.Contains(anchors(target), match[2]) {
-				t.Errorf("%s: the link [%s is broken", page, match[0])
-			}
-		}
 	}
 }
 

@@ -1,31 +1,24 @@
 package translate
 
 import (
-	"flag"
 	"fmt"
 	"maps"
 	"os"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/godnn/godnn/internal/testenv"
 )
 
-var update = flag.Bool("update", false, "rewrite the tables in docs/onnx.md")
-
 func TestManualListsTheOperators(t *testing.T) {
-	const path, marker = "../../docs/onnx.md", "-update -->\n"
+	const path, marker = "../../docs/onnx.md", "TestManual -->\n"
 	data, err := os.ReadFile(path)
 	if err != nil {
 		t.Fatal(err)
 	}
-	prose, tables, _ := strings.Cut(strings.ReplaceAll(string(data), "\r\n", "\n"), marker)
-	if *update {
-		if err := os.WriteFile(path, []byte(prose+marker+operatorTables()), 0o600); err != nil {
-			t.Fatal(err)
-		}
-	} else if tables != operatorTables() {
-		t.Error("docs/onnx.md is out of date: run this test with -update")
-	}
+	prose, _, _ := strings.Cut(strings.ReplaceAll(string(data), "\r\n", "\n"), marker)
+	testenv.Golden(t, path, prose+marker+operatorTables())
 }
 
 func operatorTables() string {

@@ -2,7 +2,6 @@ package portable_test
 
 import (
 	"crypto/sha256"
-	_ "embed"
 	"flag"
 	"fmt"
 	"os"
@@ -13,10 +12,10 @@ import (
 
 	"github.com/godnn/godnn/internal/gpu/clgen"
 	"github.com/godnn/godnn/internal/gpu/portable"
+	"github.com/godnn/godnn/internal/testenv"
 )
 
 var (
-	update = flag.Bool("update", false, "rewrite testdata/plans.txt")
 	effort = flag.Int("effort", 1, "multiplies the number of random loops and sampled operations")
 	dump   = flag.String("dump", "", "write the pinned kernels' source into this directory")
 )
@@ -32,7 +31,6 @@ func generate(t *testing.T, device clgen.Device, p *problem) clgen.Plan {
 
 // No GPU runs in CI, so a change to what one would be given has to be made on purpose.
 func TestSourceIsPinned(t *testing.T) {
-	const path = "testdata/plans.txt"
 	var got strings.Builder
 	for _, p := range slices.Concat(boundByMemory, products) {
 		plan := generate(t, h100, p.problem)
@@ -44,15 +42,8 @@ func TestSourceIsPinned(t *testing.T) {
 			}
 		}
 	}
-	if *update {
-		check(t, os.WriteFile(path, []byte(got.String()), 0o644))
-	} else if !slices.Equal(strings.Fields(got.String()), strings.Fields(pinned)) {
-		t.Errorf("the kernels changed: compare them with -dump, and accept them with -update\n%s", &got)
-	}
+	testenv.Golden(t, "testdata/plans.txt", got.String())
 }
-
-//go:embed testdata/plans.txt
-var pinned string
 
 func TestOneBuildServesManyShapes(t *testing.T) {
 	for name, pair := range map[string][2]*problem{
