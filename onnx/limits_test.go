@@ -38,7 +38,8 @@ func calls(depth int, last *builder) []byte {
 	functions := []onnxtest.Message{last.Function("b", fmt.Sprint("local.F", depth), "a")}
 	for i := range depth {
 		next := fmt.Sprint("local.F", i+1)
-		functions = append(functions, new(builder).Node("t", next, "a").Node("b", next, "t").Function("b", fmt.Sprint("local.F", i), "a"))
+		body := new(builder).Node("t", next, "a").Node("b", next, "t")
+		functions = append(functions, body.Function("b", fmt.Sprint("local.F", i), "a"))
 	}
 	return withImage().Node("y", "local.F0", "x").Output("y").Model(23, functions...)
 }
@@ -124,9 +125,10 @@ func TestAwkwardModelsRun(t *testing.T) {
 	shape := func() *builder {
 		return new(builder).Input("x", tensor.F32, "a", "b").Node("s", "Shape", "x").Const("c", onnxtest.Ints(1, 0))
 	}
+	tall := attrs{"kernel_shape": []int{most, 1}, "auto_pad": "SAME_UPPER"}
 	for name, g := range map[string]*builder{
 		"diamonds":            chain(withImage(), "x", 200, func(g *builder, from, to string) { g.Node(to, "Add", from+" "+from) }),
-		"a window of padding": withImage().Node("m y", "MaxPool", "x", attrs{"kernel_shape": []int{most, 1}, "auto_pad": "SAME_UPPER"}).Output("y"),
+		"a window of padding": withImage().Node("m y", "MaxPool", "x", tall).Output("y"),
 		"formulas": chain(shape(), "s", 100, func(g *builder, from, to string) {
 			g.Node(to+"f", "Gather", from+" c").Node(to+"m", "Mul", from+" "+to+"f").Node(to, "Add", to+"m "+from)
 		}),

@@ -67,7 +67,7 @@ func (l *leftover) holdUp(stream backend.Stream) error {
 	}
 	if done, err := l.ended.Done(); done || err != nil {
 		l.replace(nil)
-		return nil //nolint:nilerr // work that failed has ended, and its caller has gone
+		return nil // work that failed has ended, and its caller has gone
 	}
 	return queue.After(l.ended)
 }

@@ -21,8 +21,8 @@ func Zeros(dims ...int) Array {
 	return Array{dims, make([]float64, count(dims))}
 }
 
-// tooLarge is the panic that [Evaluate] turns into an error.
-type tooLarge struct{ error }
+// tooLargeError is the panic that [Evaluate] turns into an error.
+type tooLargeError struct{ error }
 
 // reserve ends the calculation unless there is room for an array, which may be far larger than any operand.
 func reserve(dims []int) {
@@ -31,7 +31,7 @@ func reserve(dims []int) {
 		bytes *= float64(size)
 	}
 	if err := hostmem.Check(int(min(bytes, 1<<62))); err != nil {
-		panic(tooLarge{fmt.Errorf("the reference: %w", err)})
+		panic(tooLargeError{fmt.Errorf("the reference: %w", err)})
 	}
 }
 

@@ -65,7 +65,7 @@ func Evaluate(o op.Op, inputs map[op.Arg]Array) (_ *Evaluation, err error) {
 	defer func() {
 		switch r := recover().(type) {
 		case nil:
-		case tooLarge:
+		case tooLargeError:
 			err = r.error
 		default:
 			panic(r)
