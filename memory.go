@@ -95,6 +95,9 @@ func (e *Engine) Alloc(desc tensor.Desc) (*Memory, error) {
 // AllocKind is Alloc for a kind of memory other than the engine's default. If an OpenCL device lacks the kind, the
 // error is [ErrUnsupported]. On the CPU engine all kinds are Go memory.
 func (e *Engine) AllocKind(desc tensor.Desc, kind MemoryKind) (*Memory, error) {
+	if kind < BufferMemory || kind > DeviceUSM {
+		return nil, errs.Invalid("%v is no kind of memory", kind)
+	}
 	return e.alloc(desc, func() (backend.Buffer, error) {
 		if e.device == nil {
 			return e.backend.Alloc(desc.Size())

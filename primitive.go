@@ -1,6 +1,7 @@
 package godnn
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"sync/atomic"
@@ -146,7 +147,7 @@ func (p *Primitive) bind(args Args) (*primitive.Primitive, error) {
 		}
 		current = current && m.desc.Equal(compiled.Operands[i].Desc)
 	}
-	if err := p.checkSurplus(args); err != nil {
+	if err := cmp.Or(p.checkSurplus(args), p.checkInPlace(args)); err != nil {
 		return nil, err
 	}
 	if current {
@@ -173,6 +174,17 @@ func (p *Primitive) checkSurplus(args Args) error {
 	for arg, m := range args {
 		if m != nil && arg != op.Scratchpad && descOf(p.operands, arg).IsZero() {
 			return errs.Invalid("%s: %v was given, but the operation was compiled without it", p.op.Kind(), arg)
+		}
+	}
+	return nil
+}
+
+// checkInPlace catches the plainest overlap, in the operations that would overwrite what they have yet to read.
+func (p *Primitive) checkInPlace(args Args) error {
+	switch p.op.(type) {
+	case op.Conv, op.Deconv, op.MatMul, op.InnerProduct, op.Pool, op.LRN, op.Resampling, op.Shuffle, op.Gather:
+		if dst := args[op.Dst]; dst == args[op.Src] || dst == args[op.Weights] {
+			return errs.Invalid("%s cannot run in place: dst needs memory of its own", p.op.Kind())
 		}
 	}
 	return nil

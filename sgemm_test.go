@@ -55,7 +55,8 @@ func TestSgemmAgreesWithGonum(t *testing.T) {
 			c[0] = float32(math.NaN())
 		}
 		if err := godnn.Sgemm(transA, transB, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc); err != nil || !slices.Equal(c, want) {
-			t.Fatalf("%dx%dx%d, transposed %v %v, alpha %v, beta %v: error %v, or a wrong result", m, n, k, transA, transB, alpha, beta, err)
+			t.Fatalf("%dx%dx%d, transposed %v %v, alpha %v, beta %v: error %v, or a wrong result",
+				m, n, k, transA, transB, alpha, beta, err)
 		}
 	}
 }

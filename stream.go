@@ -76,11 +76,17 @@ func (e *Engine) newStream(options []StreamOption, open func(backend.QueueOption
 // Run queues a primitive. It checks all of the memory first, and touches none if any does not fit.
 //
 // The memory must be of the stream's engine, except that any operand of an [op.Reorder] may be of any engine.
+//
+// An elementwise operation, a softmax or a normalization can run in place: Dst may be the memory of a source that has
+// the same descriptor. Otherwise an output must not overlap another operand.
 func (s *Stream) Run(p *Primitive, args Args) error {
 	if err := s.usable(); err != nil {
 		return err
 	}
-	if p == nil || p.engine != s.engine {
+	if p == nil {
+		return errs.Invalid("no primitive was given")
+	}
+	if p.engine != s.engine {
 		return errs.Invalid("the primitive was not compiled by this stream's engine (%v)", s.engine)
 	}
 	compiled, err := p.bind(args)

@@ -114,6 +114,9 @@ func (g *Graph) Compile(ctx context.Context, engine *godnn.Engine, options ...Op
 	if err != nil {
 		return nil, err
 	}
+	if s.plan.MemoryLimit < 0 {
+		return nil, errs.Invalid("the memory limit is %d, and cannot be negative", s.plan.MemoryLimit)
+	}
 	if s.rewrite.FPMath > op.F16 {
 		return nil, errs.Invalid("fpmath has the unknown value %d", s.rewrite.FPMath)
 	}

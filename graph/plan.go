@@ -91,7 +91,7 @@ func (p *Plan) usable() error {
 	if p == nil || p.plan == nil {
 		return errs.Invalid("no plan was given")
 	}
-	return nil
+	return bridge.EngineUsable(p.compiled.engine)
 }
 
 // begin returns a call, and the arena that it has from the caller's allocator, if any.

@@ -196,7 +196,8 @@ func TestProfileNamesEachKernel(t *testing.T) {
 		got := poisoned(t, p)
 		out, _ := wrap(got...)
 		for i, s := range must(p.Profile(t.Context(), in, out)) {
-			if s.Implementation == "" || s.Engine != engine.String() || s.Duration < 0 || s.Hoisted != (i < 2) || len(s.Sources) != min(i, 1) {
+			if s.Implementation == "" || s.Engine != engine.String() || s.Duration < 0 ||
+				s.Hoisted != (i < 2) || len(s.Sources) != min(i, 1) {
 				t.Errorf("step %d is %+v", i, s)
 			}
 		}

@@ -52,7 +52,7 @@ func (c Call) Apply(args ...expr.Value) (expr.Value, error) {
 	f, ok := table[c.Name]
 	switch {
 	case !ok:
-		return expr.Value{}, errs.Invalid("unknown function %q", c.Name)
+		return expr.Value{}, errs.Invalid("unknown function %q: op.Func lists the names", c.Name)
 	case len(args) != f.arity:
 		return expr.Value{}, errs.Invalid("%s takes %d arguments, not %d", c.Name, f.arity, len(args))
 	case c.Name == "cast" && !Computable(c.Type):
