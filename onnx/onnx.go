@@ -101,6 +101,9 @@ func open(read func() (*onnxpb.Model, error), options []Option) (*Model, error) 
 	if err := option.Apply(&s, options); err != nil {
 		return nil, err
 	}
+	if s.MemoryLimit < 0 {
+		return nil, errs.Invalid("the memory limit is %d, and cannot be negative", s.MemoryLimit)
+	}
 	file, err := read()
 	if err != nil {
 		return nil, err
