@@ -78,6 +78,9 @@ func (f *inspectFlags) plan(cmd *cobra.Command, model *runner.Model) (steps []gr
 	for _, note := range notes {
 		cmd.PrintErrln("note:", note)
 	}
+	if err := session.Draw(cmd.Context(), inputs, f.inputs); err != nil {
+		return nil, err
+	}
 	if _, err := session.Upload(cmd.Context(), inputs); err != nil {
 		return nil, err
 	}

@@ -112,6 +112,9 @@ func (f *runFlags) measure(ctx context.Context, r *runReport, model *runner.Mode
 			return nil, err
 		}
 	}
+	if err := session.Draw(ctx, inputs, f.inputs); err != nil {
+		return nil, err
+	}
 	upload, err := session.Upload(ctx, inputs)
 	if err != nil {
 		return nil, err

@@ -118,12 +118,16 @@ func Random(desc tensor.Desc, seed uint64) (*tensor.Tensor, error) {
 	if err := desc.Err(); err != nil {
 		return nil, err
 	}
-	dtype := desc.DType()
-	t, err := tensor.New(dtype, desc.Dims()...)
-	if err != nil {
-		return nil, err
+	t, err := tensor.New(desc.DType(), desc.Dims()...)
+	if err == nil {
+		Fill(t, seed)
 	}
-	rng := rand.New(rand.NewPCG(seed, 0))
+	return t, err
+}
+
+// Fill gives a tensor the values of [Random].
+func Fill(t *tensor.Tensor, seed uint64) {
+	dtype, rng := t.DType(), rand.New(rand.NewPCG(seed, 0))
 	next := rng.NormFloat64
 	if !dtype.IsFloat() {
 		lowest, highest := dtype.Range()
@@ -135,5 +139,4 @@ func Random(desc tensor.Desc, seed uint64) (*tensor.Tensor, error) {
 	for i := range t.Len() {
 		t.Set(i, next())
 	}
-	return t, nil
 }

@@ -47,7 +47,8 @@ type inputMaker struct {
 	notes  []string
 }
 
-// MakeInputs reads or draws the inputs. The notes tell the user what was changed or assumed.
+// MakeInputs reads the inputs, or makes room for [Session.Draw] to fill. The notes tell the user what was changed or
+// assumed.
 func (m *Model) MakeInputs(o InputOptions) (tensors []*tensor.Tensor, notes []string, err error) {
 	maker := inputMaker{Model: m, InputOptions: o, sizes: map[string]int{}, shapes: map[string][]int{}}
 	var names []string
@@ -61,7 +62,7 @@ func (m *Model) MakeInputs(o InputOptions) (tensors []*tensor.Tensor, notes []st
 	if err := maker.fixShapes(names); err != nil {
 		return nil, nil, err
 	}
-	for i, port := range m.Inputs {
+	for _, port := range m.Inputs {
 		var t *tensor.Tensor
 		switch path, given := files[port.Name]; {
 		case given:
@@ -69,7 +70,7 @@ func (m *Model) MakeInputs(o InputOptions) (tensors []*tensor.Tensor, notes []st
 		case len(files) > 0:
 			err = errs.Invalid("it has no --input, though other inputs do")
 		default:
-			t, err = maker.draw(port, o.Seed+uint64(i))
+			t, err = maker.zeros(port)
 		}
 		if err != nil {
 			return nil, nil, fmt.Errorf("input %q: %w", port.Name, err)
@@ -166,12 +167,12 @@ func (m *inputMaker) assumeSizes(port translate.Port) {
 	}
 }
 
-func (m *inputMaker) draw(port translate.Port, seed uint64) (*tensor.Tensor, error) {
+func (m *inputMaker) zeros(port translate.Port) (*tensor.Tensor, error) {
 	if port.DType == 0 || port.Dims == nil && m.shapes[port.Name] == nil && !m.IsBuiltIn() {
 		return nil, errs.Invalid("the model does not declare its type and dims: give it --input or --shape")
 	}
 	m.assumeSizes(port)
-	return inputs.Random(tensor.Dense(port.DType, m.dims(port)...), seed)
+	return tensor.New(port.DType, m.dims(port)...)
 }
 
 func (m *inputMaker) load(port translate.Port, path string) (*tensor.Tensor, error) {

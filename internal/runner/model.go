@@ -116,6 +116,9 @@ func (p graphProgram) Run(ctx context.Context, call translate.Call) ([]translate
 		descs, in = append(descs, d.Memory.Desc()), append(in, d.Memory)
 	}
 	plan, err := p.Plan(descs, nil)
+	if err == nil && call.Admit != nil {
+		err = call.Admit(plan)
+	}
 	if err != nil {
 		return nil, err
 	}

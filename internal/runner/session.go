@@ -3,10 +3,13 @@ package runner
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/godnn/godnn"
 	"github.com/godnn/godnn/graph"
+	"github.com/godnn/godnn/internal/hostmem"
+	"github.com/godnn/godnn/internal/inputs"
 	"github.com/godnn/godnn/internal/translate"
 	"github.com/godnn/godnn/tensor"
 )
@@ -30,10 +33,47 @@ func NewSession(engine *godnn.Engine, program Program) (*Session, error) {
 	return &Session{program: program, engine: engine, stream: stream, outputs: map[int]*godnn.Memory{}}, nil
 }
 
+// Draw gives random values to what MakeInputs returned, unless that came from files.
+func (s *Session) Draw(ctx context.Context, tensors []*tensor.Tensor, o InputOptions) error {
+	if len(o.Files) > 0 {
+		return nil
+	}
+	if err := s.checkRoom(ctx, tensors); err != nil {
+		return err
+	}
+	for i, t := range tensors {
+		inputs.Fill(t, o.Seed+uint64(i))
+	}
+	return nil
+}
+
+// checkRoom plans for inputs that are slow to draw, so that a batch that is too large is refused at once.
+func (s *Session) checkRoom(ctx context.Context, tensors []*tensor.Tensor) error {
+	const slowToDraw = 64 << 20
+	var call translate.Call
+	bytes := 0
+	for _, t := range tensors {
+		call.Inputs, bytes = append(call.Inputs, translate.Datum{Memory: godnn.Wrap(t)}), bytes+len(t.Bytes())
+	}
+	if bytes < slowToDraw {
+		return nil
+	}
+	call.Admit = func(plan *graph.Plan) error {
+		if err := hostmem.Check(bytes + plan.ArenaBytes()); err != nil && s.engine.String() == "cpu" {
+			return fmt.Errorf("working memory: %w", err)
+		}
+		return errors.New("there is room, and no need to run")
+	}
+	if _, err := s.program.Run(ctx, call); errors.Is(err, godnn.ErrOutOfMemory) {
+		return err
+	}
+	return nil
+}
+
 // Upload copies the inputs to the engine, and returns the time that the copies took.
-func (s *Session) Upload(ctx context.Context, inputs []*tensor.Tensor) (time.Duration, error) {
+func (s *Session) Upload(ctx context.Context, tensors []*tensor.Tensor) (time.Duration, error) {
 	var dst, src []*godnn.Memory
-	for _, t := range inputs {
+	for _, t := range tensors {
 		m, err := s.engine.Alloc(t.Desc())
 		if err != nil {
 			return 0, err

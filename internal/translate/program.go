@@ -197,6 +197,8 @@ type Call struct {
 	Place func(output int, desc tensor.Desc) (Datum, error)
 	// Steps, if set, collects a profile.
 	Steps *[]graph.Step
+	// Admit, if set, sees each plan before it runs, and may end the call with an error.
+	Admit func(*graph.Plan) error
 }
 
 // Run runs the program, and returns its outputs.
@@ -205,5 +207,6 @@ func (p *Program) Run(ctx context.Context, call Call) ([]Datum, error) {
 		return nil, errs.Invalid("the model takes %d inputs, not %d", len(p.Inputs), len(call.Inputs))
 	}
 	f := frame{program: p, slots: slices.Clip(call.Inputs), sizes: map[string]int{}, place: call.Place, steps: call.Steps}
+	f.admit = call.Admit
 	return f.run(ctx, p.root.first)
 }

@@ -30,6 +30,7 @@ type frame struct {
 	outputs []Datum
 	place   func(output int, desc tensor.Desc) (Datum, error)
 	steps   *[]graph.Step
+	admit   func(*graph.Plan) error
 
 	collected int // the bytes that loops have stacked up
 }
@@ -124,6 +125,9 @@ func (s *graphStage) execute(ctx context.Context, f *frame) ([]Datum, error) {
 		descs[i], inputs[i] = f.slots[slot].desc(), f.slots[slot].memory()
 	}
 	plan, err := s.compiled.Plan(descs, f.sizes)
+	if err == nil && f.admit != nil {
+		err = f.admit(plan)
+	}
 	if err != nil {
 		return nil, err
 	}
