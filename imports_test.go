@@ -30,6 +30,7 @@ var layers = []string{
 	"internal/cpu internal/gpu internal/bridge internal/conformance",
 	"internal/primitive internal/suite",
 	"internal/lower internal/backend internal/ref internal/verbose",
+	"internal/opfield",
 	"op internal/kernel",
 	"internal/funcs",
 	"internal/expr",

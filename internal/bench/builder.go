@@ -2,13 +2,13 @@ package bench
 
 import (
 	"cmp"
-	"reflect"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/godnn/godnn/internal/bench/problem"
 	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/opfield"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )
@@ -124,9 +124,9 @@ func (b *builder) withAttributes(o op.Op) op.Op {
 	if b.err != nil {
 		return o
 	}
-	dst := descOf(o, op.Dst)
+	dst := opfield.Desc(o, op.Dst)
 	if resolved, err := op.Resolve(o); err == nil {
-		dst = descOf(resolved, op.Dst)
+		dst = opfield.Desc(resolved, op.Dst)
 	}
 	post := b.postOps(dst)
 	quant := op.Quant{}
@@ -140,19 +140,11 @@ func (b *builder) withAttributes(o op.Op) op.Op {
 		b.invalid("a backward pass takes no scales, zero points or post-ops")
 	}
 
-	copied := reflect.New(reflect.TypeOf(o)).Elem()
-	copied.Set(reflect.ValueOf(o))
-	set := func(name string, value any, needed bool) {
-		if field := copied.FieldByName(name); field.IsValid() {
-			field.Set(reflect.ValueOf(value))
-		} else if needed {
-			b.invalid("%s takes no %s attribute", o.Kind(), strings.ToLower(name))
-		}
+	if len(post) > 0 && !opfield.Has(o, "Post") || len(quant) > 0 && !opfield.Has(o, "Quant") {
+		b.invalid("%s takes no post-ops, scales or zero points", o.Kind())
 	}
-	set("Post", post, len(post) > 0)
-	set("Quant", quant, len(quant) > 0)
-	set("FPMath", mathModes[b.Fields("attr-fpmath")[0]], false)
-	return copied.Interface().(op.Op)
+	o = opfield.With(opfield.With(o, "Post", post), "Quant", quant)
+	return opfield.With(o, "FPMath", mathModes[b.Fields("attr-fpmath")[0]])
 }
 
 var (
@@ -169,7 +161,7 @@ func (b *builder) addQuant(
 	if i, err := strconv.Atoi(strings.TrimPrefix(q.Arg, "msrc")); err == nil {
 		arg = op.Src.At(i)
 	}
-	owner := descOf(o, arg)
+	owner := opfield.Desc(o, arg)
 	if arg == op.Dst {
 		owner = dst
 	}
@@ -296,7 +288,7 @@ func (c Case) placedInPlace() (Case, error) {
 	if c.Problem.Backward() {
 		in, out = op.Dst.Grad(), op.Src.Grad()
 	}
-	from, to := descOf(c.Op, in), descOf(c.Op, out)
+	from, to := opfield.Desc(c.Op, in), opfield.Desc(c.Op, out)
 	shared := from
 	if from.IsAny() {
 		if shared = to; to.IsAny() {

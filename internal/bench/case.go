@@ -2,8 +2,6 @@
 package bench
 
 import (
-	"slices"
-
 	"github.com/godnn/godnn/internal/bench/problem"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
@@ -106,13 +104,4 @@ func products(o op.Op) float64 {
 		return float64(o.Src.Dim(0)) * float64(o.Src.Dim(1)) * weights
 	}
 	return 0
-}
-
-// descOf returns the descriptor of an operand, or the zero Desc.
-func descOf(o op.Op, arg op.Arg) tensor.Desc {
-	operands := op.Operands(o)
-	if i := slices.IndexFunc(operands, func(o op.Operand) bool { return o.Arg == arg }); i >= 0 {
-		return operands[i].Desc
-	}
-	return tensor.Desc{}
 }

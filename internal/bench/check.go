@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/godnn/godnn/internal/hostmem"
+	"github.com/godnn/godnn/internal/opfield"
 	"github.com/godnn/godnn/internal/ref"
 	"github.com/godnn/godnn/internal/suite"
 	"github.com/godnn/godnn/op"
@@ -21,7 +22,7 @@ const maxCheckedElements = 1 << 29
 func (c Case) Inputs(seed uint64) map[op.Arg]ref.Array {
 	inputs := suite.Inputs(c.Op, seed)
 	for arg, value := range c.values {
-		stored, _ := tensor.New(descOf(c.Op, arg).DType())
+		stored, _ := tensor.New(opfield.Desc(c.Op, arg).DType())
 		stored.Set(0, value)
 		inputs[arg].Data[0] = stored.At(0)
 	}

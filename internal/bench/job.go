@@ -12,6 +12,7 @@ import (
 	"github.com/godnn/godnn"
 	"github.com/godnn/godnn/internal/errs"
 	"github.com/godnn/godnn/internal/hostmem"
+	"github.com/godnn/godnn/internal/opfield"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )
@@ -47,7 +48,7 @@ func Compile(engine *godnn.Engine, c Case) (*Job, error) {
 	j.Created = time.Since(start)
 	for _, operand := range op.Operands(j.primitive.Op()) {
 		if operand.Desc.IsDynamic() {
-			operand.Desc = descOf(c.Op, operand.Arg)
+			operand.Desc = opfield.Desc(c.Op, operand.Arg)
 		}
 		j.Operands = append(j.Operands, operand)
 	}

@@ -2,11 +2,11 @@ package conformance
 
 import (
 	"cmp"
-	"reflect"
 	"slices"
 
 	"pgregory.net/rapid"
 
+	"github.com/godnn/godnn/internal/opfield"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )
@@ -100,33 +100,14 @@ func (d drawer) layout(desc tensor.Desc) tensor.Desc {
 	return tensor.Blocked(desc.DType(), dims, order)
 }
 
-// with returns an operation with a field set, if it has that field.
-func with(o op.Op, field string, value any) op.Op {
-	changed := reflect.New(reflect.TypeOf(o)).Elem()
-	changed.Set(reflect.ValueOf(o))
-	if f := changed.FieldByName(field); f.IsValid() {
-		f.Set(reflect.ValueOf(value))
-	}
-	return changed.Interface().(op.Op)
-}
-
-func descOf(o op.Op, arg op.Arg) tensor.Desc {
-	for _, operand := range op.Operands(o) {
-		if operand.Arg == arg {
-			return operand.Desc
-		}
-	}
-	return tensor.Desc{}
-}
-
 func (d drawer) withPost(o op.Op) op.Op {
 	var post op.Post
 	for range d.between(0, 3) {
-		operand := d.any(d.narrowed(descOf(o, op.Dst).Dims()))
+		operand := d.any(d.narrowed(opfield.Desc(o, op.Dst).Dims()))
 		post = append(post, oneOf(d.T, op.ReLU(), op.Add().With(operand), op.Mul().With(operand), op.Accumulate(0.5),
 			op.Linear(0.5, 1), op.SiLU(), op.Dropout(0.25).With(dense(s32), free(u8))))
 	}
-	o, _ = op.Resolve(with(o, "Post", post))
+	o, _ = op.Resolve(opfield.With(o, "Post", post))
 	return o
 }
 
@@ -149,7 +130,7 @@ func (d drawer) quantized(o op.Op) op.Op {
 		}
 		return operand.Desc.WithDType(oneOf(d.T, s8, u8, s8, s4))
 	})
-	return with(o, "Quant", quant)
+	return opfield.With(o, "Quant", quant)
 }
 
 func (d drawer) conv() op.Op {

@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"reflect"
 	"slices"
 
+	"github.com/godnn/godnn/internal/opfield"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )
@@ -167,21 +167,14 @@ func (p pass) lookUp(e enum, name string) int {
 	return value
 }
 
-func field[T any](o op.Op, name string) (value T) {
-	if f := reflect.ValueOf(o).FieldByName(name); f.IsValid() {
-		value = f.Interface().(T)
-	}
-	return value
-}
-
 func (p pass) setAttributes(o op.Op, post op.Post) {
 	weights := p.operands[op.Weights]
 	decompresses := weights != nil && weights.Desc.DType().IsInt() && p.operands[op.Src].Desc.DType().IsFloat()
-	mode := field[op.FPMath](o, "FPMath").String()
+	mode := opfield.Get[op.FPMath](o, "FPMath").String()
 	if mode != "strict" || decompresses {
 		p.call("primitive_attr_set_fpmath_mode_v2", p.attr, mathModes[mode], decompresses)
 	}
-	quant := field[op.Quant](o, "Quant")
+	quant := opfield.Get[op.Quant](o, "Quant")
 	for _, owner := range op.Operands(o) {
 		if d := quant[owner.Arg.Scales()]; !d.IsZero() && owner.Arg != owner.Arg.Scales() {
 			p.setQuant(o, "scales", owner, owner.Arg.Scales(), scalesIndex)
@@ -196,7 +189,7 @@ func (p pass) setAttributes(o op.Op, post op.Post) {
 }
 
 func (p pass) setQuant(o op.Op, kind string, owner op.Operand, arg op.Arg, flag int) {
-	d := field[op.Quant](o, "Quant")[arg]
+	d := opfield.Get[op.Quant](o, "Quant")[arg]
 	mask, groups := maskOf(d), []int{1, 1}
 	for i := range groups {
 		if axis := d.Rank() - 2 + i; axis >= 0 && d.Dim(axis) > 1 {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/godnn/godnn/internal/opfield"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )
@@ -19,7 +20,7 @@ func (p pass) both(kind, version string, forward, backward []any) {
 }
 
 func (p pass) describeOperation(o op.Op) {
-	post, normFlags := field[op.Post](o, "Post"), 0
+	post, normFlags := opfield.Get[op.Post](o, "Post"), 0
 	if _, ok := o.(op.BatchNorm); ok {
 		post, normFlags = p.fuseIntoBatchNorm(post)
 	}
@@ -163,7 +164,7 @@ func (p pass) fuseIntoBatchNorm(post op.Post) (rest op.Post, flags int) {
 
 func (p pass) normalization(kind, version string, o op.Op, flags int, forward, backward []any) {
 	for flag, set := range map[int]bool{
-		useGlobalStats: field[bool](o, "GlobalStats"),
+		useGlobalStats: opfield.Get[bool](o, "GlobalStats"),
 		useScale:       p.operands[op.Scale] != nil, useShift: p.operands[op.Shift] != nil,
 	} {
 		if set {
@@ -174,8 +175,8 @@ func (p pass) normalization(kind, version string, o op.Op, flags int, forward, b
 	if flags&(useScale|useShift) != 0 {
 		prop = backwardAll
 	}
-	src, tail := field[tensor.Desc](o, "Src"), []any{field[float32](o, "Epsilon"), flags}
-	p.both(kind, version, slices.Concat([]any{src, field[tensor.Desc](o, "Dst")}, forward, tail),
+	src, tail := opfield.Get[tensor.Desc](o, "Src"), []any{opfield.Get[float32](o, "Epsilon"), flags}
+	p.both(kind, version, slices.Concat([]any{src, opfield.Get[tensor.Desc](o, "Dst")}, forward, tail),
 		slices.Concat([]any{prop, p.grad(op.Src), p.grad(op.Dst), src}, backward, tail))
 }
 

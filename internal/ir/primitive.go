@@ -8,6 +8,7 @@ import (
 
 	"github.com/godnn/godnn/graph/dim"
 	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/opfield"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )
@@ -49,25 +50,6 @@ func (n *Node) Arg(arg op.Arg) *Value {
 	return nil
 }
 
-// Field returns a field that many operations have, or its zero value.
-func Field[T any](o op.Op, name string) (value T) {
-	if field := reflect.ValueOf(o).FieldByName(name); field.IsValid() {
-		value, _ = field.Interface().(T)
-	}
-	return value
-}
-
-// WithField returns a copy of o with a field set, or o itself if it has no field of that name and type.
-func WithField[T any](o op.Op, name string, value T) op.Op {
-	if field, ok := reflect.TypeOf(o).FieldByName(name); !ok || field.Type != reflect.TypeFor[T]() {
-		return o
-	}
-	copied := reflect.New(reflect.TypeOf(o)).Elem()
-	copied.Set(reflect.ValueOf(o))
-	copied.FieldByName(name).Set(reflect.ValueOf(value))
-	return copied.Interface().(op.Op)
-}
-
 // rebind is op.Rebind that also reaches the operands of a forward operation that its backward pass does not read.
 func rebind(o op.Op, desc func(op.Operand) tensor.Desc) op.Op {
 	if b, ok := o.(op.Backward); ok && b.Forward != nil {
@@ -85,7 +67,7 @@ func (p Primitive) Bind(descs []tensor.Desc, symbols map[string]int) (op.Op, err
 		if err != nil {
 			return nil, err
 		}
-		o = WithField(WithField(o, "Pad", pads[:len(p.Pad)]), "PadEnd", pads[len(p.Pad):])
+		o = opfield.With(opfield.With(o, "Pad", pads[:len(p.Pad)]), "PadEnd", pads[len(p.Pad):])
 	}
 	return rebind(o, func(operand op.Operand) tensor.Desc {
 		if i := slices.Index(args, operand.Arg); i >= 0 {
@@ -109,7 +91,7 @@ func (r Request) Build(in []*Value) (*Node, error) {
 	if r.Op == nil || reflect.TypeOf(r.Op).Kind() != reflect.Struct {
 		return nil, errs.Invalid("the operation must be a struct of package op, not %T", r.Op)
 	}
-	if slices.ContainsFunc(Field[op.Post](r.Op, "Post"), func(f op.Func) bool { return f.Name == op.Accumulate(1).Name }) {
+	if slices.ContainsFunc(opfield.Get[op.Post](r.Op, "Post"), func(f op.Func) bool { return f.Name == op.Accumulate(1).Name }) {
 		return nil, errs.Invalid("a node cannot accumulate into its result: add the value instead")
 	}
 	var symbols symbolTable
@@ -160,7 +142,7 @@ func (r Request) resolve(in []*Value, symbols *symbolTable) (op.Op, error) {
 			return nil, errs.Invalid("%s of %v cannot have the padding %v and %v", r.Op.Kind(), src, r.Pad, r.PadEnd)
 		}
 		descs[op.Src] = src.WithDims(append(src.Dims()[:2], slices.Repeat([]int{tensor.Dynamic}, len(r.Pad))...)...)
-		r.Op = WithField(r.Op, "AutoPad", op.ExplicitPad)
+		r.Op = opfield.With(r.Op, "AutoPad", op.ExplicitPad)
 	}
 	unused := maps.Clone(descs)
 	o := rebind(withRoomFor(r.Op, descs), func(operand op.Operand) tensor.Desc {
@@ -198,7 +180,7 @@ func withRoomFor(o op.Op, descs map[op.Arg]tensor.Desc) op.Op {
 			quant[arg] = tensor.Desc{}
 		}
 	}
-	return WithField(WithField(o, "Src", sources), "Quant", quant)
+	return opfield.With(opfield.With(o, "Src", sources), "Quant", quant)
 }
 
 // symbolTable numbers symbolic dims as package op does: entry i is the dim -2-i.

@@ -1,12 +1,12 @@
 package lower
 
 import (
-	"reflect"
 	"slices"
 
 	"github.com/godnn/godnn/internal/errs"
 	"github.com/godnn/godnn/internal/expr"
 	"github.com/godnn/godnn/internal/funcs"
+	"github.com/godnn/godnn/internal/opfield"
 	"github.com/godnn/godnn/op"
 )
 
@@ -118,12 +118,7 @@ func (b *builder) beforePost(o op.Op) array {
 	return temp
 }
 
-func postOf(o op.Op) op.Post {
-	if post := reflect.ValueOf(o).FieldByName("Post"); post.IsValid() {
-		return post.Interface().(op.Post)
-	}
-	return nil
-}
+func postOf(o op.Op) op.Post { return opfield.Get[op.Post](o, "Post") }
 
 // throughPost differentiates a Post that is applied to a value, and computes the gradients by its operands.
 func (n *nest) throughPost(post op.Post, v expr.Value, at []index) funcs.Adjoints {

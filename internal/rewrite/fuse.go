@@ -1,12 +1,12 @@
 package rewrite
 
 import (
-	"reflect"
 	"slices"
 	"strings"
 
 	"github.com/godnn/godnn/internal/expr"
 	"github.com/godnn/godnn/internal/ir"
+	"github.com/godnn/godnn/internal/opfield"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )
@@ -111,7 +111,7 @@ func takesEpilogue(v *ir.Value) bool {
 	if !ok || len(p.Results) != 1 || slices.Contains(p.Args, op.Dst.Scales()) || slices.Contains(p.Args, op.Dst.ZeroPoints()) {
 		return false
 	}
-	if _, hasPost := reflect.TypeOf(p.Op).FieldByName("Post"); !hasPost {
+	if !opfield.Has(p.Op, "Post") {
 		return false
 	}
 	if _, isBare := bare(v); isBare && v.DType == tensor.S32 && v.Node.Arg(op.Weights) != nil {

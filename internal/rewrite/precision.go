@@ -6,6 +6,7 @@ import (
 
 	"github.com/godnn/godnn/internal/expr"
 	"github.com/godnn/godnn/internal/ir"
+	"github.com/godnn/godnn/internal/opfield"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )
@@ -64,7 +65,7 @@ func (r *narrower) lower(old, n *ir.Node) []*ir.Value {
 			r.restore(in, old.In)
 			break
 		}
-		kind.Op = ir.WithField(kind.Op, "FPMath", max(r.math, ir.Field[op.FPMath](kind.Op, "FPMath")))
+		kind.Op = opfield.With(kind.Op, "FPMath", max(r.math, opfield.Get[op.FPMath](kind.Op, "FPMath")))
 		o = kind
 		narrowResult(r.lowerOperands(kind, in, old.In))
 	case ir.Host:

@@ -4,9 +4,9 @@ package suite
 import (
 	"math"
 	"math/rand/v2"
-	"reflect"
 	"slices"
 
+	"github.com/godnn/godnn/internal/opfield"
 	"github.com/godnn/godnn/internal/ref"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
@@ -53,15 +53,7 @@ func forwardInputs(o op.Op, seed uint64) map[op.Arg]ref.Array {
 	return inputs
 }
 
-// field returns a field of an operation's struct, or the zero value if it has none.
-func field[T any](o op.Op, name string) (value T) {
-	if f := reflect.ValueOf(o).FieldByName(name); f.IsValid() {
-		value, _ = f.Interface().(T)
-	}
-	return value
-}
-
-func postOf(o op.Op) op.Post { return field[op.Post](o, "Post") }
+func postOf(o op.Op) op.Post { return opfield.Get[op.Post](o, "Post") }
 
 type distribution func(*rand.Rand) float64
 
@@ -138,7 +130,7 @@ func distributionOf(o op.Op, operand op.Operand) distribution {
 func integersOf(o op.Op, t tensor.DType) distribution {
 	lowest, highest := t.Range()
 	reach := 255.0
-	if isProduct(o) && field[tensor.Desc](o, "Dst").DType().Bits() < 32 || o.Kind() == "attention" {
+	if isProduct(o) && opfield.Get[tensor.Desc](o, "Dst").DType().Bits() < 32 || o.Kind() == "attention" {
 		reach = 3
 	}
 	return integers(int(max(lowest, -reach)), int(min(highest, reach)))
@@ -167,7 +159,7 @@ func argumentOf(o op.Op, arg op.Arg, t tensor.DType) distribution {
 			return awayFromZero(1-spread, 1+spread)(random)
 		}
 	}
-	f := field[op.Func](o, "Func")
+	f := opfield.Get[op.Func](o, "Func")
 	position := slices.Index([]op.Arg{op.Src, op.Src.At(1), op.Src.At(2)}, arg)
 	for step, s := range postOf(o) {
 		for i := range s.Operands {

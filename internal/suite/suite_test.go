@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/godnn/godnn/internal/opfield"
 	"github.com/godnn/godnn/internal/ref"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
@@ -20,7 +21,7 @@ func rightAnswers(t *testing.T, o op.Op) (resolved op.Op, inputs, outputs map[op
 	if outputs, err = ref.Run(resolved, inputs); err != nil {
 		t.Fatal(err)
 	}
-	outputs[op.Dst] = outputs[op.Dst].Rounded(field[tensor.Desc](resolved, "Dst").DType())
+	outputs[op.Dst] = outputs[op.Dst].Rounded(opfield.Get[tensor.Desc](resolved, "Dst").DType())
 	if err := Verify(resolved, "", inputs, outputs); err != nil {
 		t.Fatal("the reference itself fails:", err)
 	}

@@ -2,10 +2,10 @@ package verbose
 
 import (
 	"fmt"
-	"reflect"
 	"slices"
 	"strings"
 
+	"github.com/godnn/godnn/internal/opfield"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )
@@ -33,16 +33,7 @@ func describe(o op.Op) description {
 }
 
 // desc returns the descriptor of an operand of the forward operation, or the zero Desc.
-func (d *description) desc(arg op.Arg) tensor.Desc { return descOf(d.forward, arg) }
-
-func descOf(o op.Op, arg op.Arg) tensor.Desc {
-	for _, operand := range op.Operands(o) {
-		if operand.Arg == arg {
-			return operand.Desc
-		}
-	}
-	return tensor.Desc{}
-}
+func (d *description) desc(arg op.Arg) tensor.Desc { return opfield.Desc(d.forward, arg) }
 
 func (d *description) wants(args ...op.Arg) bool {
 	return slices.ContainsFunc(args, func(arg op.Arg) bool { _, ok := d.grads[arg.Grad()]; return ok })
@@ -242,12 +233,4 @@ func convProblem(c op.Conv) string {
 	}
 	return fmt.Sprintf("%smb%d_ic%doc%d%s", groups, c.Src.Dim(0), c.Src.Dim(1), c.Dst.Dim(1),
 		window(c.Src, c.Dst, kernel, c.Stride, c.Dilation, c.Pad))
-}
-
-// field returns an attribute of an operation, or its zero value if the operation has no such field.
-func field[T any](o op.Op, name string) (value T) {
-	if f := reflect.Indirect(reflect.ValueOf(o)).FieldByName(name); f.IsValid() {
-		value = f.Interface().(T)
-	}
-	return value
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/godnn/godnn/internal/opfield"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )
@@ -18,7 +19,7 @@ func memories(p Primitive) string {
 		if strings.Contains(name, ".") || strings.HasPrefix(name, "post") {
 			continue
 		}
-		asked, d := descOf(p.Asked, o.Arg), o.Desc
+		asked, d := opfield.Desc(p.Asked, o.Arg), o.Desc
 		properties := choose(asked.IsAny() || asked.IsZero(), "a", "") +
 			choose(join(d.PaddedDims()) != join(d.Dims()), "p", "") + choose(d.Len() > 0 && d.Offset() != 0, "0", "")
 		parts = append(parts, fmt.Sprintf("%s%s:%v:%s:blocked:%s:%s:f0",
@@ -53,17 +54,17 @@ func attributes(o op.Op) []string {
 			all = append(all, "attr-"+name+":"+strings.Join(entries, "+"))
 		}
 	}
-	if mode := field[op.FPMath](o, "FPMath"); mode != op.Strict {
+	if mode := opfield.Get[op.FPMath](o, "FPMath"); mode != op.Strict {
 		add("fpmath", []string{mode.String()})
 	}
 	add("scales", quantEntries(o, op.Arg.Scales))
 	add("zero-points", quantEntries(o, op.Arg.ZeroPoints))
 	var steps []string
-	for _, f := range field[op.Post](o, "Post") {
+	for _, f := range opfield.Get[op.Post](o, "Post") {
 		if f.Name == "dropout" {
 			add("dropout", []string{fmt.Sprint(f.Alpha, choose(len(f.Operands) == 1, ":0:undef", ""))})
 		} else {
-			steps = append(steps, postStep(f, descOf(o, op.Dst).Rank()))
+			steps = append(steps, postStep(f, opfield.Desc(o, op.Dst).Rank()))
 		}
 	}
 	if fusedFlag(o) == "" {
@@ -75,7 +76,7 @@ func attributes(o op.Op) []string {
 func quantEntries(o op.Op, key func(op.Arg) op.Arg) []string {
 	var entries []string
 	for _, owner := range op.Operands(o) {
-		d := field[op.Quant](o, "Quant")[key(owner.Arg)]
+		d := opfield.Get[op.Quant](o, "Quant")[key(owner.Arg)]
 		if d.IsZero() || key(owner.Arg) == owner.Arg {
 			continue
 		}

@@ -122,7 +122,7 @@ func TestModelsAreLogged(t *testing.T) {
 func outline(o op.Op) string {
 	var text strings.Builder
 	for _, operand := range op.Operands(o) {
-		text.WriteString(fmt.Sprintln(operand.Arg, operand.Desc.DType(), operand.Desc.Len()))
+		fmt.Fprintln(&text, operand.Arg, operand.Desc.DType(), operand.Desc.Len())
 	}
 	return text.String()
 }
