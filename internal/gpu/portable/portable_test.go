@@ -40,7 +40,7 @@ var cases = []struct {
 	{"batch norm", false, "reduction:split", normalize(f32, 1, 5000, 24)},
 	{"sum", true, "reduction:split", sum(f32, 1, 40001, 1)},
 	{"sum columns", false, "reduction$", sum(tensor.F64, 2, 49, 70)},
-	{"pool", false, "window:sliding", pool(f16, 2, 23, 16, 3, 2)},
+	{"pool", false, "window$", pool(f16, 2, 23, 16, 3, 2)},
 	{"depthwise", true, "window:sliding", depthwise(f32, 2, 9, 12, 3, 1)},
 	{"depthwise wide", false, "window:sliding", depthwise(f32, 1, 9, 5, 5, 2)},
 	{"pool small", false, "window$", pool(f32, 2, 3, 8, 3, 2)},

@@ -57,6 +57,9 @@ func (p *planner) sliding(l *kernel.Loop) error {
 	}
 	values := foldValues(l, l.Passes()[0])
 	source, weights, ok := slidingInputs(l, bound, values)
+	if ok && len(weights) == 0 {
+		return errors.New("with no weights to share, a plain window is faster")
+	}
 	if !ok || len(k.Inner) == 0 || min(bound.KeptStep, bound.FoldedStep) < 0 || k.Span() > longestSpan ||
 		k.Taps > mostTaps || l.Volume(k.Rows) > mostRows || b.Sizes[bound.Kept] < k.Points {
 		return errors.New("not a small window that slides over channels")
