@@ -89,7 +89,7 @@ func TestScalesZeroPointsAndSumCrossEngines(t *testing.T) {
 	forEachIndex(dims, func(i []int) {
 		x := scales.At(i[1])*(src.At(r.Src.Offset(i...))-60) + 0.5*old.At(r.Dst.Offset(i...))
 		want.Set(r.Dst.Offset(i...), x)
-		wantBack.Set(back.Dst.Offset(i...), math.RoundToEven(x/16-3))
+		wantBack.Set(back.Dst.Offset(i...), math.RoundToEven(x/16)-3)
 	})
 	integer := func(n int32) *godnn.Memory { return godnn.Wrap(must(tensor.FromSlice([]int32{n}))) }
 	forEachRoute(t, func(t *testing.T, engine *godnn.Engine, stream *godnn.Stream, from, to site) {
