@@ -3,8 +3,6 @@ package gpu
 import (
 	"errors"
 	"math"
-	"runtime"
-	"time"
 
 	"github.com/godnn/godnn/internal/gpu/cl"
 )
@@ -15,19 +13,17 @@ type stagingShape struct {
 	chunk        int // bytes
 	hostChunks   int
 	deviceChunks int
-	spin         time.Duration // how long the host polls for a chunk
-	oneCore      int           // the largest transfer that the calling goroutine copies alone
+	oneCore      int // the largest transfer that the calling goroutine copies alone
 	// Up to these sizes, the driver's own transfer is as fast.
 	directUpload, directDownload int
 }
 
 func stagingFor(d *cl.Device) stagingShape {
 	shape := stagingShape{
-		chunk: 4 << 20, hostChunks: 14, deviceChunks: 6, spin: 600 * time.Microsecond,
-		oneCore: 4 << 20, directUpload: 64 << 10, directDownload: 4 << 20,
+		chunk: 2 << 20, hostChunks: 12, deviceChunks: 4, oneCore: 4 << 20, directUpload: 64 << 10, directDownload: 4 << 20,
 	}
 	if d.UnifiedMemory {
-		shape.hostChunks, shape.deviceChunks, shape.spin, shape.directDownload = 2, 2, 0, math.MaxInt
+		shape.hostChunks, shape.deviceChunks, shape.directDownload = 2, 2, math.MaxInt
 	}
 	return shape
 }
@@ -35,8 +31,7 @@ func stagingFor(d *cl.Device) stagingShape {
 // A mover starts to fill or to empty a chunk of a transfer. It returns a function that waits for that, or nil.
 type mover struct {
 	move  func(chunk []byte, offset int) (wait func() error, err error)
-	depth int    // how many more moves to start before waiting for one
-	end   func() // unless nil, to call after the last move has been started
+	depth int // how many more moves to start before waiting for one
 }
 
 // hostMover moves the chunks of a transfer of n bytes, on other cores if that is worth waking them.
@@ -47,38 +42,14 @@ func (e *Engine) hostMover(n int, move func(chunk []byte, offset int)) mover {
 			return nil, nil
 		}}
 	}
-	shape, jobs := e.staging, make(chan func(), e.staging.hostChunks+e.staging.deviceChunks)
-	for range min(shape.hostChunks, max(runtime.GOMAXPROCS(0)-1, 1)) {
+	return mover{depth: e.staging.hostChunks, move: func(chunk []byte, offset int) (func() error, error) {
+		copied := make(chan error, 1)
 		go func() {
-			for job := receive(jobs, shape.spin); job != nil; job = receive(jobs, shape.spin) {
-				job()
-			}
+			move(chunk, offset)
+			copied <- nil
 		}()
-	}
-	return mover{
-		depth: shape.hostChunks,
-		end:   func() { close(jobs) },
-		move: func(chunk []byte, offset int) (func() error, error) {
-			copied := make(chan error, 1)
-			jobs <- func() {
-				move(chunk, offset)
-				copied <- nil
-			}
-			return func() error { return receive(copied, shape.spin) }, nil
-		},
-	}
-}
-
-// receive polls for a while before it sleeps, because waking a thread can take as long as transferring a chunk.
-func receive[T any](c <-chan T, spin time.Duration) T {
-	for start := time.Now(); time.Since(start) < spin; {
-		select {
-		case value := <-c:
-			return value
-		default:
-		}
-	}
-	return <-c
+		return func() error { return <-copied }, nil
+	}}
 }
 
 func (e *Engine) hostReader(src []byte) mover {
@@ -211,14 +182,9 @@ func (s *Stream) stage(n int, fill, empty mover) error {
 // stageAhead is stage, but returns when the last chunks have been filled and have only begun to be emptied.
 // One goroutine makes all of the calls, so that none waits for another inside the driver.
 func (s *Stream) stageAhead(n int, fill, empty mover) (err error) {
-	for _, m := range []mover{fill, empty} {
-		if m.end != nil {
-			defer m.end()
-		}
-	}
 	shape := s.engine.staging
 	// A transfer of a few chunks is cut finer, to occupy several cores all the same.
-	size := min(max((n/shape.hostChunks+4095)&^4095, shape.chunk/8), shape.chunk)
+	size := min(max((n/shape.hostChunks+4095)&^4095, shape.chunk/4), shape.chunk)
 	slots := make([]*slot, (n+size-1)/size)
 	for i := 0; i < len(slots)+fill.depth && err == nil; i++ {
 		if i < len(slots) {

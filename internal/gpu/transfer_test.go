@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"testing"
-	"time"
 
 	"github.com/godnn/godnn/internal/backend"
 	"github.com/godnn/godnn/internal/gpu/cltest"
@@ -15,7 +14,7 @@ import (
 
 // smallStaging sends a few kilobytes down the paths that a discrete GPU takes for megabytes.
 var smallStaging = stagingShape{
-	chunk: 8 << 10, hostChunks: 3, deviceChunks: 2, spin: time.Microsecond, oneCore: 5000, directUpload: 100, directDownload: 200,
+	chunk: 8 << 10, hostChunks: 3, deviceChunks: 2, oneCore: 5000, directUpload: 100, directDownload: 200,
 }
 
 func openEngine(t testing.TB) *Engine {
@@ -163,17 +162,13 @@ func TestEachCallOfAStagedTransferMayFail(t *testing.T) {
 func BenchmarkStagingShapes(b *testing.B) {
 	const n = 256 << 20
 	data := bytes.Repeat([]byte{1}, n)
-	for _, shape := range [][4]int{
-		{2048, 12, 4, 0}, {2048, 12, 4, 300}, {2048, 8, 4, 300}, {2048, 14, 8, 300}, {1024, 12, 8, 300},
-		{4096, 12, 4, 0}, {4096, 12, 4, 600}, {4096, 14, 6, 600},
-	} {
+	for _, shape := range [][3]int{{1024, 12, 4}, {2048, 8, 4}, {2048, 12, 4}, {2048, 16, 8}, {4096, 8, 3}, {4096, 12, 4}} {
 		e := openEngine(b)
 		e.staging = stagingShape{chunk: shape[0] << 10, hostChunks: shape[1], deviceChunks: shape[2]}
-		e.staging.spin = time.Duration(shape[3]) * time.Microsecond
 		q, onDevice := openQueue(b, e, backend.QueueOptions{}), alloc(b, e, n, backend.BufferMemory)
 		for i, route := range [][2]backend.Region{{onDevice, host(data)}, {host(data), onDevice}} {
 			transfer := func() { cltest.Check(b, q.Copy(route[0], route[1], n), q.Wait(context.Background())) }
-			name := fmt.Sprintf("%dKiB-%d-%d-%dus/%s", shape[0], shape[1], shape[2], shape[3], []string{"up", "down"}[i])
+			name := fmt.Sprintf("%dKiB-%d-%d/%s", shape[0], shape[1], shape[2], []string{"up", "down"}[i])
 			b.Run(name, func(b *testing.B) {
 				transfer()
 				b.SetBytes(n)
