@@ -12,39 +12,11 @@ func Schedule(outputs ...Value) []Value {
 	return l.order
 }
 
-// list is values in order, with their places. Most programs are so short that a search beats a map.
-type list struct {
-	order  []Value
-	places map[Value]int // once the list is long
-}
-
-const shortList = 64
-
-// place returns where v is, or -1.
-func (l *list) place(v Value) int {
-	if l.places == nil {
-		return slices.Index(l.order, v)
-	}
-	if i, ok := l.places[v]; ok {
-		return i
-	}
-	return -1
-}
-
 func (l *list) visit(values []Value) {
 	for _, v := range values {
-		if v.IsZero() || l.place(v) >= 0 {
-			continue
-		}
-		l.visit(v.Args())
-		if l.order == nil {
-			l.order = make([]Value, 0, shortList/4)
-		}
-		if l.order = append(l.order, v); len(l.order) == shortList {
-			l.places = map[Value]int{}
-		}
-		for i := len(l.places); l.places != nil && i < len(l.order); i++ {
-			l.places[l.order[i]] = i
+		if !v.IsZero() && l.place(v) < 0 {
+			l.visit(v.Args())
+			l.add(v)
 		}
 	}
 }
@@ -69,18 +41,29 @@ func indices(outputs []Value, ops ...Op) []int {
 // Rewrite rebuilds v from the leaves up. Each node, with its arguments already rewritten, becomes what replace
 // returns for it. Constants fold on the way, so replacing every leaf by a constant evaluates the program.
 func (v Value) Rewrite(replace func(Value) Value) Value {
-	var l list
-	l.visit([]Value{v})
-	rewritten, last := make([]Value, len(l.order)), Value{}
-	for at, old := range l.order {
-		var args [3]Value
-		for i, arg := range old.Args() {
-			args[i] = rewritten[l.place(arg)]
-		}
-		last = replace(old.withArgs(args[:len(old.Args())]))
-		rewritten[at] = last
+	r := Rewriter{Replace: replace}
+	return r.Rewrite(v)
+}
+
+// Rewriter is [Value.Rewrite] for several programs. What they have in common is replaced once.
+type Rewriter struct {
+	Replace func(Value) Value
+	done    Map[Value]
+}
+
+// Rewrite rebuilds one program.
+func (r *Rewriter) Rewrite(v Value) Value {
+	rewritten, ok := r.done.Get(v)
+	if ok || v.IsZero() {
+		return rewritten
 	}
-	return last
+	var args [3]Value
+	for i, arg := range v.Args() {
+		args[i] = r.Rewrite(arg)
+	}
+	rewritten = r.Replace(v.withArgs(args[:len(v.Args())]))
+	r.done.Add(v, rewritten)
+	return rewritten
 }
 
 func (v Value) withArgs(args []Value) Value {

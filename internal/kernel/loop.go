@@ -32,7 +32,7 @@ func (l *Loop) Store(v View, value expr.Value) {
 
 // Programs returns the values of the folds, then those of the stores, then BadIndex if it is set.
 func (l *Loop) Programs() []expr.Value {
-	var values []expr.Value
+	values := make([]expr.Value, 0, len(l.Folds)+len(l.Stores)+1)
 	for _, f := range l.Folds {
 		values = append(values, f.Value)
 	}
@@ -70,8 +70,11 @@ func (l *Loop) Kept() []int { return l.axesWhere(false) }
 // Folded returns the numbers of the folded axes.
 func (l *Loop) Folded() []int { return l.axesWhere(true) }
 
+// usualAxes is a constant capacity, which lets the lists of most callers stay on the stack.
+const usualAxes = 8
+
 func (l *Loop) axesWhere(folded bool) []int {
-	var axes []int
+	axes := make([]int, 0, usualAxes)
 	for i, axis := range l.Axes {
 		if axis.Folded == folded {
 			axes = append(axes, i)
@@ -97,7 +100,14 @@ func (l *Loop) Locate(point, axes []int, index int) {
 }
 
 // Sweeps reports whether a view moves along any folded axis.
-func (l *Loop) Sweeps(view int) bool { return slices.ContainsFunc(l.Folded(), l.Views[view].Moves) }
+func (l *Loop) Sweeps(view int) bool {
+	for i, axis := range l.Axes {
+		if axis.Folded && l.Views[view].Moves(i) {
+			return true
+		}
+	}
+	return false
+}
 
 // Passes groups the numbers of the folds so that each needs only the results of earlier groups.
 func (l *Loop) Passes() [][]int {

@@ -50,13 +50,14 @@ func (l *Loop) Clone() *Loop {
 
 // Rewrite applies [expr.Value.Rewrite] to every program of the loop, folds first.
 func (l *Loop) Rewrite(replace func(expr.Value) expr.Value) {
+	r := expr.Rewriter{Replace: replace}
 	for i := range l.Folds {
-		l.Folds[i].Value = l.Folds[i].Value.Rewrite(replace)
+		l.Folds[i].Value = r.Rewrite(l.Folds[i].Value)
 	}
 	for i := range l.Stores {
-		l.Stores[i].Value = l.Stores[i].Value.Rewrite(replace)
+		l.Stores[i].Value = r.Rewrite(l.Stores[i].Value)
 	}
-	l.BadIndex = l.BadIndex.Rewrite(replace)
+	l.BadIndex = r.Rewrite(l.BadIndex)
 }
 
 // unfold replaces each fold by a result that needs no loop.

@@ -2,6 +2,7 @@ package emit
 
 import (
 	"math"
+	"slices"
 	"sync"
 
 	"github.com/godnn/godnn/internal/cpu/vec"
@@ -24,14 +25,25 @@ func (p *Program) Steps() int { return p.steps }
 // Compile lowers programs whose types are Float, Int and Bool, and reports any other as unsupported.
 // Inputs, gathers and folds are its leaves, and so is every value for which given, unless nil, returns true.
 func Compile(given func(expr.Value) bool, outputs ...expr.Value) (*Program, error) {
-	c := compiler{graph: newGraph(16), given: given, values: map[expr.Value]Value{}}
-	p := &Program{}
+	c := compilers.Get().(*compiler)
+	defer c.release()
+	c.given = given
+	p := &Program{outputs: make([]Value, 0, len(outputs))}
 	for _, output := range outputs {
 		p.outputs = append(p.outputs, c.lower(output))
 	}
-	p.code, p.leaves = c.code, c.leaves
+	p.code, p.leaves = slices.Clone(c.code), slices.Clone(c.leaves)
 	p.measure()
 	return p, c.err
+}
+
+var compilers = sync.Pool{New: func() any { return &compiler{graph: newGraph(64)} }}
+
+func (c *compiler) release() {
+	c.reset()
+	c.values.Clear()
+	c.given, c.leaves, c.err = nil, c.leaves[:0], nil
+	compilers.Put(c)
 }
 
 func (p *Program) measure() {
@@ -76,7 +88,7 @@ func derivedProgram(op expr.Op) *Program {
 type compiler struct {
 	graph
 	given  func(expr.Value) bool
-	values map[expr.Value]Value
+	values expr.Map[Value]
 	leaves []expr.Value
 	err    error
 }
@@ -118,10 +130,10 @@ func Constant(v expr.Value) vec.Const {
 }
 
 func (c *compiler) lower(v expr.Value) Value {
-	lowered, ok := c.values[v]
+	lowered, ok := c.values.Get(v)
 	if !ok {
 		lowered = c.lowerNew(v)
-		c.values[v] = lowered
+		c.values.Add(v, lowered)
 	}
 	return lowered
 }

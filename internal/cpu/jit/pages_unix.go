@@ -3,7 +3,10 @@
 package jit
 
 import (
+	"cmp"
+	"errors"
 	"os"
+	"slices"
 	"sync"
 	"unsafe"
 
@@ -42,6 +45,33 @@ func mapWritable(size int) ([]byte, error) {
 
 func seal(pages []byte) error { return unix.Mprotect(pages, unix.PROT_READ|unix.PROT_EXEC) }
 
-func unmap(pages []byte) error {
-	return unix.MunmapPtr(unsafe.Pointer(unsafe.SliceData(pages)), uintptr(len(pages)))
+// retired is the pages that wait to be unmapped.
+var retired struct {
+	sync.Mutex
+	pieces [][]byte
+	bytes  int
 }
+
+// unmap gives pages back once a chunk's worth has gathered. Each system call interrupts every running thread, and
+// neighbours can share one.
+func unmap(pages []byte) (err error) {
+	retired.Lock()
+	defer retired.Unlock()
+	retired.pieces = append(retired.pieces, pages)
+	if retired.bytes += len(pages); retired.bytes < chunkBytes {
+		return nil
+	}
+	pieces := retired.pieces
+	retired.pieces, retired.bytes = nil, 0
+	slices.SortFunc(pieces, func(a, b []byte) int { return cmp.Compare(address(a), address(b)) })
+	for len(pieces) > 0 {
+		first, length := pieces[0], uintptr(0)
+		for ; len(pieces) > 0 && address(pieces[0]) == address(first)+length; pieces = pieces[1:] {
+			length += uintptr(len(pieces[0]))
+		}
+		err = errors.Join(err, unix.MunmapPtr(unsafe.Pointer(unsafe.SliceData(first)), length))
+	}
+	return err
+}
+
+func address(pages []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(pages))) }

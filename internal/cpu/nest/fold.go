@@ -7,21 +7,29 @@ import (
 	"github.com/godnn/godnn/internal/cpu/emit"
 	"github.com/godnn/godnn/internal/cpu/vec"
 	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/kernel"
 )
 
-func (g *generator) result(fold int) expr.Value { return expr.Fold(fold, g.Folds[fold].Value.Type()) }
-
-func (g *generator) foldOp(fold int) vec.Op {
-	op, _ := emit.BinaryOp(g.Folds[fold].Op, g.Folds[fold].Value.Type())
-	return op
+// folding is what the generator asks about a fold at every point.
+type folding struct {
+	result   expr.Value
+	op       vec.Op
+	identity vec.Const
 }
 
-func (g *generator) identity(fold int) vec.Const { return emit.Constant(g.Folds[fold].Identity()) }
+func foldings(folds []kernel.Fold) []folding {
+	all := make([]folding, len(folds))
+	for i, f := range folds {
+		op, _ := emit.BinaryOp(f.Op, f.Value.Type())
+		all[i] = folding{expr.Fold(i, f.Value.Type()), op, emit.Constant(f.Identity())}
+	}
+	return all
+}
 
 // total names the accumulator of a fold at a point, and reports whether it is that point which feeds it.
 // Points that would compute the same share one. A folded vector axis has one for each vector of the tile.
 func (g *generator) total(fold int, p point) (at instance, feeds bool) {
-	if at = g.instance(g.result(fold), p); g.Axes[g.vector].Folded {
+	if at = g.instance(g.folds[fold].result, p); g.Axes[g.vector].Folded {
 		at.vector = p.vector
 	}
 	return at, at.row == p.row && at.vector == p.vector
@@ -34,11 +42,11 @@ func (g *generator) fold(pass stage) {
 	if g.Axes[g.vector].Folded {
 		span = min(g.tileOf(g.vector), g.size(g.vector))
 	}
-	var totals []instance // by register
+	totals := make([]instance, 0, mostTotals) // by register
 	for _, fold := range pass.folds {
 		for _, p := range g.points(span) {
 			if at, feeds := g.total(fold, p); feeds {
-				g.b.Move(vec.V(len(totals)), g.identity(fold))
+				g.b.Move(vec.V(len(totals)), g.folds[fold].identity)
 				totals = append(totals, at)
 			}
 		}
@@ -50,9 +58,9 @@ func (g *generator) fold(pass stage) {
 			return
 		}
 		if g.Axes[g.vector].Folded || p.end-p.first < min(g.lanes, span-p.vector*g.lanes) {
-			x = g.masked(x, p, g.identity(fold))
+			x = g.masked(x, p, g.folds[fold].identity)
 		}
-		g.block.Update(vec.V(slices.Index(totals, at)), g.foldOp(fold), x)
+		g.block.Update(vec.V(slices.Index(totals, at)), g.folds[fold].op, x)
 	})
 	g.block.Pin(0)
 	if !g.foldsRows {
@@ -68,13 +76,13 @@ func (g *generator) storeRows() {
 		rows[i] = vec.V(at.row)
 	}
 	if rows[len(rows)-1] == 0 { // all rows are alike
-		g.b.Fold(g.foldOp(0), 0, 0)
+		g.b.Fold(g.folds[0].op, 0, 0)
 	} else {
-		g.b.FoldRows(g.foldOp(0), rows)
+		g.b.FoldRows(g.folds[0].op, rows)
 	}
 	vector, across := g.vector, g.across
 	g.vector, g.across = across, none
-	g.fresh[instance{value: g.result(0)}] = g.block.Held(0)
+	g.fresh[instance{value: g.folds[0].result}] = g.block.Held(0)
 	g.run(g.stages.once, g.keptPoints(), nil)
 	g.vector, g.across = vector, across
 }
@@ -90,7 +98,7 @@ func (g *generator) collect(totals []instance) {
 		for ; first < len(totals) && totals[first].vector > 0; first++ {
 			parts = append(parts, g.block.Held(vec.V(first)))
 		}
-		op := g.foldOp(at.value.Index())
+		op := g.folds[at.value.Index()].op
 		for len(parts) > 1 {
 			parts = append(parts[2:], g.block.Binary(op, parts[0], parts[1]))
 		}
@@ -103,7 +111,7 @@ func (g *generator) saveTotals(pass stage) {
 	done := map[instance]bool{}
 	for _, fold := range pass.folds {
 		for _, p := range g.keptPoints() {
-			g.saveOnce(g.result(fold), p, g.fresh[g.instance(g.result(fold), p)], done)
+			g.saveOnce(g.folds[fold].result, p, g.fresh[g.instance(g.folds[fold].result, p)], done)
 		}
 	}
 	g.flush()

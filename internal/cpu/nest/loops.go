@@ -14,6 +14,7 @@ type generator struct {
 	*schedule
 	cursor
 	stages   *stages
+	folds    []folding
 	block    *emit.Block
 	counters [maxAxes]vec.Scalar
 	// By axis, where the current tile starts and how many points it has. The tiles of a loop all start at its first.
@@ -35,7 +36,7 @@ func generate(s *schedule, b vec.Builder) {
 		return
 	}
 	g := &generator{
-		schedule: s, cursor: newCursor(s, b), stages: stages, block: emit.NewBlock(b),
+		schedule: s, cursor: newCursor(s, b), stages: stages, folds: foldings(s.Folds), block: emit.NewBlock(b),
 		slots: map[instance]vec.Mem{}, fresh: map[instance]emit.Value{},
 	}
 	defer g.block.Release()

@@ -44,9 +44,13 @@ func asWords(l *kernel.Loop) *kernel.Loop {
 
 func isGather(v expr.Value) bool { return v.Op() == expr.OpGather }
 
+func gathers(l *kernel.Loop) bool {
+	return slices.ContainsFunc(expr.Schedule(l.Programs()...), isGather)
+}
+
 // guardGathers makes the range check of each gather part of the program, and its argument a count of elements.
 func guardGathers(l *kernel.Loop) *kernel.Loop {
-	if !slices.ContainsFunc(expr.Schedule(l.Programs()...), isGather) {
+	if !gathers(l) {
 		return l
 	}
 	l = l.Clone()

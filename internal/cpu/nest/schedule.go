@@ -65,7 +65,7 @@ type schedule struct {
 func newSchedule(t plan.Target, l *kernel.Loop) (*schedule, error) {
 	programs := l.Programs()
 	s := &schedule{Loop: withSpareAxis(l), Target: t, lanes: t.ISA.Lanes(), across: none, transposed: none}
-	s.gathers = slices.ContainsFunc(expr.Schedule(programs...), isGather)
+	s.gathers = gathers(l)
 	if err := s.countSteps(programs); err != nil {
 		return nil, err
 	}

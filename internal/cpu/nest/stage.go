@@ -42,9 +42,9 @@ type stage struct {
 // stages is a loop's programs in the order in which a tile runs them.
 type stages struct {
 	*schedule
-	dependence map[expr.Value]axisSet
-	saved      map[expr.Value]bool // hoisted so far
-	parked     expr.Value          // what the last pass leaves in the destination of the sweep, if anything
+	dependence expr.Map[axisSet]
+	saved      []expr.Value // hoisted so far
+	parked     expr.Value   // what the last pass leaves in the destination of the sweep, if anything
 	err        error
 
 	beforeTiles hoist // what does not change along the innermost kept axis
@@ -53,7 +53,7 @@ type stages struct {
 }
 
 func newStages(s *schedule) (*stages, error) {
-	g := &stages{schedule: s, dependence: map[expr.Value]axisSet{}, saved: map[expr.Value]bool{}}
+	g := &stages{schedule: s}
 	if inner := s.kept[len(s.kept)-1]; !s.foldsRows && (inner.end-inner.first > 1 || len(s.kept) <= s.driven) {
 		g.beforeTiles = g.hoist(s.Programs(), setOf(inner.axis)|setOf(s.Folded()...)|afterFold)
 	}
@@ -73,7 +73,7 @@ func newStages(s *schedule) (*stages, error) {
 		}
 		g.passes = append(g.passes, g.stage(folds, park, true))
 		if park != nil {
-			g.parked, g.saved[park[0].Value] = park[0].Value, true
+			g.parked, g.saved = park[0].Value, append(g.saved, park[0].Value)
 		}
 	}
 	g.sweep, g.once = g.stage(nil, sweeps, true), g.stage(nil, once, false)
@@ -119,8 +119,10 @@ func (g *stages) stage(folds []int, stores []kernel.Store, swept bool) stage {
 	return s
 }
 
+func (g *stages) isSaved(v expr.Value) bool { return slices.Contains(g.saved, v) }
+
 func (g *stages) compile(outputs []expr.Value) *emit.Program {
-	p, err := emit.Compile(func(v expr.Value) bool { return g.saved[v] }, outputs...)
+	p, err := emit.Compile(g.isSaved, outputs...)
 	if err != nil {
 		g.err = err
 	}
@@ -129,7 +131,7 @@ func (g *stages) compile(outputs []expr.Value) *emit.Program {
 
 // depends returns the axes along which a value changes.
 func (g *stages) depends(v expr.Value) axisSet {
-	set, ok := g.dependence[v]
+	set, ok := g.dependence.Get(v)
 	if ok {
 		return set
 	}
@@ -153,16 +155,17 @@ func (g *stages) depends(v expr.Value) axisSet {
 			set |= setOf(b.Kept)
 		}
 	}
-	g.dependence[v] = set
+	g.dependence.Add(v, set)
 	return set
 }
 
 // walk visits each value once from the outputs down, stopping at what is saved and where visit returns false.
 func (g *stages) walk(outputs []expr.Value, visit func(expr.Value) bool) {
-	seen := map[expr.Value]bool{}
-	for pending := slices.Clone(outputs); len(pending) > 0; pending = pending[1:] {
-		if v := pending[0]; !seen[v] && !g.saved[v] {
-			if seen[v] = true; visit(v) {
+	var seen expr.Map[struct{}]
+	for pending := append(make([]expr.Value, 0, 64), outputs...); len(pending) > 0; pending = pending[1:] {
+		v := pending[0]
+		if _, ok := seen.Get(v); !ok && !g.isSaved(v) {
+			if seen.Add(v, struct{}{}); visit(v) {
 				pending = append(pending, v.Args()...)
 			}
 		}
@@ -195,9 +198,7 @@ func (g *stages) hoist(outputs []expr.Value, varying axisSet) (h hoist) {
 	if len(h.values) > 0 {
 		h.program = g.compile(h.values)
 	}
-	for _, v := range h.values {
-		g.saved[v] = true
-	}
+	g.saved = append(g.saved, h.values...)
 	return h
 }
 

@@ -38,13 +38,16 @@ var scalarRegisters = [...]x86.GPR{
 var scratchGPR = x86.Reg(x86.RAX)
 
 // New returns a Builder for any level above Portable, whether or not this processor runs it.
-func New(isa ISA) Builder {
-	b := &avx{isa: isa, evex: isa >= AVX512, lanes: isa.Lanes(), bytes: 4 * isa.Lanes()}
+func New(isa ISA) Builder { return new(avx).begin(isa) }
+
+// begin starts a function, in the memory of the last one.
+func (b *avx) begin(isa ISA) *avx {
+	b.Reset()
+	*b = avx{Assembler: b.Assembler, isa: isa, evex: isa >= AVX512, lanes: isa.Lanes(), bytes: 4 * isa.Lanes()}
 	b.tmp0, b.tmp1 = V(isa.Vectors()-1), V(isa.Vectors()-2)
 	if isa == Portable {
 		b.Fail(errs.Unsupported("no code is generated for the portable instruction set"))
 	}
-	b.Grow(2048)
 	b.Reserve(2 * b.bytes) // for Gather and DivInt
 	if b.evex {
 		b.setup, b.body = b.Assembler.NewLabel(), b.Assembler.NewLabel()

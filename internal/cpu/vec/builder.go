@@ -3,6 +3,8 @@
 package vec
 
 import (
+	"sync"
+
 	"github.com/godnn/godnn/internal/cpu/jit"
 	"github.com/godnn/godnn/tensor"
 )
@@ -116,7 +118,8 @@ type Control interface {
 
 // Build generates a function and makes it executable.
 func Build(isa ISA, generate func(Builder)) (*jit.Code, error) {
-	b := New(isa)
+	b := builders.Get().(*avx).begin(isa)
+	defer builders.Put(b)
 	generate(b)
 	machineCode, err := b.Finish()
 	if err != nil {
@@ -124,6 +127,8 @@ func Build(isa ISA, generate func(Builder)) (*jit.Code, error) {
 	}
 	return jit.Install(machineCode)
 }
+
+var builders = sync.Pool{New: func() any { return new(avx) }}
 
 // CanLoad reports whether [Memory.Load] takes the type.
 func CanLoad(t tensor.DType) bool { return CanStore(t) || t == tensor.S4 || t == tensor.U4 }

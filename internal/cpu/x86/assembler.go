@@ -3,21 +3,24 @@
 package x86
 
 import (
+	"bytes"
 	"errors"
-	"slices"
 )
 
 // Assembler collects instructions and constants. The zero value is ready for use.
 // The first mistake is remembered, and reported by Finish.
 type Assembler struct {
-	code     []byte
-	labels   []int // the position of each label, or unbound
-	jumps    []jump
-	pool     []byte
-	offsets  map[string]int // where in the pool each constant lies
-	poolUses []int          // positions of displacements that lack the pool's start
-	err      error
+	code      []byte
+	labels    []int // the position of each label, or unbound
+	jumps     []jump
+	pool      []byte
+	constants []constant
+	poolUses  []int // positions of displacements that lack the pool's start
+	err       error
 }
+
+// constant is where some data lies in the pool.
+type constant struct{ start, end int }
 
 // Label names a position in the code.
 type Label int
@@ -108,24 +111,28 @@ const cacheLine = 64
 
 // Constant returns memory that holds data, aligned to its size up to a cache line. Equal constants are shared.
 func (a *Assembler) Constant(data []byte) Operand {
-	offset, ok := a.offsets[string(data)]
-	if !ok {
-		alignment := min(len(data)&-len(data), cacheLine)
-		offset = len(a.pool) + -len(a.pool)&(alignment-1)
-		a.pool = append(append(a.pool, make([]byte, offset-len(a.pool))...), data...)
-		if a.offsets == nil {
-			a.offsets = map[string]int{}
+	for _, c := range a.constants {
+		if known := a.pool[c.start:c.end]; known[0] == data[0] && bytes.Equal(known, data) {
+			return Mem(poolBase, int32(c.start))
 		}
-		a.offsets[string(data)] = offset
 	}
-	return Mem(poolBase, int32(offset))
+	alignment := min(len(data)&-len(data), cacheLine)
+	start := len(a.pool) + -len(a.pool)&(alignment-1)
+	a.pool = append(append(a.pool, make([]byte, start-len(a.pool))...), data...)
+	a.constants = append(a.constants, constant{start, len(a.pool)})
+	return Mem(poolBase, int32(start))
 }
 
-// Grow makes room for n more bytes of code.
-func (a *Assembler) Grow(n int) { a.code = slices.Grow(a.code, n) }
+// Reset empties the assembler and keeps its memory, which includes what Finish returned.
+func (a *Assembler) Reset() {
+	*a = Assembler{
+		code: a.code[:0], labels: a.labels[:0], jumps: a.jumps[:0],
+		pool: a.pool[:0], constants: a.constants[:0], poolUses: a.poolUses[:0],
+	}
+}
 
 // Finish returns the code followed by its constants, to be loaded at a multiple of 64 bytes.
-// The assembler must not be used afterwards.
+// The assembler must be reset before it is used again.
 func (a *Assembler) Finish() ([]byte, error) {
 	for _, j := range a.jumps {
 		if a.labels[j.target] == unbound {
@@ -142,7 +149,8 @@ func (a *Assembler) Finish() ([]byte, error) {
 	for _, position := range a.poolUses {
 		a.add32(position, len(a.code))
 	}
-	return append(a.code, a.pool...), nil
+	a.code = append(a.code, a.pool...)
+	return a.code, nil
 }
 
 // Fence orders earlier non-temporal stores before every later store.

@@ -8,7 +8,9 @@ import (
 // encoding is an instruction whose operands have been sorted into their fields.
 type encoding struct {
 	*variant
-	at          [fieldCount]Operand
+	regs        [fieldCount]uint8
+	rm          Operand
+	immediate   int64
 	memoryBytes uint8 // the size of the memory access, by which EVEX scales a short displacement
 	tailBytes   uint8 // the size of the immediate
 	mask        uint8
@@ -17,7 +19,8 @@ type encoding struct {
 }
 
 func (a *Assembler) encode(v *variant, operands []Operand) {
-	e := encoding{variant: v}
+	var e encoding
+	e.variant = v
 	e.place(operands)
 	switch {
 	case v.evex:
@@ -27,21 +30,28 @@ func (a *Assembler) encode(v *variant, operands []Operand) {
 	default:
 		a.code = e.appendLegacy(a.code)
 	}
-	a.code = append(a.code, v.opcode+e.at[inOpcode].reg&7)
-	if e.at[inRM].class != 0 {
+	a.code = append(a.code, v.opcode+e.regs[inOpcode]&7)
+	if e.rm.class != 0 {
 		a.modRM(&e)
 	}
-	tail := e.at[inImmediate].value | int64(e.at[inImmediate].reg)<<4
+	tail := e.immediate | int64(e.regs[inImmediate])<<4
 	for i := range e.tailBytes {
 		a.code = append(a.code, byte(tail>>(8*i)))
 	}
 }
 
 func (e *encoding) place(operands []Operand) {
-	e.at[inReg].reg = e.digit
+	e.regs[inReg] = e.digit
 	for i, s := range e.slots {
 		o := &operands[i]
-		e.at[s.field] = *o
+		// Copying the whole operand would wait for the small stores that have just built it.
+		switch e.regs[s.field] = o.reg; s.field {
+		case inRM:
+			e.rm.value, e.rm.class, e.rm.reg, e.rm.index, e.rm.scale = o.value, o.class, o.reg, o.index, o.scale
+		case inImmediate:
+			e.immediate = o.value
+		default:
+		}
 		e.mask |= o.mask
 		e.zeroing = e.zeroing || o.zeroing
 		e.byteReg = e.byteReg || o.is(isGPR) && s.bytes == 1 && o.reg >= 4
@@ -60,8 +70,8 @@ func (e *encoding) place(operands []Operand) {
 
 // extensions returns the R, X and B bits: the high bits of the register numbers, which live in the prefix.
 func (e *encoding) extensions() byte {
-	rm := &e.at[inRM]
-	rxb := e.at[inReg].reg>>3&1<<2 | e.at[inOpcode].reg>>3
+	rm := &e.rm
+	rxb := e.regs[inReg]>>3&1<<2 | e.regs[inOpcode]>>3
 	switch {
 	case rm.reg == poolBase:
 		return rxb
@@ -91,7 +101,7 @@ func (e *encoding) appendLegacy(code []byte) []byte {
 
 func (e *encoding) appendVEX(code []byte) []byte {
 	rxb := e.extensions()
-	last := ^e.at[inVVVV].reg&15<<3 | bit(e.length == 32, 2) | e.prefix
+	last := ^e.regs[inVVVV]&15<<3 | bit(e.length == 32, 2) | e.prefix
 	if rxb&3 == 0 && e.escape == 1 && !e.has(wide) {
 		return append(code, 0xc5, bit(rxb == 0, 7)|last)
 	}
@@ -99,10 +109,10 @@ func (e *encoding) appendVEX(code []byte) []byte {
 }
 
 func (e *encoding) appendEVEX(code []byte) []byte {
-	vvvv, rm := e.at[inVVVV].reg, &e.at[inRM]
+	vvvv, rm := e.regs[inVVVV], &e.rm
 	upperV := vvvv >= 16 || rm.is(isGather) && rm.index >= 16
 	return append(code, 0x62,
-		^e.extensions()<<5|bit(e.at[inReg].reg < 16, 4)|e.escape,
+		^e.extensions()<<5|bit(e.regs[inReg] < 16, 4)|e.escape,
 		bit(e.has(wide|wideInEVEX), 7)|^vvvv&15<<3|4|e.prefix,
 		bit(e.zeroing, 7)|e.length>>5<<5|bit(rm.is(isBroadcast), 4)|bit(!upperV, 3)|e.mask)
 }
@@ -110,7 +120,7 @@ func (e *encoding) appendEVEX(code []byte) []byte {
 // modRM appends the ModRM byte and the address that follows it.
 func (a *Assembler) modRM(e *encoding) {
 	const direct, disp8, disp32, hasSIB, ripRelative = 0xc0, 0x40, 0x80, 4, 5
-	reg, rm := e.at[inReg].reg&7<<3, &e.at[inRM]
+	reg, rm := e.regs[inReg]&7<<3, &e.rm
 	if !rm.is(isMemory | isGather) {
 		a.code = append(a.code, direct|reg|rm.reg&7)
 		return
