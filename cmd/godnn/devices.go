@@ -42,7 +42,7 @@ func newDevicesCommand() *cobra.Command {
 func printDevices(w io.Writer, devices []godnn.Device) error {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "ENGINE\tKIND\tNAME\tMEMORY\tMEMORY KINDS\tDRIVER")
-	var notes string
+	var notes strings.Builder
 	for _, d := range devices {
 		memory, driver := "-", "-"
 		if d.Platform != "" {
@@ -51,9 +51,9 @@ func printDevices(w io.Writer, devices []godnn.Device) error {
 		kinds := strings.Trim(fmt.Sprint(d.MemoryKinds), "[]")
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", d.Engine, d.Kind, d.Name, memory, kinds, driver)
 		if d.Unusable != "" {
-			notes += fmt.Sprintf("%s is unusable: %s\n", d.Engine, d.Unusable)
+			fmt.Fprintf(&notes, "%s is unusable: %s\n", d.Engine, d.Unusable)
 		}
 	}
-	fmt.Fprint(table, notes)
+	fmt.Fprint(table, &notes)
 	return table.Flush()
 }

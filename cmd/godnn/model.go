@@ -114,7 +114,8 @@ func printSteps(w io.Writer, steps []graph.Step, timed bool) error {
 		if s.Hoisted {
 			s.Op += " (once)"
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%v\t%s\n", runner.Printable(s.Op), s.Implementation, s.Engine, s.Result, runner.Printable(s.Node))
+		fmt.Fprintf(table, "%s\t%s\t%s\t%v\t%s\n",
+			runner.Printable(s.Op), s.Implementation, s.Engine, s.Result, runner.Printable(s.Node))
 	}
 	if timed {
 		fmt.Fprintf(table, "all\t%.3f\n", milliseconds(total))

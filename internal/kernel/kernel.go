@@ -6,6 +6,8 @@
 package kernel
 
 import (
+	"slices"
+
 	"github.com/godnn/godnn/internal/expr"
 	"github.com/godnn/godnn/tensor"
 )
@@ -42,8 +44,8 @@ type Block struct{ Axis, Size, Stride int }
 func (v View) Position(point []int) int {
 	position := v.Offset
 	for axis, i := range point {
-		for b := len(v.Blocks) - 1; b >= 0; b-- {
-			if block := v.Blocks[b]; block.Axis == axis {
+		for _, block := range slices.Backward(v.Blocks) {
+			if block.Axis == axis {
 				position += i % block.Size * block.Stride
 				i /= block.Size
 			}

@@ -30,7 +30,7 @@ func newProblem(l *kernel.Loop) (*problem, error) {
 		return nil, errors.New("the loop is not a contraction")
 	}
 	if c.Volume(c.M) <= 4 || c.Volume(c.N) < 8 || c.Volume(c.K) < 16 {
-		return nil, errors.New("M, N or K is too small for a tile")
+		return nil, errors.New("the product is too small for a tile")
 	}
 	p := &problem{Contraction: c}
 	if err := p.chooseElements(); err != nil {
@@ -40,7 +40,7 @@ func newProblem(l *kernel.Loop) (*problem, error) {
 		return nil, err
 	}
 	if _, plain := c.Plain(c.B); !plain && c.Volume(c.M) <= 8 {
-		return nil, errors.New("M is too small to pay for decoding B")
+		return nil, errors.New("so few rows do not pay for decoding the weights")
 	}
 	if p.scratch > mostScratch {
 		return nil, fmt.Errorf("rewriting the operands takes %d bytes", p.scratch)

@@ -96,7 +96,9 @@ var preferredTile = []problem{
 	{"row-major weights", with(matmul(tensor.F16, 70, 96, 200), func(m *op.MatMul) {
 		m.Weights, m.Post = tensor.Dense(tensor.F16, 96, 200), op.Post{op.GELU()}
 	})},
-	{"transposed source", with(matmul(tensor.F16, 72, 96, 50), func(m *op.MatMul) { m.Src = tensor.Tagged(tensor.F16, "ba", 72, 96) })},
+	{"transposed source", with(matmul(tensor.F16, 72, 96, 50), func(m *op.MatMul) {
+		m.Src = tensor.Tagged(tensor.F16, "ba", 72, 96)
+	})},
 	{"batched", op.MatMul{Src: tensor.Dense(tensor.F16, 3, 2, 33, 64), Weights: tensor.Dense(tensor.F16, 3, 1, 64, 40)}},
 	{"long K", matmul(tensor.F16, 20, 30000, 24)},
 	{"long ragged K", matmul(tensor.F16, 20, 30001, 24)},

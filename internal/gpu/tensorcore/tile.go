@@ -67,7 +67,8 @@ func (w work) variants(tiles []tile) []variant {
 			continue
 		}
 		all = append(all, variant{t, 1})
-		if parts := min(w.multiprocessors*t.Residents/w.tiles(t), w.slices/fewestSlicesPerPart); parts > 1 && w.slices >= fewestSlicesToSplit {
+		parts := min(w.multiprocessors*t.Residents/w.tiles(t), w.slices/fewestSlicesPerPart)
+		if parts > 1 && w.slices >= fewestSlicesToSplit {
 			all = append(all, variant{t, divideUp(w.slices, divideUp(w.slices, parts))})
 		}
 	}
