@@ -65,7 +65,7 @@ func missing(o Op) bool {
 
 // Operands lists the operands that o has.
 func Operands(o Op) []Operand {
-	var operands []Operand
+	operands := make([]Operand, 0, 4)
 	Rebind(o, func(operand Operand) tensor.Desc {
 		if !operand.Desc.IsZero() {
 			operands = append(operands, operand)

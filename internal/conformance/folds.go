@@ -15,6 +15,9 @@ func windows() []Case {
 		c.add(fmt.Sprint("average ", t), op.Pool{Algorithm: op.PoolAverage, Src: free(t, 2, 19, 6, 7),
 			Kernel: ints(3, 2), Pad: ints(1, 1)})
 	}
+	for _, src := range []tensor.Desc{free(s8, 2, 5, 9, 8), dense(f16, 1, 3, 8, 19), tagged(f32, "nChw8c", 2, 19, 9, 8)} {
+		c.add(fmt.Sprint("wide max ", src), op.Pool{Src: src, Kernel: ints(7, 9), Pad: ints(3, 4), PadEnd: ints(2, 4)})
+	}
 	c.add("global", op.Pool{Algorithm: op.PoolAverage, Src: free(f32, 2, 70, 7, 7), Kernel: ints(7, 7)})
 	c.add("row-major", op.Pool{Src: dense(f32, 2, 3, 12, 21), Kernel: ints(2, 2), Stride: ints(2, 2), Ceil: true})
 	c.add("workspace", op.Pool{Src: free(bf16, 1, 9, 5, 6, 4), Workspace: free(u8), Kernel: ints(2, 3, 2),

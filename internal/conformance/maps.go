@@ -71,6 +71,9 @@ func moves() []Case {
 		reorder(dense(f32, 5, 27), tagged(t, "ba", 5, 27))
 		reorder(dense(t, 5, 27), dense(f32, 5, 27))
 	}
+	reorder(dense(f32, 2, 3, 5, 7), tagged(f32, "aBcd16b", 2, 3, 5, 7))
+	reorder(last(u8, 2, 4, 5, 7), tagged(bf16, "aBcd8b", 2, 4, 5, 7))
+	reorder(dense(f32, 1, 9), tagged(s8, "Ab4a", 1, 9))
 	reorder(dense(s32, 70), dense(u8, 70))
 	reorder(dense(s8, 70), dense(u4, 70))
 	reorder(dense(u4, 30, 20), tagged(u4, "BA16b2a", 30, 20))

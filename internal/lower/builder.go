@@ -136,8 +136,10 @@ func (b *builder) input(arg op.Arg) array {
 func (b *builder) temp(d tensor.Desc) array {
 	b.fail(d.Err())
 	b.temps = append(b.temps, d.Size())
-	return arrayOf(len(b.operands)+len(b.epilogue.Operands)+len(b.temps)-1, d)
+	return arrayOf(b.firstTemp()+len(b.temps)-1, d)
 }
+
+func (b *builder) firstTemp() int { return len(b.operands) + len(b.epilogue.Operands) }
 
 // storableType returns t, or the type of a byte that holds its values.
 func storableType(t tensor.DType) tensor.DType {

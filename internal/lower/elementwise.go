@@ -36,6 +36,10 @@ func formulaOf(o op.Op) formula {
 const mostTerms = 8
 
 func (b *builder) elementwise(f formula) {
+	if f.f.Name == "identity" && b.storesAsIs(f.post) && b.hasSparseBlock() {
+		b.fillSparseBlock(b.input(op.Src))
+		return
+	}
 	dst := b.blockedOutput(op.Dst)
 	if f.f.Name == "cast" && f.f.Type.IsFloat() && f.f.Type == dst.Type && b.storesAsIs(f.post) {
 		f.f = op.Func{Name: "identity"} // the store rounds just the same
@@ -53,6 +57,34 @@ func (b *builder) elementwise(f formula) {
 		result = weighted(result, scale, n.value(b.quantized(f.sources[i]), at...))
 	}
 	n.finishInto(dst, f.post, result, at...)
+}
+
+// hasSparseBlock reports whether Dst has one block that is mostly padding, as with the channels of an image.
+func (b *builder) hasSparseBlock() bool {
+	const mostIndices = 4
+	d := b.desc(op.Dst)
+	blocks := d.Blocks()
+	return len(blocks) == 1 && d.Len() > 0 && d.Dim(blocks[0].Axis) <= min(mostIndices, blocks[0].Size/2) &&
+		d.DType().Bits() >= 8 && d.Sums().IsZero() && len(b.descs[op.Src].Blocks()) == 0 &&
+		!b.has(op.Src.Scales()) && !b.has(op.Src.ZeroPoints())
+}
+
+// fillSparseBlock copies to Dst and clears its padding in one pass: each place of the block selects its element.
+func (b *builder) fillSparseBlock(src array) {
+	dst := b.input(op.Dst)
+	block := dst.Blocks[0]
+	used := dst.dims[block.Axis]
+	dst.Blocks, dst.dims[block.Axis], dst.Strides[block.Axis] = nil, block.Size, block.Stride
+	n := b.nest()
+	at := n.over(dst.dims)
+	place, from := n.counter(at[block.Axis]), slices.Clone(at)
+	result := expr.Const(expr.TypeOf(src.Type), 0)
+	for i := range used {
+		from[block.Axis] = fixed(i)
+		result = place.Equal(place.Const(float64(i))).Select(n.load(src, from...), result)
+	}
+	n.store(dst, result, at...)
+	n.emit()
 }
 
 // storesAsIs reports whether nothing comes between an operation's result and Dst.

@@ -48,6 +48,7 @@ func TestLayoutsAndKernels(t *testing.T) {
 			Quant: op.Quant{op.Weights.Scales(): anyF32(2, 20)}},
 			"abc BA16b4a abc ab", 1},
 		{op.Pool{Src: blocked, Kernel: []int{2, 2}}, "aBcd16b aBcd16b", 1},
+		{op.Reorder{Src: tensor.Dense(tensor.F32, 2, 3), Dst: tensor.Tagged(tensor.F32, "aB16b", 2, 3)}, "ab aB16b", 1},
 		{op.Eltwise{Func: op.ReLU(), Src: blocked}, "aBcd16b aBcd16b", 1},
 		{op.Reorder{Src: tensor.Dense(tensor.F32, 2, 20), Dst: tensor.Tagged(tensor.F32, "aB16b", 2, 20)}, "ab aB16b", 3},
 		{op.LayerNorm{Src: anyF32(4, 9)}, "ab ab", 1},

@@ -124,7 +124,7 @@ func (n *nest) view(a array, at ...index) kernel.View {
 
 // keepsBlocks reports whether a view of an array's blocks can be cut out of the loop or copied, whichever it comes to.
 func (n *nest) keepsBlocks(a array, at []index) bool {
-	if n.channelwise && (a.Buffer == n.b.buffers[op.Src] || a.Buffer == n.b.buffers[op.Dst]) {
+	if b := n.b; n.channelwise && (a.Buffer == b.buffers[op.Src] || a.Buffer == b.buffers[op.Dst] || a.Buffer >= b.firstTemp()) {
 		return true
 	}
 	return !slices.ContainsFunc(at, func(i index) bool { return !i.isAxis() })

@@ -8,6 +8,7 @@ import (
 	"github.com/godnn/godnn/internal/funcs"
 	"github.com/godnn/godnn/internal/kernel"
 	"github.com/godnn/godnn/op"
+	"github.com/godnn/godnn/tensor"
 )
 
 func poolWindows(o op.Pool) []window {
@@ -15,11 +16,12 @@ func poolWindows(o op.Pool) []window {
 }
 
 func (b *builder) pool(o op.Pool) {
-	n := b.nest()
-	n.channelwise = b.sharesChannelBlocks()
-	outer := n.over(o.Src.Dims()[:2])
-	c := n.slide(poolWindows(o), true)
-	x, to := n.value(b.quantized(op.Src), join(c.wide, outer...)...), join(c.narrow, outer...)
+	src, all := b.quantized(op.Src), poolWindows(o)
+	if o.Algorithm == op.PoolMax && !b.has(op.Workspace) && overlapsWidely(all) {
+		src, all[0] = quantized{array: b.maxAlongFirst(src, all)}, unmoved(all[0].narrow)
+	}
+	n, c, outer := b.poolNest(all)
+	x, to := n.value(src, join(c.wide, outer...)...), join(c.narrow, outer...)
 	var result expr.Value
 	switch o.Algorithm {
 	case op.PoolMax:
@@ -35,6 +37,50 @@ func (b *builder) pool(o op.Pool) {
 		result = n.averaged(o, n.sum(funcs.Real(x)), c.narrow)
 	}
 	n.finish(o.Post, result, to...)
+}
+
+// poolNest returns a nest over the batch and the channels, which are outer, and some windows.
+func (b *builder) poolNest(all []window) (n *nest, c contact, outer []index) {
+	n = b.nest()
+	n.channelwise = b.sharesChannelBlocks()
+	outer = n.over(b.dims(op.Src)[:2])
+	return n, n.slide(all, true), outer
+}
+
+// unmoved returns the window that leaves a dimension as it is.
+func unmoved(size int) window {
+	return window{wide: size, narrow: size, taps: 1, stride: 1, dilation: 1}
+}
+
+// overlapsWidely reports whether a pass of its own along the first dimension saves enough to repay a temp.
+func overlapsWidely(all []window) bool {
+	const leastGain = 3
+	first, others := float64(all[0].taps), 1.0 // taps for each result
+	for _, w := range all[1:] {
+		first *= float64(w.wide) / float64(w.narrow)
+		others *= float64(w.taps)
+	}
+	return leastGain*(first+others) <= float64(all[0].taps)*others
+}
+
+// maxAlongFirst pools only the first spatial dimension, into a temp.
+func (b *builder) maxAlongFirst(src quantized, all []window) array {
+	only, dims := []window{all[0]}, slices.Clone(src.dims)
+	dims[2] = all[0].narrow
+	for _, w := range all[1:] {
+		only = append(only, unmoved(w.wide))
+	}
+	n, c, outer := b.poolNest(only)
+	x := number(n.value(src, join(c.wide, outer...)...))
+	var temp array
+	if t, d := tempTypes[x.Type()], b.descs[op.Src]; n.channelwise {
+		temp = b.temp(tensor.Blocked(t, dims, d.Order(), d.Blocks()...))
+	} else {
+		temp = b.tempLike(array{View: src.View, dims: dims}, t)
+	}
+	n.store(temp, n.Fold(expr.OpMax, x), join(c.narrow, outer...)...)
+	n.emit()
+	return temp
 }
 
 // whereEqual folds the positions at which x is the extreme of its values, which is NaN if any is.
