@@ -38,6 +38,8 @@ func (l *list) add(v Value) {
 	}
 }
 
+func (l *list) clear() { l.order, l.places = l.order[:0], nil }
+
 // Map holds something for each of some values, at less cost than a Go map. The zero Map is empty and ready.
 type Map[T any] struct {
 	keys  list
@@ -62,4 +64,7 @@ func (m *Map[T]) Add(v Value, item T) {
 }
 
 // Clear empties the map and keeps its memory.
-func (m *Map[T]) Clear() { m.keys, m.items = list{order: m.keys.order[:0]}, m.items[:0] }
+func (m *Map[T]) Clear() {
+	m.keys.clear()
+	m.items = m.items[:0]
+}

@@ -3,13 +3,35 @@ package expr
 import (
 	encoding "encoding/binary"
 	"slices"
+	"sync"
 )
 
 // Schedule lists the outputs and all that they depend on, each once and after its arguments. It skips zero Values.
 func Schedule(outputs ...Value) []Value {
-	var l list
+	l := scheduled(outputs)
+	defer l.release()
+	return slices.Clone(l.order)
+}
+
+// Contains reports whether the outputs or anything that they depend on has an operation.
+func Contains(op Op, outputs ...Value) bool {
+	l := scheduled(outputs)
+	defer l.release()
+	return slices.ContainsFunc(l.order, func(v Value) bool { return v.Op() == op })
+}
+
+var lists = sync.Pool{New: func() any { return new(list) }}
+
+// scheduled returns the list of Schedule, to be released after use.
+func scheduled(outputs []Value) *list {
+	l := lists.Get().(*list)
 	l.visit(outputs)
-	return l.order
+	return l
+}
+
+func (l *list) release() {
+	l.clear()
+	lists.Put(l)
 }
 
 func (l *list) visit(values []Value) {
@@ -28,8 +50,10 @@ func Inputs(outputs ...Value) []int { return indices(outputs, OpInput, OpGather)
 func Folds(outputs ...Value) []int { return indices(outputs, OpFold) }
 
 func indices(outputs []Value, ops ...Op) []int {
+	l := scheduled(outputs)
+	defer l.release()
 	var found []int
-	for _, v := range Schedule(outputs...) {
+	for _, v := range l.order {
 		if slices.Contains(ops, v.Op()) {
 			found = append(found, v.Index())
 		}
@@ -93,8 +117,8 @@ func (v Value) Substitute(inputs ...Value) Value {
 
 // AppendKey appends bytes that are the same for the same outputs, and differ for any others.
 func AppendKey(key []byte, outputs ...Value) []byte {
-	var l list
-	l.visit(outputs)
+	l := scheduled(outputs)
+	defer l.release()
 	for _, v := range l.order {
 		key = encoding.AppendUvarint(append(key, byte(v.Op()), byte(v.Type())), v.node.bits)
 		for _, arg := range v.Args() {

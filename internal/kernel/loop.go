@@ -7,8 +7,13 @@ import (
 	"github.com/godnn/godnn/internal/expr"
 )
 
+const usualViews = 4
+
 // Load adds a view to the loop, and returns its element.
 func (l *Loop) Load(v View) expr.Value {
+	if l.Views == nil {
+		l.Views = make([]View, 0, usualViews)
+	}
 	l.Views = append(l.Views, v)
 	return expr.Input(len(l.Views)-1, expr.TypeOf(v.Type))
 }

@@ -3,6 +3,7 @@ package gemm
 import (
 	"github.com/godnn/godnn/internal/cpu/plan"
 	"github.com/godnn/godnn/internal/cpu/tile"
+	"github.com/godnn/godnn/internal/cpu/vec"
 )
 
 // lines cuts rows into tiles. A line is as many rows as are evenly spaced in the result; no tile spans two.
@@ -58,16 +59,16 @@ type kernels [2][2]tile.Kernel
 
 // newKernels generates the variants of a spec that some lines and columns need.
 func newKernels(s tile.Spec, l lines, columns, width int) (k kernels, err error) {
+	var requests []vec.Request
 	for short, tiles := range []int{l.tall, l.tiles - l.tall} {
 		for last, needed := range []int{columns / width * width, columns % width} {
 			if s.Rows, s.Columns = l.height-short, min(needed, width); tiles > 0 && needed > 0 {
-				if k[short][last], err = tile.New(s); err != nil {
-					return k, err
-				}
+				requests = append(requests, k[short][last].Request(s))
 			}
 		}
 	}
-	return k, nil
+	err = vec.SharedAll(s.ISA, requests)
+	return k, err
 }
 
 // oneSegment is the list of segments for a plain sum.

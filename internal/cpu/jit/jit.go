@@ -23,6 +23,7 @@ const SpillBytes = 8192
 // It may be called from many goroutines at once.
 type Code struct {
 	entry unsafe.Pointer
+	whole *Code // that owns the pages, if another does
 }
 
 var liveBytes atomic.Int64
@@ -49,6 +50,9 @@ func Install(machineCode []byte) (*Code, error) {
 	runtime.AddCleanup(code, release, pages)
 	return code, nil
 }
+
+// At returns the function that starts some bytes into c. It keeps all of c installed.
+func (c *Code) At(offset int) *Code { return &Code{entry: unsafe.Add(c.entry, offset), whole: c} }
 
 func release(pages []byte) {
 	if unmap(pages) == nil {

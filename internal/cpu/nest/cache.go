@@ -16,7 +16,7 @@ func (s *schedule) code() (*jit.Code, error) {
 
 // key holds all that the generator reads, and leaves out what only the driver does.
 func (s *schedule) key() []byte {
-	key := expr.AppendKey(append(make([]byte, 0, 256), "nest"...), s.Programs()...)
+	key := expr.AppendKey(append(make([]byte, 0, 512), "nest"...), s.Programs()...)
 	add := func(numbers ...int) {
 		key = append(key, byte(len(numbers)))
 		for _, n := range numbers {

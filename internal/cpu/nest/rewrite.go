@@ -45,7 +45,7 @@ func asWords(l *kernel.Loop) *kernel.Loop {
 func isGather(v expr.Value) bool { return v.Op() == expr.OpGather }
 
 func gathers(l *kernel.Loop) bool {
-	return slices.ContainsFunc(expr.Schedule(l.Programs()...), isGather)
+	return expr.Contains(expr.OpGather, l.Programs()...)
 }
 
 // guardGathers makes the range check of each gather part of the program, and its argument a count of elements.

@@ -281,7 +281,7 @@ func (g *generator) multiply(turn, word int) {
 		g.loadB(firstB+vec.V(vector), word, vector)
 	}
 	for row := range g.Rows {
-		g.Move(a, vec.Splat(g.wordOfA(row, word)))
+		g.Broadcast(a, tensor.F32, g.wordOfA(row, word))
 		for vector := range g.vectors {
 			switch sum, b := g.sum(turn, row, vector), firstB+vec.V(vector); g.Product {
 			case Floats:

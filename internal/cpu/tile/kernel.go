@@ -70,13 +70,15 @@ type Args struct {
 	Out [MaxOutputs]uintptr // for the operands of the epilogue
 }
 
-// New returns the kernel for a description.
-func New(s Spec) (Kernel, error) {
+// Request makes k the kernel for a description, once [vec.SharedAll] has served the result.
+func (k *Kernel) Request(s Spec) vec.Request {
 	s.Sharers = min(s.Sharers, 4)
 	key := AppendKey(append(make([]byte, 0, 256), "tile"...), int(s.Product), s.Rows, s.Columns, s.StepA, s.Sharers, s.Stride,
 		bit(s.Segmented), bit(s.Resumable), bit(s.ShiftsA))
-	code, err := vec.Shared(s.ISA, s.Epilogue.AppendKey(s.B.appendKey(key)), func(b vec.Builder) { generate(b, s) })
-	return Kernel{code, s.B.Step(s.Product), s.Stride}, err
+	k.step, k.stride = s.B.Step(s.Product), s.Stride
+	return vec.Request{
+		Key: s.Epilogue.AppendKey(s.B.appendKey(key)), Generate: func(b vec.Builder) { generate(b, s) }, Code: &k.code,
+	}
 }
 
 // Prepare sets how many elements each segment has. A last, partial step is taken whole.

@@ -3,8 +3,6 @@
 package vec
 
 import (
-	"sync"
-
 	"github.com/godnn/godnn/internal/cpu/jit"
 	"github.com/godnn/godnn/tensor"
 )
@@ -118,17 +116,12 @@ type Control interface {
 
 // Build generates a function and makes it executable.
 func Build(isa ISA, generate func(Builder)) (*jit.Code, error) {
-	b := builders.Get().(*avx).begin(isa)
-	defer builders.Put(b)
-	generate(b)
-	machineCode, err := b.Finish()
+	machineCode, err := appendFunction(nil, isa, generate)
 	if err != nil {
 		return nil, err
 	}
 	return jit.Install(machineCode)
 }
-
-var builders = sync.Pool{New: func() any { return new(avx) }}
 
 // CanLoad reports whether [Memory.Load] takes the type.
 func CanLoad(t tensor.DType) bool { return CanStore(t) || t == tensor.S4 || t == tensor.U4 }

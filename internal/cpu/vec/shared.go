@@ -1,6 +1,8 @@
 package vec
 
 import (
+	"sync"
+
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/godnn/godnn/internal/cpu/jit"
@@ -18,15 +20,60 @@ var shared, _ = lru.New[sharedKey, *jit.Code](sharedFunctions) // only a size be
 
 // Shared is [Build] with a cache. The key must name the generator and hold everything that it reads.
 func Shared(isa ISA, key []byte, generate func(Builder)) (*jit.Code, error) {
-	k := sharedKey{isa, string(key)}
-	if code, ok := shared.Get(k); ok {
-		return code, nil
-	}
-	code, err := Build(isa, generate)
-	if err == nil {
-		shared.Add(k, code)
-	}
+	var code *jit.Code
+	err := SharedAll(isa, []Request{{key, generate, &code}})
 	return code, err
+}
+
+// Request is what [Shared] takes, and where its result is to go.
+type Request struct {
+	Key      []byte
+	Generate func(Builder)
+	Code     **jit.Code
+}
+
+// SharedAll is [Shared] for several functions. The new ones share their pages, and the system call that seals them.
+func SharedAll(isa ISA, requests []Request) error {
+	const alignment = 64
+	buffer := images.Get().(*[]byte)
+	defer images.Put(buffer)
+	image, starts := (*buffer)[:0], make([]int, len(requests))
+	for i, r := range requests {
+		if *r.Code, _ = shared.Get(sharedKey{isa, string(r.Key)}); *r.Code != nil {
+			continue
+		}
+		image = append(image, make([]byte, -len(image)&(alignment-1))...)
+		starts[i] = len(image)
+		var err error
+		if image, err = appendFunction(image, isa, r.Generate); err != nil {
+			return err
+		}
+	}
+	if *buffer = image; len(image) == 0 {
+		return nil
+	}
+	whole, err := jit.Install(image)
+	for i, r := range requests {
+		if err == nil && *r.Code == nil {
+			*r.Code = whole.At(starts[i])
+			shared.Add(sharedKey{isa, string(r.Key)}, *r.Code)
+		}
+	}
+	return err
+}
+
+// Memory that one build passes on to the next.
+var (
+	images   = sync.Pool{New: func() any { return new([]byte) }}
+	builders = sync.Pool{New: func() any { return new(avx) }}
+)
+
+func appendFunction(image []byte, isa ISA, generate func(Builder)) ([]byte, error) {
+	b := builders.Get().(*avx).begin(isa)
+	defer builders.Put(b)
+	generate(b)
+	machineCode, err := b.Finish()
+	return append(image, machineCode...), err
 }
 
 // Forget empties the cache of [Shared], so that what follows pays for all its code.
