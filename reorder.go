@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/godnn/godnn/internal/backend"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/primitive"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
@@ -66,10 +67,7 @@ func extentOf(desc tensor.Desc) extent {
 	if desc.Len() == 0 {
 		return extent{size: desc.Size()}
 	}
-	elements := 1
-	for _, n := range desc.PaddedDims() {
-		elements *= n
-	}
+	elements := ints.Product(desc.PaddedDims())
 	firstBit := desc.Offset() * desc.DType().Bits()
 	e := extent{start: firstBit / 8, size: desc.Size() - firstBit/8}
 	e.gaps = firstBit%8 != 0 || desc.Sums().IsZero() && e.size != desc.DType().Bytes(elements)

@@ -40,12 +40,7 @@ var functions = []any{
 // Indexing panics, as it does on a slice. The others would end what later calls are to be tried on, or write files.
 var skipped = []string{"At", "Set", "Dim", "Close", "Unmap", "Dump"}
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
+func must[T any](value T, err error) T { return testenv.Must(value, err) }
 
 // handles returns one of everything that an engine makes.
 func handles(t *testing.T, name string) []any {

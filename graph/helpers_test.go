@@ -16,12 +16,7 @@ import (
 	"github.com/godnn/godnn/tensor"
 )
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
+func must[T any](value T, err error) T { return testenv.Must(value, err) }
 
 var (
 	cpu   = must(godnn.Open("cpu"))

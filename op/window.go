@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -77,7 +78,7 @@ func (w window) outputSize(i, n int) int {
 	if w.auto != ExplicitPad {
 		total := extent - stride
 		if !w.transposed {
-			total = max((n+stride-1)/stride*stride-n+total, 0)
+			total = max(ints.RoundUp(n, stride)-n+total, 0)
 		}
 		if *pad, *padEnd = total>>1, total-total>>1; w.auto == SameLower {
 			*pad, *padEnd = *padEnd, *pad

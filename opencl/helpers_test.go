@@ -42,9 +42,9 @@ __kernel void all_kinds(__global float4 *out, __global const float *maybe, __loc
         v + (float4)(shared[get_local_size(0) - 1 - i], p.a + p.b, c, maybe ? maybe[0] : -1);
 }`
 
-var check = cltest.Check
+var check = testenv.Check
 
-func must[T any](value T, err error) T { return cltest.Must(value, err) }
+func must[T any](value T, err error) T { return testenv.Must(value, err) }
 
 func second[T any](_ T, err error) error { return err }
 

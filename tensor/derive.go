@@ -2,6 +2,8 @@ package tensor
 
 import (
 	"slices"
+
+	"github.com/godnn/godnn/internal/ints"
 )
 
 // change returns a copy of d after an edit. It passes on a Desc that is zero or carries an error.
@@ -175,6 +177,6 @@ func (d Desc) Sums() Desc {
 	return build(S32, dims, func(l *layout) {
 		slices.Reverse(l.order[:l.rank])
 		l.pack()
-		l.offset = (old.dtype.Bytes(old.span) + alignment - 1) / alignment * alignment / 4
+		l.offset = ints.RoundUp(old.dtype.Bytes(old.span), alignment) / 4
 	})
 }

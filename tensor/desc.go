@@ -9,6 +9,7 @@ import (
 
 	"github.com/godnn/godnn/internal/errs"
 	"github.com/godnn/godnn/internal/intern"
+	"github.com/godnn/godnn/internal/ints"
 )
 
 // MaxRank is the greatest number of dimensions.
@@ -172,7 +173,7 @@ func (l *layout) pack() {
 			continue
 		}
 		size := l.blockSize(int(axis))
-		count := (min(l.dims[axis], maxSpan+1) + size - 1) / size
+		count := ints.CeilDiv(min(l.dims[axis], maxSpan+1), size)
 		l.padded[axis], l.strides[axis] = count*size, stride
 		stride = product(stride, max(count, 1))
 	}

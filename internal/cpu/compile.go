@@ -11,6 +11,7 @@ import (
 	"github.com/godnn/godnn/internal/cpu/portable"
 	"github.com/godnn/godnn/internal/cpu/vec"
 	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/kernel"
 )
 
@@ -87,7 +88,7 @@ func (c *compiled) Clone() (backend.Kernel, error) { return c, nil }
 func (c *compiled) Scratch() int {
 	bytes := c.Shared
 	for _, t := range c.Temporaries {
-		bytes = plan.RoundUp(bytes, cacheLine) + t.Bytes
+		bytes = ints.RoundUp(bytes, cacheLine) + t.Bytes
 	}
 	if bytes == 0 {
 		return 0

@@ -14,15 +14,11 @@ import (
 	"github.com/godnn/godnn/internal/cpu/vec"
 	"github.com/godnn/godnn/internal/errs"
 	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/testenv"
 	"github.com/godnn/godnn/tensor"
 )
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
+func must[T any](value T, err error) T { return testenv.Must(value, err) }
 
 func TestConformance(t *testing.T) {
 	for _, isa := range append(vec.Available(), vec.Portable) {

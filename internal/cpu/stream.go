@@ -13,6 +13,7 @@ import (
 	"github.com/godnn/godnn/internal/cpu/plan"
 	"github.com/godnn/godnn/internal/cpu/pool"
 	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/ints"
 )
 
 const cacheLine = 64
@@ -105,7 +106,7 @@ func (l *launch) bindScratch(p *plan.Plan, scratch backend.Region) {
 		for len(l.buffers) <= t.Buffer {
 			l.buffers = append(l.buffers, nil)
 		}
-		used = plan.RoundUp(used, cacheLine)
+		used = ints.RoundUp(used, cacheLine)
 		l.buffers[t.Buffer] = addressOf(scratch.At(used))
 		used += t.Bytes
 	}

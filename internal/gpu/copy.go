@@ -10,6 +10,7 @@ import (
 	"github.com/godnn/godnn/internal/errs"
 	"github.com/godnn/godnn/internal/gpu/cl"
 	"github.com/godnn/godnn/internal/gpu/progcache"
+	"github.com/godnn/godnn/internal/ints"
 )
 
 // A place is a position in a Buffer.
@@ -101,7 +102,7 @@ func (s *Stream) copyWithin(to, from place, n int) error {
 	switch aliased := sameSort && to.mem.Handle() == from.mem.Handle(); {
 	case aliased && distance == 0:
 		return nil
-	case aliased && max(distance, -distance) < n:
+	case aliased && ints.Abs(distance) < n:
 		return errs.Invalid("the source and the destination of a copy overlap")
 	case !sameSort:
 		return s.copyByKernel(to, from, n)
@@ -124,7 +125,7 @@ func (s *Stream) copyByKernel(to, from place, n int) error {
 	if err != nil {
 		return err
 	}
-	extent := cl.Range{Dims: 1, Global: [3]int{(n + bytesPerItem*group - 1) / (bytesPerItem * group) * group}}
+	extent := cl.Range{Dims: 1, Global: [3]int{ints.CeilDiv(n, bytesPerItem*group) * group}}
 	return s.launch("copy", f, extent, func(k *cl.Kernel) error {
 		for i, p := range []place{to, from} {
 			if err := p.bind(k, 2*i); err != nil {

@@ -14,6 +14,7 @@ import (
 	"github.com/godnn/godnn/internal/gpu/clgen"
 	"github.com/godnn/godnn/internal/gpu/cltest"
 	"github.com/godnn/godnn/internal/kernel"
+	"github.com/godnn/godnn/internal/testenv"
 )
 
 // probeSource counts its launches in byte 0, tells in byte 1 which plan ran, and fails the run if byte 2 is set.
@@ -40,7 +41,7 @@ func probe(name, source string) clgen.Generator {
 func compileProbe(t *testing.T, ahead ...clgen.Generator) (*Engine, backend.Queue, backend.Kernel) {
 	e := openEngine(t)
 	e.generators = slices.Concat(ahead, []clgen.Generator{probe("probe", probeSource)})
-	return e, openQueue(t, e, backend.QueueOptions{}), cltest.Must(e.Compile(&kernel.Loop{}))
+	return e, openQueue(t, e, backend.QueueOptions{}), testenv.Must(e.Compile(&kernel.Loop{}))
 }
 
 func TestTheFirstPlanThatBuildsServes(t *testing.T) {
@@ -59,15 +60,15 @@ func TestLaunchFollowsItsRegions(t *testing.T) {
 	for _, kind := range e.info.MemoryKinds {
 		x, got := alloc(t, e, 32, kind), make([]byte, 32)
 		launch := func(offset int) error { return q.Launch(k, []backend.Region{x.At(offset)}, backend.Region{}) }
-		cltest.Check(t, q.Fill(x, 0, 32), launch(0), launch(16), launch(16), launch(4), q.Copy(host(got), x, 32), q.Wait(t.Context()))
+		testenv.Check(t, q.Fill(x, 0, 32), launch(0), launch(16), launch(16), launch(4), q.Copy(host(got), x, 32), q.Wait(t.Context()))
 		if want := [32]byte{0: 1, 1: 1, 4: 1, 5: 0, 16: 2, 17: 1}; [32]byte(got) != want {
 			t.Errorf("kind %d: got %v", kind, got)
 		}
-		cltest.Check(t, q.Fill(x.At(2), 1, 1), launch(0))
+		testenv.Check(t, q.Fill(x.At(2), 1, 1), launch(0))
 		if err := q.Wait(t.Context()); !errors.Is(err, errs.ErrInvalid) {
 			t.Errorf("a bad index gave %v", err)
 		}
-		cltest.Check(t, launch(16), q.Wait(t.Context()))
+		testenv.Check(t, launch(16), q.Wait(t.Context()))
 	}
 }
 
@@ -79,7 +80,7 @@ func TestARepeatedLaunchIsOneCallAndAllocatesNothing(t *testing.T) {
 			t.Error(err)
 		}
 	}
-	cltest.Check(t, q.Fill(regions[0], 0, 4))
+	testenv.Check(t, q.Fill(regions[0], 0, 4))
 	if n := testing.AllocsPerRun(100, launch); n != 0 {
 		t.Errorf("a launch allocates %v times", n)
 	}
@@ -87,7 +88,7 @@ func TestARepeatedLaunchIsOneCallAndAllocatesNothing(t *testing.T) {
 	if launch(); layer.Count("clSetKernelArg") != 0 || layer.Count("clEnqueueNDRangeKernel") != 1 {
 		t.Errorf("it set %d arguments", layer.Count("clSetKernelArg"))
 	}
-	cltest.Check(t, q.Wait(t.Context()))
+	testenv.Check(t, q.Wait(t.Context()))
 }
 
 func TestARetiringKernelOutlastsItsLaunches(t *testing.T) {
@@ -96,19 +97,19 @@ func TestARetiringKernelOutlastsItsLaunches(t *testing.T) {
 		t.Skip("Oclgrind cannot leave work pending")
 	}
 	e.retirement.grace = time.Millisecond
-	x, user := alloc(t, e, 4, backend.BufferMemory), cltest.Must(e.context.NewUserEvent())
+	x, user := alloc(t, e, 4, backend.BufferMemory), testenv.Must(e.context.NewUserEvent())
 	defer user.Release()
-	gate := cltest.Must(e.AdoptEvent(user.Handle()))
+	gate := testenv.Must(e.AdoptEvent(user.Handle()))
 	layer := cltest.Watch(t)
-	clone := cltest.Must(k.Clone())
-	cltest.Check(t, q.After(gate), gate.Close(), q.Fill(x, 0, 4), q.Launch(clone, []backend.Region{x}, x))
+	clone := testenv.Must(k.Clone())
+	testenv.Check(t, q.After(gate), gate.Close(), q.Fill(x, 0, 4), q.Launch(clone, []backend.Region{x}, x))
 	clone.(*Kernel).release()
 	time.Sleep(30 * time.Millisecond)
 	kept := func() bool { return strings.Contains(strings.Join(layer.Live(), " "), "clCreateKernel") }
 	if !kept() {
 		t.Error("the kernel was released under its launch")
 	}
-	cltest.Check(t, user.Signal(cl.Success), q.Wait(t.Context()), q.Close())
+	testenv.Check(t, user.Signal(cl.Success), q.Wait(t.Context()), q.Close())
 	if leaked := layer.Leaked(); len(leaked) > 0 {
 		t.Errorf("%v leaked", leaked)
 	}
@@ -117,14 +118,15 @@ func TestARetiringKernelOutlastsItsLaunches(t *testing.T) {
 func TestWhatIsNotClosedIsCollected(t *testing.T) {
 	device, layer := cltest.Device(t), cltest.Watch(t)
 	func() {
-		e := cltest.Must(Open(device, "test", backend.DeviceOptions{}))
+		e := testenv.Must(Open(device, "test", backend.DeviceOptions{}))
 		e.generators = []clgen.Generator{probe("probe", probeSource)}
-		q, k := cltest.Must(e.NewQueue(backend.QueueOptions{OutOfOrder: true, Profiling: true})), cltest.Must(e.Compile(&kernel.Loop{}))
+		q := testenv.Must(e.NewQueue(backend.QueueOptions{OutOfOrder: true, Profiling: true}))
+		k := testenv.Must(e.Compile(&kernel.Loop{}))
 		for _, kind := range e.info.MemoryKinds {
-			x := backend.Region{Buffer: cltest.Must(e.AllocKind(1<<17, kind))}
-			cltest.Check(t, q.Copy(x, host(make([]byte, 1<<17)), 1<<17), q.Launch(cltest.Must(k.Clone()), []backend.Region{x}, x))
+			x := backend.Region{Buffer: testenv.Must(e.AllocKind(1<<17, kind))}
+			testenv.Check(t, q.Copy(x, host(make([]byte, 1<<17)), 1<<17), q.Launch(testenv.Must(k.Clone()), []backend.Region{x}, x))
 		}
-		cltest.Must(q.Record())
+		testenv.Must(q.Record())
 	}()
 	for deadline := time.Now().Add(20 * time.Second); len(layer.Live()) > 0; time.Sleep(time.Millisecond) {
 		if runtime.GC(); time.Now().After(deadline) {

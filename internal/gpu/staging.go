@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"github.com/godnn/godnn/internal/gpu/cl"
+	"github.com/godnn/godnn/internal/ints"
 )
 
 // stagingShape says how large transfers pass through pinned memory. A device's copy engine is several times faster
@@ -185,7 +186,7 @@ func (s *Stream) stageAhead(n int, fill, empty mover) (err error) {
 	shape := s.engine.staging
 	// A transfer of a few chunks is cut finer, to occupy several cores all the same.
 	size := min(max((n/shape.hostChunks+4095)&^4095, shape.chunk/4), shape.chunk)
-	slots := make([]*slot, (n+size-1)/size)
+	slots := make([]*slot, ints.CeilDiv(n, size))
 	for i := 0; i < len(slots)+fill.depth && err == nil; i++ {
 		if i < len(slots) {
 			if slots[i], err = s.ring.take(s.engine); err == nil {

@@ -13,6 +13,7 @@ import (
 	"github.com/godnn/godnn/internal/gpu/clgen"
 	"github.com/godnn/godnn/internal/gpu/cltest"
 	"github.com/godnn/godnn/internal/kernel"
+	"github.com/godnn/godnn/internal/testenv"
 )
 
 // TestTheDriverKeepsNoGoAddress refills freed Go memory with pointers to a canary while many streams work. A driver
@@ -67,8 +68,8 @@ func TestTheDriverKeepsNoGoAddress(t *testing.T) {
 
 func useEverything(t *testing.T, e *Engine, seed int) error {
 	n := []int{16, 150, 30_000}[seed%3]
-	k, q := cltest.Must(e.Compile(&kernel.Loop{})), cltest.Must(e.NewQueue(backend.QueueOptions{OutOfOrder: seed%2 == 0}))
-	x := backend.Region{Buffer: cltest.Must(e.AllocKind(n, e.info.MemoryKinds[seed/2%len(e.info.MemoryKinds)]))}
+	k, q := testenv.Must(e.Compile(&kernel.Loop{})), testenv.Must(e.NewQueue(backend.QueueOptions{OutOfOrder: seed%2 == 0}))
+	x := backend.Region{Buffer: testenv.Must(e.AllocKind(n, e.info.MemoryKinds[seed/2%len(e.info.MemoryKinds)]))}
 	want, got := cltest.Random(byte(seed), n), make([]byte, n)
 	err := errors.Join(q.Copy(x, host(want), n), q.Fill(x, 0, 3), q.Launch(k, []backend.Region{x}, x),
 		q.Copy(host(got), x, n), x.Buffer.Close(), q.Wait(t.Context()), q.Close())

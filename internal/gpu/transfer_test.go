@@ -18,20 +18,20 @@ var smallStaging = stagingShape{
 }
 
 func openEngine(t testing.TB) *Engine {
-	e := cltest.Must(Open(cltest.Device(t), "test", backend.DeviceOptions{}))
-	t.Cleanup(func() { cltest.Check(t, e.Close()) })
+	e := testenv.Must(Open(cltest.Device(t), "test", backend.DeviceOptions{}))
+	t.Cleanup(func() { testenv.Check(t, e.Close()) })
 	return e
 }
 
 func openQueue(t testing.TB, e *Engine, options backend.QueueOptions) backend.Queue {
-	q := cltest.Must(e.NewQueue(options))
-	t.Cleanup(func() { cltest.Check(t, q.Close()) })
+	q := testenv.Must(e.NewQueue(options))
+	t.Cleanup(func() { testenv.Check(t, q.Close()) })
 	return q
 }
 
 func alloc(t testing.TB, e *Engine, n int, kind backend.MemoryKind) backend.Region {
-	b := cltest.Must(e.AllocKind(n, kind))
-	t.Cleanup(func() { cltest.Check(t, b.Close()) })
+	b := testenv.Must(e.AllocKind(n, kind))
+	t.Cleanup(func() { testenv.Check(t, b.Close()) })
 	return backend.Region{Buffer: b}
 }
 
@@ -51,7 +51,7 @@ func TestBytesSurviveEveryRoute(t *testing.T) {
 					a, b := alloc(t, near, n+margin, first), alloc(t, near, n+margin, second)
 					abroad, home := alloc(t, far, n+margin, first), alloc(t, near, n+margin, second)
 					data, got, at := cltest.Random(byte(i), n+1), testenv.Fenced(t, n+margin+2), 3*(i%2)
-					cltest.Check(t,
+					testenv.Check(t,
 						q.Copy(a.At(at), host(data).At(1), n), q.Copy(b.At(2*at), a.At(at), n),
 						q.Copy(abroad.At(1), b.At(2*at), n), q.Fill(home, 9, n+margin), q.Copy(home.At(5), abroad.At(1), n),
 						q.Copy(host(got).At(2), home, n+margin), q.Wait(t.Context()))
@@ -73,7 +73,7 @@ func TestAnUploadHasReadItsSourceUnlessADownloadIsStillToWriteIt(t *testing.T) {
 	busywork := alloc(t, e, 1<<16, backend.BufferMemory)
 	for i, n := range []int{4, 50, 150, 50_000} {
 		pinned, release, err := e.AllocPinned(n)
-		cltest.Check(t, err)
+		testenv.Check(t, err)
 		for route, uploader := range []backend.Queue{q, other, q, other} {
 			a, b := alloc(t, e, n, backend.BufferMemory), alloc(t, e, n, backend.BufferMemory)
 			want, relay, got := cltest.Random(byte(4*i+route), n), make([]byte, n), make([]byte, n)
@@ -81,22 +81,22 @@ func TestAnUploadHasReadItsSourceUnlessADownloadIsStillToWriteIt(t *testing.T) {
 				relay = pinned
 			}
 			src := bytes.Clone(want)
-			cltest.Check(t, q.Copy(a, host(src), n))
+			testenv.Check(t, q.Copy(a, host(src), n))
 			clear(src)
 			for range 20 {
-				cltest.Check(t, q.Fill(busywork, 1, 1<<16))
+				testenv.Check(t, q.Fill(busywork, 1, 1<<16))
 			}
-			cltest.Check(t, q.Copy(host(relay), a, n))
+			testenv.Check(t, q.Copy(host(relay), a, n))
 			if uploader != q {
-				cltest.Check(t, uploader.After(cltest.Must(q.Record())))
+				testenv.Check(t, uploader.After(testenv.Must(q.Record())))
 			}
-			cltest.Check(t, uploader.Copy(b, host(relay), n), uploader.Copy(host(got), b, n),
+			testenv.Check(t, uploader.Copy(b, host(relay), n), uploader.Copy(host(got), b, n),
 				uploader.Wait(t.Context()), q.Wait(t.Context()))
 			if !bytes.Equal(got, want) {
 				t.Errorf("route %d: %d bytes came back changed", route, n)
 			}
 		}
-		cltest.Check(t, release())
+		testenv.Check(t, release())
 	}
 }
 
@@ -104,9 +104,9 @@ func TestAStreamThatIsNeverWaitedForLetsGoOfHostMemory(t *testing.T) {
 	e := openEngine(t)
 	q, dst := openQueue(t, e, backend.QueueOptions{}), alloc(t, e, 8, backend.BufferMemory)
 	for range 200 {
-		cltest.Check(t, q.Copy(dst, host(make([]byte, 8)), 8))
-		event := cltest.Must(q.Record())
-		cltest.Check(t, event.Wait(t.Context()), event.Close())
+		testenv.Check(t, q.Copy(dst, host(make([]byte, 8)), 8))
+		event := testenv.Must(q.Record())
+		testenv.Check(t, event.Wait(t.Context()), event.Close())
 	}
 	if n := len(q.(*Stream).held); n > 20 {
 		t.Errorf("it holds %d transfers", n)
@@ -167,7 +167,7 @@ func BenchmarkStagingShapes(b *testing.B) {
 		e.staging = stagingShape{chunk: shape[0] << 10, hostChunks: shape[1], deviceChunks: shape[2]}
 		q, onDevice := openQueue(b, e, backend.QueueOptions{}), alloc(b, e, n, backend.BufferMemory)
 		for i, route := range [][2]backend.Region{{onDevice, host(data)}, {host(data), onDevice}} {
-			transfer := func() { cltest.Check(b, q.Copy(route[0], route[1], n), q.Wait(context.Background())) }
+			transfer := func() { testenv.Check(b, q.Copy(route[0], route[1], n), q.Wait(context.Background())) }
 			name := fmt.Sprintf("%dKiB-%d-%d/%s", shape[0], shape[1], shape[2], []string{"up", "down"}[i])
 			b.Run(name, func(b *testing.B) {
 				transfer()
@@ -191,7 +191,7 @@ func BenchmarkWait(b *testing.B) {
 	} {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
-				cltest.Check(b, q.Fill(x, 0, n), wait())
+				testenv.Check(b, q.Fill(x, 0, n), wait())
 			}
 		})
 	}
@@ -200,6 +200,6 @@ func BenchmarkWait(b *testing.B) {
 func BenchmarkAlloc(b *testing.B) {
 	e := openEngine(b)
 	for b.Loop() {
-		cltest.Check(b, cltest.Must(e.Alloc(1<<20)).Close())
+		testenv.Check(b, testenv.Must(e.Alloc(1<<20)).Close())
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/godnn/godnn/internal/gpu/clgen"
 	"github.com/godnn/godnn/internal/gpu/cltest"
 	"github.com/godnn/godnn/internal/kernel"
+	"github.com/godnn/godnn/internal/testenv"
 )
 
 // wasteful prefers a variant of hundreds of launches to one of a single launch.
@@ -26,12 +27,12 @@ func TestTuningOutlivesItsEngine(t *testing.T) {
 		tune bool
 		want string
 	}{{false, "200"}, {true, "1"}, {false, "1"}} {
-		e := cltest.Must(Open(cltest.Device(t), "test", backend.DeviceOptions{CacheDir: dir, CacheLimit: 1 << 24, Tune: step.tune}))
+		e := testenv.Must(Open(cltest.Device(t), "test", backend.DeviceOptions{CacheDir: dir, CacheLimit: 1 << 24, Tune: step.tune}))
 		e.generators = []clgen.Generator{wasteful}
-		if got := cltest.Must(e.Compile(&kernel.Loop{})).Name(); got != step.want {
+		if got := testenv.Must(e.Compile(&kernel.Loop{})).Name(); got != step.want {
 			t.Errorf("with tuning %v, the variant of %s launches was taken, want that of %s", step.tune, got, step.want)
 		}
-		cltest.Check(t, e.Close())
+		testenv.Check(t, e.Close())
 	}
 }
 
@@ -43,7 +44,7 @@ func TestTheNextGeneratorTakesOverFromOneThatDoesNotBuild(t *testing.T) {
 		return plan, err
 	}}
 	e.generators = []clgen.Generator{broken, wasteful}
-	if reasons := cltest.Must(e.Compile(&kernel.Loop{})).Declined(); len(reasons) != 1 ||
+	if reasons := testenv.Must(e.Compile(&kernel.Loop{})).Declined(); len(reasons) != 1 ||
 		!strings.Contains(reasons[0], "no_such_instruction") {
 		t.Errorf("the reasons are %q", reasons)
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -116,7 +117,7 @@ func (r RoiAlign) Apply(dst, src, regions, batches *tensor.Tensor) error {
 		for bin, at := range indices(bins) {
 			taps := nest(rows[at[0]], cols[at[1]], dims[3])
 			for c := range channels {
-				out[(i*channels+c)*product(bins)+bin] = r.pool(in[(n*channels+c)*area:], taps)
+				out[(i*channels+c)*ints.Product(bins)+bin] = r.pool(in[(n*channels+c)*area:], taps)
 			}
 		}
 	}

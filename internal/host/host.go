@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -117,24 +118,16 @@ func FromInts(values []int, dims ...int) (*tensor.Tensor, error) {
 	return tensor.FromSlice(data, dims...)
 }
 
-func product(dims []int) int {
-	n := 1
-	for _, d := range dims {
-		n *= d
-	}
-	return n
-}
-
 // split returns the number of elements outside, along and inside an axis.
 func split(dims []int, axis int) (outer, n, inner int) {
-	return product(dims[:axis]), dims[axis], product(dims[axis+1:])
+	return ints.Product(dims[:axis]), dims[axis], ints.Product(dims[axis+1:])
 }
 
 // indices yields each offset of a row-major array with its index, which is reused.
 func indices(dims []int) iter.Seq2[int, []int] {
 	return func(yield func(int, []int) bool) {
 		index := make([]int, len(dims))
-		for offset := range product(dims) {
+		for offset := range ints.Product(dims) {
 			if !yield(offset, index) {
 				return
 			}

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/onnxtest"
 	"github.com/godnn/godnn/tensor"
 )
@@ -45,7 +46,7 @@ func TestTopKAgreesWithSorting(t *testing.T) {
 	const n = 200
 	src := zeros(t, tensor.S8, n)
 	storeRounded(src, load[float64](onnxtest.Random(2, 20, n)))
-	want := upTo(n)
+	want := ints.Range(0, n)
 	slices.SortStableFunc(want, func(a, b int) int { return int(src.At(b) - src.At(a)) })
 	for _, k := range []int{0, 1, 3, 64, 199, n} {
 		places := zeros(t, tensor.S64, k)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/godnn/godnn/internal/errs"
 	"github.com/godnn/godnn/internal/hostmem"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -37,7 +38,7 @@ func (r Resize) Apply(dst, src *tensor.Tensor) error {
 	data, dims := load[float64](src), src.Dims()
 	outside := make([][]bool, len(dims))
 	// Axes that shrink go first, so that no step is larger than both src and dst.
-	axes := upTo(len(dims))
+	axes := ints.Range(0, len(dims))
 	slices.SortStableFunc(axes, func(a, b int) int {
 		return min(dst.Dims()[a]/dims[a], 1) - min(dst.Dims()[b]/dims[b], 1)
 	})

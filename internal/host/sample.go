@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -93,7 +94,7 @@ func (g GridSample) Apply(dst, src, grid *tensor.Tensor) error {
 		return err
 	}
 	in, coordinates, out := load[float64](src), load[float64](grid), make([]float64, dst.Len())
-	points, area := product(dst.Dims()[2:]), product(space)
+	points, area := ints.Product(dst.Dims()[2:]), ints.Product(space)
 	for p := range batch * points {
 		taps := origin
 		for axis, n := range space {

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -49,7 +50,7 @@ func ScatterND(dst, src, index, updates *tensor.Tensor, reduction string) error 
 	if err := expectDims("the updates", updates, slices.Concat(rows, dims[depth:])...); err != nil {
 		return err
 	}
-	offsets := make([]int, product(rows))
+	offsets := make([]int, ints.Product(rows))
 	for i, coordinate := range Ints(index) {
 		n := dims[i%depth]
 		j, err := position(coordinate, n)
@@ -58,7 +59,7 @@ func ScatterND(dst, src, index, updates *tensor.Tensor, reduction string) error 
 		}
 		offsets[i/depth] = offsets[i/depth]*n + j
 	}
-	scatter(dst, src, updates, offsets, product(dims[depth:]), reduction)
+	scatter(dst, src, updates, offsets, ints.Product(dims[depth:]), reduction)
 	return nil
 }
 

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -19,14 +20,6 @@ func ascending[T wide](a, b T) int {
 }
 
 func isNaN[T wide](x T) bool { return math.IsNaN(float64(x)) }
-
-func upTo(n int) []int {
-	list := make([]int, n)
-	for i := range list {
-		list[i] = i
-	}
-	return list
-}
 
 // TopK finds the largest or smallest elements along an axis, as many as values has room for, and their places.
 // They come sorted, with the earlier of two equal elements first.
@@ -65,7 +58,7 @@ func topK[T wide](values, places, src *tensor.Tensor, axis int, largest bool) {
 
 // leading returns the first k of 0..n-1 in an order. It sorts only candidates that beat the k-th best so far.
 func leading(n, k int, compare func(a, b int) int) []int {
-	best := upTo(k)
+	best := ints.Range(0, k)
 	slices.SortFunc(best, compare)
 	for j := k; j < n; j++ {
 		if compare(j, best[k-1]) < 0 {
@@ -132,7 +125,7 @@ func take(src *tensor.Tensor, axis int, which []int) (*tensor.Tensor, error) {
 // and how often each occurs. They come in ascending order if sorted, and else in order of first occurrence.
 func Unique(src *tensor.Tensor, axis int, sorted bool) ([]*tensor.Tensor, error) {
 	compare := byType(src.DType(), sliceOrder[float64], sliceOrder[int64], sliceOrder[uint64])(src, axis)
-	order := upTo(src.Dims()[axis])
+	order := ints.Range(0, src.Dims()[axis])
 	slices.SortStableFunc(order, compare)
 	var groups [][]int
 	for i, j := range order {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/godnn/godnn/internal/errs"
 	"github.com/godnn/godnn/internal/hostmem"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -18,7 +19,7 @@ func Stack(parts []*tensor.Tensor, like tensor.Desc, axis int) (*tensor.Tensor, 
 	if err != nil {
 		return nil, err
 	}
-	inner := product(like.Dims()[axis:])
+	inner := ints.Product(like.Dims()[axis:])
 	for i, part := range parts {
 		if !part.Desc().Equal(like) {
 			return nil, errs.Invalid("cannot stack %v on %v", part, like)

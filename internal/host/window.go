@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/kernel"
 	"github.com/godnn/godnn/tensor"
 )
@@ -47,9 +48,9 @@ func (w Window) cells(place, image []int) iter.Seq2[int, int] {
 // offset within an image counts the first axis fastest.
 func (w Window) ArgMax(dst, src *tensor.Tensor, columnMajor bool) {
 	image, places := src.Dims()[2:], dst.Dims()[2:]
-	in, out, area := load[float64](src), view[int64](dst), product(image)
+	in, out, area := load[float64](src), view[int64](dst), ints.Product(image)
 	for i, index := range indices(dst.Dims()) {
-		start, best := i/product(places)*area, -1
+		start, best := i/ints.Product(places)*area, -1
 		for _, offset := range w.cells(index[2:], image) {
 			if best < 0 || ascending(in[start+offset], in[start+best]) > 0 {
 				best = offset
@@ -72,11 +73,11 @@ func transposeOffset(offset int, dims []int) int {
 
 // Col2Im sums columns, of dims [N, C * cells, places], into the images that they were cut from.
 func (w Window) Col2Im(dst, columns *tensor.Tensor, places []int) error {
-	dims, cells, count := dst.Dims(), product(w.Kernel), product(places)
+	dims, cells, count := dst.Dims(), ints.Product(w.Kernel), ints.Product(places)
 	if err := expectDims("the columns", columns, dims[0], dims[1]*cells, count); err != nil {
 		return err
 	}
-	in, out, area := load[float64](columns), make([]float64, dst.Len()), product(dims[2:])
+	in, out, area := load[float64](columns), make([]float64, dst.Len()), ints.Product(dims[2:])
 	for p, place := range indices(places) {
 		for k, offset := range w.cells(place, dims[2:]) {
 			for plane := range dims[0] * dims[1] {
@@ -92,7 +93,7 @@ func (w Window) Col2Im(dst, columns *tensor.Tensor, places []int) error {
 // The channels form groups, each with offsets of its own.
 func (w Window) DeformedColumns(dst, src, offsets *tensor.Tensor, groups int) error {
 	batch, channels, image, places := src.Dims()[0], src.Dims()[1], src.Dims()[2:], dst.Dims()[3:]
-	cells, count, area := product(w.Kernel), product(places), product(image)
+	cells, count, area := ints.Product(w.Kernel), ints.Product(places), ints.Product(image)
 	if groups < 1 || channels%groups != 0 {
 		return errs.Invalid("%d channels do not form %d offset groups", channels, groups)
 	}

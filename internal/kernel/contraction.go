@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -29,7 +30,7 @@ func (l *Loop) Contraction() (Contraction, bool) {
 	}
 	factors := l.Folds[0].Value.Args()
 	c := Contraction{Loop: l, K: l.Folded(), A: factors[0], B: factors[1]}
-	viewsOfA, viewsOfB := pick(l.Views, expr.Inputs(c.A)), pick(l.Views, expr.Inputs(c.B))
+	viewsOfA, viewsOfB := ints.Pick(l.Views, expr.Inputs(c.A)), ints.Pick(l.Views, expr.Inputs(c.B))
 	for _, axis := range l.Kept() {
 		moves := func(v View) bool { return v.Moves(axis) }
 		switch {

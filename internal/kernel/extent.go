@@ -1,6 +1,10 @@
 package kernel
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/godnn/godnn/internal/ints"
+)
 
 // Extents returns, by buffer number, a size in bytes that holds every element that a kernel touches.
 func Extents(k Kernel) []int {
@@ -21,7 +25,7 @@ func Extents(k Kernel) []int {
 		counts := slices.Clone(sizes)
 		for _, b := range slices.Backward(v.Blocks) {
 			end += (b.Size - 1) * b.Stride
-			counts[b.Axis] = (counts[b.Axis] + b.Size - 1) / b.Size
+			counts[b.Axis] = ints.CeilDiv(counts[b.Axis], b.Size)
 		}
 		for axis, count := range counts {
 			end += max((count-1)*v.Strides[axis], 0)

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/ints"
 )
 
 const usualViews = 4
@@ -142,8 +143,8 @@ func (b Bound) Range(kept, size int) (first, end int) {
 	if step < 0 {
 		origin, step = b.Size-1-origin, -step
 	}
-	first = min((max(-origin, 0)+step-1)/step, size)
-	end = min((max(b.Size-origin, 0)+step-1)/step, size)
+	first = min(ints.CeilDiv(max(-origin, 0), step), size)
+	end = min(ints.CeilDiv(max(b.Size-origin, 0), step), size)
 	return first, max(first, end)
 }
 

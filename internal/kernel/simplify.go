@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/ints"
 )
 
 // Simplify returns the same loop in the form that engines expect, or nil if it stores nothing:
@@ -95,7 +96,7 @@ func (l *Loop) dropUnusedViews() {
 	if used = slices.Compact(used); len(used) == len(l.Views) {
 		return
 	}
-	l.Views = pick(l.Views, used)
+	l.Views = ints.Pick(l.Views, used)
 	for i, s := range l.Stores {
 		l.Stores[i].View = slices.Index(used, s.View)
 	}
@@ -109,14 +110,6 @@ func (l *Loop) dropUnusedViews() {
 			return v
 		}
 	})
-}
-
-func pick[T any](all []T, indices []int) []T {
-	picked := make([]T, len(indices))
-	for i, index := range indices {
-		picked[i] = all[index]
-	}
-	return picked
 }
 
 // IsBounded reports whether an axis is in a bound.
@@ -162,13 +155,13 @@ func (l *Loop) sortAxes() {
 		slices.SortStableFunc(axes, func(a, b int) int { return cmp.Compare(stride(b), stride(a)) })
 		order = append(order, axes...)
 	}
-	l.Axes = pick(l.Axes, order)
+	l.Axes = ints.Pick(l.Axes, order)
 	for i, b := range l.Bounds {
 		l.Bounds[i].Kept, l.Bounds[i].Folded = slices.Index(order, b.Kept), slices.Index(order, b.Folded)
 	}
 	for i := range l.Views {
 		v := &l.Views[i]
-		v.Strides = pick(v.Strides, order)
+		v.Strides = ints.Pick(v.Strides, order)
 		for j, b := range v.Blocks {
 			v.Blocks[j].Axis = slices.Index(order, b.Axis)
 		}

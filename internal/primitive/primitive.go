@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/godnn/godnn/internal/backend"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/lower"
 	"github.com/godnn/godnn/internal/verbose"
 	"github.com/godnn/godnn/op"
@@ -32,7 +33,7 @@ type Primitive struct {
 
 // Align rounds a size up to backend.Alignment.
 func Align(bytes int) int {
-	return (bytes + backend.Alignment - 1) / backend.Alignment * backend.Alignment
+	return ints.RoundUp(bytes, backend.Alignment)
 }
 
 // New compiles an operation without dynamic dims.

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/godnn/godnn/internal/hostmem"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -18,7 +19,7 @@ type Array struct {
 // Zeros returns an array of zeros.
 func Zeros(dims ...int) Array {
 	reserve(dims)
-	return Array{dims, make([]float64, count(dims))}
+	return Array{dims, make([]float64, ints.Product(dims))}
 }
 
 // tooLargeError is the panic that [Evaluate] turns into an error.
@@ -35,18 +36,10 @@ func reserve(dims []int) {
 	}
 }
 
-func count(dims []int) int {
-	n := 1
-	for _, size := range dims {
-		n *= size
-	}
-	return n
-}
-
 // positions lists, for each element of some dims in row-major order, the sum of what its coordinates contribute.
 // If any contributes a negative amount, the sum is -1.
 func positions(dims []int, contribution func(dim, i int) int) []int {
-	if reserve(dims); count(dims) == 0 {
+	if reserve(dims); ints.Product(dims) == 0 {
 		return nil
 	}
 	all := []int{0}
@@ -101,7 +94,7 @@ func Decode(d tensor.Desc, memory []byte) Array {
 // Encode writes the tensor that d describes, with its padding and its sums. It leaves any gaps alone.
 func Encode(d tensor.Desc, a Array, memory []byte) {
 	row := elements(d.DType(), memory)
-	if padded := d.PaddedDims(); count(padded) > d.Len() {
+	if padded := d.PaddedDims(); ints.Product(padded) > d.Len() {
 		for _, place := range positions(padded,
 			func(dim, i int) int { return d.Offset(append(make([]int, dim), i)...) - d.Offset() }) {
 			row.Set(d.Offset()+place, 0)

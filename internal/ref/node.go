@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )
@@ -102,7 +103,7 @@ func (n *node) put(dims, places []int) *node {
 func (n *node) remap(dims []int, source func(dim, i int) int) *node {
 	return n.take(dims, positions(dims, func(dim, i int) int {
 		if from := source(dim, i); from >= 0 && from < n.Dims[dim] {
-			return from * count(n.Dims[dim+1:])
+			return from * ints.Product(n.Dims[dim+1:])
 		}
 		return -1
 	}))
@@ -122,10 +123,10 @@ func (n *node) slice(axis, first, size int) *node {
 func (n *node) at(index ...int) *node {
 	first := 0
 	for dim, i := range index {
-		first += i * count(n.Dims[dim+1:])
+		first += i * ints.Product(n.Dims[dim+1:])
 	}
 	dims := n.Dims[len(index):]
-	return derive(Array{dims, n.Data[first : first+count(dims)]},
+	return derive(Array{dims, n.Data[first : first+ints.Product(dims)]},
 		func(grad []float64) { addTo(n.gradient()[first:], grad) }, n)
 }
 
@@ -138,17 +139,9 @@ func with(dims []int, axis, size int) []int {
 // transpose swaps the last two dims.
 func (n *node) transpose() *node {
 	last := len(n.Dims) - 1
-	order := append(upTo(last-1), last, last-1)
+	order := append(ints.Range(0, last-1), last, last-1)
 	dims := with(with(n.Dims, last, n.Dims[last-1]), last-1, n.Dims[last])
-	return n.take(dims, positions(dims, func(dim, i int) int { return i * count(n.Dims[order[dim]+1:]) }))
-}
-
-func upTo(n int) []int {
-	numbers := make([]int, n)
-	for i := range numbers {
-		numbers[i] = i
-	}
-	return numbers
+	return n.take(dims, positions(dims, func(dim, i int) int { return i * ints.Product(n.Dims[order[dim]+1:]) }))
 }
 
 // concat joins nodes along an axis.
@@ -160,9 +153,9 @@ func concat(axis int, parts ...*node) *node {
 	a := Zeros(with(parts[0].Dims, axis, size)...)
 	runs := func(visit func(part *node, from, to, length int)) {
 		to := 0
-		for outer := range count(a.Dims[:axis]) {
+		for outer := range ints.Product(a.Dims[:axis]) {
 			for _, part := range parts {
-				length := count(part.Dims[axis:])
+				length := ints.Product(part.Dims[axis:])
 				visit(part, outer*length, to, length)
 				to += length
 			}
@@ -179,7 +172,7 @@ func concat(axis int, parts ...*node) *node {
 func stretched(small, dims []int) []int {
 	return positions(dims, func(dim, i int) int {
 		if dim -= len(dims) - len(small); dim >= 0 {
-			return i / (dims[dim+len(dims)-len(small)] / small[dim]) * count(small[dim+1:])
+			return i / (dims[dim+len(dims)-len(small)] / small[dim]) * ints.Product(small[dim+1:])
 		}
 		return 0
 	})
@@ -196,7 +189,7 @@ func (n *node) stretch(dims []int) *node {
 func (n *node) sumTo(dims []int) *node { return n.put(dims, stretched(dims, n.Dims)) }
 
 func (n *node) meanTo(dims []int) *node {
-	return n.sumTo(dims).div(scalar(float64(len(n.Data)) / float64(count(dims))))
+	return n.sumTo(dims).div(scalar(float64(len(n.Data)) / float64(ints.Product(dims))))
 }
 
 // common returns the dims that some others broadcast to.

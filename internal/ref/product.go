@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )
@@ -11,7 +12,7 @@ import (
 // multiplyRows adds to c[i, j] the dot product of row i of a and row j of b.
 func multiplyRows(c, a, b []float64, m, n, k int) {
 	const band = 32 // rows of b that stay in the cache
-	parallel((n+band-1)/band, band*m*k, func(first, end int) {
+	parallel(ints.CeilDiv(n, band), band*m*k, func(first, end int) {
 		for start := first * band; start < end*band; start += band {
 			stop := min(start+band, n)
 			for i := range m {
@@ -62,7 +63,7 @@ func dots(a, b *node) *node {
 
 func matMul(a, b *node) *node { return dots(a, b.transpose()) }
 
-func flatten(n *node) *node { return n.reshape(n.Dims[0], count(n.Dims[1:])) }
+func flatten(n *node) *node { return n.reshape(n.Dims[0], ints.Product(n.Dims[1:])) }
 
 // product is the matrix product of an operation's source and weights.
 func (c *calculation) product(src, weights *node) *node {
@@ -78,16 +79,16 @@ func (c *calculation) noteProduct(terms int) {
 // patches lists, for each window and then each of its cells in each channel, the place in a channels×space array.
 func patches(channels int, space, windows, kernel, stride, dilation, pad []int) []int {
 	reserve(slices.Concat([]int{channels}, windows, kernel))
-	cells, area := count(kernel), count(space)
-	places := make([]int, 0, count(windows)*channels*cells)
+	cells, area := ints.Product(kernel), ints.Product(space)
+	places := make([]int, 0, ints.Product(windows)*channels*cells)
 	corner := make([]int, len(windows))
-	for window := range count(windows) {
+	for window := range ints.Product(windows) {
 		for dim := range corner {
-			corner[dim] = window/count(windows[dim+1:])%windows[dim]*stride[dim] - pad[dim]
+			corner[dim] = window/ints.Product(windows[dim+1:])%windows[dim]*stride[dim] - pad[dim]
 		}
 		inChannel := positions(kernel, func(dim, k int) int {
 			if x := corner[dim] + k*dilation[dim]; x >= 0 && x < space[dim] {
-				return x * count(space[dim+1:])
+				return x * ints.Product(space[dim+1:])
 			}
 			return -1
 		})
@@ -111,9 +112,9 @@ func (c *calculation) eachGroup(o op.Conv, convolve func(src, weights *node) *no
 	if len(w) > len(dims) {
 		groups, w = w[0], w[1:]
 	}
-	c.noteProduct(count(w[1:]))
-	src = src.reshape(dims[0], groups, w[1], count(src.Dims[2:]))
-	weights := c.in[op.Weights].reshape(groups, w[0], w[1], count(w[2:]))
+	c.noteProduct(ints.Product(w[1:]))
+	src = src.reshape(dims[0], groups, w[1], ints.Product(src.Dims[2:]))
+	weights := c.in[op.Weights].reshape(groups, w[0], w[1], ints.Product(w[2:]))
 	parts := []*node{constant(Zeros(0))}
 	for sample := range dims[0] {
 		for group := range groups {
@@ -139,10 +140,10 @@ func kernelOf(o op.Conv) (outputs, inputs int, kernel []int) {
 
 func (c *calculation) conv(o op.Conv) *node {
 	outputs, inputs, kernel := kernelOf(o)
-	windows, depth := o.Dst.Dims()[2:], inputs*count(kernel)
+	windows, depth := o.Dst.Dims()[2:], inputs*ints.Product(kernel)
 	places := patches(inputs, o.Src.Dims()[2:], windows, kernel, o.Stride, o.Dilation, o.Pad)
 	return c.eachGroup(o, func(src, weights *node) *node {
-		return dots(weights.reshape(outputs, depth), src.take([]int{count(windows), depth}, places))
+		return dots(weights.reshape(outputs, depth), src.take([]int{ints.Product(windows), depth}, places))
 	})
 }
 
@@ -151,8 +152,8 @@ func (c *calculation) deconv(o op.Deconv) *node {
 	space := o.Dst.Dims()[2:]
 	places := patches(outputs, space, o.Src.Dims()[2:], kernel, o.Stride, o.Dilation, o.Pad)
 	return c.eachGroup(op.Conv(o), func(src, weights *node) *node {
-		stamps := dots(src.transpose(), weights.transpose().reshape(outputs*count(kernel), inputs))
-		return stamps.put([]int{outputs, count(space)}, places)
+		stamps := dots(src.transpose(), weights.transpose().reshape(outputs*ints.Product(kernel), inputs))
+		return stamps.put([]int{outputs, ints.Product(space)}, places)
 	})
 }
 

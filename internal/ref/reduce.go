@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )
@@ -11,7 +12,7 @@ import (
 // extremes finds the first, or last, greatest element in each part that folds to one element of dims. It returns
 // their places, and their indices within their parts.
 func extremes(n *node, dims []int, last bool) (places []int, indices Array) {
-	places, indices = slices.Repeat([]int{-1}, count(dims)), Zeros(dims...)
+	places, indices = slices.Repeat([]int{-1}, ints.Product(dims)), Zeros(dims...)
 	seen := make([]float64, len(places))
 	for i, part := range stretched(dims, n.Dims) {
 		if best := places[part]; best < 0 || beats(n.Data[i], n.Data[best]) || last && !beats(n.Data[best], n.Data[i]) {
@@ -52,7 +53,7 @@ func softmax(src *node, axis int, logarithm, infAsZero bool) *node {
 
 func (c *calculation) reduce(o op.Reduction) *node {
 	src, dims := c.in[op.Src], o.Dst.Dims()
-	terms := float64(len(src.Data)) / float64(max(count(dims), 1))
+	terms := float64(len(src.Data)) / float64(max(ints.Product(dims), 1))
 	switch o.Algorithm {
 	case op.ReduceSum:
 		c.scale *= math.Sqrt(terms)
@@ -101,7 +102,7 @@ func (c *calculation) greatest(src *node, dims []int) *node {
 
 func productTo(src *node, dims []int) *node {
 	parts := stretched(dims, src.Dims)
-	products := Array{dims, slices.Repeat([]float64{1}, count(dims))}
+	products := Array{dims, slices.Repeat([]float64{1}, ints.Product(dims))}
 	before := make([]float64, len(parts))
 	for i, part := range parts {
 		before[i] = products.Data[part]
@@ -163,6 +164,6 @@ func (c *calculation) layerNorm(o op.LayerNorm) *node {
 
 func (c *calculation) groupNorm(o op.GroupNorm) *node {
 	dims := o.Src.Dims()
-	groups := c.in[op.Src].reshape(dims[0], o.Groups, count(dims[1:])/max(o.Groups, 1))
+	groups := c.in[op.Src].reshape(dims[0], o.Groups, ints.Product(dims[1:])/max(o.Groups, 1))
 	return c.scaleChannels(c.standardize(o, groups, []int{dims[0], o.Groups, 1}, o.GlobalStats, true).reshape(dims...))
 }

@@ -5,13 +5,15 @@ import (
 	"slices"
 
 	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )
 
 func (c *calculation) pool(o op.Pool) *node {
 	src, dims := c.in[op.Src], o.Dst.Dims()
-	planes, area, windows, cells := count(dims[:2]), count(src.Dims[2:]), count(dims[2:]), count(o.Kernel)
+	planes, area := ints.Product(dims[:2]), ints.Product(src.Dims[2:])
+	windows, cells := ints.Product(dims[2:]), ints.Product(o.Kernel)
 	inPlane := patches(1, src.Dims[2:], dims[2:], o.Kernel, o.Stride, o.Dilation, o.Pad)
 	places := positions([]int{planes, len(inPlane)}, func(dim, i int) int {
 		if dim == 0 {
@@ -47,7 +49,7 @@ func beats(x, best float64) bool { return x > best || math.IsNaN(x) && !math.IsN
 // maxPool takes the cells that the workspace names, if it is given.
 func (c *calculation) maxPool(dims, places []int, cells int) *node {
 	src, given := c.in[op.Src], c.in[op.Workspace]
-	chosen, taken, empty := Zeros(dims...), make([]int, count(dims)), Zeros(dims...)
+	chosen, taken, empty := Zeros(dims...), make([]int, ints.Product(dims)), Zeros(dims...)
 	for i := range taken {
 		window, best := places[i*cells:][:cells], 0
 		for cell, place := range window {
@@ -78,7 +80,7 @@ func (c *calculation) least() float64 {
 func lrn(o op.LRN, src *node) *node {
 	axes := []int{1}
 	if o.WithinChannel {
-		axes = upTo(len(src.Dims))[2:]
+		axes = ints.Range(0, len(src.Dims))[2:]
 	}
 	mean := src.mul(src)
 	for _, axis := range axes {
@@ -155,12 +157,12 @@ func shuffle(o op.Shuffle, src *node) *node {
 
 func (c *calculation) gather(o op.Gather) *node {
 	src, indices := c.in[op.Src], c.in[op.Indices]
-	size, inner := src.Dims[o.Axis], count(src.Dims[o.Axis+1:])
+	size, inner := src.Dims[o.Axis], ints.Product(src.Dims[o.Axis+1:])
 	dims := with(src.Dims, o.Axis, len(indices.Data))
 	if o.Elements {
 		dims = indices.Dims
 	}
-	places := positions(dims, func(dim, i int) int { return i * count(src.Dims[dim+1:]) * int(truth(dim != o.Axis)) })
+	places := positions(dims, func(dim, i int) int { return i * ints.Product(src.Dims[dim+1:]) * int(truth(dim != o.Axis)) })
 	for i := range places {
 		which := i
 		if !o.Elements {

@@ -10,16 +10,12 @@ import (
 	"github.com/godnn/godnn/internal/inputs"
 	"github.com/godnn/godnn/internal/interpret"
 	"github.com/godnn/godnn/internal/ir"
+	"github.com/godnn/godnn/internal/testenv"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
+func must[T any](value T, err error) T { return testenv.Must(value, err) }
 
 // sketch builds a test's graph, and draws its inputs. A dim of n is the symbol "n", whose value is 3.
 type sketch struct {

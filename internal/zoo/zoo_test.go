@@ -14,12 +14,7 @@ import (
 	"github.com/godnn/godnn/tensor"
 )
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
+func must[T any](value T, err error) T { return testenv.Must(value, err) }
 
 func TestNetworksFuseAndFitF16(t *testing.T) {
 	engine := must(godnn.Open("cpu"))

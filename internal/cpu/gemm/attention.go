@@ -11,6 +11,7 @@ import (
 	"github.com/godnn/godnn/internal/cpu/tile"
 	"github.com/godnn/godnn/internal/errs"
 	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/kernel"
 	"github.com/godnn/godnn/tensor"
 )
@@ -63,13 +64,13 @@ func Attention(t plan.Target, k *kernel.Attention) (*plan.Plan, error) {
 
 	var private plan.Arena
 	var err [4]error
-	tiles := plan.Ceil(a.tiles, a.partition.rowParts)
+	tiles := ints.CeilDiv(a.tiles, a.partition.rowParts)
 	rows := tiles * a.height
-	a.sumStride = plan.RoundUp(k.Sizes[a.valueDepth], valueWidth)
+	a.sumStride = ints.RoundUp(k.Sizes[a.valueDepth], valueWidth)
 	a.table, a.states = private.Take(8*tiles*(2+a.height)), private.Take(rows*int(unsafe.Sizeof(tile.RowState{})))
 	a.scores, a.sums = private.Take(4*rows*a.scoreStride), private.Take(4*rows*a.sumStride)
 	depth := k.Sizes[a.depth]
-	a.queries, err[0] = a.newPanels(&private, kernel.Queries, a.query, a.depth, rows, depth, plan.RoundUp(depth, t.ISA.Lanes()))
+	a.queries, err[0] = a.newPanels(&private, kernel.Queries, a.query, a.depth, rows, depth, ints.RoundUp(depth, t.ISA.Lanes()))
 	a.keys, err[1] = a.newPanels(&private, kernel.Keys, a.depth, a.key, depth, a.keyBlock, keyWidth)
 	a.values, err[2] = a.newPanels(&private, kernel.Values, a.key, a.valueDepth, a.keyBlock, k.Sizes[a.valueDepth], valueWidth)
 	a.softmax, err[3] = tile.NewSoftmax(t.ISA)
@@ -83,9 +84,9 @@ func Attention(t plan.Target, k *kernel.Attention) (*plan.Plan, error) {
 // chooseBlocks gives a block's keys and values a quarter of the second-level cache, and its scores a third.
 func (a *attention) chooseBlocks(keyWidth int) {
 	keys, depths := a.Sizes[a.key], a.Sizes[a.depth]+a.Sizes[a.valueDepth]
-	most := plan.RoundUp(min(a.L2/4/(4*depths+1)+1, 512), keyWidth)
+	most := ints.RoundUp(min(a.L2/4/(4*depths+1)+1, 512), keyWidth)
 	// The stride is part of the code, which should serve every length.
-	a.keyBlock, a.scoreStride = plan.RoundUp(evenShare(keys, most), keyWidth), most+a.ISA.Lanes()
+	a.keyBlock, a.scoreStride = ints.RoundUp(evenShare(keys, most), keyWidth), most+a.ISA.Lanes()
 	const softmaxCycles, packingCycles = 10, 0.6
 	a.grid = grid{
 		batch: 1, tiles: a.tiles, panels: 1, mostPanels: 1, mostTiles: a.L2 / 3 / (4 * a.height * a.keyBlock),
@@ -94,7 +95,7 @@ func (a *attention) chooseBlocks(keyWidth int) {
 	}
 	a.grid.mostTiles = max(min(a.grid.mostTiles, 4*callCycles*a.ISA.Lanes()/(a.height*a.keyBlock*depths)), 1)
 	if a.Causal { // a band scores the keys that its last query sees
-		a.grid.mostTiles = min(a.grid.mostTiles, max(plan.Ceil(a.tiles, 8), 8))
+		a.grid.mostTiles = min(a.grid.mostTiles, max(ints.CeilDiv(a.tiles, 8), 8))
 	}
 	for _, size := range a.Sizes[:a.query] {
 		a.grid.batch *= size
@@ -104,7 +105,7 @@ func (a *attention) chooseBlocks(keyWidth int) {
 
 func (a *attention) newPanels(private *plan.Arena, view, row, column, rows, columns, width int) (p panels, err error) {
 	p = panels{view: &a.Views[view], column: column, width: width, stride: 4 * rows * width}
-	p.offset = private.Take(plan.Ceil(columns, width) * p.stride)
+	p.offset = private.Take(ints.CeilDiv(columns, width) * p.stride)
 	source := tile.Source{Value: input(0), Used: []int{0}, Operands: []tile.Operand{operand(*p.view, p.view.Strides[row], column)}}
 	// Only the sum over the depth is always whole, as a transposing packer needs.
 	spec := tile.PackSpec{ISA: a.ISA, B: source, Width: width, Run: a.Sizes[row], AnyLength: row != a.depth}
@@ -182,7 +183,7 @@ func (g *gaze) run() {
 		clear(plan.Slice[float32](g.worker.Private, g.sums, g.rows()*g.sumStride))
 	}
 	g.pack(&g.queries, g.rows(), g.Sizes[g.depth])
-	end := min(plan.RoundUp(max(g.visible(g.end-1), 1), g.keys.width), g.Sizes[g.key])
+	end := min(ints.RoundUp(max(g.visible(g.end-1), 1), g.keys.width), g.Sizes[g.key])
 	for first := 0; first < end; first += g.keyBlock {
 		g.point[g.key] = first
 		keys := min(g.keyBlock, end-first)
@@ -201,10 +202,10 @@ func (g *gaze) run() {
 // pack takes an operand from the gaze's point on.
 func (g *gaze) pack(p *panels, rows, columns int) {
 	from, panelBytes := address(g.worker, p.view, g.point[:]), p.view.Type.Bytes(1)*p.view.Strides[p.column]*p.width
-	for panel := range plan.Ceil(columns, p.width) {
+	for panel := range ints.CeilDiv(columns, p.width) {
 		args := tile.PackArgs{To: g.private(p.offset + panel*p.stride), Segments: tile.Address(oneSegment[:]), Count: 1}
 		args.B[0] = from + uintptr(panel*panelBytes)
-		p.packers[bit(panel == columns/p.width)].Pack(&args, rows)
+		p.packers[ints.Bit(panel == columns/p.width)].Pack(&args, rows)
 	}
 }
 
@@ -226,7 +227,7 @@ func (g *gaze) output(p *product, view int) uintptr {
 func (g *gaze) multiply(p *product, a uintptr, stride int, b *panels, elements, columns int) {
 	table := plan.Slice[uintptr](g.worker.Private, g.table, g.tableWords())
 	g.fillTable(table, a, 4*stride)
-	for last, count := range [2]int{columns / b.width, bit(columns%b.width != 0)} {
+	for last, count := range [2]int{columns / b.width, ints.Bit(columns%b.width != 0)} {
 		if count == 0 {
 			continue
 		}
@@ -244,7 +245,7 @@ func (g *gaze) multiply(p *product, a uintptr, stride int, b *panels, elements, 
 // weigh turns the scores of some keys into weights.
 func (g *gaze) weigh(first, keys int) {
 	round := tile.SoftmaxVectors * g.ISA.Lanes()
-	padded, never := plan.RoundUp(keys, round), float32(math.Inf(-1))
+	padded, never := ints.RoundUp(keys, round), float32(math.Inf(-1))
 	for row := range g.rows() {
 		scores := plan.Slice[float32](g.worker.Private, g.scores+4*row*g.scoreStride, padded)
 		for i := max(min(g.visible(g.firstRow+row)-first, keys), 0); i < padded; i++ {

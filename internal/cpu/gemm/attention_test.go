@@ -8,6 +8,7 @@ import (
 	"github.com/godnn/godnn/internal/cpu/plan"
 	"github.com/godnn/godnn/internal/cpu/plantest"
 	"github.com/godnn/godnn/internal/cpu/portable"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/kernel"
 	"github.com/godnn/godnn/tensor"
 )
@@ -23,7 +24,7 @@ func randomAttention(b builder) *kernel.Attention {
 	score := sum.Times(0.125)
 	if b.IntN(2) == 0 {
 		mask, hidden := b.Dense(tensor.F32, 0, pick(b, []int{key}, []int{batch, query, key}, []int{query})...), b.Float64()
-		b.Buffers[mask.Buffer].Value = func(int) float64 { return []float64{0.5, math.Inf(-1)}[bit(b.Float64() < hidden)] }
+		b.Buffers[mask.Buffer].Value = func(int) float64 { return []float64{0.5, math.Inf(-1)}[ints.Bit(b.Float64() < hidden)] }
 		score = score.Add(b.Load(mask))
 	}
 	a := &kernel.Attention{Views: b.Views, Score: score, Causal: b.IntN(2) == 0}

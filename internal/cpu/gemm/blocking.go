@@ -2,6 +2,7 @@ package gemm
 
 import (
 	"github.com/godnn/godnn/internal/cpu/plan"
+	"github.com/godnn/godnn/internal/ints"
 )
 
 const (
@@ -57,16 +58,16 @@ func (m *multiplier) cutSum(step int) (words int) {
 	run := m.size(m.run)
 	most := m.blockWords() * m.product.Depth() * 5 / 4 // a little more is better than another block
 	m.segmentCount, m.segmentsPerBlock = m.Volume(m.taps), 1
-	m.piece = plan.RoundUp(evenShare(run, most), step)
-	if m.pieces = plan.Ceil(run, m.piece); m.pieces == 1 {
+	m.piece = ints.RoundUp(evenShare(run, most), step)
+	if m.pieces = ints.CeilDiv(run, m.piece); m.pieces == 1 {
 		m.segmentsPerBlock = evenShare(m.segmentCount, max(most/m.piece, 1))
 	}
-	m.blocks = plan.Ceil(m.segmentCount, m.segmentsPerBlock) * m.pieces
+	m.blocks = ints.CeilDiv(m.segmentCount, m.segmentsPerBlock) * m.pieces
 	return m.segmentsPerBlock * m.piece / m.product.Depth()
 }
 
 // evenShare returns the size of the fewest even shares of n that are no greater than most.
-func evenShare(n, most int) int { return plan.Ceil(n, plan.Ceil(n, most)) }
+func evenShare(n, most int) int { return ints.CeilDiv(n, ints.CeilDiv(n, most)) }
 
 // estimate sets the grid's costs for a sum of some words.
 func (m *multiplier) estimate(words float64) {
@@ -74,7 +75,7 @@ func (m *multiplier) estimate(words float64) {
 	g := &m.grid
 	g.product = float64(m.height*m.width/m.ISA.Lanes()) * (words/2 + epilogueCycles)
 	g.fetchA = fetchCycles * words * float64(m.height)
-	g.fetchB = (fetchCycles + packingCycles*float64(bit(m.packs))) * words * float64(m.width)
+	g.fetchB = (fetchCycles + packingCycles*float64(ints.Bit(m.packs))) * words * float64(m.width)
 	if m.isGrouped() { // each panel has its own A, which shares cache lines with that of the next
 		g.product, g.fetchA = g.product+g.fetchA, g.product
 	}
@@ -96,13 +97,13 @@ func (m *multiplier) chooseBlocks(step int) {
 		const bytesPerCycle = 4
 		groupBytes = callCycles * bytesPerCycle
 	}
-	tiles, panels := plan.Ceil(g.tiles, m.partition.rowParts), plan.Ceil(g.panels, m.partition.columnParts)
+	tiles, panels := ints.CeilDiv(g.tiles, m.partition.rowParts), ints.CeilDiv(g.panels, m.partition.columnParts)
 	m.group = evenShare(panels, max(groupBytes/panelBytes, 1))
 	m.tilesPerCall = max(callCycles/(m.group*int(g.product)/m.blocks+1), 1)
 
 	var private plan.Arena
 	m.table = private.Take(8 * tiles * m.entryWords())
-	m.partial = private.Take(bit(m.blocks > 1) * tiles * panels * sumBytes)
-	m.packed = private.Take(bit(m.packs) * m.group * panelBytes)
+	m.partial = private.Take(ints.Bit(m.blocks > 1) * tiles * panels * sumBytes)
+	m.packed = private.Take(ints.Bit(m.packs) * m.group * panelBytes)
 	m.private = int(private)
 }

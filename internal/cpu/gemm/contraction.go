@@ -15,6 +15,7 @@ import (
 	"github.com/godnn/godnn/internal/cpu/vec"
 	"github.com/godnn/godnn/internal/errs"
 	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/kernel"
 	"github.com/godnn/godnn/tensor"
 )
@@ -105,11 +106,11 @@ func newProblem(t plan.Target, c kernel.Contraction) (*problem, error) {
 			p.column = block.Axis
 		}
 	}
-	p.batch = without(slices.Concat(c.Batch, c.N), p.column)
+	p.batch = ints.Without(slices.Concat(c.Batch, c.N), p.column)
 	slices.Sort(p.batch)
 	p.run = p.chooseRun(c.K)
-	p.taps = without(c.K, p.run)
-	slices.SortStableFunc(p.taps, func(x, y int) int { return abs(weights.Strides[y]) - abs(weights.Strides[x]) })
+	p.taps = ints.Without(c.K, p.run)
+	slices.SortStableFunc(p.taps, func(x, y int) int { return ints.Abs(weights.Strides[y]) - ints.Abs(weights.Strides[x]) })
 	p.product = p.chooseProduct()
 	switch {
 	case len(p.Axes) > maxAxes:
@@ -138,12 +139,6 @@ const (
 	maxAxes     = 24
 	maxSegments = 1 << 22
 )
-
-func abs(n int) int { return max(n, -n) }
-
-func without(axes []int, axis int) []int {
-	return slices.DeleteFunc(slices.Clone(axes), func(a int) bool { return a == axis })
-}
 
 func (p *problem) size(axis int) int { return p.Axes[axis].Size }
 
@@ -200,7 +195,7 @@ func (p *problem) chooseRun(folded []int) int {
 		case blockOf(b, axis).Size > 1:
 			return math.MaxInt / 2
 		case len(b.Blocks) > 0:
-			return -abs(b.Strides[axis])
+			return -ints.Abs(b.Strides[axis])
 		case a.Strides[axis] == 1 && p.size(axis) >= 8:
 			return math.MaxInt / 2
 		}
@@ -263,7 +258,7 @@ func (p *problem) interval(v expr.Value) (low, high float64) {
 // mergeTaps lengthens the run by the taps that continue it in both operands.
 func (p *problem) mergeTaps() {
 	for len(p.taps) > 0 {
-		tap, whole := p.taps[len(p.taps)-1], plan.RoundUp(p.size(p.run), p.product.Depth())
+		tap, whole := p.taps[len(p.taps)-1], ints.RoundUp(p.size(p.run), p.product.Depth())
 		// Only packed weights have the zeros that a half-filled word needs in the middle of a run.
 		if p.IsBounded(tap) || p.IsBounded(p.run) || whole != p.size(p.run) &&
 			(p.b.Op() != expr.OpInput || blockOf(p.Views[p.b.Index()], p.run).Size != p.product.Depth()) {

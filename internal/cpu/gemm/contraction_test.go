@@ -13,6 +13,7 @@ import (
 	"github.com/godnn/godnn/internal/cpu/tile"
 	"github.com/godnn/godnn/internal/cpu/vec"
 	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/kernel"
 	"github.com/godnn/godnn/tensor"
 )
@@ -37,7 +38,7 @@ func forEachProblem(t *testing.T, count int, check func(*testing.T, builder, pla
 	t.Helper()
 	count *= *effort
 	for _, isa := range vec.All()[1:] {
-		for seed := range count / (1 + 9*bit(!plantest.CanRun(isa))) {
+		for seed := range count / (1 + 9*ints.Bit(!plantest.CanRun(isa))) {
 			t.Run(fmt.Sprint(isa, "/", seed), func(t *testing.T) {
 				b := newBuilder(seed, isa)
 				machine := target(isa, pick(b, 1, 2, 7, 64))

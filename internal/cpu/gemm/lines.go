@@ -1,9 +1,9 @@
 package gemm
 
 import (
-	"github.com/godnn/godnn/internal/cpu/plan"
 	"github.com/godnn/godnn/internal/cpu/tile"
 	"github.com/godnn/godnn/internal/cpu/vec"
+	"github.com/godnn/godnn/internal/ints"
 )
 
 // lines cuts rows into tiles. A line is as many rows as are evenly spaced in the result; no tile spans two.
@@ -13,8 +13,8 @@ type lines struct {
 }
 
 func newLines(length, mostRows int) lines {
-	l := lines{length: length, tiles: plan.Ceil(length, mostRows)}
-	l.height = plan.Ceil(length, l.tiles)
+	l := lines{length: length, tiles: ints.CeilDiv(length, mostRows)}
+	l.height = ints.CeilDiv(length, l.tiles)
 	l.tall = length - l.tiles*(l.height-1)
 	return l
 }
@@ -76,7 +76,7 @@ var oneSegment [2]int
 
 // run multiplies a band by panels, over a plain sum of some elements. Each tile prefetches a share of some bytes.
 func (k *kernels) run(args *tile.Args, b band, last, elements, aheadBytes int) {
-	args.Count, args.AheadPerTile = 1, plan.Ceil(aheadBytes, b.tiles[0]+b.tiles[1])
+	args.Count, args.AheadPerTile = 1, ints.CeilDiv(aheadBytes, b.tiles[0]+b.tiles[1])
 	for short, tiles := range b.tiles {
 		if args.Tiles = tiles; tiles > 0 {
 			k[short][last].Prepare(args, elements, args.AheadPerTile)

@@ -8,6 +8,7 @@ import (
 	"github.com/godnn/godnn/internal/cpu/plan"
 	"github.com/godnn/godnn/internal/cpu/tile"
 	"github.com/godnn/godnn/internal/cpu/vec"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/kernel"
 )
 
@@ -72,11 +73,11 @@ func (m *multiplier) bytesOfA(elements int) int { return elements * 4 / m.produc
 func (m *multiplier) choosePanels() {
 	columns := m.size(m.column)
 	m.panelAxis, m.panelStep, m.wholePanels = m.column, m.width, columns/m.width
-	m.grid.panels = plan.Ceil(columns, m.width)
+	m.grid.panels = ints.CeilDiv(columns, m.width)
 	if i := slices.IndexFunc(m.batch, m.interleaves); i >= 0 && columns <= m.width {
 		axis := m.batch[i]
 		m.panelAxis, m.panelStep, m.wholePanels, m.grid.panels = axis, 1, m.size(axis), m.size(axis)
-		m.batch = without(m.batch, axis)
+		m.batch = ints.Without(m.batch, axis)
 	}
 }
 
@@ -105,7 +106,7 @@ func (m *multiplier) chooseTile() {
 	case m.source.Direct(m.product):
 		o := m.source.Operands[0]
 		// Rows that are far apart crowd into few sets of the cache, and widening takes time. Few tiles can bear both.
-		scattered := !o.Padded && o.Bytes(abs(o.Row)*m.Volume(m.Folded())) > m.L1 && abs(o.Row) > m.width
+		scattered := !o.Padded && o.Bytes(ints.Abs(o.Row)*m.Volume(m.Folded())) > m.L1 && ints.Abs(o.Row) > m.width
 		m.packs = (scattered || m.product == tile.Floats && o.Type.Bits() < 32) && rows > 3*most
 	case m.product == tile.Floats && rows <= decodedRows && m.size(m.run)%m.source.Step(m.product) == 0 &&
 		(m.source.Operands[0].Column == 1 || m.source.Operands[0].Group > 1):
@@ -120,7 +121,7 @@ func (m *multiplier) chooseTile() {
 // listSegments fills the lists that kernels and packers walk, and the strides between panels.
 func (m *multiplier) listSegments() {
 	point := make([]int, len(m.Axes))
-	packedBytes := 4 * m.width * plan.Ceil(m.size(m.run), m.product.Depth())
+	packedBytes := 4 * m.width * ints.CeilDiv(m.size(m.run), m.product.Depth())
 	for segment := range m.segmentCount {
 		m.Locate(point, m.taps, segment)
 		offsetOfA := m.bytesOfA(m.viewOfA.Position(point) - m.viewOfA.Offset)

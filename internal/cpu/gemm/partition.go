@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/godnn/godnn/internal/cpu/plan"
+	"github.com/godnn/godnn/internal/ints"
 )
 
 // grid is a batch of results, each of tiles by panels, with the cycles that its pieces take.
@@ -30,11 +31,11 @@ const (
 
 // partition returns the cut with which the slowest thread finishes first.
 func (g grid) partition(threads int) partition {
-	leastRows, leastColumns := plan.Ceil(g.tiles, g.mostTiles), plan.Ceil(g.panels, g.mostPanels)
+	leastRows, leastColumns := ints.CeilDiv(g.tiles, g.mostTiles), ints.CeilDiv(g.panels, g.mostPanels)
 	best := partition{rowParts: leastRows, columnParts: leastColumns, tasks: 1}
 	least := g.cycles(best, 1)
 	for columns := leastColumns; threads > 1 && columns <= min(g.panels, leastColumns+4*threads); columns++ {
-		first := plan.Ceil(g.batch*columns*leastRows, threads)
+		first := ints.CeilDiv(g.batch*columns*leastRows, threads)
 		for rounds := first; rounds < first+8; rounds++ {
 			p := partition{rowParts: min(rounds*threads/(g.batch*columns), g.tiles), columnParts: columns}
 			p.tasks = min(g.batch*p.rowParts*columns, 64*threads)
@@ -52,7 +53,7 @@ func (g grid) cycles(p partition, threads int) float64 {
 		return tiles*panels*g.product + tiles*g.fetchA + panels*g.fetchB + partCycles
 	}
 	tiles, panels := float64(g.tiles)/float64(p.rowParts), float64(g.panels)/float64(p.columnParts)
-	rounds := plan.Ceil(g.batch*p.rowParts*p.columnParts, threads)
+	rounds := ints.CeilDiv(g.batch*p.rowParts*p.columnParts, threads)
 	largest := part(math.Ceil(tiles), math.Ceil(panels))
 	// Threads never run quite alike, and the last part of the slowest cannot be shared.
 	const unevenness = 0.1

@@ -3,8 +3,8 @@ package gemm
 import (
 	"slices"
 
-	"github.com/godnn/godnn/internal/cpu/plan"
 	"github.com/godnn/godnn/internal/cpu/tile"
+	"github.com/godnn/godnn/internal/ints"
 )
 
 // prefetching is what a multiplier's kernels fetch ahead of their need.
@@ -75,7 +75,7 @@ func (p *pass) aimPrefetches(index, first, end int) (bytes int) {
 		return 0
 	case nextRows: // only the last tap meets rows that no earlier tile has read
 		a.AheadPerTile = p.height * p.bytesOfA(p.rowStride(p.viewOfA, p.rows))
-		a.AheadPerPanel = plan.Ceil(a.AheadPerTile, end-first)
+		a.AheadPerPanel = ints.CeilDiv(a.AheadPerTile, end-first)
 		a.Ahead = p.firstRow + uintptr(p.segment(p.segmentCount - 1)[0]+max(a.AheadPerTile, streamingDistance))
 		return a.AheadPerPanel
 	case nextWords:
@@ -85,7 +85,7 @@ func (p *pass) aimPrefetches(index, first, end int) (bytes int) {
 	}
 	b := p.block(index)
 	a.AheadPerPanel = p.panelStrides[0]
-	a.AheadPerTile = plan.Ceil(b.segments*p.source.Advance(p.product, 0, b.elements), p.endTile-p.firstTile)
+	a.AheadPerTile = ints.CeilDiv(b.segments*p.source.Advance(p.product, 0, b.elements), p.endTile-p.firstTile)
 	return a.AheadPerTile
 }
 

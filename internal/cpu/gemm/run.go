@@ -3,6 +3,7 @@ package gemm
 import (
 	"github.com/godnn/godnn/internal/cpu/plan"
 	"github.com/godnn/godnn/internal/cpu/tile"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/kernel"
 )
 
@@ -44,7 +45,7 @@ func (p *pass) runPart() {
 	for index := range p.blocks {
 		b := p.block(index)
 		p.fillTable(table, a+uintptr(p.bytesOfA(b.first*p.viewOfA.Strides[p.run])), b)
-		p.args.Count, p.args.Resume, p.args.Suspend = b.segments, bit(index > 0), bit(index < p.blocks-1)
+		p.args.Count, p.args.Resume, p.args.Suspend = b.segments, ints.Bit(index > 0), ints.Bit(index < p.blocks-1)
 		p.args.Partial = uintptr(p.worker.Private) + uintptr(p.partial)
 		for panel := p.firstPanel; panel < p.endPanel; panel += p.group {
 			end := min(panel+p.group, p.endPanel)
@@ -79,7 +80,7 @@ func (p *pass) pack(b block, first, end int) {
 	for panel := first; panel < end; panel++ {
 		args := tile.PackArgs{To: p.args.B[0] + uintptr((panel-first)*stride), Count: b.segments}
 		args.Segments = p.sourceAt(&args.B, b, panel)
-		p.packers[bit(panel == p.wholePanels)].Pack(&args, b.elements)
+		p.packers[ints.Bit(panel == p.wholePanels)].Pack(&args, b.elements)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 
 	"github.com/godnn/godnn/internal/cpu/plan"
 	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/kernel"
 	"github.com/godnn/godnn/tensor"
 )
@@ -13,12 +14,13 @@ import (
 // is too small for.
 func (p *problem) splitSum() (axis, parts int) {
 	const tileRows, leastSum = 6, 2048
-	tiles := p.Volume(p.batch) * plan.Ceil(p.Volume(p.rows), tileRows) * plan.Ceil(p.size(p.column), p.ISA.Lanes()*p.ISA.Vectors()/8)
+	tiles := p.Volume(p.batch) * ints.CeilDiv(p.Volume(p.rows), tileRows) *
+		ints.CeilDiv(p.size(p.column), p.ISA.Lanes()*p.ISA.Vectors()/8)
 	axis, parts = p.run, 1
 	if tiles >= 2*p.Threads || p.Threads == 1 {
 		return axis, parts
 	}
-	wanted := min(plan.Ceil(4*p.Threads, tiles), p.Volume(p.Folded())/leastSum)
+	wanted := min(ints.CeilDiv(4*p.Threads, tiles), p.Volume(p.Folded())/leastSum)
 	for _, candidate := range p.Folded() {
 		if p.IsBounded(candidate) || slices.ContainsFunc(p.Views, func(v kernel.View) bool {
 			return blockOf(v, candidate).Size > 1 || v.Type.Bits() < 8

@@ -6,6 +6,7 @@ import (
 	"github.com/godnn/godnn/internal/cpu/plan"
 	"github.com/godnn/godnn/internal/errs"
 	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/kernel"
 )
 
@@ -61,7 +62,7 @@ func (p *problem) stage(result *plan.Plan) error {
 		staged.Offset += (d.origin - d.low) * elements
 		copying.Axes[i].Size, to.Strides[i] = max(d.last+1-d.first, 0), elements
 		to.Offset += (d.first - d.low) * elements
-		elements *= plan.RoundUp(d.end-d.low, 1+(p.product.Depth()-1)*bit(i == len(dims)-1))
+		elements *= ints.RoundUp(d.end-d.low, 1+(p.product.Depth()-1)*ints.Bit(i == len(dims)-1))
 	}
 	// A half-filled word reads on, into what meets zeros in B.
 	staged.Buffer = result.NewTemporary(p.Views, staged.Type.Bytes(elements)+4)
@@ -95,13 +96,6 @@ func (p *problem) prepend(result *plan.Plan, l *kernel.Loop) error {
 		result.Append(phases)
 	}
 	return err
-}
-
-func bit(b bool) int {
-	if b {
-		return 1
-	}
-	return 0
 }
 
 // clearing returns the phase that zeroes what lies around the source in its copy.
@@ -161,7 +155,7 @@ func (p *problem) dimensions() ([]dimension, error) {
 			if taken(kept) || taken(folded) || x == 0 || y == 0 {
 				continue
 			}
-			steps := []int{x / gcd(x, y), y / gcd(x, y)}
+			steps := []int{x / ints.GCD(x, y), y / ints.GCD(x, y)}
 			d, ok := p.dimension(views, 0, []int{kept, folded}, steps)
 			if ok && d.end-d.low < p.size(kept)*p.size(folded) && (folded != p.run || steps[1] == 1) {
 				dims = append(dims, d)
@@ -178,7 +172,8 @@ func (p *problem) dimensions() ([]dimension, error) {
 		if slices.Contains(d.axes, p.run) {
 			return -1
 		}
-		return max(abs(main.Strides[d.axes[0]]/d.steps[0]), abs(main.Strides[d.axes[len(d.axes)-1]]/d.steps[len(d.axes)-1]))
+		last := len(d.axes) - 1
+		return max(ints.Abs(main.Strides[d.axes[0]]/d.steps[0]), ints.Abs(main.Strides[d.axes[last]]/d.steps[last]))
 	}
 	slices.SortStableFunc(dims, func(x, y dimension) int { return rank(y) - rank(x) })
 	return dims, nil
@@ -201,11 +196,4 @@ func (p *problem) dimension(views []int, origin int, axes, steps []int) (dimensi
 	}
 	d.low, d.end = d.first, d.last+1
 	return d, true
-}
-
-func gcd(x, y int) int {
-	for y != 0 {
-		x, y = y, x%y
-	}
-	return abs(x)
 }

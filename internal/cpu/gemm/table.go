@@ -5,8 +5,8 @@ import (
 	"math/bits"
 	"slices"
 
-	"github.com/godnn/godnn/internal/cpu/plan"
 	"github.com/godnn/godnn/internal/cpu/tile"
+	"github.com/godnn/godnn/internal/ints"
 )
 
 // entryWords returns the most words that one tile takes in a table.
@@ -77,7 +77,7 @@ func (p *pass) fillEntry(table []uintptr, rows []row, b block, in *interior) []u
 			if tap := p.tapCoordinates[segment][n.bound]; tap != n.tap {
 				n.tap, n.outside = tap, 0
 				for i := range rows {
-					n.outside |= uint(bit(uint(rows[i].coordinates[n.bound]+tap) >= uint(p.Bounds[n.bound].Size))) << i
+					n.outside |= uint(ints.Bit(uint(rows[i].coordinates[n.bound]+tap) >= uint(p.Bounds[n.bound].Size))) << i
 				}
 			}
 			outside |= n.outside
@@ -167,9 +167,9 @@ func (w *walk) evenRows(in *interior) int {
 		case at < in[i].low || at >= in[i].end:
 			return 0
 		case b.Kept == w.axis && b.KeptStep > 0:
-			rows = min(rows, plan.Ceil(in[i].end-at, b.KeptStep))
+			rows = min(rows, ints.CeilDiv(in[i].end-at, b.KeptStep))
 		case b.Kept == w.axis:
-			rows = min(rows, plan.Ceil(at+1-in[i].low, -b.KeptStep))
+			rows = min(rows, ints.CeilDiv(at+1-in[i].low, -b.KeptStep))
 		}
 	}
 	return rows

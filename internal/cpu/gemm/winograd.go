@@ -9,6 +9,7 @@ import (
 	"github.com/godnn/godnn/internal/cpu/plan"
 	"github.com/godnn/godnn/internal/cpu/tile"
 	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/kernel"
 	"github.com/godnn/godnn/tensor"
 )
@@ -85,14 +86,17 @@ func (p *problem) asWinograd() (*winograd, bool) {
 
 // findSide looks for the axis of the rows that moves through the source as a tap does, or the opposite way.
 func (w *winograd) findSide(i, tap, stride, tapStride int) bool {
-	found := slices.IndexFunc(w.images, func(axis int) bool { return abs(w.source.Strides[axis]) == abs(stride) })
+	found := slices.IndexFunc(w.images, func(axis int) bool { return ints.Abs(w.source.Strides[axis]) == ints.Abs(stride) })
 	if found < 0 || stride == 0 {
 		return false
 	}
 	axis, last := w.images[found], tile.Taps-1
 	direction := stride / w.source.Strides[axis]
-	s := side{axis: axis, tapStride: direction * tapStride, size: w.size(axis) + last, patches: plan.Ceil(w.size(axis), tile.Patch)}
-	first := last * bit(direction < 0)
+	s := side{
+		axis: axis, tapStride: direction * tapStride, size: w.size(axis) + last,
+		patches: ints.CeilDiv(w.size(axis), tile.Patch),
+	}
+	first := last * ints.Bit(direction < 0)
 	w.source.Offset, w.weights.Offset = w.source.Offset+first*stride, w.weights.Offset+first*tapStride
 	for _, b := range w.Bounds {
 		if b.Kept == axis || b.Folded == tap {
@@ -103,18 +107,18 @@ func (w *winograd) findSide(i, tap, stride, tapStride int) bool {
 			s.size = min(b.Size, s.offset+s.size)
 		}
 	}
-	w.sides[i], w.images = s, without(w.images, axis)
+	w.sides[i], w.images = s, ints.Without(w.images, axis)
 	return true
 }
 
 // chooseBlocks lets a block of transformed weights, and the products of a part, share the second-level cache.
 func (w *winograd) chooseBlocks() {
 	lanes, pointBytes := w.ISA.Lanes(), 4*tile.Points*w.width
-	w.depth = plan.RoundUp(evenShare(w.channels, max(w.L2/3/pointBytes/lanes, 1)*lanes), lanes)
-	blocks, vectors := plan.Ceil(w.channels, w.depth), float64(w.width/lanes)
+	w.depth = ints.RoundUp(evenShare(w.channels, max(w.L2/3/pointBytes/lanes, 1)*lanes), lanes)
+	blocks, vectors := ints.CeilDiv(w.channels, w.depth), float64(w.width/lanes)
 	const blockCycles = 3
 	w.grid = grid{
-		batch: 1, tiles: w.tiles, panels: plan.Ceil(w.size(w.column), w.width),
+		batch: 1, tiles: w.tiles, panels: ints.CeilDiv(w.size(w.column), w.width),
 		mostTiles: max(w.L2/3/(w.height*pointBytes), 1), mostPanels: w.size(w.column),
 		product: float64(w.height) * vectors * (tile.Points*(float64(w.channels)/2+float64(blockCycles*blocks)) + outputCycles),
 		fetchA:  float64(w.height*w.channels/lanes) * inputCycles,
@@ -161,7 +165,7 @@ func (w *winograd) generate() error {
 
 func (w *winograd) plan() (*plan.Plan, error) {
 	result := &plan.Plan{Name: fmt.Sprintf("contraction:%dx%d:winograd", w.height, w.width)}
-	tiles, inputBytes := plan.Ceil(w.tiles, w.partition.rowParts), plan.Ceil(w.channels, w.depth)*w.patchBytes()
+	tiles, inputBytes := ints.CeilDiv(w.tiles, w.partition.rowParts), ints.CeilDiv(w.channels, w.depth)*w.patchBytes()
 	var private plan.Arena
 	w.table, w.packed = private.Take(8*tiles*(2+w.height)), private.Take(tile.Points*w.pointStride())
 	w.products = private.Take(4 * tiles * w.height * tile.Points * w.width)
@@ -214,7 +218,7 @@ func (w *winograd) transformInputs(worker *plan.Worker, first, end int, to uintp
 		args.To = to + uintptr((patch-first)*w.patchBytes())
 		for channel := 0; channel < w.channels; channel += w.depth {
 			count := min(w.depth, w.channels-channel)
-			args.First, args.Vectors, args.Rest = bytes*channel, count/lanes, bit(count%lanes != 0)
+			args.First, args.Vectors, args.Rest = bytes*channel, count/lanes, ints.Bit(count%lanes != 0)
 			w.ofInputs.Run(&args)
 			args.To += uintptr(rows * w.patchBytes())
 		}
@@ -279,6 +283,6 @@ func (w *winograd) transformProducts(worker *plan.Worker, b band, panel int) {
 		}
 		args.From = uintptr(worker.Private) + uintptr(w.products+4*row*tile.Points*w.width)
 		args.Lines, args.Pixels = min(tile.Patch, w.size(down)-point[down]), min(tile.Patch, w.size(across)-point[across])
-		w.ofProducts[bit(panel == w.size(w.column)/w.width)].Run(&args)
+		w.ofProducts[ints.Bit(panel == w.size(w.column)/w.width)].Run(&args)
 	}
 }

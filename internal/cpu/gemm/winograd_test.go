@@ -7,6 +7,7 @@ import (
 	"github.com/godnn/godnn/internal/cpu/plan"
 	"github.com/godnn/godnn/internal/cpu/plantest"
 	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -30,7 +31,7 @@ func TestWinograd(t *testing.T) {
 			sum = sum.Add(b.Load(b.Dense(tensor.F32, 0, c.Output)))
 		}
 		b.Store(dst, pick(b, sum, sum.Add(b.Load(dst)).Max(expr.Const(expr.Float, 0))))
-		ran, all = ran+bit(strings.HasSuffix(b.Check(t, machine, Contraction), ":winograd")), all+1
+		ran, all = ran+ints.Bit(strings.HasSuffix(b.Check(t, machine, Contraction), ":winograd")), all+1
 	})
 	if 2*ran < all {
 		t.Errorf("Winograd's algorithm ran for only %d of %d problems", ran, all)

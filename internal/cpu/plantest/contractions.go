@@ -3,8 +3,8 @@ package plantest
 import (
 	"slices"
 
-	"github.com/godnn/godnn/internal/cpu/plan"
 	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/kernel"
 	"github.com/godnn/godnn/tensor"
 )
@@ -56,7 +56,7 @@ func (b Contractor) Packed(src, t tensor.DType, batch []int, n int, folded ...in
 	for i, axis := range axes {
 		v.Strides[axis] = d.Strides()[i]
 	}
-	value, words := b.values(t), plan.Ceil(b.Axes[k].Size, packing.KBlock)
+	value, words := b.values(t), ints.CeilDiv(b.Axes[k].Size, packing.KBlock)
 	b.Buffers = append(b.Buffers, Buffer{Type: t, Elements: d.Size() * 8 / t.Bits(), Value: func(i int) float64 {
 		if i/(packing.NBlock*packing.KBlock)%words*packing.KBlock+i%packing.KBlock >= b.Axes[k].Size {
 			return 0

@@ -16,6 +16,7 @@ import (
 	"github.com/godnn/godnn/internal/cpu/portable"
 	"github.com/godnn/godnn/internal/cpu/vec"
 	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/kernel"
 	"github.com/godnn/godnn/internal/testenv"
 	"github.com/godnn/godnn/tensor"
@@ -117,7 +118,7 @@ func (p *Problem) Fill(tb testing.TB) (data [][]byte) {
 func NewWorker(tb testing.TB, p *plan.Plan, data [][]byte) *plan.Worker {
 	tb.Helper()
 	aligned := func(size int) unsafe.Pointer {
-		return unsafe.Pointer(&testenv.Fenced(tb, plan.RoundUp(max(size, 1), 64))[0])
+		return unsafe.Pointer(&testenv.Fenced(tb, ints.RoundUp(max(size, 1), 64))[0])
 	}
 	w := &plan.Worker{Shared: aligned(p.Shared), Private: aligned(p.Private), BadIndex: new(atomic.Bool)}
 	for _, d := range data {

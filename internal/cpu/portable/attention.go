@@ -7,6 +7,7 @@ import (
 
 	"github.com/godnn/godnn/internal/cpu/plan"
 	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/kernel"
 )
 
@@ -45,7 +46,7 @@ func Attention(t plan.Target, k *kernel.Attention) (*plan.Plan, error) {
 	d, width := k.Sizes[depth], k.Sizes[valueDepth]
 	a.q, a.k, a.v = private.Take(4*queryBlock*d), private.Take(4*maxLanes*d), private.Take(4*maxLanes*width)
 	a.s, a.out = private.Take(4*queryBlock*maxLanes), private.Take(4*queryBlock*width)
-	tasks := plan.Ceil(k.Sizes[query], queryBlock)
+	tasks := ints.CeilDiv(k.Sizes[query], queryBlock)
 	for _, size := range k.Sizes[:query] {
 		tasks *= size
 	}
@@ -59,7 +60,7 @@ type rowState struct{ greatest, total float32 }
 
 func (a *attention) run(w *plan.Worker, task int) {
 	query, key, depth, valueDepth := a.Axes()
-	blocks := plan.Ceil(a.Sizes[query], queryBlock)
+	blocks := ints.CeilDiv(a.Sizes[query], queryBlock)
 	first := task % blocks * queryBlock
 	rows := min(queryBlock, a.Sizes[query]-first)
 	var machines [len(a.parts)]*machine

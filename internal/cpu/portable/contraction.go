@@ -8,6 +8,7 @@ import (
 	"github.com/godnn/godnn/internal/cpu/plan"
 	"github.com/godnn/godnn/internal/errs"
 	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/kernel"
 )
 
@@ -64,9 +65,9 @@ func newContraction[T number](t plan.Target, k kernel.Contraction, multiply mult
 	c.a, c.b = private.Take(4*blockRows*blockDepth), private.Take(4*blockColumns*blockDepth)
 	c.sums = private.Take(4 * blockRows * blockColumns)
 
-	others := k.Volume(c.batch) * plan.Ceil(k.Axes[c.column].Size, blockColumns)
-	c.height = plan.RoundUp(plan.Ceil(c.rows, max(plan.Ceil(c.rows, blockRows), plan.Ceil(t.Threads, others))), 2*tileRows)
-	c.rowsOfBlocks = plan.Ceil(c.rows, c.height)
+	others := k.Volume(c.batch) * ints.CeilDiv(k.Axes[c.column].Size, blockColumns)
+	c.height = ints.RoundUp(ints.CeilDiv(c.rows, max(ints.CeilDiv(c.rows, blockRows), ints.CeilDiv(t.Threads, others))), 2*tileRows)
+	c.rowsOfBlocks = ints.CeilDiv(c.rows, c.height)
 	blocks := others * c.rowsOfBlocks
 	tasks := t.Tasks(blocks, float64(k.Volume(k.Kept()))*float64(c.depth)/2)
 	run := func(w *plan.Worker, task int) {
@@ -94,7 +95,7 @@ func (c *contraction[T]) isInPlace(v kernel.View) bool {
 func (c *contraction[T]) runBlock(w *plan.Worker, machines [3]*machine, block int) {
 	width := c.Axes[c.column].Size
 	firstRow, rest := block%c.rowsOfBlocks*c.height, block/c.rowsOfBlocks
-	firstColumn, rest := rest%plan.Ceil(width, blockColumns)*blockColumns, rest/plan.Ceil(width, blockColumns)
+	firstColumn, rest := rest%ints.CeilDiv(width, blockColumns)*blockColumns, rest/ints.CeilDiv(width, blockColumns)
 	rows, columns := min(c.height, c.rows-firstRow), min(blockColumns, width-firstColumn)
 	for _, m := range machines {
 		c.Locate(m.point[:], c.batch, rest)

@@ -10,6 +10,7 @@ import (
 	"github.com/godnn/godnn/internal/cpu/plan"
 	"github.com/godnn/godnn/internal/errs"
 	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/kernel"
 )
 
@@ -110,7 +111,7 @@ func (n *nest) compilePass(folds []int) (p pass) {
 
 func (n *nest) chunks(axis int) int {
 	if axis == n.axis {
-		return plan.Ceil(n.Axes[axis].Size, maxLanes)
+		return ints.CeilDiv(n.Axes[axis].Size, maxLanes)
 	}
 	return n.Axes[axis].Size
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/godnn/godnn/internal/cpu/vec"
 	"github.com/godnn/godnn/internal/errs"
 	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/kernel"
 )
 
@@ -96,7 +97,7 @@ func (p placement) nextRow(b vec.Builder) {
 
 // access returns the elements of a view that go with a vector of sums. Those count row by row.
 func (p placement) access(view, point, lanes int) (a emit.Access, counter bool) {
-	i, vectors := slices.Index(p.Used, view), (p.columns+lanes-1)/lanes
+	i, vectors := slices.Index(p.Used, view), ints.CeilDiv(p.columns, lanes)
 	o, row, column := p.Operands[i], point/vectors, point%vectors*lanes
 	a = emit.Access{
 		At:     vec.At(min(p.first+vec.R(i), p.spare), o.Bytes(row*o.Row+column*o.Column)),
@@ -117,7 +118,7 @@ func (p placement) apply(b vec.Builder, k *emit.Block, rows int, sum func(point 
 	}
 	lanes := b.ISA().Lanes()
 	k.Eval(program, emit.Points{
-		Count: rows * ((p.columns + lanes - 1) / lanes),
+		Count: rows * ints.CeilDiv(p.columns, lanes),
 		Leaf: func(point int, leaf expr.Value, _ emit.Value) emit.Value {
 			if leaf.Op() == expr.OpFold {
 				return sum(point)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/godnn/godnn/internal/cpu/emit"
 	"github.com/godnn/godnn/internal/cpu/vec"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -41,7 +42,7 @@ var layout Args
 func generate(b vec.Builder, s Spec) {
 	g := &generator{Spec: s, Builder: b, block: emit.NewBlock(b), lanes: s.ISA.Lanes()}
 	defer g.block.Release()
-	g.vectors = (s.Columns + g.lanes - 1) / g.lanes
+	g.vectors = ints.CeilDiv(s.Columns, g.lanes)
 	const inFlight = 8 // two units with a latency of four
 	sums, free := s.Rows*g.vectors, s.ISA.Vectors()-vec.Scratch-g.vectors
 	if !s.B.Direct(s.Product) {
@@ -154,7 +155,7 @@ func (g *generator) mergeCopies() {
 
 func (g *generator) accumulate() {
 	g.clearSums()
-	totals := g.Rows * g.vectors * bit(g.B.HasNibbles())
+	totals := g.Rows * g.vectors * ints.Bit(g.B.HasNibbles())
 	for v := range totals {
 		g.Store(g.total(v).At, tensor.F32, vec.V(v), g.lanes)
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/godnn/godnn/internal/cpu/jit"
 	"github.com/godnn/godnn/internal/cpu/vec"
+	"github.com/godnn/godnn/internal/ints"
 )
 
 // Spec describes a [Kernel].
@@ -74,7 +75,7 @@ type Args struct {
 func (k *Kernel) Request(s Spec) vec.Request {
 	s.Sharers = min(s.Sharers, 4)
 	key := AppendKey(append(make([]byte, 0, 256), "tile"...), int(s.Product), s.Rows, s.Columns, s.StepA, s.Sharers, s.Stride,
-		bit(s.Segmented), bit(s.Resumable), bit(s.ShiftsA))
+		ints.Bit(s.Segmented), ints.Bit(s.Resumable), ints.Bit(s.ShiftsA))
 	k.step, k.stride = s.B.Step(s.Product), s.Stride
 	return vec.Request{
 		Key: s.Epilogue.AppendKey(s.B.appendKey(key)), Generate: func(b vec.Builder) { generate(b, s) }, Code: &k.code,
@@ -84,11 +85,11 @@ func (k *Kernel) Request(s Spec) vec.Request {
 // Prepare sets how many elements each segment has. A last, partial step is taken whole.
 // It also spreads the prefetching of some bytes over the work on one tile and panel.
 func (k Kernel) Prepare(args *Args, elements, aheadBytes int) {
-	steps, unroll := (elements+k.step-1)/k.step, unrolling(k.step)
+	steps, unroll := ints.CeilDiv(elements, k.step), unrolling(k.step)
 	args.rounds = cmp.Or(k.stride, steps/unroll)
 	args.rest = steps - args.rounds*unroll
 	rounds := max(args.rounds*args.Count, 1)
-	args.aheadPerRound = (aheadBytes + rounds - 1) / rounds
+	args.aheadPerRound = ints.CeilDiv(aheadBytes, rounds)
 }
 
 // unrolling returns the number of steps in a round of the inner loop.

@@ -7,6 +7,7 @@ import (
 	"github.com/godnn/godnn/internal/cpu/jit"
 	"github.com/godnn/godnn/internal/cpu/vec"
 	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -84,7 +85,7 @@ func (s PackSpec) generate(b vec.Builder, step int) {
 			}
 			b.Scalar(vec.Plus, firstPointer+vec.R(i), vec.Imm(s.B.Advance(s.Product, i, step)))
 		}
-		b.Scalar(vec.Plus, to, vec.Imm((rows+s.Product.Depth()-1)/s.Product.Depth()*4*s.Width))
+		b.Scalar(vec.Plus, to, vec.Imm(ints.CeilDiv(rows, s.Product.Depth())*4*s.Width))
 	}
 	b.Scalar(vec.Set, to, field(unsafe.Offsetof(args.To)))
 	b.Scalar(vec.Set, segment, field(unsafe.Offsetof(args.Segments)))

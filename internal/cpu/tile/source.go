@@ -6,6 +6,7 @@ import (
 	"github.com/godnn/godnn/internal/cpu/emit"
 	"github.com/godnn/godnn/internal/cpu/vec"
 	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -86,7 +87,7 @@ func (d *decoder) decode(rows int, use func(row, vector int, value emit.Value)) 
 	if d.program == nil {
 		return
 	}
-	vectors := (d.columns + d.b.ISA().Lanes() - 1) / d.b.ISA().Lanes()
+	vectors := ints.CeilDiv(d.columns, d.b.ISA().Lanes())
 	d.k.Eval(d.program, emit.Points{
 		Count: rows * vectors,
 		Leaf: func(point int, leaf expr.Value, _ emit.Value) emit.Value {

@@ -10,6 +10,7 @@ import (
 	"encoding/binary"
 
 	"github.com/godnn/godnn/internal/cpu/vec"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -72,12 +73,12 @@ func MaxRows(isa vec.ISA, p Product, vectors int) int {
 
 // Width returns the number of columns in the panels that n columns are best cut into.
 func Width(isa vec.ISA, p Product, n int) int {
-	vectors, most := (n+isa.Lanes()-1)/isa.Lanes(), isa.Vectors()/8
+	vectors, most := ints.CeilDiv(n, isa.Lanes()), isa.Vectors()/8
 	if most == 2 && vectors == 3 && p == Floats {
 		most = 3 // a lone vector would load as often as it multiplies
 	}
-	panels := max((vectors+most-1)/most, 1)
-	return max((vectors+panels-1)/panels, 1) * isa.Lanes()
+	panels := max(ints.CeilDiv(vectors, most), 1)
+	return max(ints.CeilDiv(vectors, panels), 1) * isa.Lanes()
 }
 
 // AppendKey appends numbers to a key.
@@ -91,16 +92,9 @@ func AppendKey(key []byte, numbers ...int) []byte {
 func appendOperands(key []byte, operands []Operand) []byte {
 	key = AppendKey(key, len(operands))
 	for _, o := range operands {
-		key = AppendKey(key, int(o.Type), o.Row, o.Column, o.Group, bit(o.Counter), bit(o.Padded))
+		key = AppendKey(key, int(o.Type), o.Row, o.Column, o.Group, ints.Bit(o.Counter), ints.Bit(o.Padded))
 	}
 	return key
-}
-
-func bit(b bool) int {
-	if b {
-		return 1
-	}
-	return 0
 }
 
 func field(offset uintptr) vec.Mem { return vec.At(vec.Args, int(offset)) }

@@ -7,6 +7,7 @@ import (
 	"github.com/godnn/godnn/internal/cpu/jit"
 	"github.com/godnn/godnn/internal/cpu/vec"
 	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -171,7 +172,7 @@ func NewOutputTransform(isa vec.ISA, e *Epilogue, columns, width int) (Transform
 	return newTransform[OutputArgs](isa, e.AppendKey(AppendKey([]byte("outputs"), columns, width)), func(b vec.Builder) {
 		var args OutputArgs
 		l, lanes := linear{emit.NewBlock(b)}, isa.Lanes()
-		vectors, pixelBytes := (columns+lanes-1)/lanes, 4*width
+		vectors, pixelBytes := ints.CeilDiv(columns, lanes), 4*width
 		// The results replace the first products.
 		b.Scalar(vec.Set, index, field(unsafe.Offsetof(args.From)))
 		b.Scalar(vec.Set, counter, vec.Imm(vectors))

@@ -9,14 +9,15 @@ import (
 	"github.com/godnn/godnn/internal/errs"
 	"github.com/godnn/godnn/internal/gpu/cl"
 	"github.com/godnn/godnn/internal/gpu/cltest"
+	"github.com/godnn/godnn/internal/testenv"
 )
 
 const addSource = `__kernel void add(__global uchar *x, uchar n) { x[get_global_id(0)] += n; }`
 
 func addKernel(t testing.TB, context cl.Context) *cl.Kernel {
-	program := cltest.Must(context.Build(addSource, ""))
+	program := testenv.Must(context.Build(addSource, ""))
 	defer program.Release()
-	kernel := cltest.Must(program.NewKernel("add"))
+	kernel := testenv.Must(program.NewKernel("add"))
 	t.Cleanup(kernel.Release)
 	return kernel
 }
@@ -32,8 +33,8 @@ func TestKernelRunsOnBuffersAndEachKindOfPointer(t *testing.T) {
 
 	// A new buffer often gets the handle of the last one, and must be bound all the same.
 	for range 3 {
-		buffer := cltest.Must(context.NewBuffer(cl.ReadWrite, 4))
-		cltest.Check(t, queue.Write(buffer, 0, input, block), kernel.SetBuffer(0, buffer), kernel.SetScalar(1, 1, 10),
+		buffer := testenv.Must(context.NewBuffer(cl.ReadWrite, 4))
+		testenv.Check(t, queue.Write(buffer, 0, input, block), kernel.SetBuffer(0, buffer), kernel.SetScalar(1, 1, 10),
 			queue.Launch(kernel, fourItems, cl.Sync{}), queue.Read(got, buffer, 0, block))
 		buffer.Release()
 		if !bytes.Equal(got, want) {
@@ -42,8 +43,8 @@ func TestKernelRunsOnBuffersAndEachKindOfPointer(t *testing.T) {
 	}
 	for _, kind := range d.PointerKinds {
 		clear(got)
-		p := cltest.Must(context.Alloc(kind, 8, 0))
-		cltest.Check(t, queue.WritePointer(p.Add(4), input, block), kernel.SetPointer(0, p.Add(4)),
+		p := testenv.Must(context.Alloc(kind, 8, 0))
+		testenv.Check(t, queue.WritePointer(p.Add(4), input, block), kernel.SetPointer(0, p.Add(4)),
 			queue.Launch(kernel, fourItems, cl.Sync{}), queue.ReadPointer(got, p.Add(4), block))
 		context.Free(p)
 		if !bytes.Equal(got, want) {
@@ -54,7 +55,7 @@ func TestKernelRunsOnBuffersAndEachKindOfPointer(t *testing.T) {
 
 func TestLaunchAllocatesNothing(t *testing.T) {
 	context, queue := cltest.Open(t)
-	kernel, buffer := addKernel(t, context), cltest.Must(context.NewBuffer(cl.ReadWrite, 4))
+	kernel, buffer := addKernel(t, context), testenv.Must(context.NewBuffer(cl.ReadWrite, 4))
 	defer buffer.Release()
 	n := uint64(0)
 	allocations := testing.AllocsPerRun(100, func() {
@@ -64,7 +65,7 @@ func TestLaunchAllocatesNothing(t *testing.T) {
 			t.Error("the launch failed")
 		}
 	})
-	cltest.Check(t, queue.Finish())
+	testenv.Check(t, queue.Finish())
 	if allocations != 0 {
 		t.Errorf("a launch allocates %v times", allocations)
 	}
@@ -92,9 +93,9 @@ func TestStatusesMapToSentinels(t *testing.T) {
 
 func BenchmarkLaunch(b *testing.B) {
 	context, queue := cltest.Open(b)
-	kernel, buffer := addKernel(b, context), cltest.Must(context.NewBuffer(cl.ReadWrite, 4))
+	kernel, buffer := addKernel(b, context), testenv.Must(context.NewBuffer(cl.ReadWrite, 4))
 	defer buffer.Release()
-	cltest.Check(b, kernel.SetBuffer(0, buffer), kernel.SetScalar(1, 1, 0),
+	testenv.Check(b, kernel.SetBuffer(0, buffer), kernel.SetScalar(1, 1, 0),
 		queue.Launch(kernel, fourItems, cl.Sync{}), queue.Finish())
 	b.Run("SetArg", func(b *testing.B) {
 		for i := range b.N {
@@ -105,6 +106,6 @@ func BenchmarkLaunch(b *testing.B) {
 		for range b.N {
 			_ = queue.Launch(kernel, fourItems, cl.Sync{})
 		}
-		cltest.Check(b, queue.Finish())
+		testenv.Check(b, queue.Finish())
 	})
 }

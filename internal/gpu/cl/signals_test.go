@@ -14,6 +14,7 @@ import (
 
 	"github.com/godnn/godnn/internal/gpu/cl"
 	"github.com/godnn/godnn/internal/gpu/cltest"
+	"github.com/godnn/godnn/internal/testenv"
 )
 
 //go:noinline
@@ -30,16 +31,17 @@ func TestGoKeepsItsSignals(t *testing.T) {
 
 	// A source that is new every time gets past the driver's own cache, and so to its compiler.
 	context, queue := cltest.Open(t)
-	program := cltest.Must(context.Build(addSource+"__constant long unique = "+strconv.FormatInt(time.Now().UnixNano(), 10)+";", ""))
+	unique := "__constant long unique = " + strconv.FormatInt(time.Now().UnixNano(), 10) + ";"
+	program := testenv.Must(context.Build(addSource+unique, ""))
 	defer program.Release()
-	kernel, buffer := cltest.Must(program.NewKernel("add")), cltest.Must(context.NewBuffer(cl.ReadWrite, 4))
+	kernel, buffer := testenv.Must(program.NewKernel("add")), testenv.Must(context.NewBuffer(cl.ReadWrite, 4))
 	defer kernel.Release()
 	defer buffer.Release()
-	cltest.Check(t, kernel.SetBuffer(0, buffer), kernel.SetScalar(1, 1, 1),
+	testenv.Check(t, kernel.SetBuffer(0, buffer), kernel.SetScalar(1, 1, 1),
 		queue.Launch(kernel, fourItems, cl.Sync{}), queue.Finish())
 
 	for _, sent := range signals {
-		cltest.Check(t, syscall.Kill(os.Getpid(), sent.(syscall.Signal)))
+		testenv.Check(t, syscall.Kill(os.Getpid(), sent.(syscall.Signal)))
 		select {
 		case <-received:
 		case <-time.After(10 * time.Second):
@@ -54,7 +56,7 @@ func TestGoKeepsItsSignals(t *testing.T) {
 func TestARealDriverIsFoundOnceAmongBrokenOnes(t *testing.T) {
 	d := cltest.Device(t)
 	notALibrary := filepath.Join(t.TempDir(), "libbroken.so")
-	cltest.Check(t, os.WriteFile(notALibrary, []byte("no ELF"), 0o600))
+	testenv.Check(t, os.WriteFile(notALibrary, []byte("no ELF"), 0o600))
 	alone := cl.Discover(d.Platform.Library)
 	s := cl.Discover(strings.Join([]string{"/no/such/libOpenCL.so", notALibrary, d.Platform.Library, d.Platform.Library}, ":"))
 	if len(alone.Devices) == 0 || len(s.Devices) != len(alone.Devices) || len(s.Problems) != len(alone.Problems)+2 {

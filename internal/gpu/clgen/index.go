@@ -8,25 +8,25 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/kernel"
 )
 
 // narrowLimit is the greatest position or count for 32-bit indices. It leaves room for a tile that overhangs.
 const narrowLimit = 1<<31 - 1<<24
 
-func abs(n int) int { return max(n, -n) }
-
 // Reach bounds the magnitude of every partial sum of a view's position.
 func (b *Builder) Reach(v kernel.View) int {
-	reach := abs(v.Offset) + abs(v.Step)*v.Limit
+	reach := ints.Abs(v.Offset) + ints.Abs(v.Step)*v.Limit
 	for axis, stride := range v.Strides {
-		reach += abs(stride) * (b.Sizes[axis] - 1)
+		reach += ints.Abs(stride) * (b.Sizes[axis] - 1)
 	}
 	return reach
 }
 
 func (b *Builder) isWideBound(d kernel.Bound) bool {
-	return max(d.Size, abs(d.Offset)+abs(d.KeptStep)*b.Sizes[d.Kept]+abs(d.FoldedStep)*b.Sizes[d.Folded]) > narrowLimit
+	reach := ints.Abs(d.Offset) + ints.Abs(d.KeptStep)*b.Sizes[d.Kept] + ints.Abs(d.FoldedStep)*b.Sizes[d.Folded]
+	return max(d.Size, reach) > narrowLimit
 }
 
 // Unblocked returns a view without blocks that has the same positions, if its blocks only pad their axes.

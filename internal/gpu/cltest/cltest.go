@@ -3,7 +3,6 @@ package cltest
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -145,22 +144,6 @@ func (l *Layer) Settled(n int) []string {
 		time.Sleep(time.Millisecond)
 	}
 	return l.Live()
-}
-
-// Must returns the value, and panics at an error: it is for the steps that a test is not about.
-func Must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
-// Check ends the test if any of its steps failed.
-func Check(t testing.TB, steps ...error) {
-	t.Helper()
-	if err := errors.Join(steps...); err != nil {
-		t.Fatal(err)
-	}
 }
 
 // Random returns n bytes that depend only on the seed.

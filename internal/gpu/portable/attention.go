@@ -6,6 +6,7 @@ import (
 
 	"github.com/godnn/godnn/internal/expr"
 	"github.com/godnn/godnn/internal/gpu/clgen"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/kernel"
 )
 
@@ -39,7 +40,7 @@ func (p *planner) attention() error {
 	if scores.Group() > p.Device.MaxGroupSize || 4*attentionLocal(scores, mix) > p.Device.LocalBytes {
 		return errors.New("no tile fits the device")
 	}
-	k.QueryTiles, k.ValueTiles = ceilDiv(a.Sizes[k.Query], mix.Rows), ceilDiv(a.Sizes[k.ValueDepth], mix.Columns)
+	k.QueryTiles, k.ValueTiles = ints.CeilDiv(a.Sizes[k.Query], mix.Rows), ints.CeilDiv(a.Sizes[k.ValueDepth], mix.Columns)
 	p.name("attention")
 	groups := b.Volume(k.Batch) * k.QueryTiles * k.ValueTiles
 	if groups == 0 {

@@ -9,6 +9,7 @@ import (
 	"github.com/godnn/godnn/internal/cpu"
 	"github.com/godnn/godnn/internal/expr"
 	"github.com/godnn/godnn/internal/gpu"
+	"github.com/godnn/godnn/internal/testenv"
 )
 
 // The benchmarks are sized for a GPU. Each checks and times the usual way to run a problem, or with -variants all.
@@ -72,7 +73,7 @@ func benchmark(b *testing.B, problems []sized) {
 			contents := p.contents()
 			s, want := stage(b, e, contents, 0), p.onCPU(b, contents, cpu.Options{})
 			builds.Wait()
-			check(b, failures...)
+			testenv.Check(b, failures...)
 			for _, k := range kernels {
 				p.compare(b, s.results(b, p.problem, k), want)
 				b.Run(strings.TrimPrefix(k.Name(), "ocl:"), func(b *testing.B) { p.time(b, s, k) })
@@ -83,12 +84,12 @@ func benchmark(b *testing.B, problems []sized) {
 
 func (p *problem) time(b *testing.B, s staged, k *gpu.Kernel) {
 	scratch := s.alloc(b, k.Scratch())
-	check(b, s.stream.Launch(k, s.regions, scratch), s.stream.Wait(b.Context()))
+	testenv.Check(b, s.stream.Launch(k, s.regions, scratch), s.stream.Wait(b.Context()))
 	b.ResetTimer()
 	for range b.N { // not b.Loop, which would leave the last wait out
-		check(b, s.stream.Launch(k, s.regions, scratch))
+		testenv.Check(b, s.stream.Launch(k, s.regions, scratch))
 	}
-	check(b, s.stream.Wait(b.Context()))
+	testenv.Check(b, s.stream.Wait(b.Context()))
 	b.StopTimer()
 	perNanosecond, bytes := float64(b.N)/float64(b.Elapsed()), 0
 	for _, d := range p.buffers {

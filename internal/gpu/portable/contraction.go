@@ -7,6 +7,7 @@ import (
 
 	"github.com/godnn/godnn/internal/expr"
 	"github.com/godnn/godnn/internal/gpu/clgen"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/kernel"
 )
 
@@ -41,7 +42,7 @@ func (p *planner) contraction(l *kernel.Loop) error {
 	if parts == 0 {
 		return errors.New("no tile fits the device")
 	}
-	k := contractionKernel{Batch: c.Batch, RowTiles: ceilDiv(m, t.Rows), ColumnTiles: ceilDiv(n, t.Columns)}
+	k := contractionKernel{Batch: c.Batch, RowTiles: ints.CeilDiv(m, t.Rows), ColumnTiles: ints.CeilDiv(n, t.Columns)}
 	var rest []*kernel.Loop
 	if parts > 1 {
 		p.name(fmt.Sprintf("contraction:%v:split", t))
@@ -52,7 +53,7 @@ func (p *planner) contraction(l *kernel.Loop) error {
 	b := p.builder(l)
 	k.Builder, k.First, k.End = b, "0", b.Int("depth", depth)
 	if parts > 1 {
-		share := b.Int("share", ceilDiv(ceilDiv(depth, t.Depth), parts)*t.Depth)
+		share := b.Int("share", ints.CeilDiv(ints.CeilDiv(depth, t.Depth), parts)*t.Depth)
 		k.First, k.End = fmt.Sprintf("i%d * %s", k.Batch[0], share), fmt.Sprintf("min(first + %s, %s)", share, k.End)
 	}
 	rows := newOperand(b, t, "a", t.Rows, c.A, inMemoryOrder(b, c.A, c.M), c.K)
@@ -99,13 +100,13 @@ func (p *planner) estimate(t tile, batch, m, n, depth, parts int) float64 {
 		partialsTime = 60 // to write one partial sum and read it back
 	)
 	units := p.Device.ComputeUnits
-	groups := float64(ceilDiv(batch*ceilDiv(m, t.Rows)*ceilDiv(n, t.Columns)*parts, units)) // on the busiest unit
+	groups := float64(ints.CeilDiv(batch*ints.CeilDiv(m, t.Rows)*ints.CeilDiv(n, t.Columns)*parts, units)) // on the busiest unit
 	resident := float64(t.resident)
 	if groups > resident && resident == 2 { // pairs finish together, so a last wave is not spread evenly
 		groups = (groups + resident*math.Ceil(groups/resident)) / 2
 	}
 	busy := math.Sqrt(min(groups/resident, 1)) // fewer groups hide fewer latencies
-	time := groups * float64(t.Rows*t.Columns*(ceilDiv(depth, parts)+fixedDepth)) / (t.speed * busy)
+	time := groups * float64(t.Rows*t.Columns*(ints.CeilDiv(depth, parts)+fixedDepth)) / (t.speed * busy)
 	if parts > 1 {
 		time += launchTime + partialsTime*float64(batch*m*n)*float64(parts)/float64(units)
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/kernel"
 	"github.com/godnn/godnn/tensor"
 )
@@ -23,7 +24,7 @@ func (p *planner) decoding(a *kernel.Attention) error {
 	if scoring.Volume(scoring.Kept()) == 0 || a.Sizes[valueDepth] == 0 {
 		return nil
 	}
-	pairs := without(scoring.Kept(), valueDepth)
+	pairs := ints.Without(scoring.Kept(), valueDepth)
 	scores := p.scratch(scoring, pairs, expr.Float)
 	scoring.Fold(expr.OpAdd, input(kernel.Queries).Mul(input(kernel.Keys)))
 	hidden := expr.Const(expr.Float, math.Inf(-1))

@@ -2,7 +2,6 @@ package portable_test
 
 import (
 	"bytes"
-	"errors"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -16,23 +15,11 @@ import (
 	"github.com/godnn/godnn/tensor"
 )
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
-func check(tb testing.TB, failures ...error) {
-	tb.Helper()
-	if err := errors.Join(failures...); err != nil {
-		tb.Fatal(err)
-	}
-}
+func must[T any](value T, err error) T { return testenv.Must(value, err) }
 
 func open(tb testing.TB) *gpu.Engine {
 	e := must(gpu.Open(cltest.Device(tb), "ocl", backend.DeviceOptions{}))
-	tb.Cleanup(func() { check(tb, e.Close()) })
+	tb.Cleanup(func() { testenv.Check(tb, e.Close()) })
 	return e
 }
 
@@ -76,10 +63,10 @@ type staged struct {
 // stage starts each region a number of bytes beyond an aligned address.
 func stage(tb testing.TB, e backend.Engine, contents [][]byte, skew int) staged {
 	s := staged{engine: e, stream: must(e.NewStream())}
-	tb.Cleanup(func() { check(tb, s.stream.Close()) })
+	tb.Cleanup(func() { testenv.Check(tb, s.stream.Close()) })
 	for _, data := range contents {
 		r := s.alloc(tb, skew+len(data)).At(skew)
-		check(tb, s.stream.Copy(r, backend.Region{Buffer: backend.HostBuffer(data)}, len(data)))
+		testenv.Check(tb, s.stream.Copy(r, backend.Region{Buffer: backend.HostBuffer(data)}, len(data)))
 		s.regions = append(s.regions, r.At(fence))
 	}
 	return s
@@ -87,7 +74,7 @@ func stage(tb testing.TB, e backend.Engine, contents [][]byte, skew int) staged 
 
 func (s staged) alloc(tb testing.TB, size int) backend.Region {
 	buffer := must(s.engine.Alloc(size))
-	tb.Cleanup(func() { check(tb, buffer.Close()) })
+	tb.Cleanup(func() { testenv.Check(tb, buffer.Close()) })
 	return backend.Region{Buffer: buffer}
 }
 
@@ -96,15 +83,16 @@ func (s staged) results(tb testing.TB, p *problem, k backend.Kernel) map[int][]b
 	scratch := s.alloc(tb, k.Scratch())
 	_, written := p.kernel().Buffers()
 	for _, i := range written {
-		check(tb, s.stream.Fill(s.regions[i], testenv.Poison, p.buffers[i].Size()))
+		testenv.Check(tb, s.stream.Fill(s.regions[i], testenv.Poison, p.buffers[i].Size()))
 	}
-	check(tb, s.stream.Fill(scratch, testenv.Poison, k.Scratch()), s.stream.Launch(k, s.regions, scratch))
+	testenv.Check(tb, s.stream.Fill(scratch, testenv.Poison, k.Scratch()), s.stream.Launch(k, s.regions, scratch))
 	results := map[int][]byte{}
 	for _, i := range written {
 		results[i] = make([]byte, p.buffers[i].Size()+2*fence)
-		check(tb, s.stream.Copy(backend.Region{Buffer: backend.HostBuffer(results[i])}, s.regions[i].At(-fence), len(results[i])))
+		host := backend.Region{Buffer: backend.HostBuffer(results[i])}
+		testenv.Check(tb, s.stream.Copy(host, s.regions[i].At(-fence), len(results[i])))
 	}
-	check(tb, s.stream.Wait(tb.Context()))
+	testenv.Check(tb, s.stream.Wait(tb.Context()))
 	return results
 }
 
@@ -115,7 +103,7 @@ func (p *problem) expected(tb testing.TB, contents [][]byte) map[int][]byte {
 
 func (p *problem) onCPU(tb testing.TB, contents [][]byte, options cpu.Options) map[int][]byte {
 	e := must(cpu.New(options))
-	tb.Cleanup(func() { check(tb, e.Close()) })
+	tb.Cleanup(func() { testenv.Check(tb, e.Close()) })
 	return stage(tb, e, contents, 0).results(tb, p, must(e.Compile(p.kernel())))
 }
 

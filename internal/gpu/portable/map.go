@@ -7,6 +7,7 @@ import (
 
 	"github.com/godnn/godnn/internal/expr"
 	"github.com/godnn/godnn/internal/gpu/clgen"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/kernel"
 )
 
@@ -32,7 +33,7 @@ func (p *planner) mapping(l *kernel.Loop) error {
 	k.Chunks = l.Volume(k.Axes) / k.Body.Width
 	k.Steps = max(min(p.mapPoints/k.Body.Width, p.heldPoints/k.Body.Words), 1)
 	p.name("map")
-	return p.launch(b, "map", k, ceilDiv(k.Chunks, k.Group*k.Steps), k.Group)
+	return p.launch(b, "map", k, ints.CeilDiv(k.Chunks, k.Group*k.Steps), k.Group)
 }
 
 // withoutTail cuts a long flat map where its last whole chunk ends, so that an odd length does not cost it its
@@ -83,7 +84,7 @@ func (p *planner) transposition(b *clgen.Builder, l *kernel.Loop) (transposeKern
 	if y < 0 {
 		return transposeKernel{}, false
 	}
-	t := transposeKernel{Builder: b, Outer: without(l.Kept(), x, y), Group: p.groupSize(p.group)}
+	t := transposeKernel{Builder: b, Outer: ints.Without(l.Kept(), x, y), Group: p.groupSize(p.group)}
 	given, bytes := clgen.Given{}, 0
 	for i, v := range staged {
 		given[v] = fmt.Sprintf("tile%d[y][x + e]", i)
@@ -112,5 +113,5 @@ func tileSides(b *clgen.Builder, x, y, area int) (side, side) {
 			height *= 2
 		}
 	}
-	return side{x, width, ceilDiv(b.Sizes[x], width)}, side{y, height, ceilDiv(b.Sizes[y], height)}
+	return side{x, width, ints.CeilDiv(b.Sizes[x], width)}, side{y, height, ints.CeilDiv(b.Sizes[y], height)}
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/godnn/godnn/internal/expr"
 	"github.com/godnn/godnn/internal/gpu/clgen"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/kernel"
 )
 
@@ -142,11 +143,9 @@ func (p *planner) launch(b *clgen.Builder, entry string, data any, groups, group
 // groupSize returns a power of two that the device allows, as near to the wanted one as it can be.
 func (p *planner) groupSize(wanted int) int { return min(wanted, floorPower(p.Device.MaxGroupSize)) }
 
-func ceilDiv(a, b int) int { return (a + b - 1) / b }
 func log2(n int) int       { return bits.Len(uint(n)) - 1 }
 func floorPower(n int) int { return 1 << log2(n) }
 func ceilPower(n int) int  { return 1 << bits.Len(uint(n-1)) }
-func abs(n int) int        { return max(n, -n) }
 
 // last returns the last of some axes, or -1.
 func last(axes []int) int {
@@ -154,19 +153,6 @@ func last(axes []int) int {
 		return -1
 	}
 	return axes[len(axes)-1]
-}
-
-// without returns the axes that are not among the others.
-func without(axes []int, others ...int) []int {
-	return slices.DeleteFunc(slices.Clone(axes), func(axis int) bool { return slices.Contains(others, axis) })
-}
-
-// endingWith moves an axis to the end, if it is among the axes.
-func endingWith(axes []int, axis int) []int {
-	if !slices.Contains(axes, axis) {
-		return axes
-	}
-	return append(without(axes, axis), axis)
 }
 
 // inMemory returns the views that some programs load from a buffer.
@@ -212,7 +198,7 @@ func densest(b *clgen.Builder, view int, axes []int) int {
 	}
 	strides := b.Views[view].Strides
 	for _, axis := range axes {
-		if strides[axis] != 0 && b.Sizes[axis] > 1 && (best < 0 || abs(strides[axis]) <= abs(strides[best])) {
+		if strides[axis] != 0 && b.Sizes[axis] > 1 && (best < 0 || ints.Abs(strides[axis]) <= ints.Abs(strides[best])) {
 			best = axis
 		}
 	}

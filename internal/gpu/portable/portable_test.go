@@ -88,7 +88,7 @@ func TestKernelsAgreeWithPlainGo(t *testing.T) {
 				testenv.Long(t)
 			}
 			k, err := e.CompileAs(c.problem.kernel(), ownChoices(e, c.problem.kernel())[0])
-			check(t, err)
+			testenv.Check(t, err)
 			if !regexp.MustCompile(c.plan).MatchString(k.Name()) {
 				t.Errorf("ran %s, want %s", k.Name(), c.plan)
 			}

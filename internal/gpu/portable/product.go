@@ -6,6 +6,7 @@ import (
 
 	"github.com/godnn/godnn/internal/expr"
 	"github.com/godnn/godnn/internal/gpu/clgen"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/kernel"
 )
 
@@ -98,7 +99,7 @@ func (o *operand) Row(k string) string {
 }
 
 // Steps returns the number of chunks that a work-item moves for each slice.
-func (o *operand) Steps() int { return ceilDiv(o.Extent*o.Depth/o.Body.Width, o.Group) }
+func (o *operand) Steps() int { return ints.CeilDiv(o.Extent*o.Depth/o.Body.Width, o.Group) }
 
 // Last returns the last row or column at which a chunk can start. Those beyond the edge repeat it.
 func (o *operand) Last() int {
@@ -110,5 +111,5 @@ func (o *operand) Last() int {
 
 // inMemoryOrder puts last the axis along which a program's main input runs.
 func inMemoryOrder(b *clgen.Builder, value expr.Value, axes []int) []int {
-	return endingWith(slices.Clone(axes), densest(b, heaviest(b, inMemory(b, value)), axes))
+	return ints.EndingWith(slices.Clone(axes), densest(b, heaviest(b, inMemory(b, value)), axes))
 }

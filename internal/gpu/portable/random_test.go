@@ -27,7 +27,7 @@ func verify(t *testing.T, e *gpu.Engine, p *plantest.Problem) {
 	l := p.Simplify()
 	choices := ownChoices(e, l)
 	k, err := e.CompileAs(l, plantest.Pick(p, choices[0], plantest.Pick(p, choices...)))
-	check(t, err)
+	testenv.Check(t, err)
 	var got, want [][]byte
 	for _, data := range p.Fill(t) {
 		guard := bytes.Repeat([]byte{testenv.Poison}, fence)
@@ -37,9 +37,9 @@ func verify(t *testing.T, e *gpu.Engine, p *plantest.Problem) {
 	badIndex := plantest.Run(reference, plantest.NewWorker(t, reference, want))
 
 	s := stage(t, e, got, 0)
-	check(t, s.stream.Launch(k, s.regions, s.alloc(t, k.Scratch())))
+	testenv.Check(t, s.stream.Launch(k, s.regions, s.alloc(t, k.Scratch())))
 	for i, data := range got {
-		check(t, s.stream.Copy(backend.Region{Buffer: backend.HostBuffer(data)}, s.regions[i].At(-fence), len(data)))
+		testenv.Check(t, s.stream.Copy(backend.Region{Buffer: backend.HostBuffer(data)}, s.regions[i].At(-fence), len(data)))
 	}
 	if err := s.stream.Wait(t.Context()); (err != nil) != badIndex || badIndex && !errors.Is(err, errs.ErrInvalid) {
 		t.Fatalf("%s: got the error %v, and a bad index is %v", k.Name(), err, badIndex)

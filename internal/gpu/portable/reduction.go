@@ -8,13 +8,14 @@ import (
 
 	"github.com/godnn/godnn/internal/expr"
 	"github.com/godnn/godnn/internal/gpu/clgen"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/kernel"
 )
 
 // reduction plans reductions and windows. A window is the case in which a team is one work-item.
 func (p *planner) reduction(l *kernel.Loop) error {
 	s := p.spread(l)
-	steps := ceilDiv(s.length(l), s.Team)
+	steps := ints.CeilDiv(s.length(l), s.Team)
 	parts := min(p.Device.ComputeUnits*p.itemsPerUnit/(s.groups(l)*s.Group), steps/(2*p.steps))
 	family := "reduction"
 	if len(l.Bounds) > 0 || isWindow(l) {
@@ -167,7 +168,7 @@ func (k *reductionKernel) setRange(length, part int) {
 	k.First = "0"
 	switch {
 	case part >= 0:
-		share := k.Int("share", ceilDiv(length, k.Sizes[part]))
+		share := k.Int("share", ints.CeilDiv(length, k.Sizes[part]))
 		k.First = fmt.Sprintf("i%d * %s", part, share)
 		k.End = fmt.Sprintf("min(first + %s, %s)", share, k.Int("length", length))
 	case k.Team == 1 && k.Columns && len(k.Folded) > 1 && length <= fixedTaps && !k.held:

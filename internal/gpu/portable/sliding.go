@@ -7,6 +7,7 @@ import (
 
 	"github.com/godnn/godnn/internal/expr"
 	"github.com/godnn/godnn/internal/gpu/clgen"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/kernel"
 )
 
@@ -51,7 +52,7 @@ func (p *planner) sliding(l *kernel.Loop) error {
 	bound := slices.MaxFunc(l.Bounds, func(x, y kernel.Bound) int { return x.Kept - y.Kept })
 	at := slices.Index(kept, bound.Kept)
 	k := slidingKernel{
-		Builder: b, Bound: bound, Outer: kept[:at], Inner: kept[at+1:], Rows: without(l.Folded(), bound.Folded),
+		Builder: b, Bound: bound, Outer: kept[:at], Inner: kept[at+1:], Rows: ints.Without(l.Folded(), bound.Folded),
 		Others: slices.DeleteFunc(slices.Clone(l.Bounds), func(other kernel.Bound) bool { return other == bound }),
 		Group:  p.groupSize(p.rowGroup), Points: p.slidePoints, Taps: b.Sizes[bound.Folded],
 	}
@@ -65,7 +66,7 @@ func (p *planner) sliding(l *kernel.Loop) error {
 		return errors.New("not a small window that slides over channels")
 	}
 	lanes := lanesFor(b, last(k.Inner), mostLanes/2, inMemory(b, source...))
-	k.Slides, k.Channels = ceilDiv(b.Sizes[bound.Kept], k.Points), l.Volume(k.Inner)/lanes.Width
+	k.Slides, k.Channels = ints.CeilDiv(b.Sizes[bound.Kept], k.Points), l.Volume(k.Inner)/lanes.Width
 	k.Source, k.Weights = b.Body(lanes, nil, source...), b.Body(lanes, nil, weights...)
 	given := k.Source.Fetched("source[n]")
 	maps.Copy(given, k.Weights.Fetched("weights[tap]"))
@@ -76,7 +77,7 @@ func (p *planner) sliding(l *kernel.Loop) error {
 	maps.DeleteFunc(given, func(v expr.Value, _ string) bool { return v.Op() != expr.OpFold })
 	k.Result = b.Storing(lanes, given, l.Stores)
 	p.name("window:sliding")
-	return p.launch(b, "slide", k, ceilDiv(k.Items(), k.Group), k.Group)
+	return p.launch(b, "slide", k, ints.CeilDiv(k.Items(), k.Group), k.Group)
 }
 
 // slidingInputs separates the inputs that depend on the bound only through the position in the source from those

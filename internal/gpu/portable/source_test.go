@@ -25,7 +25,7 @@ var h100 = clgen.Device{ComputeUnits: 132, MaxGroupSize: 1024, LocalBytes: 48 <<
 func generate(t *testing.T, device clgen.Device, p *problem) clgen.Plan {
 	t.Helper()
 	plan, err := portable.Generate(clgen.Request{Device: device, Kernel: p.kernel(), Aligned: true})
-	check(t, err)
+	testenv.Check(t, err)
 	return plan
 }
 
@@ -38,7 +38,7 @@ func TestSourceIsPinned(t *testing.T) {
 			digest := sha256.Sum256([]byte(strings.ReplaceAll(l.Program.Source, "\r", "") + l.Program.Options))
 			fmt.Fprintf(&got, "%s %s %s %dx%d %x\n", p.name, plan.Name, l.Entry, l.Global[0]/l.Local[0], l.Local[0], digest[:6])
 			if *dump != "" {
-				check(t, os.WriteFile(filepath.Join(*dump, fmt.Sprintf("%s.%d.cl", p.name, i)), []byte(l.Program.Source), 0o644))
+				testenv.Check(t, os.WriteFile(filepath.Join(*dump, fmt.Sprintf("%s.%d.cl", p.name, i)), []byte(l.Program.Source), 0o644))
 			}
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"github.com/godnn/godnn/internal/backend"
 	"github.com/godnn/godnn/internal/expr"
 	"github.com/godnn/godnn/internal/gpu/clgen"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/kernel"
 	"github.com/godnn/godnn/tensor"
 )
@@ -118,7 +119,7 @@ func (p *planner) scratch(l *kernel.Loop, axes []int, t expr.Type) kernel.View {
 	return v
 }
 
-func aligned(bytes int) int { return ceilDiv(bytes, backend.Alignment) * backend.Alignment }
+func aligned(bytes int) int { return ints.RoundUp(bytes, backend.Alignment) }
 
 // scratchType returns the element type that is laid out as a compute type is.
 func scratchType(t expr.Type) tensor.DType {

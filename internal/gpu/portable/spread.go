@@ -5,6 +5,7 @@ import (
 
 	"github.com/godnn/godnn/internal/expr"
 	"github.com/godnn/godnn/internal/gpu/clgen"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/kernel"
 )
 
@@ -33,7 +34,7 @@ func (s spread) FoldedLanes() int { return s.lanes.Width / s.KeptLanes() }
 
 func (s spread) rows(l *kernel.Loop) int   { return l.Volume(s.Kept) / s.KeptLanes() }
 func (s spread) length(l *kernel.Loop) int { return l.Volume(s.Folded) / s.FoldedLanes() }
-func (s spread) groups(l *kernel.Loop) int { return ceilDiv(s.rows(l), s.Group/s.Team) }
+func (s spread) groups(l *kernel.Loop) int { return ints.CeilDiv(s.rows(l), s.Group/s.Team) }
 
 func (p *planner) spread(l *kernel.Loop) spread {
 	b := p.builder(l)
@@ -46,7 +47,7 @@ func (p *planner) spread(l *kernel.Loop) spread {
 		axis = last(s.Kept)
 	}
 	s.Columns = slices.Contains(s.Kept, axis)
-	s.Kept, s.Folded = endingWith(s.Kept, axis), endingWith(s.Folded, axis)
+	s.Kept, s.Folded = ints.EndingWith(s.Kept, axis), ints.EndingWith(s.Folded, axis)
 
 	resultBytes := 0
 	for _, f := range l.Folds {
@@ -89,7 +90,7 @@ func (p *planner) formTeams(s *spread, l *kernel.Loop, room int) {
 	case length < 4*line*p.steps || len(again) > 0 || len(l.Bounds) > 0:
 		least = min(least, line)
 	}
-	s.Team = min(max(ceilPower(ceilDiv(p.Device.ComputeUnits*p.itemsPerUnit, rows)), least), most)
+	s.Team = min(max(ceilPower(ints.CeilDiv(p.Device.ComputeUnits*p.itemsPerUnit, rows)), least), most)
 	if len(again) == 0 || gathers(l.Programs()...) {
 		s.Steps = min(s.Steps, max(p.heldPoints*4/len(l.Folds)/s.lanes.Width, 1))
 		return
@@ -104,18 +105,18 @@ func (p *planner) formTeams(s *spread, l *kernel.Loop, room int) {
 func (p *planner) hold(s *spread, l *kernel.Loop, largestTeam, chunkWords int) {
 	length := s.length(l)
 	mostSteps := min(max(p.heldPoints/s.lanes.Width, 1), 8*p.steps)
-	needed := ceilPower(ceilDiv(length, mostSteps))
-	comfortable := min(ceilPower(ceilDiv(length, min(mostSteps, max(p.steps, 4*p.steps/s.lanes.Width)))), s.Group)
+	needed := ceilPower(ints.CeilDiv(length, mostSteps))
+	comfortable := min(ceilPower(ints.CeilDiv(length, min(mostSteps, max(p.steps, 4*p.steps/s.lanes.Width)))), s.Group)
 	s.Team = max(s.Team, min(max(needed, comfortable), largestTeam))
 	if !s.Columns {
 		s.Group = max(s.Team, min(s.Group, p.rowGroup))
 	}
 	if s.held = s.Team >= needed; s.held {
-		s.Steps = ceilDiv(length, s.Team)
+		s.Steps = ints.CeilDiv(length, s.Team)
 		return
 	}
 	s.Steps = max(p.steps, mostSteps/2)
-	chunks := ceilDiv(length, s.Team*p.steps) * p.steps
+	chunks := ints.CeilDiv(length, s.Team*p.steps) * p.steps
 	if 4*s.Group*(chunks*chunkWords+2*len(l.Folds)*s.KeptLanes()) <= p.Device.LocalBytes {
 		s.Stashed = chunks
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/godnn/godnn/internal/errs"
 	"github.com/godnn/godnn/internal/gpu/cl"
 	"github.com/godnn/godnn/internal/gpu/cltest"
+	"github.com/godnn/godnn/internal/testenv"
 )
 
 var spec = Spec{Source: `__kernel void seven(__global uchar *out) { out[0] = 7; }`, Options: ParamsOption}
@@ -20,14 +21,14 @@ var spec = Spec{Source: `__kernel void seven(__global uchar *out) { out[0] = 7; 
 // use gets the program from a cache, checks that it runs, and returns how the cache came by it.
 func use(t *testing.T, c *Cache, s Spec) Stats {
 	t.Helper()
-	program := cltest.Must(c.Get(s))
+	program := testenv.Must(c.Get(s))
 	defer program.Release()
-	kernel, queue := cltest.Must(program.NewKernel("seven")), cltest.Must(c.context.NewQueue(0))
+	kernel, queue := testenv.Must(program.NewKernel("seven")), testenv.Must(c.context.NewQueue(0))
 	defer kernel.Release()
 	defer queue.Release()
-	buffer, got := cltest.Must(c.context.NewBuffer(cl.ReadWrite, 1)), []byte{0}
+	buffer, got := testenv.Must(c.context.NewBuffer(cl.ReadWrite, 1)), []byte{0}
 	defer buffer.Release()
-	cltest.Check(t, queue.Write(buffer, 0, got, cl.Sync{Block: true}), kernel.SetBuffer(0, buffer),
+	testenv.Check(t, queue.Write(buffer, 0, got, cl.Sync{Block: true}), kernel.SetBuffer(0, buffer),
 		queue.Launch(kernel, cl.Range{Dims: 1, Global: [3]int{1}}, cl.Sync{}), queue.Read(got, buffer, 0, cl.Sync{Block: true}))
 	if params, _ := program.Params("seven"); got[0] != 7 || len(params) != 1 || params[0].Type != "uchar*" {
 		t.Errorf("the kernel wrote %d, and has the parameters %v", got[0], params)
@@ -43,7 +44,7 @@ func TestConcurrentUsersShareOneBuild(t *testing.T) {
 	programs := make([]*Program, 8)
 	var users sync.WaitGroup
 	for i := range programs {
-		users.Go(func() { programs[i] = cltest.Must(c.Get(spec)) })
+		users.Go(func() { programs[i] = testenv.Must(c.Get(spec)) })
 	}
 	users.Wait()
 	if got := use(t, c, spec); got != compiled {
@@ -72,9 +73,9 @@ func TestABadFileIsOnlyAMiss(t *testing.T) {
 	if first, second := use(t, New(context, disk), spec), use(t, New(context, disk), spec); first != compiled || second != loaded {
 		t.Fatalf("got %+v and then %+v", first, second)
 	}
-	file := cltest.Must(filepath.Glob(filepath.Join(disk.dir, "*")))[0]
-	for name, data := range damaged(cltest.Must(os.ReadFile(file))) {
-		cltest.Check(t, os.WriteFile(file, data, 0o600))
+	file := testenv.Must(filepath.Glob(filepath.Join(disk.dir, "*")))[0]
+	for name, data := range damaged(testenv.Must(os.ReadFile(file))) {
+		testenv.Check(t, os.WriteFile(file, data, 0o600))
 		if got := use(t, New(context, disk), spec); got != compiled {
 			t.Errorf("%s: got %+v", name, got)
 		}
@@ -91,18 +92,18 @@ func TestABadFileIsOnlyAMiss(t *testing.T) {
 func TestBlobsAreChecked(t *testing.T) {
 	context, _ := cltest.Open(t)
 	first, second := New(context, nil), New(context, nil)
-	defer cltest.Must(first.Get(spec)).Release()
-	blob := cltest.Must(first.Export())
+	defer testenv.Must(first.Get(spec)).Release()
+	blob := testenv.Must(first.Export())
 
 	bad, other := damaged(blob), *context.Device()
 	other.Revision += "b"
-	bad["of another stepping"] = cltest.Must(seal(other.Identity(), cltest.Must(unseal(context.Device().Identity(), blob))...))
+	bad["of another stepping"] = testenv.Must(seal(other.Identity(), testenv.Must(unseal(context.Device().Identity(), blob))...))
 	for name, data := range bad {
 		if err := second.Import(data); !errors.Is(err, errs.ErrInvalid) {
 			t.Errorf("%s: got %v", name, err)
 		}
 	}
-	cltest.Check(t, second.Import(blob))
+	testenv.Check(t, second.Import(blob))
 	if got := use(t, second, spec); got != loaded {
 		t.Errorf("got %+v", got)
 	}
@@ -110,7 +111,7 @@ func TestBlobsAreChecked(t *testing.T) {
 
 func TestARewrittenBinaryIsOneEntry(t *testing.T) {
 	context, _ := cltest.Open(t)
-	plain := cltest.Must(New(context, nil).Get(spec))
+	plain := testenv.Must(New(context, nil).Get(spec))
 	defer plain.Release()
 	rewrites, disk := 0, NewDisk(t.TempDir(), 1<<30)
 	// The source writes 8, so only the binary that replaces it can pass.
@@ -120,7 +121,7 @@ func TestARewrittenBinaryIsOneEntry(t *testing.T) {
 		return plain.Binary()
 	}
 	first, second := use(t, New(context, disk), s), use(t, New(context, disk), s)
-	if files := cltest.Must(os.ReadDir(disk.dir)); first != compiled || second != loaded || rewrites != 1 || len(files) != 1 {
+	if files := testenv.Must(os.ReadDir(disk.dir)); first != compiled || second != loaded || rewrites != 1 || len(files) != 1 {
 		t.Errorf("got %+v, then %+v, with %d rewrites and %d files", first, second, rewrites, len(files))
 	}
 }
@@ -130,14 +131,14 @@ func TestDiskDropsTheLeastRecentlyUsedAndNothingForeign(t *testing.T) {
 	disk := NewDisk(t.TempDir(), limit)
 	disk.write(key{0}, make([]byte, size))
 	foreign := filepath.Join(disk.dir, "notes.txt")
-	cltest.Check(t, os.WriteFile(foreign, nil, 0o600), os.Chtimes(foreign, time.Time{}, time.Unix(1, 0)))
+	testenv.Check(t, os.WriteFile(foreign, nil, 0o600), os.Chtimes(foreign, time.Time{}, time.Unix(1, 0)))
 	for i := range byte(20) {
 		disk.write(key{i + 1}, make([]byte, size))
-		cltest.Check(t, os.Chtimes(disk.path(key{i + 1}), time.Time{}, time.Unix(int64(i)+2, 0)))
+		testenv.Check(t, os.Chtimes(disk.path(key{i + 1}), time.Time{}, time.Unix(int64(i)+2, 0)))
 		if disk.read(key{0}) == nil {
 			t.Fatal("the entry in use was dropped")
 		}
-		if files := cltest.Must(os.ReadDir(disk.dir)); (len(files)-1)*size > limit {
+		if files := testenv.Must(os.ReadDir(disk.dir)); (len(files)-1)*size > limit {
 			t.Fatalf("the cache has grown to %d files", len(files)-1)
 		}
 	}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/godnn/godnn/internal/errs"
 	"github.com/godnn/godnn/internal/gpu/cl"
-	"github.com/godnn/godnn/internal/gpu/cltest"
+	"github.com/godnn/godnn/internal/testenv"
 )
 
 func allocated() uint64 {
@@ -21,7 +21,7 @@ func allocated() uint64 {
 func FuzzUnseal(f *testing.F) {
 	const device = "a device"
 	params := map[string][]cl.Param{"seven": {{Type: "uchar*"}}}
-	blob := cltest.Must(seal(device, entry{Options: "-w", Binary: []byte("code"), Params: params}, entry{Key: key{1}}))
+	blob := testenv.Must(seal(device, entry{Options: "-w", Binary: []byte("code"), Params: params}, entry{Key: key{1}}))
 	f.Add(blob)
 	f.Add(blob[len(magic)+sha256.Size:])
 	f.Fuzz(func(t *testing.T, data []byte) {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/godnn/godnn/internal/expr"
 	"github.com/godnn/godnn/internal/gpu/clgen"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/kernel"
 	"github.com/godnn/godnn/tensor"
 )
@@ -70,7 +71,7 @@ func (t *tier) attention(r clgen.Request) (clgen.Plan, error) {
 	a.attentionTile = tiles[r.Variant%len(tiles)]
 	a.Scoring = product{elements: a.elements, Name: "score", Columns: a.Keys}
 	a.Weighing = product{
-		elements: a.elements, Name: "weigh", Columns: roundUp(a.ValueDepth, 64),
+		elements: a.elements, Name: "weigh", Columns: ints.RoundUp(a.ValueDepth, 64),
 		AInRegisters: true, TransposedB: true, PanelBytes: a.Keys * rowBytes,
 	}
 	result := expr.Fold(0, expr.Float)
@@ -101,7 +102,7 @@ func (a *attention) variants(all []attentionTile) []attentionTile {
 }
 
 // Blocks returns the number of blocks of queries.
-func (a *attention) Blocks() int { return divideUp(a.Sizes[a.Query], a.Queries) }
+func (a *attention) Blocks() int { return ints.CeilDiv(a.Sizes[a.Query], a.Queries) }
 
 // Matrices returns the volume of the batch.
 func (a *attention) Matrices() int { return a.Volume(a.Batch) }

@@ -8,6 +8,7 @@ import (
 	"github.com/godnn/godnn/internal/expr"
 	"github.com/godnn/godnn/internal/gpu/clgen"
 	"github.com/godnn/godnn/internal/gpu/portable"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/kernel"
 )
 
@@ -18,7 +19,7 @@ func (t *tier) contraction(r clgen.Request) (clgen.Plan, error) {
 	}
 	w := work{
 		p.Volume(p.Batch), p.Volume(p.M), p.Volume(p.N),
-		divideUp(p.Volume(p.K)*p.ElementBytes(), rowBytes), r.Device.ComputeUnits,
+		ints.CeilDiv(p.Volume(p.K)*p.ElementBytes(), rowBytes), r.Device.ComputeUnits,
 	}
 	variants := slices.DeleteFunc(w.variants(t.tiles), func(v variant) bool {
 		const panelColumns = 64
@@ -81,7 +82,7 @@ type operand struct {
 func newContraction(b *clgen.Builder, p *problem, v variant, slices int) *contraction {
 	c := &contraction{
 		Builder: b, tile: v.tile, elements: p.elements, Batch: p.Batch, M: p.M, N: p.N, K: p.K,
-		Slices: slices, SlicesPerPart: divideUp(slices, v.parts), Parted: v.parts > 1,
+		Slices: slices, SlicesPerPart: ints.CeilDiv(slices, v.parts), Parted: v.parts > 1,
 		Product: product{
 			elements: p.elements, Name: "multiply", Columns: v.TeamColumns,
 			TransposedA: p.transposed[0], TransposedB: p.transposed[1], PanelBytes: teamRows * rowBytes,
@@ -114,9 +115,9 @@ func newContraction(b *clgen.Builder, p *problem, v variant, slices int) *contra
 func (c *contraction) Band() int { return 2048 / c.Rows }
 
 // TilesDown returns the number of tiles along M.
-func (c *contraction) TilesDown() int { return divideUp(c.Volume(c.M), c.Rows) }
+func (c *contraction) TilesDown() int { return ints.CeilDiv(c.Volume(c.M), c.Rows) }
 
-func (c *contraction) tilesAcross() int { return divideUp(c.Volume(c.N), c.Columns) }
+func (c *contraction) tilesAcross() int { return ints.CeilDiv(c.Volume(c.N), c.Columns) }
 
 // TilesPerBand returns the number of tiles in a whole band.
 func (c *contraction) TilesPerBand() int { return c.Band() * c.tilesAcross() }

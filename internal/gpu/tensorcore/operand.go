@@ -7,6 +7,7 @@ import (
 
 	"github.com/godnn/godnn/internal/expr"
 	"github.com/godnn/godnn/internal/gpu/clgen"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/kernel"
 	"github.com/godnn/godnn/tensor"
 )
@@ -99,13 +100,13 @@ func (p *problem) arrange() error {
 	chunkAxes := [2]int{p.chunkAxis(p.A, p.a), p.chunkAxis(p.B, p.b)}
 	free := slices.DeleteFunc(slices.Clone(p.K), p.IsBounded)
 	for _, axis := range chunkAxes {
-		moveLast(free, axis)
+		free = ints.EndingWith(free, axis)
 	}
 	depth, ragged := -1, false
 	if len(free) > 0 {
 		depth = free[len(free)-1]
 		ragged = p.Axes[depth].Size%p.chunk() != 0
-		moveLast(p.K, depth)
+		copy(p.K, ints.EndingWith(p.K, depth))
 	}
 	for i, axis := range chunkAxes {
 		p.transposed[i] = p.ElementBytes() == 2 && slices.Contains(sides[i], axis) && p.Axes[axis].Size%p.chunk() == 0
@@ -121,7 +122,7 @@ func (p *problem) arrange() error {
 	for i, operand := range operands {
 		switch v, plain := p.Plain(*operand); {
 		case p.transposed[i]:
-			moveLast(sides[i], chunkAxes[i])
+			copy(sides[i], ints.EndingWith(sides[i], chunkAxes[i]))
 		case chunkAxes[i] == depth && (!ragged || p.isPadded(v, depth)):
 		case ragged && !plain:
 			return errors.New("a computed operand does not fill whole chunks")
@@ -130,17 +131,10 @@ func (p *problem) arrange() error {
 		}
 	}
 	if p.transposed != [2]bool{true, true} {
-		p.Axes[depth].Size = roundUp(p.Axes[depth].Size, p.chunk())
+		p.Axes[depth].Size = ints.RoundUp(p.Axes[depth].Size, p.chunk())
 	}
 	p.Folds[0].Value = p.A.Mul(p.B)
 	return nil
-}
-
-func moveLast(axes []int, axis int) {
-	if i := slices.Index(axes, axis); i >= 0 {
-		copy(axes[i:], axes[i+1:])
-		axes[len(axes)-1] = axis
-	}
 }
 
 // isPadded reports whether zeros fill a view's last chunk along an axis.
@@ -156,7 +150,7 @@ func (p *problem) allocate(t tensor.DType, sizes, axes []int) kernel.View {
 		v.Strides[axis] = volume
 		volume *= sizes[axis]
 	}
-	p.scratch += roundUp(t.Bytes(volume), rowBytes)
+	p.scratch += ints.RoundUp(t.Bytes(volume), rowBytes)
 	return v
 }
 
@@ -188,9 +182,9 @@ func (p *problem) rewrite(operand expr.Value, t tensor.DType, depth int, bounded
 			sizes[axis] = 1
 		}
 	}
-	moveLast(axes, depth)
+	axes = ints.EndingWith(axes, depth)
 	if size := sizes[depth]; size%p.chunk() != 0 {
-		operand, sizes[depth] = zeroPast(copying, operand.Index(), depth, size), roundUp(size, p.chunk())
+		operand, sizes[depth] = zeroPast(copying, operand.Index(), depth, size), ints.RoundUp(size, p.chunk())
 	}
 	for axis, size := range sizes {
 		copying.Axes[axis].Size = size

@@ -73,7 +73,3 @@ func (t *tier) launch(b *clgen.Builder, entry string, data any, groups, items, r
 	launch.Program.Patch = t.patch
 	return launch, err
 }
-
-func divideUp(n, by int) int { return (n + by - 1) / by }
-
-func roundUp(n, to int) int { return divideUp(n, to) * to }

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+
+	"github.com/godnn/godnn/internal/ints"
 )
 
 // tile is how a work-group takes its share of a contraction.
@@ -56,7 +58,9 @@ func (v variant) String() string {
 // work is the size of a contraction, with K in slices.
 type work struct{ batch, m, n, slices, multiprocessors int }
 
-func (w work) tiles(t tile) int { return w.batch * divideUp(w.m, t.Rows) * divideUp(w.n, t.Columns) }
+func (w work) tiles(t tile) int {
+	return w.batch * ints.CeilDiv(w.m, t.Rows) * ints.CeilDiv(w.n, t.Columns)
+}
 
 // variants lists the ways to run some work, the most promising first.
 func (w work) variants(tiles []tile) []variant {
@@ -69,7 +73,7 @@ func (w work) variants(tiles []tile) []variant {
 		all = append(all, variant{t, 1})
 		parts := min(w.multiprocessors*t.Residents/w.tiles(t), w.slices/fewestSlicesPerPart)
 		if parts > 1 && w.slices >= fewestSlicesToSplit {
-			all = append(all, variant{t, divideUp(w.slices, divideUp(w.slices, parts))})
+			all = append(all, variant{t, ints.CeilDiv(w.slices, ints.CeilDiv(w.slices, parts))})
 		}
 	}
 	slices.SortStableFunc(all, func(a, b variant) int { return cmp.Compare(w.cycles(a), w.cycles(b)) })
@@ -85,11 +89,11 @@ func (w work) cycles(v variant) int {
 		latency        = 900 // of a copy
 		launch         = 9000
 	)
-	tiles := divideUp(w.tiles(v.tile)*v.parts, w.multiprocessors)
+	tiles := ints.CeilDiv(w.tiles(v.tile)*v.parts, w.multiprocessors)
 	together := min(tiles, v.Residents)
 	slice := max(v.Rows*v.Columns/sumsPerCycle, (v.Rows+v.Columns)*rowBytes/bytesPerCycle,
 		latency/(together*(v.Stages-1-v.Behind)))
-	cycles := tiles * (divideUp(w.slices, v.parts)*slice + (v.Rows*v.Columns/storesPerCycle+latency)/together)
+	cycles := tiles * (ints.CeilDiv(w.slices, v.parts)*slice + (v.Rows*v.Columns/storesPerCycle+latency)/together)
 	if v.parts > 1 {
 		cycles += launch + 4*w.batch*w.m*w.n*v.parts/(bytesPerCycle/4*w.multiprocessors)
 	}
