@@ -119,17 +119,23 @@ func (n *nest) averaged(o op.Pool, total expr.Value, at []index) expr.Value {
 			cells = cells.Times(float64(w.taps))
 			continue
 		}
-		// tapsBefore counts the taps that lie before a limit. Half a step keeps the division clear of rounding.
-		tapsBefore := func(limit int) expr.Value {
-			room := n.counter(at[i].times(-w.stride).shift(limit+w.pad)).Clamp(0, float64(extent)).Convert(total.Type())
-			if w.dilation == 1 {
-				return room
-			}
-			return room.Plus(float64(w.dilation) - 0.5).Times(1 / float64(w.dilation)).Floor()
-		}
-		cells = tapsBefore(high).Sub(tapsBefore(low)).Max(total.Const(1)).Mul(cells)
+		room := func(limit int) expr.Value { return n.counter(at[i].times(-w.stride).shift(limit + w.pad)) }
+		cells = tapsBetween(room(low), room(high), w, total.Type()).Max(total.Const(1)).Mul(cells)
 	}
 	return total.Div(cells)
+}
+
+// tapsBetween counts the taps in [low, high), measured from the first tap. If there are none it may be negative.
+func tapsBetween(low, high expr.Value, w window, t expr.Type) expr.Value {
+	low, high = low.Max(low.Const(0)), high.Min(high.Const(float64((w.taps-1)*w.dilation+1)))
+	if w.dilation == 1 {
+		low, high = funcs.Promote(low, high)
+		return high.Sub(low).Convert(t)
+	}
+	before := func(limit expr.Value) expr.Value { // half a step keeps the division clear of rounding
+		return limit.Convert(t).Plus(float64(w.dilation) - 0.5).Times(1 / float64(w.dilation)).Floor()
+	}
+	return before(high).Sub(before(low))
 }
 
 // lrnWindow adds the folded axes of a window around an element. Mirrored, it spans the elements whose own windows

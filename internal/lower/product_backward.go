@@ -139,8 +139,8 @@ func (b *builder) attentionBackward(o op.Attention, grad array) {
 	n.emit()
 
 	n, pair, query, key := meet(o.Queries.Dim(-1))
-	n.sumGrad(op.Queries, n.load(byProduct, pair...).Mul(n.load(keys, key...)), query...)
-	n.sumGrad(op.Keys, n.load(byProduct, pair...).Mul(n.load(queries, query...)), key...)
+	n.sumGrad(op.Queries, multiply(n.load(byProduct, pair...), n.load(keys, key...)), query...)
+	n.sumGrad(op.Keys, multiply(n.load(byProduct, pair...), n.load(queries, query...)), key...)
 	n, pair, query, key = meet(o.Values.Dim(-1))
 	n.sumGrad(op.Values, multiply(n.load(shares, pair...), n.load(grad, query...)), key...)
 }
