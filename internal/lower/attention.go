@@ -5,6 +5,7 @@ import (
 
 	"github.com/godnn/godnn/internal/errs"
 	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/kernel"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
@@ -77,7 +78,7 @@ func (b *builder) attention(o op.Attention) {
 	if !b.storesAsIs(o.Post) || !dst.Type.IsFloat() || unseen {
 		result = b.tempLike(dst, tensor.F32)
 	}
-	if volume(dst.dims) > 0 && !unseen {
+	if ints.Product(dst.dims) > 0 && !unseen {
 		n := b.nest()
 		h := n.heads(o)
 		query, key := n.kept(o.Queries.Dim(-2)), n.kept(o.Keys.Dim(-2))

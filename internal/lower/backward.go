@@ -6,6 +6,7 @@ import (
 	"github.com/godnn/godnn/internal/errs"
 	"github.com/godnn/godnn/internal/expr"
 	"github.com/godnn/godnn/internal/funcs"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/opfield"
 	"github.com/godnn/godnn/op"
 )
@@ -225,7 +226,7 @@ func (b *builder) reductionBackward(o op.Reduction, grad array) {
 		}
 		n = n.fork()
 	case op.ReduceMax, op.ReduceMin:
-		position := n.counter(rowMajor(pick(o.Src.Dims(), o.Axes), pick(at, o.Axes)...))
+		position := n.counter(rowMajor(ints.Pick(o.Src.Dims(), o.Axes), ints.Pick(at, o.Axes)...))
 		g = n.whereEqual(x, n.reduce(o, x, at), position, expr.OpMin).Equal(position).Select(g, none)
 	case op.ReduceProduct:
 		isZero := x.Equal(none)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/godnn/godnn/internal/errs"
 	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/kernel"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
@@ -169,25 +170,8 @@ func step(v kernel.View, axis int) int {
 
 // tempLike returns a temp without blocks that nests its dims as an array does.
 func (b *builder) tempLike(a array, t tensor.DType) array {
-	order := innermostLast(sequence(0, len(a.dims)), func(axis int) int { return step(a.View, axis) })
+	order := innermostLast(ints.Range(0, len(a.dims)), func(axis int) int { return step(a.View, axis) })
 	return b.temp(tensor.Blocked(storableType(t), a.dims, order))
-}
-
-// sequence returns the integers in [first, end).
-func sequence(first, end int) []int {
-	numbers := make([]int, 0, max(end-first, 0))
-	for i := first; i < end; i++ {
-		numbers = append(numbers, i)
-	}
-	return numbers
-}
-
-func volume(dims []int) int {
-	product := 1
-	for _, n := range dims {
-		product *= n
-	}
-	return product
 }
 
 // plain returns an input without blocks, copied to a temp if it has any.
@@ -244,7 +228,7 @@ func (b *builder) zeroPadding(a array, padded []int) {
 	logical, region := a.dims, slices.Clone(padded)
 	a.dims = padded
 	for dim, size := range logical {
-		if size < padded[dim] && volume(region) > 0 {
+		if size < padded[dim] && ints.Product(region) > 0 {
 			n := b.nest()
 			n.store(a, expr.Const(expr.Int, 0), n.over(region)...)
 			b.cut(&n.Loop, dim, size, padded[dim], -1)
@@ -256,7 +240,7 @@ func (b *builder) zeroPadding(a array, padded []int) {
 // widened stands in for an output of 4-bit integers: a byte for each element, packed in pairs when the plan ends.
 func (b *builder) widened(arg op.Arg) array {
 	d, dst := b.desc(arg), b.input(arg)
-	count := volume(d.PaddedDims())
+	count := ints.Product(d.PaddedDims())
 	if count == 0 {
 		return dst
 	}

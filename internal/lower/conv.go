@@ -4,6 +4,7 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/kernel"
 	"github.com/godnn/godnn/op"
 )
@@ -32,7 +33,7 @@ func (f filter) roles(sumInputs bool) roles {
 	if !sumInputs {
 		n, k = k, n
 	}
-	return roles{batch: sequence(0, f.grouped), n: n, k: append(sequence(f.grouped+2, f.Weights.Rank()), k)}
+	return roles{batch: ints.Range(0, f.grouped), n: n, k: append(ints.Range(f.grouped+2, f.Weights.Rank()), k)}
 }
 
 func (f filter) isDepthwise() bool {
@@ -78,7 +79,7 @@ func (b *builder) towards(f filter, narrow bool) iter.Seq2[*nest, contact] {
 	}
 	// Shared phases give a contraction a second axis of N, which is worth it only to spare many kernels.
 	const mostPhases = 16
-	return b.spread(f.windows, slices.Max(f.Stride) > mostPhases || volume(f.Stride) > mostPhases)
+	return b.spread(f.windows, slices.Max(f.Stride) > mostPhases || ints.Product(f.Stride) > mostPhases)
 }
 
 func (b *builder) conv(o op.Conv)     { b.convolve(filterOf(o, false)) }

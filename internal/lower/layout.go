@@ -3,6 +3,7 @@ package lower
 import (
 	"slices"
 
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/kernel"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
@@ -44,7 +45,7 @@ func list(arg op.Arg, count int) []op.Arg {
 }
 
 func channelsLast(d tensor.Desc) tensor.Desc {
-	return tensor.Blocked(d.DType(), d.Dims(), slices.Concat([]int{0}, sequence(2, d.Rank()), []int{1}))
+	return tensor.Blocked(d.DType(), d.Dims(), slices.Concat([]int{0}, ints.Range(2, d.Rank()), []int{1}))
 }
 
 // image returns an operand's layout, read as channels-last where dims of 1 leave that open.
@@ -140,7 +141,8 @@ func (b *builder) packing(d tensor.Desc, r roles, src tensor.DType, precision op
 	inner, taps := r.k[len(r.k)-1], r.k[:len(r.k)-1]
 	w := kernel.Weights{
 		Src: src, Type: d.DType(), Math: kernel.Math(precision),
-		Batch: volume(pick(d.Dims(), r.batch)), N: d.Dim(r.n), Taps: volume(pick(d.Dims(), taps)), K: d.Dim(inner),
+		Batch: ints.Product(ints.Pick(d.Dims(), r.batch)), N: d.Dim(r.n),
+		Taps: ints.Product(ints.Pick(d.Dims(), taps)), K: d.Dim(inner),
 	}
 	switch {
 	case w.N == 1 && w.K == 1: // depthwise: a window, which runs along the groups
@@ -165,14 +167,6 @@ func staggered(d tensor.Desc, row int) tensor.Desc {
 		strides[i] += stride / row * lineBits / d.DType().Bits()
 	}
 	return tensor.Strided(d.DType(), d.Dims(), strides)
-}
-
-func pick[T any](all []T, indices []int) []T {
-	picked := make([]T, len(indices))
-	for i, index := range indices {
-		picked[i] = all[index]
-	}
-	return picked
 }
 
 // weights returns the second factor of a contraction. If its layout is free, it is the engine's packing, with sums if

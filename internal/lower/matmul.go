@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/kernel"
 	"github.com/godnn/godnn/op"
 )
@@ -33,7 +34,7 @@ func (n *nest) biased(v expr.Value, at ...index) expr.Value {
 func (b *builder) matMul(o op.MatMul) {
 	last := o.Weights.Rank() - 1
 	src := b.source(op.Src, o.Src.Rank()-1)
-	weights := b.weights(op.Weights, roles{batch: sequence(0, last-1), n: last, k: []int{last - 1}}, src, o.FPMath)
+	weights := b.weights(op.Weights, roles{batch: ints.Range(0, last-1), n: last, k: []int{last - 1}}, src, o.FPMath)
 
 	n := b.contraction(o.FPMath)
 	at, k := n.over(o.Dst.Dims()), n.folded(o.Src.Dim(-1))

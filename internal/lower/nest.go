@@ -6,6 +6,7 @@ import (
 
 	"github.com/godnn/godnn/internal/expr"
 	"github.com/godnn/godnn/internal/funcs"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/kernel"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
@@ -142,7 +143,7 @@ func (n *nest) loadOr(fallback expr.Value, a array, at ...index) expr.Value {
 
 // store writes a value, unless the array is absent or empty.
 func (n *nest) store(a array, v expr.Value, at ...index) {
-	if a.absent() || volume(a.dims) == 0 {
+	if a.absent() || ints.Product(a.dims) == 0 {
 		return
 	}
 	if a.narrow != 0 {

@@ -2,6 +2,7 @@ package lower
 
 import (
 	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/op"
 )
 
@@ -22,14 +23,14 @@ func normOf(o op.Op) norm {
 	switch o := o.(type) {
 	case op.BatchNorm:
 		return norm{func(n *nest) normIndices {
-			at := n.over(o.Src.Dims(), append(sequence(2, o.Src.Rank()), 0)...)
+			at := n.over(o.Src.Dims(), append(ints.Range(2, o.Src.Rank()), 0)...)
 			return normIndices{at, at[1:2], at[1:2]}
 		}, true, o.GlobalStats, false, o.Epsilon, o.Post}
 	case op.GroupNorm:
 		return norm{func(n *nest) normIndices {
 			dims := o.Src.Dims()
 			dims[1] /= max(o.Groups, 1)
-			at, group := n.over(dims, sequence(1, len(dims))...), n.kept(o.Groups)
+			at, group := n.over(dims, ints.Range(1, len(dims))...), n.kept(o.Groups)
 			at[1] = group.times(dims[1]).plus(at[1])
 			return normIndices{at, []index{at[0], group}, at[1:2]}
 		}, true, o.GlobalStats, false, o.Epsilon, o.Post}
@@ -37,7 +38,7 @@ func normOf(o op.Op) norm {
 	l := o.(op.LayerNorm)
 	return norm{func(n *nest) normIndices {
 		outer := l.Src.Rank() - l.Rank
-		at := n.over(l.Src.Dims(), sequence(outer, l.Src.Rank())...)
+		at := n.over(l.Src.Dims(), ints.Range(outer, l.Src.Rank())...)
 		return normIndices{at, at[:outer], at}
 	}, false, l.GlobalStats, l.RMS, l.Epsilon, l.Post}
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/godnn/godnn/internal/expr"
 	"github.com/godnn/godnn/internal/funcs"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/kernel"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
@@ -28,7 +29,7 @@ func (b *builder) pool(o op.Pool) {
 		result = n.Fold(expr.OpMax, number(x))
 		if b.has(op.Workspace) {
 			cell := n.whereEqual(number(x), result, n.counter(rowMajor(o.Kernel, c.tap...)), expr.OpMin)
-			found := cell.Less(cell.Const(float64(volume(o.Kernel))))
+			found := cell.Less(cell.Const(float64(ints.Product(o.Kernel))))
 			n.store(b.output(op.Workspace), found.Select(cell, cell.Const(0)), to...)
 		}
 	case op.PoolLp:
@@ -143,7 +144,7 @@ func tapsBetween(low, high expr.Value, w window, t expr.Type) expr.Value {
 func (n *nest) lrnWindow(o op.LRN, at []index, mirrored bool) (neighbour []index, cells float64) {
 	dims, back := []int{1}, (o.Size-1)/2
 	if o.WithinChannel {
-		dims = sequence(2, len(at))
+		dims = ints.Range(2, len(at))
 	}
 	if mirrored {
 		back = o.Size / 2

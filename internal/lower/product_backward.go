@@ -6,6 +6,7 @@ import (
 
 	"github.com/godnn/godnn/internal/expr"
 	"github.com/godnn/godnn/internal/funcs"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )
@@ -29,7 +30,7 @@ func (b *builder) biasBackward(grad array) {
 func (b *builder) convolveBackward(f filter, grad array) {
 	if b.has(op.Src.Grad()) {
 		use := f.roles(false)
-		use.reused = !f.transposed && volume(f.Stride) > 1
+		use.reused = !f.transposed && ints.Product(f.Stride) > 1
 		weights := b.weights(op.Weights, use, quantized{array: grad}, f.FPMath)
 		for n, c := range b.towards(f, f.transposed) {
 			to, tap, from := f.indices(n, c, outputAxis)
@@ -59,7 +60,7 @@ func (b *builder) matMulBackward(o op.MatMul, grad array) {
 	batch, row, column := at[:len(at)-2], at[len(at)-2], at[len(at)-1]
 	inSrc, inWeights, g := join([]index{row, k}, batch...), join([]index{k, column}, batch...), n.load(grad, at...)
 	if last := o.Weights.Rank() - 1; b.has(op.Src.Grad()) {
-		use := roles{batch: sequence(0, last-1), n: last - 1, k: []int{last}}
+		use := roles{batch: ints.Range(0, last-1), n: last - 1, k: []int{last}}
 		weights := b.weights(op.Weights, use, quantized{array: grad}, o.FPMath)
 		n.sumGrad(op.Src, multiply(g, n.load(weights.array, inWeights...)), inSrc...)
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/godnn/godnn/internal/expr"
 	"github.com/godnn/godnn/internal/funcs"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/op"
 )
 
@@ -37,15 +38,15 @@ func (b *builder) reduction(o op.Reduction) {
 }
 
 func (n *nest) reduce(o op.Reduction, x expr.Value, at []index) expr.Value {
-	sizes, wide := pick(o.Src.Dims(), o.Axes), funcs.Real(x)
+	sizes, wide := ints.Pick(o.Src.Dims(), o.Axes), funcs.Real(x)
 	position := func(extreme, first expr.Op) expr.Value {
-		return n.whereEqual(x, n.Fold(extreme, x), n.counter(rowMajor(sizes, pick(at, o.Axes)...)), first)
+		return n.whereEqual(x, n.Fold(extreme, x), n.counter(rowMajor(sizes, ints.Pick(at, o.Axes)...)), first)
 	}
 	switch o.Algorithm {
 	case op.ReduceSum:
 		return n.sum(x)
 	case op.ReduceMean:
-		return n.sum(wide).Div(wide.Const(float64(volume(sizes))))
+		return n.sum(wide).Div(wide.Const(float64(ints.Product(sizes))))
 	case op.ReduceProduct:
 		if o.Src.DType().Bits() < 32 {
 			x = wide // narrow integers saturate in the end, so they must not wrap on the way

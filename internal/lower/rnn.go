@@ -3,6 +3,7 @@ package lower
 import (
 	"github.com/godnn/godnn/internal/expr"
 	"github.com/godnn/godnn/internal/funcs"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )
@@ -194,9 +195,9 @@ func (r *network) packed(arg op.Arg, backward bool) array {
 		return array{}
 	}
 	last := r.b.descs[arg].Rank() - 1
-	use := roles{batch: append(sequence(0, 2), sequence(3, last)...), n: last, k: []int{2}}
+	use := roles{batch: append(ints.Range(0, 2), ints.Range(3, last)...), n: last, k: []int{2}}
 	if backward {
-		use = roles{batch: sequence(0, 2), n: 2, k: sequence(3, last+1)}
+		use = roles{batch: ints.Range(0, 2), n: 2, k: ints.Range(3, last+1)}
 	}
 	use.reused = arg != op.Weights && r.steps > 1
 	return r.b.weights(arg, use, quantized{array: r.records}, r.FPMath).array

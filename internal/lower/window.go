@@ -1,6 +1,10 @@
 package lower
 
-import "iter"
+import (
+	"iter"
+
+	"github.com/godnn/godnn/internal/ints"
+)
 
 // window is one spatial dimension of a convolution or a pooling: position y of the narrow side meets position
 // y*stride + k*dilation - pad of the wide side, for each tap k.
@@ -38,15 +42,8 @@ type phase struct {
 	origin                int // the narrow position that the first tap joins to the first position
 }
 
-func gcd(a, b int) int {
-	for b != 0 {
-		a, b = b, a%b
-	}
-	return a
-}
-
 // tapStep returns the distance between the taps of a phase.
-func (w window) tapStep() int { return w.stride / gcd(w.stride, w.dilation) }
+func (w window) tapStep() int { return w.stride / ints.GCD(w.stride, w.dilation) }
 
 func (w window) phases(share bool) []phase {
 	firstTaps := map[int]int{}

@@ -3,6 +3,7 @@ package plan
 import (
 	"slices"
 
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/ir"
 	"github.com/godnn/godnn/op"
 )
@@ -75,7 +76,7 @@ func (pl *planner) orderOf(n *ir.Node, in []place) []int {
 	}
 	_, isMap := n.Op.(ir.Map)
 	for i, source := range in {
-		follows := i == 0 && !isMap || isMap && volume(source.dims) == volume(dims)
+		follows := i == 0 && !isMap || isMap && ints.Product(source.dims) == ints.Product(dims)
 		if !follows || len(source.dims) != len(dims) || source.isBroadcast() {
 			continue
 		}
@@ -136,7 +137,7 @@ func (pl *planner) findHomes(outputs []place) {
 				offer(n.In[0], home.transpose(ir.Inverse(o.Axes)))
 			}
 		case ir.Reshape:
-			if dims := pl.dims[n.In[0]]; ok && volume(dims) == volume(home.dims) {
+			if dims := pl.dims[n.In[0]]; ok && ints.Product(dims) == ints.Product(home.dims) {
 				if before, ok := home.reshape(dims); ok {
 					offer(n.In[0], before)
 				}

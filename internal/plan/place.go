@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/godnn/godnn/internal/backend"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/ir"
 	"github.com/godnn/godnn/tensor"
 )
@@ -61,14 +62,6 @@ func placeOf(b *buffer, d tensor.Desc) place {
 	return p
 }
 
-func volume(dims []int) int {
-	n := 1
-	for _, size := range dims {
-		n *= size
-	}
-	return n
-}
-
 // desc describes the place from its first element on. No stride may be negative.
 func (p place) desc() tensor.Desc {
 	if !p.blocked.IsZero() {
@@ -99,7 +92,7 @@ func (p place) bytes() (offset, size int) {
 
 // span returns the positions of the lowest element and past the highest.
 func (p place) span() (low, high int) {
-	if volume(p.dims) == 0 {
+	if ints.Product(p.dims) == 0 {
 		return 0, 0
 	}
 	low, high = p.offset, p.offset+1
@@ -181,7 +174,7 @@ func (p place) expand(dims []int) (place, bool) {
 // reshape gives the place other dims of the same volume, if no element has to move. It works inside out, drawing
 // each new dimension from a run of old ones that are contiguous.
 func (p place) reshape(dims []int) (place, bool) {
-	if volume(dims) == 0 {
+	if ints.Product(dims) == 0 {
 		return densePlace(p.buffer, p.dtype, dims, nil), true
 	}
 	strides := make([]int, len(dims))

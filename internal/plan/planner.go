@@ -7,6 +7,7 @@ import (
 
 	"github.com/godnn/godnn/internal/backend"
 	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/ir"
 	"github.com/godnn/godnn/tensor"
 )
@@ -153,7 +154,7 @@ func (pl *planner) view(n *ir.Node) (place, error) {
 			return expanded, nil
 		}
 	case ir.Reshape:
-		if volume(dims) != volume(in.dims) {
+		if ints.Product(dims) != ints.Product(in.dims) {
 			break
 		}
 		if reshaped, ok := in.reshape(dims); ok {
@@ -206,7 +207,7 @@ func (pl *planner) inputsOf(n *ir.Node) []place {
 }
 
 func (pl *planner) allocate(dtype tensor.DType, dims, order []int, hoisted bool) place {
-	return densePlace(&buffer{size: dtype.Bytes(volume(dims)), hoisted: hoisted}, dtype, dims, order)
+	return densePlace(&buffer{size: dtype.Bytes(ints.Product(dims)), hoisted: hoisted}, dtype, dims, order)
 }
 
 // allocateResults places the results of a node: the first in the given order, unless it has a home that suits.

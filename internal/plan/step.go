@@ -17,6 +17,7 @@ import (
 	"github.com/godnn/godnn/internal/funcs"
 	"github.com/godnn/godnn/internal/hostmem"
 	"github.com/godnn/godnn/internal/interpret"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/ir"
 	"github.com/godnn/godnn/internal/kernel"
 	"github.com/godnn/godnn/internal/lower"
@@ -157,7 +158,7 @@ func (pl *planner) buildJobs() error {
 
 // copy adds a step that copies a value, unless it is where it should be.
 func (pl *planner) copy(n *ir.Node, dst, src place) {
-	if dst.same(src) || volume(dst.dims) == 0 {
+	if dst.same(src) || ints.Product(dst.dims) == 0 {
 		return
 	}
 	s := pl.addStep(n, []place{src}, []place{dst})
@@ -267,7 +268,7 @@ func (pl *planner) addPrimitive(n *ir.Node, p ir.Primitive) error {
 // checkBroadcast refuses an operand that memory could not hold if it were stored, as a kernel would spend hours on it
 // and cannot be interrupted. The mask of a long attention is the one such operand that real models have.
 func (pl *planner) checkBroadcast(p ir.Primitive, operand place) error {
-	bytes := operand.dtype.Bytes(volume(operand.dims))
+	bytes := operand.dtype.Bytes(ints.Product(operand.dims))
 	if _, isAttention := p.Op.(op.Attention); isAttention || bytes <= operand.buffer.size || !slices.Contains(operand.strides, 0) {
 		return nil
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/godnn/godnn/internal/cpu/jit"
 	"github.com/godnn/godnn/internal/cpu/vec"
 	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/ints"
 )
 
 // code returns the machine code of the schedule, which others may share.
@@ -57,7 +58,7 @@ func (s *schedule) key() []byte {
 			add(v.Strides[axis])
 		}
 		for _, b := range s.Bounds {
-			add(min(abs(v.Strides[b.Kept]), 1))
+			add(min(ints.Abs(v.Strides[b.Kept]), 1))
 		}
 	}
 	return key

@@ -13,6 +13,7 @@ import (
 	"github.com/godnn/godnn/internal/cpu/plan"
 	"github.com/godnn/godnn/internal/cpu/vec"
 	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/kernel"
 )
 
@@ -60,7 +61,7 @@ func check(l *kernel.Loop) error {
 			return errs.Unsupported("vector code cannot hold %v", v.Type)
 		case len(v.Blocks) > 0:
 			return errs.Unsupported("a view is packed for a contraction")
-		case v.Step != 0 && (v.Limit == 0 || v.Limit*abs(v.Step) > math.MaxInt32/2 || v.Type.Bits() < 8):
+		case v.Step != 0 && (v.Limit == 0 || v.Limit*ints.Abs(v.Step) > math.MaxInt32/2 || v.Type.Bits() < 8):
 			return errs.Unsupported("vector code cannot gather among %d steps of %d %v", v.Limit, v.Step, v.Type)
 		}
 	}
@@ -89,5 +90,3 @@ func (p planner) add(l *kernel.Loop, maySplit bool) error {
 	p.Phases = append(p.Phases, newDriver(s, code).phase())
 	return nil
 }
-
-func abs(n int) int { return max(n, -n) }

@@ -6,6 +6,7 @@ import (
 	"github.com/godnn/godnn/internal/cpu/emit"
 	"github.com/godnn/godnn/internal/cpu/vec"
 	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/kernel"
 )
 
@@ -33,7 +34,7 @@ func (s *schedule) groupViews() error {
 				continue
 			}
 			i := slices.IndexFunc(s.pointers, func(p pointer) bool {
-				return p.Buffer == v.Buffer && p.Type == v.Type && slices.Equal(p.Strides, v.Strides) && abs(p.Offset-v.Offset) < reach
+				return p.Buffer == v.Buffer && p.Type == v.Type && slices.Equal(p.Strides, v.Strides) && ints.Abs(p.Offset-v.Offset) < reach
 			})
 			if i == none {
 				i, s.pointers = len(s.pointers), append(s.pointers, pointer{v})

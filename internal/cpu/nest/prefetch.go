@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/godnn/godnn/internal/cpu/vec"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/kernel"
 )
 
@@ -41,7 +42,7 @@ func (s *schedule) chooseLookahead() {
 func (s *schedule) extentBytes(v kernel.View) int {
 	elements := 1
 	for axis, stride := range v.Strides {
-		elements += abs(stride) * (s.size(axis) - 1)
+		elements += ints.Abs(stride) * (s.size(axis) - 1)
 	}
 	if v.Buffer == kernel.Counter {
 		return 0

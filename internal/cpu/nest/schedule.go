@@ -7,6 +7,7 @@ import (
 	"github.com/godnn/godnn/internal/cpu/emit"
 	"github.com/godnn/godnn/internal/cpu/plan"
 	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/kernel"
 )
 
@@ -32,7 +33,7 @@ const (
 // and share their code. Each of the others, the head and the tail, has its own.
 type level struct{ axis, size, tile, first, end int }
 
-func (v level) tiles() int { return plan.Ceil(v.size, v.tile) }
+func (v level) tiles() int { return ints.CeilDiv(v.size, v.tile) }
 
 func (v level) variants() int { return v.tiles() - max(v.end-v.first-1, 0) }
 
@@ -134,7 +135,7 @@ func (s *schedule) level(axis, tile int) level {
 		from, to := b.Swapped().Range(tap, v.size)
 		first, end = max(first, from), min(end, to)
 	}
-	if v.first, v.end = plan.Ceil(first, tile), end/tile; v.first >= v.end {
+	if v.first, v.end = ints.CeilDiv(first, tile), end/tile; v.first >= v.end {
 		v.first, v.end = 0, 0
 	}
 	return v

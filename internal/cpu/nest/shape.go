@@ -5,9 +5,9 @@ import (
 	"slices"
 
 	"github.com/godnn/godnn/internal/cpu/emit"
-	"github.com/godnn/godnn/internal/cpu/plan"
 	"github.com/godnn/godnn/internal/cpu/vec"
 	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/kernel"
 	"github.com/godnn/godnn/tensor"
 )
@@ -59,13 +59,13 @@ func (s *schedule) cost(axis int) float64 {
 		const acrossLanes = 10
 		perPoint = acrossLanes * float64(len(s.Folds)) / foldVolume
 	}
-	return perPoint + perVector*float64(plan.Ceil(size, s.lanes))/float64(size)
+	return perPoint + perVector*float64(ints.CeilDiv(size, s.lanes))/float64(size)
 }
 
 func (s *schedule) accessCost(view, axis int) float64 {
 	v, n := s.Views[view], min(s.size(axis), s.lanes)
 	switch stride := v.Strides[axis]; {
-	case v.Type.Bits() < 8 && !startsOnBytes(v, axis), v.Step != 0 && abs(stride)*s.lanes > math.MaxInt32/2:
+	case v.Type.Bits() < 8 && !startsOnBytes(v, axis), v.Step != 0 && ints.Abs(stride)*s.lanes > math.MaxInt32/2:
 		return math.Inf(1)
 	case stride == 0 || v.Buffer == kernel.Counter:
 		return 1
@@ -127,7 +127,7 @@ func (s *schedule) tileVectors() int {
 }
 
 func (s *schedule) chooseTile() error {
-	budget, available := s.tileVectors(), plan.Ceil(s.size(s.vector), s.lanes)
+	budget, available := s.tileVectors(), ints.CeilDiv(s.size(s.vector), s.lanes)
 	if budget == 0 {
 		return errs.Unsupported("%d folds are more than the registers hold", len(s.Folds))
 	}
@@ -151,7 +151,7 @@ func (s *schedule) chooseTile() error {
 	if s.across == none || min(s.rows, s.size(s.across)) <= 1 || !s.canTile(s.across, s.rows) {
 		s.across, s.rows = none, 1
 	} else { // as few tiles, but more alike
-		s.rows = plan.Ceil(s.size(s.across), plan.Ceil(s.size(s.across), s.rows))
+		s.rows = ints.CeilDiv(s.size(s.across), ints.CeilDiv(s.size(s.across), s.rows))
 	}
 	return nil
 }
@@ -177,7 +177,7 @@ func (s *schedule) preferredVectors(budget int) int {
 		return rowVectors
 	case s.Axes[s.vector].Folded || !s.rowsShareLoads():
 		return budget
-	case s.exceedsCaches() || s.IsBounded(s.across) && abs(s.Bounds[s.bound(s.across)].KeptStep) > 1:
+	case s.exceedsCaches() || s.IsBounded(s.across) && ints.Abs(s.Bounds[s.bound(s.across)].KeptStep) > 1:
 		return max(budget/2, 1) // longer runs of memory are worth more than the few loads that rows would share
 	case s.size(s.across) <= 2*budget && !s.rowsCollide():
 		return 1 // so short a row is best taken whole, or in halves
@@ -191,7 +191,7 @@ func (s *schedule) preferredVectors(budget int) int {
 func (s *schedule) rowsCollide() bool {
 	const fewSets = 1024 // bytes
 	return slices.ContainsFunc(s.Views, func(v kernel.View) bool {
-		return v.Moves(s.across) && v.Type.Bytes(abs(v.Strides[s.across]))%fewSets == 0
+		return v.Moves(s.across) && v.Type.Bytes(ints.Abs(v.Strides[s.across]))%fewSets == 0
 	})
 }
 

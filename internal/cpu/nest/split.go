@@ -3,8 +3,8 @@ package nest
 import (
 	"slices"
 
-	"github.com/godnn/godnn/internal/cpu/plan"
 	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/kernel"
 	"github.com/godnn/godnn/tensor"
 )
@@ -21,17 +21,17 @@ func (s *schedule) foldPiece() int {
 	}
 	tiles, totals := 1, 1
 	for _, axis := range s.Kept() {
-		tiles *= plan.Ceil(s.size(axis), s.tileOf(axis))
+		tiles *= ints.CeilDiv(s.size(axis), s.tileOf(axis))
 	}
 	if s.Axes[s.vector].Folded {
 		totals = min(s.tileOf(s.vector), s.size(s.vector))
 	}
 	volume := s.Volume(s.Folded())
-	pieces := max(plan.Ceil(volume, mostTerms*totals), int(s.nanos()/float64(tiles)/(2*mostCallNanos)))
+	pieces := max(ints.CeilDiv(volume, mostTerms*totals), int(s.nanos()/float64(tiles)/(2*mostCallNanos)))
 	if s.Threads > 1 && tiles < tilesPerThread*s.Threads && tiles%s.Threads != 0 && s.nanos() > mostCallNanos {
-		pieces = max(pieces, plan.Ceil(s.Tasks(volume, s.nanos()), tiles))
+		pieces = max(pieces, ints.CeilDiv(s.Tasks(volume, s.nanos()), tiles))
 	}
-	if piece := plan.RoundUp(max(plan.Ceil(volume, pieces), leastTerms), totals); piece < volume {
+	if piece := ints.RoundUp(max(ints.CeilDiv(volume, pieces), leastTerms), totals); piece < volume {
 		return piece
 	}
 	return 0
@@ -103,7 +103,7 @@ func (s *splitter) reserve(l *kernel.Loop, fold int, axes []int) kernel.View {
 		v.Strides[axis] = elements
 		elements *= l.Axes[axis].Size
 	}
-	s.Shared += 4 * plan.RoundUp(elements, lineElements)
+	s.Shared += 4 * ints.RoundUp(elements, lineElements)
 	return v
 }
 
@@ -111,7 +111,7 @@ func (s *splitter) addPass(folds []int) error {
 	counter, size := len(s.loop.Axes)-1, s.loop.Axes[s.cut].Size
 	kept := slices.DeleteFunc(s.loop.Kept(), func(axis int) bool { return axis == counter })
 	combine := s.blank()
-	combine.Axes[counter], combine.Axes[s.cut].Size = kernel.Axis{Size: plan.Ceil(size, s.length), Folded: true}, 1
+	combine.Axes[counter], combine.Axes[s.cut].Size = kernel.Axis{Size: ints.CeilDiv(size, s.length), Folded: true}, 1
 	for _, axis := range s.loop.Folded() {
 		if !slices.Contains(s.outside, axis) {
 			combine.Axes[axis].Size = 1

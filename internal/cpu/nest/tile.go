@@ -2,9 +2,9 @@ package nest
 
 import (
 	"github.com/godnn/godnn/internal/cpu/emit"
-	"github.com/godnn/godnn/internal/cpu/plan"
 	"github.com/godnn/godnn/internal/cpu/vec"
 	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/kernel"
 	"github.com/godnn/godnn/tensor"
 )
@@ -50,9 +50,9 @@ func (g *generator) points(span int) []point {
 	if g.across != none {
 		rows = g.extent[g.across]
 	}
-	points := make([]point, 0, rows*plan.Ceil(span, g.lanes))
+	points := make([]point, 0, rows*ints.CeilDiv(span, g.lanes))
 	for row := range rows {
-		for vector := range plan.Ceil(span, g.lanes) {
+		for vector := range ints.CeilDiv(span, g.lanes) {
 			points = append(points, point{row: row, vector: vector, end: min(g.lanes, span-vector*g.lanes)})
 		}
 	}
@@ -203,7 +203,7 @@ func (g *generator) transposedTile() {
 	square := make([]vec.V, g.lanes)
 	for top := 0; top < g.extent[g.across]; top += g.lanes {
 		rows := min(g.lanes, g.extent[g.across]-top)
-		for vector := range plan.Ceil(g.extent[g.vector], g.lanes) {
+		for vector := range ints.CeilDiv(g.extent[g.vector], g.lanes) {
 			for i := range square {
 				square[i] = vec.V(i)
 				if lane := vector*g.lanes + i; lane < g.extent[g.vector] {

@@ -3,10 +3,10 @@ package nest
 import (
 	"testing"
 
-	"github.com/godnn/godnn/internal/cpu/plan"
 	"github.com/godnn/godnn/internal/cpu/plantest"
 	"github.com/godnn/godnn/internal/cpu/vec"
 	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/kernel"
 	"github.com/godnn/godnn/tensor"
 )
@@ -59,7 +59,7 @@ func TestTypicalLoopsSpreadOver64Threads(t *testing.T) {
 			continue
 		}
 		d := newDriver(s, nil)
-		busiest := plan.Ceil(d.tasks, threads) * plan.Ceil(d.items, d.tasks)
+		busiest := ints.CeilDiv(d.tasks, threads) * ints.CeilDiv(d.items, d.tasks)
 		if nanos := s.nanos() * float64(busiest) / float64(d.items); nanos > 1.3*s.nanos()/threads+3000 {
 			t.Errorf("%s: %d items in %d tasks give one thread %.0f of %.0f ns", name, d.items, d.tasks, nanos, s.nanos())
 		}

@@ -7,6 +7,7 @@ import (
 	"unsafe"
 
 	"github.com/godnn/godnn/internal/cpu/vec"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/kernel"
 )
 
@@ -105,19 +106,13 @@ func Split(items, parts, part int) (first, end int) {
 	return part*each + min(part, extra), (part+1)*each + min(part+1, extra)
 }
 
-// Ceil returns how many pieces of a size cover n.
-func Ceil(n, size int) int { return (n + size - 1) / size }
-
-// RoundUp returns the least multiple of size that is not below n.
-func RoundUp(n, size int) int { return Ceil(n, size) * size }
-
 // Arena lays out the parts of shared or private memory. Its value is their size so far.
 type Arena int
 
 // Take returns the offset of a new part, aligned to a cache line.
 func (a *Arena) Take(bytes int) int {
 	offset := int(*a)
-	*a += Arena(RoundUp(bytes, 64))
+	*a += Arena(ints.RoundUp(bytes, 64))
 	return offset
 }
 
