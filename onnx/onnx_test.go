@@ -17,6 +17,7 @@ import (
 	"github.com/godnn/godnn/graph"
 	"github.com/godnn/godnn/internal/onnxtest"
 	"github.com/godnn/godnn/onnx"
+	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -287,5 +288,15 @@ func TestRandomOperators(t *testing.T) {
 		if mean < want-0.05 || mean > want+0.05 || slices.Equal(first[name].Bytes(), second[name].Bytes()) {
 			t.Errorf("%s has the mean %v, not %v, or repeats from run to run", name, mean, want)
 		}
+	}
+}
+
+func TestFPMathRoundsWeights(t *testing.T) {
+	const weight = 1 + 0x1p-9 // f16 holds it, and bf16 does not
+	model := new(builder).Input("x", tensor.F32, 1, 2).Const("w", onnxtest.Of([]float32{weight, 0, 0, 1}, 2, 2)).
+		Node("y", "MatMul", "x w").Output("y").Model(17)
+	for mode, want := range map[op.FPMath]float32{op.Strict: weight, op.F16: weight, op.BF16: 1} {
+		inputs := onnx.Tensors{"x": onnxtest.Of([]float32{1, 2}, 1, 2)}
+		expect(t, open(t, model, onnx.WithFPMath(mode)), inputs, onnxtest.Of([]float32{want, 2}, 1, 2))
 	}
 }
