@@ -5,13 +5,11 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/godnn/godnn"
-	_ "github.com/godnn/godnn/opencl"
 )
 
 func newDevicesCommand() *cobra.Command {
@@ -40,7 +38,7 @@ func newDevicesCommand() *cobra.Command {
 }
 
 func printDevices(w io.Writer, devices []godnn.Device) error {
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	table := newTable(w)
 	fmt.Fprintln(table, "ENGINE\tKIND\tNAME\tMEMORY\tMEMORY KINDS\tDRIVER")
 	var notes strings.Builder
 	for _, d := range devices {

@@ -3,13 +3,10 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"math"
 	"strconv"
 	"strings"
-	"text/tabwriter"
-	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/pflag"
@@ -91,34 +88,3 @@ func (f *modelFlags) compile(ctx context.Context, model *runner.Model, engine *g
 
 // closeInto closes a resource, and adds any failure to an error.
 func closeInto(err *error, resource io.Closer) { *err = errors.Join(*err, resource.Close()) }
-
-func newTable(w io.Writer) *tabwriter.Writer { return tabwriter.NewWriter(w, 0, 0, 2, ' ', 0) }
-
-func milliseconds(d time.Duration) float64 { return d.Seconds() * 1e3 }
-
-// printSteps prints a row for each step, with its time if timed is set.
-func printSteps(w io.Writer, steps []graph.Step, timed bool) error {
-	var total time.Duration
-	for _, s := range steps {
-		total += s.Duration
-	}
-	table := newTable(w)
-	if fmt.Fprint(table, "STEP\t"); timed {
-		fmt.Fprint(table, "MS\tSHARE\t")
-	}
-	fmt.Fprintln(table, "OPERATION\tKERNEL\tON\tRESULT\tNODE")
-	for i, s := range steps {
-		if fmt.Fprint(table, i, "\t"); timed {
-			fmt.Fprintf(table, "%.3f\t%.1f%%\t", milliseconds(s.Duration), 100*float64(s.Duration)/float64(max(total, 1)))
-		}
-		if s.Hoisted {
-			s.Op += " (once)"
-		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%v\t%s\n",
-			runner.Printable(s.Op), s.Implementation, s.Engine, s.Result, runner.Printable(s.Node))
-	}
-	if timed {
-		fmt.Fprintf(table, "all\t%.3f\n", milliseconds(total))
-	}
-	return table.Flush()
-}

@@ -2,7 +2,11 @@
 package bench
 
 import (
+	"slices"
+
 	"github.com/godnn/godnn/internal/bench/problem"
+	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/opfield"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )
@@ -104,4 +108,32 @@ func products(o op.Op) float64 {
 		return float64(o.Src.Dim(0)) * float64(o.Src.Dim(1)) * weights
 	}
 	return 0
+}
+
+// placedInPlace lets the result share the memory of the first input, where benchdnn does.
+func (c Case) placedInPlace() (Case, error) {
+	in, out := op.Src, op.Dst
+	if c.Problem.Backward() {
+		in, out = op.Dst.Grad(), op.Src.Grad()
+	}
+	from, to := opfield.Desc(c.Op, in), opfield.Desc(c.Op, out)
+	shared := from
+	if from.IsAny() {
+		if shared = to; to.IsAny() {
+			shared = tensor.Dense(to.DType(), to.Dims()...)
+		}
+	}
+	accumulates := slices.ContainsFunc(c.Problem.PostOps(), func(p problem.PostOp) bool { return p.Kind == problem.Sum })
+	if accumulates || from.DType() != to.DType() || !slices.Equal(from.Dims(), to.Dims()) || !to.IsAny() && !to.Equal(shared) {
+		return Case{Problem: c.Problem},
+			errs.Invalid("running in place needs one descriptor for %v and %v, and no sum post-op", in, out)
+	}
+	c.inPlace = map[op.Arg]op.Arg{out: in}
+	c.Op = op.Rebind(c.Op, func(o op.Operand) tensor.Desc {
+		if o.Arg == in || o.Arg == out {
+			return shared
+		}
+		return o.Desc
+	})
+	return c, nil
 }

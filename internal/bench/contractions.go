@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )
@@ -119,10 +120,7 @@ func (b *builder) attention() op.Op {
 	rank := len(queries)
 	ending := func(last int) []int { return append(slices.Clone(queries[:rank-1]), last) }
 	// benchdnn's keys are transposed.
-	swap := make([]int, len(keys))
-	for i := range swap {
-		swap[i] = i
-	}
+	swap := ints.Range(0, len(keys))
 	slices.Reverse(swap[len(swap)-2:])
 	a := op.Attention{
 		Queries: b.desc(b.field("dt", 0), b.Option("qtag"), queries...),

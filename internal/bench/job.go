@@ -37,7 +37,7 @@ type Job struct {
 	storage      map[op.Arg]*godnn.Memory // the bytes under args
 }
 
-// Compile builds the case's primitive. The job has no memory until Load or LoadFiller.
+// Compile builds the case's primitive. The job has no memory until Load or Outputs.
 func Compile(engine *godnn.Engine, c Case) (*Job, error) {
 	j := &Job{Case: c, engine: engine, args: godnn.Args{}, storage: map[op.Arg]*godnn.Memory{}}
 	o, start := c.compiled(), time.Now()
@@ -52,16 +52,19 @@ func Compile(engine *godnn.Engine, c Case) (*Job, error) {
 		}
 		j.Operands = append(j.Operands, operand)
 	}
-	if strings.Contains(c.Problem.Option("cross-engine"), "gpu") {
-		if engine.String() == "cpu" {
-			return nil, errs.Invalid("--cross-engine needs an OpenCL engine")
-		}
+	crossesEngines := strings.Contains(c.Problem.Option("cross-engine"), "gpu")
+	if crossesEngines && engine.String() == "cpu" {
+		return nil, errs.Invalid("--cross-engine needs an OpenCL engine")
+	}
+	if j.stream, err = engine.NewStream(); err != nil {
+		return nil, err
+	}
+	if crossesEngines {
 		if j.host, err = godnn.Open("cpu"); err != nil {
-			return nil, err
+			return nil, errors.Join(err, j.Close())
 		}
 	}
-	j.stream, err = engine.NewStream()
-	return j, err
+	return j, nil
 }
 
 // Impl names the kernels.

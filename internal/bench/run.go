@@ -1,14 +1,10 @@
 package bench
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"iter"
 	"math"
-	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -17,48 +13,6 @@ import (
 	"github.com/godnn/godnn/internal/ref"
 	"github.com/godnn/godnn/op"
 )
-
-// Status is the verdict on a problem.
-type Status string
-
-// The verdicts.
-const (
-	Passed        Status = "passed"
-	Failed        Status = "failed"
-	Unimplemented Status = "unimplemented" // valid in oneDNN, missing here
-	Invalid       Status = "invalid"       // oneDNN refuses or skips it too
-)
-
-// Result is what became of one problem. Its times are zero if it was not timed.
-type Result struct {
-	Problem  string  `json:"problem"`
-	Dir      string  `json:"dir"`
-	Impl     string  `json:"impl"`
-	Status   Status  `json:"status"`
-	Reason   string  `json:"reason,omitempty"`
-	CreateMS float64 `json:"create_ms"`
-	MinMS    float64 `json:"min_ms"`
-	MedianMS float64 `json:"median_ms"`
-	GFLOPS   float64 `json:"gflops,omitempty"`
-	GBPS     float64 `json:"gb_per_s,omitempty"`
-}
-
-// String returns the result as a line for people.
-func (r Result) String() string {
-	line := fmt.Sprintf("%-6s ", r.Status)
-	if r.MedianMS > 0 {
-		rate := fmt.Sprintf("%8.1f GB/s   ", r.GBPS)
-		if r.GFLOPS > 0 {
-			rate = fmt.Sprintf("%8.1f GFLOP/s", r.GFLOPS)
-		}
-		line += fmt.Sprintf("%9.4f ms (min %9.4f) %s  ", r.MedianMS, r.MinMS, rate)
-	}
-	line += r.Problem
-	if notes := strings.Trim(r.Impl+": "+r.Reason, ": "); notes != "" {
-		line += "  # " + strings.ReplaceAll(notes, "\n", "; ")
-	}
-	return line
-}
 
 // A Runner checks or times problems on an engine, or does both.
 type Runner struct {
@@ -148,16 +102,6 @@ func (r Runner) compile(p problem.Problem) (*Job, error) {
 	return Compile(r.Engine, c)
 }
 
-func statusOf(err error) Status {
-	switch {
-	case errors.Is(err, godnn.ErrUnsupported):
-		return Unimplemented
-	case errors.Is(err, godnn.ErrInvalid):
-		return Invalid
-	}
-	return Failed
-}
-
 func (r *Result) measure(ctx context.Context, j *Job, budget time.Duration) error {
 	times, err := j.time(ctx, budget)
 	if err != nil {
@@ -171,39 +115,3 @@ func (r *Result) measure(ctx context.Context, j *Job, budget time.Duration) erro
 }
 
 func milliseconds(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
-
-// A Selection narrows a list of problems. Its zero value keeps them all.
-type Selection struct {
-	// Only is "forward", "backward" or "".
-	Only string
-	// MaxBatch shrinks larger batches.
-	MaxBatch int
-	// MaxFlops and MaxBytes leave out larger problems.
-	MaxFlops float64
-	MaxBytes int
-	// Sample draws this many of the rest.
-	Sample int
-	Seed   uint64
-}
-
-// Apply returns the problems that are selected.
-func (s Selection) Apply(problems []problem.Problem) []problem.Problem {
-	if s.MaxBatch > 0 {
-		problems = slices.Clone(problems)
-		for i, p := range problems {
-			problems[i] = p.CapBatch(s.MaxBatch)
-		}
-	}
-	return problem.Sample(problems, cmp.Or(s.Sample, len(problems)), s.Seed, s.keeps)
-}
-
-func (s Selection) keeps(p problem.Problem) bool {
-	if s.Only != "" && p.Backward() != (s.Only == "backward") {
-		return false
-	}
-	if s.MaxFlops == 0 && s.MaxBytes == 0 {
-		return true
-	}
-	c, err := Translate(p)
-	return err != nil || c.Flops() <= cmp.Or(s.MaxFlops, math.Inf(1)) && c.Bytes() <= cmp.Or(s.MaxBytes, math.MaxInt)
-}

@@ -19,7 +19,6 @@ import (
 
 // Model is a model that has been read, but not compiled.
 type Model struct {
-	Name            string
 	Inputs, Outputs []translate.Port
 	// Operators counts the nodes of an ONNX model by operator.
 	Operators map[string]int
@@ -30,7 +29,7 @@ type Model struct {
 
 // Open returns the built-in network of the given name, or else reads the file.
 func Open(name string) (*Model, error) {
-	m := &Model{Name: name, builtIn: zoo.Build(name)}
+	m := &Model{builtIn: zoo.Build(name)}
 	if m.builtIn != nil {
 		m.Inputs, m.Outputs = portsOf(m.builtIn.Inputs()), portsOf(m.builtIn.Outputs())
 		return m, m.builtIn.Err()

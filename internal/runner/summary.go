@@ -5,11 +5,9 @@ import (
 	"math"
 	"regexp"
 	"slices"
-	"strings"
 
-	"github.com/godnn/godnn/internal/ir"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/translate"
-	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -67,46 +65,11 @@ func (m *Model) TopClasses(name string, t *tensor.Tensor) []Class {
 		!takesImage && !scoreNames.MatchString(name) {
 		return nil
 	}
-	classes := slices.DeleteFunc(ir.Axes(dims[1]), func(i int) bool { return !isFinite(t.At(i)) })
+	classes := slices.DeleteFunc(ints.Range(0, dims[1]), func(i int) bool { return !isFinite(t.At(i)) })
 	slices.SortStableFunc(classes, func(a, b int) int { return cmp.Compare(t.At(b), t.At(a)) })
 	var top []Class
 	for _, i := range classes[:min(shown, len(classes))] {
 		top = append(top, Class{i, t.At(i)})
 	}
 	return top
-}
-
-// RelativeError returns the L2 norm of got - want over that of want. It is math.MaxFloat64 if the dims differ, or an
-// element that is not finite in either.
-func RelativeError(got, want *tensor.Tensor) float64 {
-	if !slices.Equal(got.Dims(), want.Dims()) {
-		return math.MaxFloat64
-	}
-	var difference, norm float64
-	for i := range want.Len() {
-		if x, y := got.At(i), want.At(i); isFinite(x) && isFinite(y) {
-			difference, norm = math.Hypot(difference, x-y), math.Hypot(norm, y)
-		} else if x != y && (!math.IsNaN(x) || !math.IsNaN(y)) {
-			return math.MaxFloat64
-		}
-	}
-	return min(difference/cmp.Or(norm, 1), math.MaxFloat64)
-}
-
-// Tolerance returns the relative error that an output may have: ten times that of a primitive. In a model that
-// quantizes its activations, the least difference can move a value by a whole step.
-func (m *Model) Tolerance(mode op.FPMath, output tensor.DType) float64 {
-	const single, half, brain, quantized = 1e-4, 2e-2, 1e-1, 5e-2
-	if mode == op.BF16 || output == tensor.BF16 {
-		return brain
-	}
-	for operator := range m.Operators {
-		if strings.Contains(operator, "QuantizeLinear") || strings.Contains(operator, "QLinear") {
-			return quantized
-		}
-	}
-	if mode != op.Strict || output == tensor.F16 {
-		return half
-	}
-	return single
 }

@@ -1,5 +1,6 @@
 // Package testenv gives tests what they need from outside the repository: data, programs and an OpenCL engine.
 // A test whose needs are not met is skipped with advice, except in CI, where it fails.
+// It also has the helpers that tests of every layer share, such as fenced memory and pinned text.
 package testenv
 
 import (

@@ -101,7 +101,7 @@ func (l *Log) Created(p Primitive, hit bool, took time.Duration) {
 		}
 	}
 	if l.wants(creation, p.Op) {
-		l.profile(map[bool]string{false: "create:cache_miss", true: "create:cache_hit"}[hit], p, took)
+		l.profile(choose(hit, "create:cache_hit", "create:cache_miss"), p, took)
 	}
 	if !hit && l.wants(commands, p.Op) {
 		if args := BenchArgs(p.Asked); args != "" {
