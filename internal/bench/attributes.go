@@ -92,6 +92,7 @@ func (b *builder) addQuant(
 		}
 	}
 	quant[key(arg)] = b.checked(tensor.Dense(b.dtype(cmp.Or(q.Type, fallbackType)), dims...))
+	delete(b.values, key(arg)) // of an earlier entry for the same operand
 	if q.Value != nil {
 		b.values[key(arg)] = *q.Value
 	}

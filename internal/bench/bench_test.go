@@ -106,6 +106,8 @@ func TestStatuses(t *testing.T) {
 	}{
 		{"--matmul 0x4:4x3", Passed, ""},
 		{"--matmul --attr-scratchpad=user 5x4:4x3", Passed, ""},
+		{"--matmul --attr-scales=src:common:2+src:1 0x4:4x3", Passed, ""},
+		{"--lrn ic3ih2ls2.5", Invalid, "ls must be an integer"},
 		{"--matmul 2x3:4x5", Invalid, "needs 3 rows"},
 		{"--matmul 2x3x4:4x5", Invalid, "differ in rank"},
 		{"--matmul --attr-scales=wei:3:f32:3x1 2x4:4x5", Invalid, "groups of 3"},

@@ -76,6 +76,9 @@ func (b *builder) resampling() op.Op {
 }
 
 func (b *builder) lrn() op.Op {
+	if b.Real("ls") != float64(b.Size("ls")) {
+		b.invalid("ls must be an integer")
+	}
 	data := b.tagged(b.activations("ic", "i"))
 	return op.LRN{
 		Src: data, Dst: data, Size: b.Size("ls"), WithinChannel: b.Option("alg") == "within",

@@ -106,12 +106,15 @@ func parseMask(text string) (Mask, error) {
 	return Mask(mask), err
 }
 
+// exponentSign matches the + of a number such as 1e+10, which does not start an entry.
+var exponentSign = regexp.MustCompile(`([\d.][eE])\+(\d)`)
+
 func parseEntries[T any](text string, parse func(string) (T, error)) ([]T, error) {
 	if text == "" {
 		return nil, nil
 	}
 	var entries []T
-	for entry := range strings.SplitSeq(strings.ReplaceAll(text, "e+0", "e0"), "+") {
+	for entry := range strings.SplitSeq(exponentSign.ReplaceAllString(text, "$1$2"), "+") {
 		value, err := parse(entry)
 		if err != nil {
 			return nil, fmt.Errorf("in %q: %w", entry, err)

@@ -37,6 +37,9 @@ func Parse(args ...string) ([]Problem, error) {
 			}
 		}
 	}
+	if p.unapplied != "" {
+		return nil, fmt.Errorf("%.200q: no problem follows, and an option holds only for those after it", p.unapplied)
+	}
 	return p.problems, nil
 }
 
@@ -45,6 +48,8 @@ type parser struct {
 	choices  [][]string // for each option of the driver
 	match    *regexp.Regexp
 	problems []Problem
+	// unapplied is the last option of the command line, until a problem or a batch file follows it.
+	unapplied string
 
 	expanded, bytes, batches int
 	nesting                  int
@@ -56,21 +61,29 @@ func (p *parser) word(text string) error {
 	var err error
 	switch {
 	case !strings.HasPrefix(text, "-"):
-		err = p.descriptor(text)
+		p.unapplied, err = "", p.descriptor(text)
 	case !hasValue && findDriver(name) != nil:
 		p.driver = findDriver(name)
 		p.reset()
+	case name == "batch" && value == "":
+		err = errors.New("want --batch=FILE")
 	case name == "batch":
+		p.unapplied = ""
 		return p.batch(value)
 	case slices.Contains(ignored, name):
 	case p.driver == nil:
 		err = errNoDriver()
 	case name == "reset":
 		p.reset()
+	case name == "match" && !hasValue:
+		err = errors.New("want --match=REGEX")
 	case name == "match":
 		p.match, err = regexp.Compile(value)
 	default:
 		err = p.option(name, value, hasValue)
+		if p.nesting == 0 {
+			p.unapplied = text
+		}
 	}
 	if err != nil {
 		return fmt.Errorf("%.200q: %w", text, err)

@@ -76,7 +76,10 @@ func TestErrorsNameTheCause(t *testing.T) {
 		"--conv --attr-scales=src:common":     "needs a value",
 		"--conv --attr-scales=bias:per_oc":    `"bias" is not src`,
 		"--conv --batch=missing":              "does not exist",
-		"--matmul 2x3":                        "1 shapes, want 2 to 3",
+		"--matmul 2x3":                        "want 2 to 3 shapes",
+		"--matmul 2x2:2x2 --dt=f16":           `"--dt=f16": no problem follows`,
+		"--matmul --batch list":               "want --batch=FILE",
+		"--matmul --match 2x2:2x2":            "want --match=REGEX",
 		"--matmul 2:2":                        "at least 2 dimensions",
 		"--reorder 2xx3":                      `"" is not an integer`,
 		"--bnorm --flags=GX":                  "letters GCHRA",
@@ -93,7 +96,7 @@ func TestErrorsNameTheCause(t *testing.T) {
 
 func TestAttributes(t *testing.T) {
 	problems, err := Parse("--matmul --attr-scales=src0:common:0.5+wei:per_ocic:bf16:32x1",
-		"--attr-post-ops=sum:0.5:3:u8+eltwise_clip:-1:2+mul:s8:per_dim_02:abc+select:f16.per_oc:1 1x1:1x1")
+		"--attr-post-ops=sum:0.5:3:u8+eltwise_clip:-1e+00:2e+38+mul:s8:per_dim_02:abc+select:f16.per_oc:1", "1x1:1x1")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -103,7 +106,7 @@ func TestAttributes(t *testing.T) {
 	}
 	want := []PostOp{
 		{Kind: Sum, Scale: 0.5, ZeroPoint: 3, Type: "u8"},
-		{Kind: Eltwise, Alg: "clip", Alpha: -1, Beta: 2, Scale: 1},
+		{Kind: Eltwise, Alg: "clip", Alpha: -1, Beta: 2e38, Scale: 1},
 		{Kind: Binary, Alg: "mul", Scale: 1, Type: "s8", Mask: "per_dim_02", Tag: "abc"},
 		{Kind: Binary, Alg: "select", Scale: 1, Type: "f16", Mask: "per_oc", CondMask: "1"},
 	}

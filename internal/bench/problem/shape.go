@@ -62,7 +62,7 @@ func (d dimLists) parse(text string) (Shape, error) {
 	sizes, name := cutName(text)
 	lists := strings.Split(sizes, ":")
 	if len(lists) < d.least || len(lists) > d.most {
-		return Shape{}, fmt.Errorf("%d shapes, want %s, like 2x3 and joined by colons", len(lists), span(d.least, d.most))
+		return Shape{}, fmt.Errorf("want %s shapes, like 2x3 and joined by colons, but got %d", span(d.least, d.most), len(lists))
 	}
 	s := Shape{Name: name}
 	for _, list := range lists {
