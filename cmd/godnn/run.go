@@ -1,23 +1,18 @@
 package main
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"runtime/debug"
 	"slices"
 	"time"
 
-	"github.com/google/renameio/v2/maybe"
 	"github.com/spf13/cobra"
 
 	"github.com/godnn/godnn"
-	"github.com/godnn/godnn/internal/npy"
 	"github.com/godnn/godnn/internal/runner"
 	"github.com/godnn/godnn/tensor"
 )
@@ -147,23 +142,16 @@ func (f *runFlags) measure(ctx context.Context, r *runReport, model *runner.Mode
 
 func (f *runFlags) writeFiles(r *runReport, outputs []*tensor.Tensor) error {
 	if f.out != "" {
-		if err := os.MkdirAll(f.out, 0o777); err != nil {
-			return err
-		}
-		for i, t := range outputs {
-			if err := npy.WriteFile(filepath.Join(f.out, fmt.Sprintf("output_%d.npy", i)), t); err != nil {
-				return err
-			}
+		if err := runner.WriteOutputs(f.out, outputs); err != nil {
+			return fmt.Errorf("--out: %w", err)
 		}
 	}
-	if f.trace == "" {
-		return nil
+	if f.trace != "" {
+		if err := runner.WriteTrace(f.trace, r.steps); err != nil {
+			return fmt.Errorf("--trace: %w", err)
+		}
 	}
-	var trace bytes.Buffer
-	if err := runner.WriteTrace(&trace, r.steps); err != nil {
-		return err
-	}
-	return maybe.WriteFile(f.trace, trace.Bytes(), 0o666)
+	return nil
 }
 
 // compare carries out --check.

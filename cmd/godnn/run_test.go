@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"encoding/json"
 	"os"
 	"path/filepath"
@@ -26,11 +27,9 @@ func writeFile(t *testing.T, name string, data []byte) string {
 
 func writeNPY(t *testing.T, value *tensor.Tensor) string {
 	t.Helper()
-	path := filepath.Join(t.TempDir(), "a b=c.npy")
-	if err := npy.WriteFile(path, value); err != nil {
-		t.Fatal(err)
-	}
-	return path
+	var file bytes.Buffer
+	testenv.Check(t, npy.Write(&file, value))
+	return writeFile(t, "a b=c.npy", file.Bytes())
 }
 
 // classifier has the logits relu(x0 - x1), relu(x1) and relu(x0 + x1), by the given activation.

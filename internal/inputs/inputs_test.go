@@ -48,7 +48,6 @@ func halvesPNG(t *testing.T) []byte {
 }
 
 func TestLoadConvertsOnlyValuesThatFit(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "x.npy")
 	for _, c := range []struct {
 		value float64
 		to    tensor.DType
@@ -60,10 +59,11 @@ func TestLoadConvertsOnlyValuesThatFit(t *testing.T) {
 		{math.NaN(), tensor.S32, false}, {1 << 63, tensor.S64, false}, {2, tensor.Bool, false},
 	} {
 		x, _ := tensor.FromSlice([]float64{c.value}, 1)
-		if err := npy.WriteFile(path, x); err != nil {
+		var file bytes.Buffer
+		if err := npy.Write(&file, x); err != nil {
 			t.Fatal(err)
 		}
-		got, notes, err := Load(path, tensor.Dense(c.to, tensor.Dynamic), imagetensor.Options{})
+		got, notes, err := Load(save(t, "x.npy", file.Bytes()), tensor.Dense(c.to, tensor.Dynamic), imagetensor.Options{})
 		if !c.fits {
 			if err == nil || !strings.Contains(err.Error(), "does not fit") {
 				t.Errorf("%+v: got error %v", c, err)

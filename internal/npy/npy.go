@@ -2,12 +2,10 @@
 package npy
 
 import (
+	"io"
 	"slices"
 
-	"github.com/google/renameio/v2/maybe"
-
 	"github.com/godnn/godnn/internal/errs"
-	"github.com/godnn/godnn/internal/hostmem"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -62,21 +60,21 @@ func copyFromColumnMajor(dst, src []byte, width int, dims []int) {
 	}
 }
 
-// WriteFile writes t to path, which on Unix never holds a partial file. Types that NumPy lacks are widened without loss:
-// bf16 and the narrower floats to float32, and 4- and 2-bit integers to int8.
-func WriteFile(path string, t *tensor.Tensor) error {
+// Write writes t as a .npy file. Types that NumPy lacks are widened without loss: bf16 and the narrower floats to
+// float32, and 4- and 2-bit integers to int8.
+func Write(w io.Writer, t *tensor.Tensor) (err error) {
 	if typeCode(t.DType()) == "" {
 		wider := tensor.F32
 		if t.DType().IsInt() {
 			wider = tensor.S8
 		}
-		var err error
 		if t, err = t.Convert(wider); err != nil {
 			return err
 		}
 	}
-	if err := hostmem.Check(len(t.Bytes())); err != nil {
+	if _, err := w.Write(formatHeader(t)); err != nil {
 		return err
 	}
-	return maybe.WriteFile(path, append(formatHeader(t), t.Bytes()...), 0o666)
+	_, err = w.Write(t.Bytes())
+	return err
 }

@@ -3,8 +3,6 @@ package npy
 import (
 	"bytes"
 	"encoding/binary"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -75,17 +73,17 @@ func TestDecodeNamesTheFault(t *testing.T) {
 	}
 }
 
-func TestWriteFileKeepsValuesOfEveryType(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "out.npy")
+func TestWriteKeepsValuesOfEveryType(t *testing.T) {
 	for dtype := tensor.F32; dtype <= tensor.F4E2M1; dtype++ {
 		want, _ := tensor.New(dtype, 1, 3)
 		lowest, highest := dtype.Range()
 		want.Set(0, lowest)
 		want.Set(2, highest)
-		if err := WriteFile(path, want); err != nil {
+		var file bytes.Buffer
+		if err := Write(&file, want); err != nil {
 			t.Fatal(err)
 		}
-		written, _ := os.ReadFile(path)
+		written := file.Bytes()
 		got, err := Decode(written)
 		if err != nil || !slices.Equal(got.Dims(), want.Dims()) || !slices.Equal(values(got), values(want)) {
 			t.Fatalf("%v: read back %v, %v", want, got, err)

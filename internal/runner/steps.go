@@ -20,8 +20,8 @@ func Printable(text string) string {
 	return text
 }
 
-// WriteTrace writes steps in Chrome's trace format, which Perfetto reads.
-func WriteTrace(w io.Writer, steps []graph.Step) error {
+// WriteTrace writes steps to a file in Chrome's trace format, which Perfetto reads.
+func WriteTrace(path string, steps []graph.Step) error {
 	type event struct {
 		Name     string            `json:"name"`
 		Category string            `json:"cat"`
@@ -42,7 +42,9 @@ func WriteTrace(w io.Writer, steps []graph.Step) error {
 		events = append(events, event{s.Op, s.Engine, "X", microseconds(start), microseconds(s.Duration), 1, 1,
 			map[string]string{"node": s.Node, "kernel": s.Implementation, "result": s.Result.String()}})
 	}
-	return json.NewEncoder(w).Encode(map[string]any{"traceEvents": events, "displayTimeUnit": "ms"})
+	return writeFile(path, func(w io.Writer) error {
+		return json.NewEncoder(w).Encode(map[string]any{"traceEvents": events, "displayTimeUnit": "ms"})
+	})
 }
 
 // WriteDOT writes steps as a Graphviz graph.
