@@ -39,6 +39,8 @@ func classifier(activation string) []byte {
 		Node("p", "MatMul", "x w").Node("logits", activation, "p").Output("logits").Model(17)
 }
 
+var anyImage = new(onnxtest.Graph).Input("x", tensor.F32, "n", "c", "h", "w").Node("y", "Relu", "x").Output("y").Model(17)
+
 func runJSON(t *testing.T, args ...string) (report runReport) {
 	t.Helper()
 	stdout, stderr, status := runGodnn(t, append([]string{"run", "--json", "--engine=cpu", "--repeat=1"}, args...)...)
@@ -104,6 +106,7 @@ func TestRunFailsWithOneClearMessage(t *testing.T) {
 		{exitFailure, "Unheard", []string{writeFile(t, "m.onnx", classifier("Unheard"))}},
 		{exitFailure, "f32[1x3]", []string{model, "--input", writeNPY(t, onnxtest.Of([]float32{1, 2, 3}, 1, 3))}},
 		{exitFailure, "f32[4x5]", []string{model, "--shape", "x=4x5"}},
+		{exitFailure, "f32[5]", []string{writeFile(t, "m.onnx", anyImage), "--shape=5"}},
 		{exitFailure, "bytes", []string{model, "--batch", "100000000000"}},
 		{exitFailure, "differs from the reference", []string{model, "--check", "--fpmath=bf16", "--tolerance=1e-6"}},
 		{exitFailure, "limit of 1024", []string{model, "--batch", "1000", "--memory-limit=1KiB"}},

@@ -79,6 +79,9 @@ func newClassifier(model *onnx.Model) (*classifier, error) {
 	if len(inputs) != 1 || len(inputs[0].Dims) != 4 || len(model.Outputs()) == 0 {
 		return nil, errors.New("the model does not take one N×3×H×W image")
 	}
+	if channels, fixed := inputs[0].Dims[1].Const(); fixed && channels != 3 {
+		return nil, fmt.Errorf("the model takes %v, not an N×3×H×W image", inputs[0].Dims)
+	}
 	side := func(axis int) int {
 		n, _ := inputs[0].Dims[axis].Const()
 		return cmp.Or(n, 224)

@@ -39,3 +39,11 @@ func TestClassify(t *testing.T) {
 		t.Errorf("a truncated image gave status %d", response.Code)
 	}
 }
+
+func TestAModelOfGreyImagesIsRefusedAtTheStart(t *testing.T) {
+	model := testenv.Must(onnx.Open(testenv.Data(t, "models", "mnist", "model.onnx")))
+	defer model.Close()
+	if _, err := newClassifier(model); err == nil {
+		t.Error("it was accepted")
+	}
+}

@@ -1,4 +1,4 @@
-// Train teaches a small convolutional network to read digits, with godnn's forward and backward primitives. It draws
+// Command train teaches a small convolutional network to read digits, with forward and backward primitives. It draws
 // its own digits from the Go fonts, so it needs no data set, and no sample is ever seen twice.
 package main
 

@@ -77,20 +77,26 @@ func (l *loader) decodeImage(file []byte) (*tensor.Tensor, error) {
 	return t.Reshape(t.Dims()[4-len(dims):]...)
 }
 
-// setImageLayout reads dims as [N]CHW, [N]HWC or HW, and reports whether they can be read so.
+// setImageLayout reads dims as [N]CHW, [N]HWC or [N]HW, and reports whether they can be read so.
 func setImageLayout(opts *imagetensor.Options, dims []int) bool {
 	if len(dims) == 2 {
+		if dims[0] <= 1 && dims[1] > 0 { // a batch of vectors
+			return false
+		}
 		dims = []int{1, dims[0], dims[1]}
 	}
 	if len(dims) != 3 && len(dims) != 4 || slices.Contains(dims, 0) {
 		return false
 	}
-	dims = dims[len(dims)-3:]
 	isChannels := func(dim int) bool { return dim == 1 || dim == 3 }
-	channels, height, width := dims[0], dims[1], dims[2]
-	if !isChannels(channels) && isChannels(width) {
+	last := dims[len(dims)-3:]
+	channels, height, width := last[0], last[1], last[2]
+	switch {
+	case !isChannels(channels) && isChannels(width):
 		opts.ChannelsLast = true
-		height, width, channels = dims[0], dims[1], dims[2]
+		height, width, channels = last[0], last[1], last[2]
+	case len(dims) == 3 && channels < 0 && height > 0 && width > 0: // the one open dim is the batch
+		channels = 1
 	}
 	opts.Gray, opts.Height, opts.Width = channels == 1, max(height, 0), max(width, 0)
 	return isChannels(channels) || channels < 0

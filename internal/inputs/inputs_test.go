@@ -86,6 +86,7 @@ func TestLoadFitsAnImageToTheInput(t *testing.T) {
 		{[]int{2, 1, 8, 8}, []int{2, 1, 8, 8}, 2},
 		{[]int{1, 3, 8, -1}, []int{1, 3, 8, 16}, 1},
 		{[]int{8, 10, 1}, []int{8, 10, 1}, 1},
+		{[]int{-1, 16, 32}, []int{1, 16, 32}, 0},
 		{[]int{16, 32}, []int{16, 32}, 0},
 	} {
 		got, notes, err := Load(path, tensor.Dense(tensor.U8, c.want...), imagetensor.Options{})
@@ -136,6 +137,8 @@ func TestLoadNamesTheFileAndTheFault(t *testing.T) {
 		{"x.png", huge, rgb, "over the limit"},
 		{"x.png", good, rgb, "does not fit"},
 		{"x.png", good, tensor.Dense(tensor.F32, 1, 5, 8, 8), "cannot fill"},
+		{"x.png", good, tensor.Dense(tensor.F32, -1, 784), "cannot fill"},
+		{"x.png", good, tensor.Dense(tensor.F32, 1, 784), "cannot fill"},
 	} {
 		path := save(t, c.name, c.file)
 		_, _, err := Load(path, c.want, imagetensor.Options{})

@@ -140,8 +140,11 @@ func (m *inputMaker) usualBatch() int {
 	return 1
 }
 
-// assumeSizes gives usual values to the symbols of an input that have none yet.
+// assumeSizes gives usual values to the symbols of an input that have none yet, unless it was given a shape.
 func (m *inputMaker) assumeSizes(port translate.Port) {
+	if m.shapes[port.Name] != nil {
+		return
+	}
 	const imageRank, imageSide, length = 4, 224, 128
 	for axis, d := range port.Dims {
 		for _, name := range d.Symbols() {
@@ -168,8 +171,11 @@ func (m *inputMaker) assumeSizes(port translate.Port) {
 }
 
 func (m *inputMaker) zeros(port translate.Port) (*tensor.Tensor, error) {
-	if port.DType == 0 || port.Dims == nil && m.shapes[port.Name] == nil && !m.IsBuiltIn() {
-		return nil, errs.Invalid("the model does not declare its type and dims: give it --input or --shape")
+	switch {
+	case port.DType == 0:
+		return nil, errs.Invalid("the model does not declare it as a tensor of a known type: give it --input")
+	case port.Dims == nil && m.shapes[port.Name] == nil:
+		return nil, errs.Invalid("the model does not declare its dims: give it --input or --shape")
 	}
 	m.assumeSizes(port)
 	return tensor.New(port.DType, m.dims(port)...)
@@ -177,7 +183,7 @@ func (m *inputMaker) zeros(port translate.Port) (*tensor.Tensor, error) {
 
 func (m *inputMaker) load(port translate.Port, path string) (*tensor.Tensor, error) {
 	if extension := strings.ToLower(filepath.Ext(path)); m.IsBuiltIn() && extension != ".npy" && extension != ".pb" {
-		m.assumeSizes(port)
+		m.assumeSizes(port) // an image is resized to what the network usually takes
 	}
 	var want tensor.Desc
 	if port.DType != 0 && (port.Dims != nil || m.shapes[port.Name] != nil) {

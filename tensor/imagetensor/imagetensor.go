@@ -121,11 +121,16 @@ func (o Options) channels() ([]channel, error) {
 	if slices.Contains(std, 0) {
 		return nil, errs.Invalid("the image std %v holds a zero", o.Std)
 	}
+	if slices.ContainsFunc(slices.Concat(mean, std, []float64{o.Scale}), notFinite) {
+		return nil, errs.Invalid("the image scale %v, mean %v and std %v must be finite", o.Scale, mean, std)
+	}
 	for c := range channels {
 		channels[c].mean, channels[c].std = mean[c], std[c]
 	}
 	return channels, nil
 }
+
+func notFinite(x float64) bool { return math.IsNaN(x) || math.IsInf(x, 0) }
 
 func perChannel(name string, values []float64, neutral float64, channels int) ([]float64, error) {
 	switch len(values) {

@@ -60,6 +60,7 @@ func TestFromImageRefusesBadInput(t *testing.T) {
 	img := image.NewGray(image.Rect(0, 0, 2, 2))
 	for _, opts := range []options{
 		{Width: -1}, {Height: 1 << 40}, {Mean: []float64{1, 2}}, {Std: []float64{1, 0, 1}}, {DType: 200},
+		{Scale: math.Inf(1)}, {Mean: []float64{math.NaN()}}, {Std: []float64{1, math.NaN(), 1}},
 	} {
 		if _, err := imagetensor.FromImage(img, opts); !errors.Is(err, errs.ErrInvalid) {
 			t.Errorf("%+v: got %v", opts, err)
