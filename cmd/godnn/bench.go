@@ -22,8 +22,7 @@ import (
 )
 
 type benchFlags struct {
-	engine    string
-	threads   int
+	engineFlags
 	memory    string
 	mode      string
 	json      bool
@@ -46,9 +45,8 @@ func newBenchCommand() *cobra.Command {
 		RunE:               f.run,
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&f.engine, "engine", "auto", "auto, cpu, gpu[:N] or ocl[:N]")
-	flags.IntVar(&f.threads, "threads", 0, "threads of the CPU engine (default all)")
-	flags.StringVar(&f.memory, "memory-kind", "buffer", "memory of an OpenCL engine: buffer, usm, usm_shared or usm_host")
+	f.register(flags)
+	flags.StringVar(&f.memory, "memory-kind", "buffer", "on OpenCL: buffer, usm_device, usm_shared or usm_host")
 	flags.StringVar(&f.mode, "mode", "C", "C checks, P times, CP does both, L lists")
 	flags.BoolVar(&f.json, "json", false, "print one JSON object per problem")
 	flags.Float64Var(&f.millis, "max-ms-per-prb", 100, "milliseconds to time each problem for")
@@ -91,15 +89,15 @@ var memoryKinds = map[string]godnn.MemoryKind{
 func (f *benchFlags) validate() error {
 	s := f.selection
 	if _, known := memoryKinds[f.memory]; !known {
-		return fmt.Errorf("--memory-kind=%s is not buffer, usm, usm_shared or usm_host", f.memory)
+		return fmt.Errorf("--memory-kind=%s is not buffer, usm_device, usm_shared or usm_host", f.memory)
 	}
 	switch f.mode = strings.ToUpper(f.mode); {
 	case !slices.Contains([]string{"C", "P", "CP", "PC", "L"}, f.mode):
 		return fmt.Errorf("--mode=%s is not C, P, CP or L", f.mode)
 	case !slices.Contains([]string{"", "forward", "backward"}, s.Only):
 		return fmt.Errorf("--only=%s is neither forward nor backward", s.Only)
-	case min(f.threads, s.Sample, s.MaxBatch, s.MaxBytes) < 0 || s.MaxFlops < 0:
-		return errors.New("--threads, --sample and the --max flags cannot be negative")
+	case min(s.Sample, s.MaxBatch, s.MaxBytes) < 0 || !(s.MaxFlops >= 0):
+		return errors.New("--sample and the --max flags cannot be negative")
 	case f.jobs < 1 || !(f.millis > 0 && f.millis < 1e9):
 		return errors.New("--jobs and --max-ms-per-prb must be positive")
 	}
@@ -124,7 +122,7 @@ func (f *benchFlags) run(cmd *cobra.Command, args []string) error {
 	if f.mode == "L" {
 		return f.list(cmd.OutOrStdout(), problems)
 	}
-	engine, err := godnn.Open(f.engine, godnn.WithThreads(f.threads), godnn.WithMemoryKind(memoryKinds[f.memory]))
+	engine, err := f.openEngine(godnn.WithMemoryKind(memoryKinds[f.memory]))
 	if err != nil {
 		return err
 	}

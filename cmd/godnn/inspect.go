@@ -26,7 +26,7 @@ func newInspectCommand() *cobra.Command {
 		Long: "Print a model's inputs, outputs and operators, and then its fused plan or all that is unsupported.\n" +
 			"A plan may depend on the inputs, so the model runs once.\n\n" + modelHelp,
 		Example: "  godnn inspect model.onnx --shape input_ids=1x64\n  godnn inspect resnet50 --dot | dot -Tsvg > plan.svg",
-		Args:    cobra.ExactArgs(1),
+		Args:    oneModel,
 		RunE:    f.run,
 	}
 	f.register(cmd.Flags())
@@ -71,12 +71,9 @@ func (f *inspectFlags) plan(cmd *cobra.Command, model *runner.Model) (steps []gr
 		return nil, err
 	}
 	defer closeInto(&err, session)
-	inputs, notes, err := model.MakeInputs(f.inputs)
+	inputs, err := f.makeInputs(cmd, model)
 	if err != nil {
 		return nil, err
-	}
-	for _, note := range notes {
-		cmd.PrintErrln("note:", note)
 	}
 	if err := session.Draw(cmd.Context(), inputs, f.inputs); err != nil {
 		return nil, err

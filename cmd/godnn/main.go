@@ -30,9 +30,12 @@ func main() {
 
 func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
-		Use:   "godnn",
-		Short: "Run, inspect and benchmark neural networks on CPUs and GPUs",
+		Use:     "godnn",
+		Short:   "Run, inspect and benchmark neural networks on CPUs and GPUs",
+		Version: version(),
 	}
+	root.Flags().Bool("version", false, "print the version") // cobra's own flag would take -v as well
+	root.SetVersionTemplate("godnn {{.Version}}\n")
 	root.AddCommand(
 		newBenchCommand(),
 		newDevicesCommand(),

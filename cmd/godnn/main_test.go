@@ -26,9 +26,11 @@ func capture(ctx context.Context, root *cobra.Command, args ...string) (stdout, 
 }
 
 func TestVersion(t *testing.T) {
-	stdout, stderr, status := runGodnn(t, "version")
-	if status != 0 || stderr != "" || !strings.HasPrefix(stdout, "godnn ") || !strings.Contains(stdout, runtime.Version()) {
-		t.Errorf("status %d, stdout %q, stderr %q", status, stdout, stderr)
+	for _, arg := range []string{"version", "--version"} {
+		stdout, stderr, status := runGodnn(t, arg)
+		if status != 0 || stderr != "" || !strings.HasPrefix(stdout, "godnn ") || !strings.Contains(stdout, runtime.Version()) {
+			t.Errorf("%s: status %d, stdout %q, stderr %q", arg, status, stdout, stderr)
+		}
 	}
 }
 
@@ -47,6 +49,9 @@ func TestErrorsAreOneLineWithTheirStatus(t *testing.T) {
 		{t.Context(), "fail", usageErrorf("bad --shape"), 2, "bad --shape (see 'godnn fail --help')"},
 		{t.Context(), "fail --nope", nil, 2, "unknown flag: --nope"},
 		{t.Context(), "version extra", nil, 2, "extra"},
+		{t.Context(), "run", nil, 2, "name a model"},
+		{t.Context(), "inspect model.onnx cat.jpg", nil, 2, "needs --input"},
+		{t.Context(), "tune resnet50 --engine=cpu", nil, 2, "only OpenCL engines"},
 		{t.Context(), "versi", nil, 2, "Did you mean this? version"},
 	} {
 		root := newRootCommand()

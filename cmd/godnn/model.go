@@ -3,12 +3,11 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
-	"math"
-	"strconv"
 	"strings"
 
-	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/godnn/godnn"
@@ -16,51 +15,55 @@ import (
 	"github.com/godnn/godnn/internal/runner"
 	"github.com/godnn/godnn/internal/zoo"
 	"github.com/godnn/godnn/op"
+	"github.com/godnn/godnn/tensor"
 )
 
 var modelHelp = "MODEL is an ONNX file, or a built-in network with seeded weights: " + strings.Join(zoo.Names(), ", ") + "."
 
+// oneModel checks the arguments of a command that takes a MODEL.
+func oneModel(_ *cobra.Command, args []string) error {
+	switch {
+	case len(args) == 0:
+		return fmt.Errorf("name a model: an ONNX file, or one of %s", strings.Join(zoo.Names(), ", "))
+	case len(args) > 1:
+		return fmt.Errorf("unexpected %q after the model: each input file needs --input", args[1])
+	}
+	return nil
+}
+
 // modelFlags are the flags of the commands that compile a model.
 type modelFlags struct {
-	engine   string
-	threads  int
+	engineFlags
 	fpmath   op.FPMath
 	noFusion bool
 	memory   byteSize
 	inputs   runner.InputOptions
 }
 
-// byteSize is a flag with a value such as "512MB" or "2GiB".
-type byteSize int
-
-func (b *byteSize) Type() string   { return "size" }
-func (b *byteSize) String() string { return strconv.Itoa(int(*b)) }
-
-func (b *byteSize) Set(text string) error {
-	bytes, err := humanize.ParseBytes(text)
-	*b = byteSize(min(bytes, math.MaxInt))
-	return err
-}
-
 func (f *modelFlags) register(flags *pflag.FlagSet) {
-	flags.StringVar(&f.engine, "engine", "auto", "auto, cpu, gpu[:N] or ocl[:N]")
-	flags.IntVar(&f.threads, "threads", 0, "threads of the CPU engine (default all)")
-	flags.TextVar(&f.fpmath, "fpmath", op.Strict, "the least precision for f32: strict, tf32, bf16 or f16")
+	f.engineFlags.register(flags)
+	flags.TextVar(&f.fpmath, "fpmath", op.Strict, "the least `precision` for f32: strict, tf32, bf16 or f16")
 	flags.BoolVar(&f.noFusion, "no-fusion", false, "run each operator as the model has it")
 	flags.Var(&f.memory, "memory-limit", "refuse a model whose weights and one run need more, such as 2GiB")
-	flags.StringArrayVar(&f.inputs.Files, "input", nil, "`NAME=FILE`, a .npy, .pb, PNG or JPEG file (default random values)")
-	flags.StringArrayVar(&f.inputs.Shapes, "shape", nil, "`NAME=1x128`, the dims of an input")
+	flags.StringArrayVar(&f.inputs.Files, "input", nil, "a .npy, .pb, PNG or JPEG file, as `[NAME=]FILE` (default random values)")
+	flags.StringArrayVar(&f.inputs.Shapes, "shape", nil, "the dims of an input, as `[NAME=]1x128`")
 	flags.IntVar(&f.inputs.Batch, "batch", 0, "the first dim of the inputs, where it is dynamic (default 1)")
 	flags.Uint64Var(&f.inputs.Seed, "seed", 1, "seed of the random inputs")
-	flags.Float64Var(&f.inputs.Image.Scale, "scale", 1, "multiplies an image's samples, which run from 0 to 255")
-	flags.Float64SliceVar(&f.inputs.Image.Mean, "mean", nil, "taken from the scaled samples: one value, or one per channel")
-	flags.Float64SliceVar(&f.inputs.Image.Std, "std", nil, "divides the centred samples: one value, or one per channel")
+	f.inputs.Image.Scale = 1
+	flags.Var((*factor)(&f.inputs.Image.Scale), "scale", "multiplies an image's samples, which run from 0 to 255")
+	flags.Float64SliceVar(&f.inputs.Image.Mean, "mean", nil, "`numbers` to take from the scaled samples: one, or one per channel")
+	flags.Float64SliceVar(&f.inputs.Image.Std, "std", nil, "`numbers` to divide the centred samples by: one, or one per channel")
 	flags.BoolVar(&f.inputs.Image.BGR, "bgr", false, "put an image's blue channel first")
 }
 
 func (f *modelFlags) validate(flags *pflag.FlagSet) error {
-	if f.threads < 0 || flags.Changed("batch") && f.inputs.Batch < 1 {
-		return usageErrorf("--threads and --batch must be positive")
+	if flags.Changed("batch") && f.inputs.Batch < 1 {
+		return usageErrorf("--batch must be positive")
+	}
+	for _, name := range []string{"scale", "mean", "std", "bgr"} {
+		if flags.Changed(name) && len(f.inputs.Files) == 0 {
+			return usageErrorf("--%s needs an image, from --input", name)
+		}
 	}
 	for _, shape := range f.inputs.Shapes {
 		if _, err := runner.ParseShape(shape[strings.LastIndex(shape, "=")+1:]); err != nil {
@@ -70,8 +73,13 @@ func (f *modelFlags) validate(flags *pflag.FlagSet) error {
 	return nil
 }
 
-func (f *modelFlags) openEngine(options ...godnn.Option) (*godnn.Engine, error) {
-	return godnn.Open(f.engine, append(options, godnn.WithThreads(f.threads))...)
+// makeInputs prints what was assumed or changed on the way.
+func (f *modelFlags) makeInputs(cmd *cobra.Command, model *runner.Model) ([]*tensor.Tensor, error) {
+	inputs, notes, err := model.MakeInputs(f.inputs)
+	for _, note := range notes {
+		cmd.PrintErrln("note:", note)
+	}
+	return inputs, err
 }
 
 func (f *modelFlags) compile(ctx context.Context, model *runner.Model, engine *godnn.Engine) (*runner.Session, error) {

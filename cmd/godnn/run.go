@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/godnn/godnn"
 	"github.com/godnn/godnn/internal/runner"
@@ -34,13 +35,13 @@ func newRunCommand() *cobra.Command {
 		Example: "  godnn run resnet50\n" +
 			"  godnn run model.onnx --input cat.jpg --mean 123.7,116.3,103.5 --std 58.4,57.1,57.4\n" +
 			"  godnn run bert-base --shape input_ids=8x256 --fpmath f16 --profile",
-		Args: cobra.ExactArgs(1),
+		Args: oneModel,
 		RunE: func(cmd *cobra.Command, args []string) error { return f.run(cmd, args[0]) },
 	}
 	flags := cmd.Flags()
 	f.register(flags)
 	flags.StringVar(&f.out, "out", "", "write output_0.npy, output_1.npy, ... into this `DIR`")
-	flags.IntVar(&f.repeat, "repeat", 5, "time this many runs after a warm-up")
+	flags.IntVar(&f.repeat, "repeat", 5, "time this many runs after two warm-ups")
 	flags.BoolVar(&f.check, "check", false, "compare with the reference, which is slow, and fail on a mismatch")
 	flags.Float64Var(&f.tolerance, "tolerance", 0, "the relative L2 error that --check allows (default by precision)")
 	flags.BoolVar(&f.profile, "profile", false, "print the time and the kernel of each step")
@@ -49,13 +50,20 @@ func newRunCommand() *cobra.Command {
 	return cmd
 }
 
+func (f *runFlags) validate(flags *pflag.FlagSet) error {
+	const maxRepeat = 100_000_000
+	switch {
+	case f.repeat < 1 || f.repeat > maxRepeat:
+		return usageErrorf("--repeat must be from 1 to %d", maxRepeat)
+	case flags.Changed("tolerance") && !(f.check && f.tolerance > 0):
+		return usageErrorf("--tolerance must be positive, and needs --check")
+	}
+	return f.modelFlags.validate(flags)
+}
+
 func (f *runFlags) run(cmd *cobra.Command, name string, options ...godnn.Option) (err error) {
 	if err := f.validate(cmd.Flags()); err != nil {
 		return err
-	}
-	const maxRepeat = 100_000_000
-	if f.repeat < 1 || f.repeat > maxRepeat || !(f.tolerance >= 0) {
-		return usageErrorf("--repeat must be from 1 to %d, and --tolerance positive", maxRepeat)
 	}
 	engine, err := f.openEngine(options...)
 	if err != nil {
@@ -73,12 +81,9 @@ func (f *runFlags) run(cmd *cobra.Command, name string, options ...godnn.Option)
 		Model: name, SeededWeights: model.IsBuiltIn(), RandomInputs: len(f.inputs.Files) == 0, Engine: engine.String(),
 		Device: engine.Device().Name, FPMath: f.fpmath.String(), Runs: f.repeat, Load: milliseconds(time.Since(start)),
 	}
-	inputs, notes, err := model.MakeInputs(f.inputs)
+	inputs, err := f.makeInputs(cmd, model)
 	if err != nil {
 		return err
-	}
-	for _, note := range notes {
-		cmd.PrintErrln("note:", note)
 	}
 	outputs, err := f.measure(cmd.Context(), r, model, engine, inputs)
 	if err != nil {
@@ -102,7 +107,8 @@ func (f *runFlags) measure(ctx context.Context, r *runReport, model *runner.Mode
 		return nil, err
 	}
 	defer closeInto(&err, session)
-	if r.Load += milliseconds(time.Since(start)); !f.check {
+	r.Load += milliseconds(time.Since(start))
+	if !f.check { // only the reference needs the weights as the file has them
 		if err := model.Close(); err != nil {
 			return nil, err
 		}
@@ -121,7 +127,8 @@ func (f *runFlags) measure(ctx context.Context, r *runReport, model *runner.Mode
 		if err != nil {
 			return nil, err
 		}
-		if times = append(times, elapsed); i == 0 {
+		times = append(times, elapsed)
+		if i == 0 {
 			debug.FreeOSMemory() // what loading left behind, so that no collection falls among the timed runs
 		}
 	}
@@ -166,12 +173,14 @@ func (f *runFlags) compare(ctx context.Context, r *runReport, model *runner.Mode
 	for i, got := range outputs {
 		difference := runner.RelativeError(got, want[i])
 		allowed := cmp.Or(f.tolerance, model.Tolerance(f.fpmath, got.DType()))
-		if r.Outputs[i].Error = &difference; difference > allowed {
+		r.Outputs[i].Error = &difference
+		if difference > allowed {
 			err = errors.Join(err, fmt.Errorf("output %q differs from the reference: the relative error is %.3g, above %g",
 				r.Outputs[i].Name, difference, allowed))
 		}
 	}
-	if r.Check = "passed"; err != nil {
+	r.Check = "passed"
+	if err != nil {
 		r.Check = "failed"
 	}
 	return err

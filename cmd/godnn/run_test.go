@@ -3,6 +3,9 @@ package main
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
+	"image"
+	"image/png"
 	"os"
 	"path/filepath"
 	"slices"
@@ -91,6 +94,35 @@ func TestRunClassifiesAnImage(t *testing.T) {
 	}
 }
 
+func TestOpenDimsOfRandomInputs(t *testing.T) {
+	model := writeFile(t, "m.onnx", new(onnxtest.Graph).
+		Input("image", tensor.F32, "n", 3, "h", "w").Input("ids", tensor.S64, "rows", "length").
+		Input("past_key", tensor.F32, "n", "seen").Node("y", "Relu", "image").Output("y").Model(17))
+	for args, want := range map[string]string{
+		"":                      "[[1 3 224 224] [1 128] [1 0]]",
+		"--batch=2":             "[[2 3 224 224] [2 128] [2 0]]",
+		"--shape=image=3x3x4x5": "[[3 3 4 5] [3 128] [3 0]]",
+	} {
+		var dims [][]int
+		for _, input := range runJSON(t, append(strings.Fields(args), model)...).Inputs {
+			dims = append(dims, input.Dims)
+		}
+		if fmt.Sprint(dims) != want {
+			t.Errorf("%q gave %v, want %s", args, dims, want)
+		}
+	}
+}
+
+func TestImageFlagsReachTheInput(t *testing.T) {
+	var red bytes.Buffer
+	testenv.Check(t, png.Encode(&red, &image.RGBA{Rect: image.Rect(0, 0, 1, 1), Stride: 4, Pix: []byte{255, 0, 0, 255}}))
+	input := runJSON(t, writeFile(t, "m.onnx", anyImage), "--input", writeFile(t, "red.png", red.Bytes()),
+		"--scale=1/255", "--bgr", "--mean=1,0,0", "--std=1,1,0.25").Inputs[0]
+	if input.Min != -1 || input.Max != 4 {
+		t.Errorf("the input is %+v, want -1, 0 and 4", input)
+	}
+}
+
 func TestRunFailsWithOneClearMessage(t *testing.T) {
 	good := classifier("Tanh")
 	model := writeFile(t, "m.onnx", good)
@@ -114,6 +146,11 @@ func TestRunFailsWithOneClearMessage(t *testing.T) {
 		{exitFailure, "not a regular file", []string{t.TempDir()}},
 		{exitUsage, "--memory-limit", []string{model, "--memory-limit=plenty"}},
 		{exitUsage, "--repeat", []string{model, "--repeat=9223372036854775807"}},
+		{exitUsage, "unknown engine", []string{model, "--engine=cuda"}},
+		{exitUsage, "--threads", []string{model, "--threads=-1"}},
+		{exitUsage, "needs --check", []string{model, "--tolerance=1e-9"}},
+		{exitUsage, "--mean needs an image", []string{model, "--mean=128"}},
+		{exitUsage, "other than 0", []string{model, "--scale=0"}},
 		{exitUsage, "--fpmath", []string{model, "--fpmath=f8"}},
 		{exitUsage, "--shape", []string{model, "--shape=1,2"}},
 		{exitUsage, "--repeat", []string{model, "--repeat=0"}},

@@ -14,7 +14,7 @@ func newTuneCommand() *cobra.Command {
 		Long: "Time several tilings of each of a model's OpenCL kernels, at the given shapes and precision, and record the\n" +
 			"winners in the kernel cache. Every later run on this device uses them.\n\n" + modelHelp,
 		Example: "  godnn tune resnet50 --batch 64 --fpmath f16",
-		Args:    cobra.ExactArgs(1),
+		Args:    oneModel,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			switch f.engine {
 			case "cpu":
