@@ -34,11 +34,11 @@ func BenchArgs(o op.Op) string {
 		return ""
 	}
 	d := describe(o)
-	if d.driver == "" {
+	if d.driver == "" || d.grads != nil && !d.hasDirections() {
 		return ""
 	}
 	args := []string{"--" + d.driver}
-	if d.prop != "undef" {
+	if d.hasDirections() {
 		args = append(args, choose(d.driver == "rnn", "--prop=", "--dir=")+d.direction())
 	}
 	for option := range strings.FieldsSeq(operandOptions[d.driver]) {

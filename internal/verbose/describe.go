@@ -39,6 +39,11 @@ func (d *description) wants(args ...op.Arg) bool {
 	return slices.ContainsFunc(args, func(arg op.Arg) bool { _, ok := d.grads[arg.Grad()]; return ok })
 }
 
+// hasDirections reports whether oneDNN has a forward and a backward pass for the operation.
+func (d *description) hasDirections() bool {
+	return !slices.Contains([]string{"matmul", "binary", "reduction", "sum", "concat", "reorder", ""}, d.driver)
+}
+
 func (d *description) propagation() string {
 	data, parameters := d.wants(op.Src, op.Queries), d.wants(op.Weights, op.Scale, op.Shift)
 	switch {
@@ -48,7 +53,7 @@ func (d *description) propagation() string {
 		return "backward_weights"
 	case d.grads != nil:
 		return "backward_data"
-	case slices.Contains([]string{"matmul", "binary", "reduction", "sum", "concat", "reorder", ""}, d.driver):
+	case !d.hasDirections():
 		return "undef"
 	case slices.ContainsFunc(op.Operands(d.forward), func(o op.Operand) bool {
 		return o.Output && (o.Arg == op.Workspace || o.Arg == op.Variance)

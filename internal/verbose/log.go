@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"reflect"
 	"regexp"
 	"strings"
 	"sync"
@@ -78,6 +79,9 @@ func (l *Log) wants(topic topics, o op.Op) bool {
 
 // Failed reports an operation that could not be compiled.
 func (l *Log) Failed(o op.Op, err error) {
+	if v := reflect.ValueOf(o); v.Kind() == reflect.Pointer && v.IsNil() {
+		return // it has no kind to ask for
+	}
 	if l.wants(failures, o) {
 		l.emit("create:check", "kind", o.Kind(), "error", err.Error())
 	}

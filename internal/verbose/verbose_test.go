@@ -13,6 +13,7 @@ import (
 	"github.com/godnn/godnn"
 	"github.com/godnn/godnn/internal/bench"
 	"github.com/godnn/godnn/internal/bench/problem"
+	"github.com/godnn/godnn/internal/conformance"
 	"github.com/godnn/godnn/internal/testenv"
 	"github.com/godnn/godnn/internal/verbose"
 	"github.com/godnn/godnn/onnx"
@@ -85,6 +86,7 @@ func TestEngineLogsThroughSlog(t *testing.T) {
 	problems, _ := problem.Parse("--softmax 2x3 2x3")
 	for range (bench.Runner{Engine: engine, Check: true}).Run(t.Context(), problems) {
 		_, _ = engine.Compile(op.MatMul{})
+		_, _ = engine.Compile((*op.MatMul)(nil))
 	}
 	for _, want := range []string{
 		`"godnn create:cache_miss" engine=cpu kind=softmax`, "create:cache_hit", `"godnn exec"`, "problem=2x3",
@@ -145,6 +147,26 @@ func TestBenchArgsRepeatTheOperation(t *testing.T) {
 			if err != nil || outline(again.Op) != outline(c.Op) || verbose.BenchArgs(again.Op) != args {
 				t.Errorf("%s\nprints as %s, which differs (%v)", p, args, err)
 			}
+		}
+	}
+}
+
+func TestEveryOperationHasALine(t *testing.T) {
+	var out bytes.Buffer
+	log := testenv.Must(verbose.New("cpu", "profile", &out, nil))
+	for _, c := range conformance.Cases() {
+		o, err := op.Resolve(c.Op)
+		if err != nil {
+			continue
+		}
+		out.Reset()
+		log.Executed(verbose.Primitive{Asked: c.Op, Op: o}, time.Millisecond)
+		if fields := strings.Count(out.String(), ",") + 1; fields != 13 {
+			t.Errorf("%s: %d fields in %s", c.Name, fields, &out)
+		}
+		// A function or a type may be one that benchdnn lacks, but an option may not.
+		if _, err := problem.Parse(verbose.BenchArgs(o)); err != nil && strings.Contains(err.Error(), "unknown option") {
+			t.Errorf("%s: %v", c.Name, err)
 		}
 	}
 }
