@@ -91,7 +91,9 @@ func meanVarianceNorm(n *node) value {
 func lpNorm(n *node) value {
 	x := n.input(0)
 	reduction := op.Reduction{Algorithm: op.ReduceNorm, Axes: []int{n.axis(-1, x.Rank())}, P: float32(n.intAttr("p", 2))}
-	return n.apply("div", x, n.op(reduction, graph.Args{op.Src: x}))
+	norm, nothing := n.op(reduction, graph.Args{op.Src: x}), n.like(x, 0)
+	// A vector of zeros, such as the embedding of padding, stays as it is.
+	return n.where(n.apply("eq", norm, nothing), nothing, n.apply("div", x, norm))
 }
 
 func lrn(n *node) value {

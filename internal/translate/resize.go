@@ -43,15 +43,42 @@ func resize(n *node) value {
 	}
 	var dims []dim.Dim
 	dims, r.Scales = n.resizedDims(x, axes)
-	if n.Opset < 11 || n.Op == "Upsample" {
-		r.Coordinates, r.Nearest = "asymmetric", "floor"
-		if slices.ContainsFunc(r.Scales, func(scale float64) bool { return scale < 1 }) {
-			r.Nearest = "ceil"
-		}
+	if n.isEarlyResize() {
+		return n.earlyResize(r, x, dims)
 	}
 	if r.Coordinates == "tf_crop_and_resize" {
 		r.Region = n.region(axes, x.Rank())
 	}
+	return n.resizeTo(r, x, dims)
+}
+
+// isEarlyResize reports whether the node is from before opset 11, which added the region and most attributes.
+func (n *node) isEarlyResize() bool { return n.Opset < 11 || n.Op == "Upsample" }
+
+// earlyResize takes the nearest element from above along an axis that shrinks, and from below along one that grows.
+func (n *node) earlyResize(r host.Resize, x value, dims []dim.Dim) value {
+	r.Coordinates, r.Nearest = "asymmetric", "floor"
+	if r.Mode != "nearest" || slices.Min(r.Scales) >= 1 {
+		return n.resizeTo(r, x, dims)
+	}
+	shrink, shrunk := r, slices.Clone(dims)
+	shrink.Nearest, shrink.Scales = "ceil", slices.Clone(r.Scales)
+	for axis, scale := range r.Scales {
+		if scale > 1 {
+			shrink.Scales[axis], shrunk[axis] = 1, size(x, axis)
+		} else {
+			r.Scales[axis] = 1
+		}
+	}
+	x = n.resizeTo(shrink, x, shrunk)
+	if slices.Max(r.Scales) == 1 {
+		return x
+	}
+	return n.resizeTo(r, x, dims)
+}
+
+// resizeTo resizes on the engine if it can, and otherwise in Go.
+func (n *node) resizeTo(r host.Resize, x value, dims []dim.Dim) value {
 	if y := n.resample(r, x, dims); y.IsValid() {
 		return y
 	}
@@ -99,7 +126,7 @@ func (n *node) givenScales() (scales []float64) {
 			scales = append(scales, float64(scale))
 		}
 		return scales
-	case n.Opset < 11 || n.Op == "Upsample":
+	case n.isEarlyResize():
 		return n.floats(n.input(1))
 	default:
 		return n.floats(n.input(2))
