@@ -103,6 +103,7 @@ func TestBadOperandsAreErrors(t *testing.T) {
 		"TopK":                    TopK(three, zeros(t, tensor.S64, 3), one, 0, true),
 		"RoiAlign batch":          RoiAlign{}.Apply(image, image, zeros(t, tensor.F32, 1, 4), onnxtest.Ints(1)),
 		"RoiAlign region":         RoiAlign{Scale: 1}.Apply(image, image, vast, onnxtest.Ints(0)),
+		"MelWeights rate":         MelWeights(zeros(t, tensor.F32, 5, 3), 8, math.Inf(1), 0, math.Inf(1)),
 		"Compress":                compress,
 		"NonMaxSuppression":       suppress,
 	} {

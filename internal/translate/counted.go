@@ -32,7 +32,10 @@ func (n *node) between(f func(in tensors) (tensors, error), results ...Port) val
 		results[i].Name = n.Outputs[i]
 	}
 	return n.onHost(results, checked, func(*cursor) (hostFunc, error) {
-		return func(_ context.Context, _ *frame, in tensors) (tensors, error) { return f(in) }, nil
+		return func(_ context.Context, _ *frame, in tensors) (_ tensors, err error) {
+			defer recoverMalformed(&err)
+			return f(in)
+		}, nil
 	})
 }
 

@@ -112,13 +112,21 @@ const hostBytes = 8
 
 // hostNode adds a node that computes one result in Go.
 func (n *node) hostNode(dtype tensor.DType, dims []dim.Dim, in []value, f func(dst *tensor.Tensor, in tensors) error) value {
-	compute := func(_ context.Context, in, out tensors) error {
+	return n.hostResults(in, func(out, in tensors) error { return f(out[0], in) }, graph.Type{DType: dtype, Dims: dims})[0]
+}
+
+// hostResults is hostNode for any number of results.
+func (n *node) hostResults(in []value, f func(out, in tensors) error, types ...graph.Type) []value {
+	compute := func(_ context.Context, in, out tensors) (err error) {
+		defer recoverMalformed(&err)
 		if err := interpret.CheckWork(hostBytes, slices.Concat(in, out)...); err != nil {
 			return err
 		}
-		return f(out[0], in)
+		return f(out, in)
 	}
-	return n.valid(n.graph.Host(n.Op, compute, in, graph.Type{DType: dtype, Dims: dims})[0])
+	results := n.graph.Host(n.Op, compute, in, types...)
+	n.valid(results[0])
+	return results
 }
 
 // attributes reads those of a node. Where one is absent, a method gives the default.

@@ -1,7 +1,6 @@
 package translate
 
 import (
-	"context"
 	"slices"
 	"strings"
 
@@ -61,9 +60,9 @@ func topK(n *node) value {
 	}
 	axis, largest := n.axis(-1, x.Rank()), n.intAttr("largest", 1) != 0
 	dims := resized(x, axis, k)
-	compute := func(_ context.Context, in, out tensors) error { return host.TopK(out[0], out[1], in[0], axis, largest) }
+	compute := func(out, in tensors) error { return host.TopK(out[0], out[1], in[0], axis, largest) }
 	values, places := graph.Type{DType: x.DType(), Dims: dims}, graph.Type{DType: tensor.S64, Dims: dims}
-	return n.valid(n.give(n.graph.Host(n.Op, compute, []value{x}, values, places)...))
+	return n.give(n.hostResults([]value{x}, compute, values, places)...)
 }
 
 func cumSum(n *node) value {

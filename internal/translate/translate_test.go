@@ -5,9 +5,11 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"testing"
 
 	"github.com/godnn/godnn"
+	"github.com/godnn/godnn/internal/host"
 	"github.com/godnn/godnn/internal/onnxpb"
 	"github.com/godnn/godnn/internal/onnxtest"
 	"github.com/godnn/godnn/tensor"
@@ -119,4 +121,26 @@ func TestLoopThatNeverRuns(t *testing.T) {
 		Node("y", "Loop", "trips - x", attrs{"body": body}).Output("y").Model(17))
 	expect(t, p, onnxtest.Ints(3), onnxtest.Scalar(int64(0)))
 	expect(t, p, onnxtest.Ints(24), onnxtest.Scalar(int64(3)))
+}
+
+func TestCrashInGoIsAnError(t *testing.T) {
+	model, err := onnxpb.Decode(new(builder).Input("x", tensor.F32, 1).Node("y", "Crash", "x").Output("y").Model(17))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer delete(hostRules, "Crash")
+	for where, crash := range map[string]rule{
+		"in a graph": func(n *node) value {
+			return n.hostNode(tensor.F32, nil, n.inputs(), func(dst *tensor.Tensor, in tensors) error { return host.Det(dst, in[1]) })
+		},
+		"between two": func(n *node) value {
+			return n.between(func(in tensors) (tensors, error) { return tensors{in[1]}, nil }, indexPort(one))
+		},
+	} {
+		hostRules["Crash"] = crash
+		_, err := nodeCase{model, tensors{onnxtest.Of([]float32{1})}}.run(t.Context(), Config{Reference: true})
+		if !errors.Is(err, godnn.ErrInvalid) || !errors.As(err, new(runtime.Error)) {
+			t.Errorf("%s: got %v", where, err)
+		}
+	}
 }

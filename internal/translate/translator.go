@@ -85,13 +85,28 @@ func (t *translator) protect(f func()) (next cut, err error) {
 		case failure:
 			err = r.error
 		case runtime.Error:
-			err = errs.Invalid("its operands or attributes are malformed (%w)", r)
+			err = malformed(r)
 		default:
 			panic(r)
 		}
 	}()
 	f()
 	return nil, t.ctx.Err()
+}
+
+// recoverMalformed is deferred around an operator that runs in Go, so that a check it lacks cannot end the process.
+func recoverMalformed(err *error) {
+	switch r := recover().(type) {
+	case nil:
+	case runtime.Error:
+		*err = malformed(r)
+	default:
+		panic(r)
+	}
+}
+
+func malformed(crash runtime.Error) error {
+	return errs.Invalid("its operands or attributes are malformed (%w)", crash)
 }
 
 func (t *translator) peek() *onnxpb.Node {
