@@ -1,5 +1,7 @@
 package onnxpb
 
+import "github.com/godnn/godnn/tensor"
+
 // The field numbers in this file are those of onnx.proto.
 
 func (d *decoder) model(message []byte) (*Model, []*function) {
@@ -192,6 +194,9 @@ func (d *decoder) valueInfo(message []byte) ValueInfo {
 		case 2:
 			d.valueType(&v, f.bytes)
 		}
+	}
+	if len(v.Dims) > tensor.MaxRank {
+		d.failf("%q is declared with rank %d, and the limit is %d", v.Name, len(v.Dims), tensor.MaxRank)
 	}
 	return v
 }

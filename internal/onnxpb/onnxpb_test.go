@@ -69,6 +69,9 @@ func TestBadFilesAreRefused(t *testing.T) {
 		"negative dims":    withWeight(floats(-2).Float(4, 1, 2)),
 		"needs 3 elements": withWeight(floats(3).Float(4, 1, 2)),
 		"above the limit":  withWeight(floats(slices.Repeat([]int{1}, 13)...).Float(4, 1)),
+		"with rank 13":     new(graph).Input("x", tensor.F32, slices.Repeat([]any{"n"}, 13)...).Output("x").Model(17),
+		"expand to more":   sparseWeight(1<<14, 1<<14),
+		"out of range":     sparseWeight(1, 2),
 		"has no folder":    external("w.bin", "0"),
 		"calls itself":     calling(new(graph).Node("b", "local.F0", "a").Function("b", "local.F0", "a")),
 		"more than 262144": calling(doublingFunctions(30)...),
@@ -113,10 +116,15 @@ func TestTypedFields(t *testing.T) {
 	}
 }
 
-func TestSparseConstant(t *testing.T) {
+// sparseWeight returns a model of a matrix that holds only a 7, at the start of its second row.
+func sparseWeight(rows, columns int) message {
 	sparse := message{}.Bytes(1, onnxtest.TensorProto("w", onnxtest.Of([]float32{7}))).
-		Bytes(2, onnxtest.TensorProto("", onnxtest.Of([]int64{1, 0}, 1, 2))).Int(3, 2, 2)
-	m, err := onnxpb.Decode(message{}.Bytes(7, message{}.Bytes(15, sparse)).Bytes(8, message{}.Int(2, 17)))
+		Bytes(2, onnxtest.TensorProto("", onnxtest.Of([]int64{1, 0}, 1, 2))).Int(3, rows, columns)
+	return message{}.Bytes(7, message{}.Bytes(15, sparse)).Bytes(8, message{}.Int(2, 17))
+}
+
+func TestSparseConstant(t *testing.T) {
+	m, err := onnxpb.Decode(sparseWeight(2, 2))
 	if err != nil {
 		t.Fatal(err)
 	}
