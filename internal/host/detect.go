@@ -115,9 +115,8 @@ func (r RoiAlign) Apply(dst, src, regions, batches *tensor.Tensor) error {
 			return err
 		}
 		for bin, at := range indices(bins) {
-			taps := nest(rows[at[0]], cols[at[1]], dims[3])
 			for c := range channels {
-				out[(i*channels+c)*ints.Product(bins)+bin] = r.pool(in[(n*channels+c)*area:], taps)
+				out[(i*channels+c)*ints.Product(bins)+bin] = r.pool(in[(n*channels+c)*area:], dims[3], rows[at[0]], cols[at[1]])
 			}
 		}
 	}
@@ -155,13 +154,20 @@ func (r RoiAlign) bins(start, end float64, count, n int) ([][]tap, error) {
 	return bins, nil
 }
 
-func (r RoiAlign) pool(plane []float64, taps []tap) float64 {
-	if !r.Max || len(taps) == 0 {
-		return interpolate(plane, taps)
+// pool folds one bin. It does not nest the taps of the two axes, which for a large bin would take a gigabyte.
+func (r RoiAlign) pool(plane []float64, width int, rows, cols []tap) float64 {
+	if !r.Max || len(rows) == 0 || len(cols) == 0 {
+		sum := 0.0
+		for _, row := range rows {
+			sum += interpolate(plane[row.at*width:], cols) * row.weight
+		}
+		return sum
 	}
 	best := math.Inf(-1)
-	for _, t := range taps {
-		best = max(best, plane[t.at]*t.weight)
+	for _, row := range rows {
+		for _, col := range cols {
+			best = max(best, plane[row.at*width+col.at]*row.weight*col.weight)
+		}
 	}
 	return best
 }
