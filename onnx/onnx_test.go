@@ -133,6 +133,14 @@ func TestBadInputs(t *testing.T) {
 	expect(t, open(t, data, onnx.WithoutDimNames()), onnx.Tensors{"a": column, "b": floats(1)}, onnxtest.Of([]float32{11, 21}, 2, 1))
 }
 
+func TestInputWithAnInitializerIsAConstant(t *testing.T) {
+	model := open(t, new(builder).Input("x", tensor.F32, 1).Input("w", tensor.F32, 1).Const("w", floats(3)).
+		Node("y", "Mul", "x w").Output("y").Model(17))
+	expect(t, model, onnx.Tensors{"x": floats(2)}, floats(6))
+	_, err := model.Run(t.Context(), onnx.Tensors{"x": floats(2), "w": floats(5)})
+	expectError(t, err, godnn.ErrInvalid, `takes the inputs ["x"]`)
+}
+
 func TestIndicesOutOfRange(t *testing.T) {
 	for _, operator := range []string{"Gather", "GatherElements", "GatherND"} {
 		model := open(t, new(builder).Input("i", tensor.S64, 1, 2).Const("table", onnxtest.Random(1, 1, 3, 2)).
@@ -148,11 +156,12 @@ func TestEveryUnsupportedPartIsListed(t *testing.T) {
 	sequence := onnxtest.Message{}.Bytes(4, nil)
 	_, err := onnx.OpenBytes(new(builder).Input("x", tensor.F32, 1).InputOfType("list", sequence).
 		Node("first", "Frobnicate", "x").Node("second", "Frobnicate", "first").Node("third", "my.domain.Thing", "second").
-		Node("fourth", "LSTM", "third x x", attrs{"clip": 1.0}).
+		Node("fourth", "LSTM", "third x x", attrs{"clip": 1.0}).Node("fifth", "Optional", "").
 		Node("y", "If", "x", attrs{"then_branch": new(builder).Node("inner", "StringConcat", "x x").Output("inner")}).
 		Output("y").Model(17))
 	expectError(t, err, godnn.ErrUnsupported, `the sequence "list"`, `"Frobnicate", at node "first", "second"`,
-		`"my.domain.Thing", at node "third"`, `LSTM with clip or input_forget, at node "fourth"`, `"StringConcat", at node "inner`)
+		`"my.domain.Thing", at node "third"`, `LSTM with clip or input_forget, at node "fourth"`, `"StringConcat", at node "inner`,
+		`Optional with no input, at node "fifth"`)
 
 	_, err = onnx.OpenBytes(new(builder).Input("x", tensor.F32, 1).Const("yes", onnxtest.Scalar(true)).
 		Node("a", "Dropout", "x - yes").Node("b", "Relu", "a").Node("c", "Dropout", "x - yes").Output("b c").Model(17))

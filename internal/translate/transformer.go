@@ -93,6 +93,8 @@ func (n *node) attendPadded(a attention, mask value) value {
 	return n.fromHeads(a.fused(n.translator))
 }
 
+const unusualPadding = "a mask whose rank is not 1, 2 or 3"
+
 // unpadded reads a mask of padding: flags for each key, or for each query and key; or the end of each sequence, and
 // perhaps then the start of each.
 func (n *node) unpadded(mask value, batch, keys dim.Dim) value {
@@ -109,7 +111,7 @@ func (n *node) unpadded(mask value, batch, keys dim.Dim) value {
 	case 3:
 		mask = n.unsqueeze(mask, 1)
 	default:
-		unsupported("a mask of rank %d", mask.Rank())
+		unsupported(unusualPadding)
 	}
 	return n.apply("gt", mask, n.like(mask, 0))
 }
