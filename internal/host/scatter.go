@@ -113,8 +113,6 @@ func combine[T wide](dst, src, updates *tensor.Tensor, to []int, run int, reduct
 			*cell = min(*cell, update)
 		case "max":
 			*cell = max(*cell, update)
-		default:
-			*cell = update
 		}
 	}
 	store(dst, data)

@@ -6,6 +6,7 @@ import (
 	"github.com/godnn/godnn/graph"
 	"github.com/godnn/godnn/graph/dim"
 	"github.com/godnn/godnn/internal/host"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )
@@ -165,7 +166,7 @@ func (t *translator) iota(n dim.Dim, axis, rank int) value {
 }
 
 func (t *translator) transpose(v value, axes ...int) value {
-	if slices.Equal(axes, span(0, v.Rank())) {
+	if slices.Equal(axes, ints.Range(0, v.Rank())) {
 		return v
 	}
 	return t.move(func(in ...value) value { return t.graph.Transpose(in[0], axes...) }, v)
@@ -173,7 +174,7 @@ func (t *translator) transpose(v value, axes ...int) value {
 
 // moveAxis takes one dimension of v to another place.
 func (t *translator) moveAxis(v value, from, to int) value {
-	return t.transpose(v, slices.Insert(slices.Delete(span(0, v.Rank()), from, from+1), to, from)...)
+	return t.transpose(v, slices.Insert(slices.Delete(ints.Range(0, v.Rank()), from, from+1), to, from)...)
 }
 
 // flip transposes the matrices in the last two dimensions.

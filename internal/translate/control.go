@@ -1,6 +1,7 @@
 package translate
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"math"
@@ -122,7 +123,7 @@ func emptyDesc(p Port) tensor.Desc {
 	for axis, d := range p.Dims {
 		dims[axis], _ = d.Const()
 	}
-	return tensor.Dense(max(p.DType, tensor.F32), dims...)
+	return tensor.Dense(cmp.Or(p.DType, tensor.F32), dims...)
 }
 
 func portsOf(values []value) []Port {

@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/godnn/godnn/graph/dim"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )
@@ -98,7 +99,7 @@ func affineGrid(n *node) value {
 	require(len(dims) == 4 || len(dims) == 5, "the size must have 4 or 5 elements, not %d", len(dims))
 	space := dims[2:]
 	theta = n.reshape(theta, dims[0], dim.Of(len(space)), dim.Of(len(space)+1))
-	column := func(i int) value { return n.unsqueeze(n.at(theta, 2, dim.Of(i)), span(1, len(space)+1)...) }
+	column := func(i int) value { return n.unsqueeze(n.at(theta, 2, dim.Of(i)), ints.Range(1, len(space)+1)...) }
 	grid := column(len(space))
 	for axis, length := range space {
 		// The centre of cell i lies at (2i + 1 - length) / length, or / (length - 1) if the corners are aligned.

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/godnn/godnn/graph/dim"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -77,7 +78,7 @@ func gatherND(n *node) value {
 func pad(n *node) value {
 	x := n.input(0)
 	amounts, _ := n.list("pads", 1, 11)
-	axes := span(0, x.Rank())
+	axes := ints.Range(0, x.Rank())
 	if n.has(3) {
 		axes = n.axesList(3, 18, x.Rank())
 	}
@@ -127,7 +128,7 @@ func centerCropPad(n *node) value {
 	x, sizes := n.input(0), n.dims(n.input(1))
 	axes := checkAxes(n.intsAttr("axes"), x.Rank())
 	if axes == nil {
-		axes = span(0, x.Rank())
+		axes = ints.Range(0, x.Rank())
 	}
 	require(len(sizes) == len(axes), "%d axes cannot have %d sizes", len(axes), len(sizes))
 	begin, end := make([]dim.Dim, x.Rank()), make([]dim.Dim, x.Rank())

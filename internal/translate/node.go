@@ -223,12 +223,3 @@ func checkAxes(list []int, rank int) []int {
 	}
 	return axes
 }
-
-// span returns from, from+1, ..., to-1.
-func span(from, to int) []int {
-	list := make([]int, max(to-from, 0))
-	for i := range list {
-		list[i] = from + i
-	}
-	return list
-}

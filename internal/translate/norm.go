@@ -3,6 +3,7 @@ package translate
 import (
 	"github.com/godnn/godnn/graph"
 	"github.com/godnn/godnn/graph/dim"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )
@@ -65,7 +66,7 @@ func layerNorm(n *node) value {
 	}
 	y := n.op(norm, args, graph.WithResult(op.Mean, tensor.F32), graph.WithResult(op.Variance, tensor.F32))
 	stashed := func(v value) value {
-		return n.cast(n.unsqueeze(v, span(axis, x.Rank())...), n.typeAttr("stash_type", tensor.F32))
+		return n.cast(n.unsqueeze(v, ints.Range(axis, x.Rank())...), n.typeAttr("stash_type", tensor.F32))
 	}
 	deviation := n.apply("sqrt", n.call(op.Linear(1, norm.Epsilon), y.Result(op.Variance)))
 	return n.give(y, stashed(y.Result(op.Mean)), stashed(n.apply("reciprocal", deviation)))

@@ -6,6 +6,7 @@ import (
 
 	"github.com/godnn/godnn/graph"
 	"github.com/godnn/godnn/graph/dim"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )
@@ -67,7 +68,7 @@ func (t *translator) perAxis(scale, zeroPoint value, axis, rank int) quantizatio
 	return t.shaped(scale, zeroPoint, func(v value) value {
 		switch {
 		case v.Rank() > 1:
-			return t.unsqueeze(v, span(0, rank-v.Rank())...)
+			return t.unsqueeze(v, ints.Range(0, rank-v.Rank())...)
 		case axis >= rank && t.static(volume(v)) == 1:
 			return t.reshape(v)
 		}
@@ -145,8 +146,8 @@ func dynamicQuantize(n *node) value {
 // quantizeByRange maps the range of x, widened to take in zero, to all of u8.
 func (t *translator) quantizeByRange(x value) (value, quantization) {
 	nothing := t.like(x, 0)
-	low := t.apply("min", t.reshape(t.reduce(op.ReduceMin, x, span(0, x.Rank())...)), nothing)
-	high := t.apply("max", t.reshape(t.reduce(op.ReduceMax, x, span(0, x.Rank())...)), nothing)
+	low := t.apply("min", t.reshape(t.reduce(op.ReduceMin, x, ints.Range(0, x.Rank())...)), nothing)
+	high := t.apply("max", t.reshape(t.reduce(op.ReduceMax, x, ints.Range(0, x.Rank())...)), nothing)
 	scale := t.where(t.apply("eq", low, high), t.like(x, 1), t.apply("div", t.apply("sub", high, low), t.like(x, 255)))
 	zeroPoint := t.call(op.Clip(0, 255), t.apply("round", t.apply("neg", t.apply("div", low, scale))))
 	q := quantization{scale, t.cast(zeroPoint, tensor.U8)}

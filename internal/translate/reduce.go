@@ -3,6 +3,7 @@ package translate
 import (
 	"github.com/godnn/godnn/graph"
 	"github.com/godnn/godnn/graph/dim"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )
@@ -42,7 +43,7 @@ func (r reduction) rule(n *node) value {
 	}
 	axes := n.axesList(1, opset, x.Rank())
 	if len(axes) == 0 && !n.flag("noop_with_empty_axes") {
-		axes = span(0, x.Rank())
+		axes = ints.Range(0, x.Rank())
 	}
 	result := r.apply(n.translator, x, axes)
 	if n.intAttr("keepdims", 1) == 0 {
@@ -142,7 +143,7 @@ func (n *node) likelihoodLoss(logs value) value {
 	}
 	picked := n.squeeze(n.gatherElements(logs, n.unsqueeze(target, 1), 1), 1)
 	loss := n.where(counted, n.apply("neg", n.apply("mul", picked, weight)), n.like(logs, 0))
-	total := func(v value) value { return n.reshape(n.reduce(op.ReduceSum, v, span(0, v.Rank())...)) }
+	total := func(v value) value { return n.reshape(n.reduce(op.ReduceSum, v, ints.Range(0, v.Rank())...)) }
 	switch n.choice("reduction", "mean", "sum", "none") {
 	case "mean":
 		return n.apply("div", total(loss), total(weight))

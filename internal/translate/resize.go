@@ -9,6 +9,7 @@ import (
 	"github.com/godnn/godnn/graph"
 	"github.com/godnn/godnn/graph/dim"
 	"github.com/godnn/godnn/internal/host"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )
@@ -39,7 +40,7 @@ func resize(n *node) value {
 	}
 	axes := checkAxes(n.intsAttr("axes"), x.Rank())
 	if axes == nil {
-		axes = span(0, x.Rank())
+		axes = ints.Range(0, x.Rank())
 	}
 	var dims []dim.Dim
 	dims, r.Scales = n.resizedDims(x, axes)
@@ -183,7 +184,7 @@ func (n *node) resample(r host.Resize, x value, dims []dim.Dim) value {
 			resampling.Factor = append(resampling.Factor, float32(cmp.Or(scale, 1)))
 		}
 	}
-	x = n.unsqueeze(x, span(kept, 2)...)
+	x = n.unsqueeze(x, ints.Range(kept, 2)...)
 	result := graph.WithResult(op.Dst, x.DType(), append(x.Dims()[:2], dims[kept:]...)...)
 	return n.reshape(n.op(resampling, graph.Args{op.Src: x}, result), dims...)
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/godnn/godnn/graph/dim"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -98,7 +99,7 @@ func unsqueeze(n *node) value {
 func transpose(n *node) value {
 	x, axes := n.input(0), n.intsAttr("perm")
 	if axes == nil {
-		axes = span(0, x.Rank())
+		axes = ints.Range(0, x.Rank())
 		slices.Reverse(axes)
 	}
 	return n.transpose(x, checkAxes(axes, x.Rank())...)
@@ -122,7 +123,7 @@ func slice(n *node) value {
 	ends, _ := n.list("ends", 2, 10)
 	axes, steps := n.axesList(3, 10, x.Rank()), slices.Repeat([]int{1}, len(starts))
 	if axes == nil {
-		axes = checkAxes(span(0, len(starts)), x.Rank())
+		axes = checkAxes(ints.Range(0, len(starts)), x.Rank())
 	}
 	if n.has(4) {
 		steps = n.ints(n.input(4))

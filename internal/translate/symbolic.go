@@ -6,6 +6,7 @@ import (
 
 	"github.com/godnn/godnn/graph/dim"
 	"github.com/godnn/godnn/internal/host"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -126,7 +127,7 @@ func (t *translator) move(f func(args ...value) value, args ...value) value {
 	var pool []dim.Dim
 	positions := make([]value, len(args))
 	for i, elements := range all {
-		positions[i] = t.tensor(must(host.FromInts(span(len(pool), len(pool)+len(elements)), t.statics(args[i].Dims())...)))
+		positions[i] = t.tensor(must(host.FromInts(ints.Range(len(pool), len(pool)+len(elements)), t.statics(args[i].Dims())...)))
 		pool = append(pool, elements...)
 	}
 	moved := t.evaluate(t.valid(f(positions...)))

@@ -6,6 +6,7 @@ import (
 	"github.com/godnn/godnn/graph"
 	"github.com/godnn/godnn/graph/dim"
 	"github.com/godnn/godnn/internal/host"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )
@@ -192,7 +193,7 @@ func maxPool(n *node) value {
 func globalPool(algorithm op.ReduceAlgorithm) rule {
 	return func(n *node) value {
 		x := n.atLeast(0, 3)
-		reduction := op.Reduction{Algorithm: algorithm, Axes: span(2, x.Rank()), P: float32(n.intAttr("p", 0))}
+		reduction := op.Reduction{Algorithm: algorithm, Axes: ints.Range(2, x.Rank()), P: float32(n.intAttr("p", 0))}
 		return n.op(reduction, graph.Args{op.Src: x})
 	}
 }
