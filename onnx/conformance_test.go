@@ -39,6 +39,13 @@ func matcher(name string) func(got, want *tensor.Tensor) error {
 			}
 			return matchAsONNXDoes(got, want)
 		}
+	case name == "test_l2normalization_axis_0":
+		// This holds 0/0 for a vector of zeros. Later specifications define that result as 0.
+		return func(got, want *tensor.Tensor) error {
+			want.Set(5, 0)
+			want.Set(11, 0)
+			return matchAsONNXDoes(got, want)
+		}
 	}
 	return matchAsONNXDoes
 }

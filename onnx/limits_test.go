@@ -116,7 +116,7 @@ func TestSmallFilesThatExpandAreRefused(t *testing.T) {
 
 	zeros := func() *builder { return withImage().Const("n", onnxtest.Ints(1<<20)).Node("v", "ConstantOfShape", "n") }
 	refused(t, "16384", zeros().Node("s", "SplitToSequence", "v").Node("y", "SequenceAt", "s n").Output("y").Model(23))
-	refused(t, "too long a list", zeros().Node("i", "Cast", "v", attrs{"to": 7}).Node("y", "Split", "x i").Output("y").Model(23))
+	refused(t, "too long a list", oneNode("Split", "x a", nil, onnxtest.Of(make([]int64, 1<<16+1))))
 	sum := chain(zeros(), "v", 20, func(g *builder, from, to string) { g.Node(to, "Neg", from) }).Node("s", "ReduceSum", "y")
 	refused(t, "needed early", sum.Node("i", "Cast", "s", attrs{"to": 7}).Node("z", "Reshape", "x i").Output("z").Model(23))
 }
