@@ -8,10 +8,9 @@ import (
 	"strings"
 	"testing"
 
-	"golang.org/x/sys/cpu"
-
 	"github.com/godnn/godnn"
 	"github.com/godnn/godnn/internal/bench/problem"
+	"github.com/godnn/godnn/internal/cpu/vec"
 	"github.com/godnn/godnn/internal/testenv"
 	_ "github.com/godnn/godnn/opencl"
 )
@@ -73,21 +72,15 @@ func TestSmokeSample(t *testing.T) {
 
 func TestSmokeLists(t *testing.T) {
 	testenv.Long(t)
-	for _, isa := range []string{"portable", "avx2", "avx512", "avx512_vnni"} {
-		t.Run(isa, func(t *testing.T) {
-			if !processorHas(isa) {
+	for _, isa := range vec.All() {
+		t.Run(isa.String(), func(t *testing.T) {
+			if vec.Best(isa) != isa {
 				t.Skip("the processor lacks it")
 			}
-			engine := open(t, "cpu", godnn.WithMaxCPUISA(isa))
+			engine := open(t, "cpu", godnn.WithMaxCPUISA(isa.String()))
 			forEachSmokeList(t, func(t *testing.T, problems []problem.Problem) { checkAll(t, engine, problems) })
 		})
 	}
-}
-
-func processorHas(isa string) bool {
-	return map[string]bool{
-		"portable": true, "avx2": cpu.X86.HasAVX2, "avx512": cpu.X86.HasAVX512BW, "avx512_vnni": cpu.X86.HasAVX512VNNI,
-	}[isa]
 }
 
 func TestCISamples(t *testing.T) {
