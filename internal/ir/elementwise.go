@@ -70,12 +70,31 @@ func NewCast(v *Value, to tensor.DType) *Node {
 	case funcs.Computable(v.DType) && funcs.Computable(to) && (v.DType != tensor.U64 || !to.IsFloat()):
 		return NewMap(Map{"cast", funcs.Cast(Elements(v)[0], to)}, to, v)
 	}
-	return New(Host{"cast", func(_ context.Context, in, out []*tensor.Tensor) error {
-		for i := range in[0].Len() {
-			out[0].Set(i, in[0].At(i))
+	return New(Host{"cast", castOnHost}, []*Value{v}, Type{to, v.Dims})
+}
+
+// castOnHost converts from or to a type that kernels do not compute on.
+func castOnHost(_ context.Context, in, out []*tensor.Tensor) error {
+	to := out[0].DType()
+	for i := range in[0].Len() {
+		if x := in[0].At(i); !to.IsInt() {
+			out[0].Set(i, x)
+		} else if n := integerAt(in[0], i); to.Bits() == 64 {
+			binary.LittleEndian.PutUint64(out[0].Bytes()[8*i:], uint64(n))
+		} else {
+			lowest, highest := to.Range()
+			out[0].Set(i, float64((n-int64(lowest))&int64(highest-lowest))+lowest)
 		}
-		return nil
-	}}, []*Value{v}, Type{to, v.Dims})
+	}
+	return nil
+}
+
+// integerAt returns an element as a program would convert it to 64 bits.
+func integerAt(t *tensor.Tensor, i int) int64 {
+	if t.DType().IsInt() && t.DType().Bits() == 64 {
+		return int64(binary.LittleEndian.Uint64(t.Bytes()[8*i:]))
+	}
+	return expr.Const(expr.Long, t.At(i)).Int()
 }
 
 // Tensor returns the values of the dims.
@@ -93,18 +112,15 @@ func (s Sizes) Tensor(symbols map[string]int) (*tensor.Tensor, error) {
 
 // Uniform returns the constant that all elements of v are known to be.
 func (v *Value) Uniform() (expr.Value, bool) {
-	for v.Node.IsView() {
-		v = v.Node.In[0]
-	}
-	switch o := v.Node.Op.(type) {
+	switch o := v.Viewed().Node.Op.(type) {
 	case Map:
 		return o.Program, o.Program.Op() == expr.OpConst
 	case Constant:
 		if o.Tensor.Len() != 1 || !funcs.Computable(v.DType) {
 			break
 		}
-		if v.DType.IsInt() && v.DType.Bits() == 64 {
-			return expr.IntConst(expr.Long, int64(binary.LittleEndian.Uint64(o.Tensor.Bytes()))), true
+		if v.DType.IsInt() {
+			return expr.IntConst(expr.TypeOf(v.DType), integerAt(o.Tensor, 0)), true
 		}
 		return expr.Const(expr.TypeOf(v.DType), o.Tensor.At(0)), true
 	}

@@ -116,6 +116,7 @@ func (g *Graph) Transform(nodes []*Node, replace func(old, current *Node) []*Val
 // Key is the same for two nodes only if they compute the same from the same inputs. It is not ok for the nodes that
 // cannot be compared: inputs, constants and host functions.
 func (n *Node) Key() (key string, ok bool) {
+	// %#v names the type of a backward pass's forward operation, and tells dims apart by identity, not by their text.
 	var text []byte
 	switch o := n.Op.(type) {
 	case Input, Constant, Host:
@@ -123,13 +124,23 @@ func (n *Node) Key() (key string, ok bool) {
 	case Map:
 		text = expr.AppendKey([]byte("map"), o.Program)
 	case Primitive:
-		text = fmt.Appendf(nil, "%T%v%d%d%q%q", o.Op, o.Op, o.Args, o.Results, o.Pad, o.PadEnd)
+		text = fmt.Appendf(nil, "%#v%d%d%#v%#v", o.Op, o.Args, o.Results, o.Pad, o.PadEnd)
 		text = expr.AppendKey(text, o.Epilogue.Program)
 	default:
-		text = fmt.Appendf(nil, "%T%v", o, o)
+		text = fmt.Appendf(nil, "%#v", o)
 	}
-	for _, v := range n.Out {
-		text = fmt.Appendf(text, "%d%q", v.DType, v.Dims)
+	return string(appendTypes(text, n.Out)), true
+}
+
+// TypedKey is the same for two primitives' nodes only if they do the same to inputs of the same types and dims.
+func (n *Node) TypedKey() string {
+	key, _ := n.Key()
+	return string(appendTypes([]byte(key), n.In))
+}
+
+func appendTypes(key []byte, values []*Value) []byte {
+	for _, v := range values {
+		key = fmt.Appendf(key, "%d%#v", v.DType, v.Dims)
 	}
-	return string(text), true
+	return key
 }

@@ -173,6 +173,14 @@ func (n *Node) IsView() bool {
 	return false
 }
 
+// Viewed returns the value that v is a view of, through any number of them, or v itself.
+func (v *Value) Viewed() *Value {
+	for v.Node.IsView() {
+		v = v.Node.In[0]
+	}
+	return v
+}
+
 // New returns a node with results of the given types.
 func New(o Op, in []*Value, results ...Type) *Node {
 	n := &Node{Op: o, In: in}

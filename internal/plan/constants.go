@@ -178,11 +178,7 @@ func (s *storer) weightLayouts(n *ir.Node, p ir.Primitive) map[op.Arg]tensor.Des
 	if open == nil {
 		return nil
 	}
-	key, _ := n.Key()
-	for _, v := range n.In {
-		key += v.String()
-	}
-	key += fmt.Sprint(open)
+	key := n.TypedKey() + fmt.Sprint(open)
 	for _, sample := range []int{64, 1024, 1} {
 		if s.packed[key] == nil {
 			s.packed[key] = s.sampleLayouts(n, p, open, sample)
