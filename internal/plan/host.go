@@ -5,7 +5,6 @@ import (
 
 	"github.com/godnn/godnn/internal/backend"
 	"github.com/godnn/godnn/internal/interpret"
-	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/ref"
 	"github.com/godnn/godnn/tensor"
 )
@@ -67,7 +66,7 @@ func (r *run) fetch(p place, contents bool) ([]byte, error) {
 
 // isPlain reports whether the place's bytes are those of a host tensor, and no other value's.
 func (p place) isPlain() bool {
-	return p.blocked.IsZero() && p.isRowMajor() && p.offset == p.base() && ints.Product(p.dims)*p.dtype.Bits()%8 == 0
+	return p.blocked.IsZero() && p.isRowMajor() && p.offset == p.base() && p.fillsBytes()
 }
 
 func (p place) view(memory []byte) interpret.View {

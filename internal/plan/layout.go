@@ -95,6 +95,9 @@ func suits(n *ir.Node, home place, order []int) bool {
 	case ir.Map, ir.Iota:
 		return true
 	case ir.Primitive:
+		if !home.fillsBytes() {
+			return false // a kernel would overwrite the rest of its last byte
+		}
 		if order == nil {
 			order = ir.Axes(len(home.dims))
 		}
