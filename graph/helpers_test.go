@@ -40,6 +40,14 @@ func random(seed uint64, dims ...int) *tensor.Tensor {
 	return must(inputs.Random(tensor.Dense(tensor.F32, dims...), seed))
 }
 
+func vector(t tensor.DType, elements ...float64) *tensor.Tensor {
+	v := must(tensor.New(t, len(elements)))
+	for i, x := range elements {
+		v.Set(i, x)
+	}
+	return v
+}
+
 func compile(t *testing.T, g *graph.Graph, engine *godnn.Engine, options ...graph.Option) *graph.Compiled {
 	t.Helper()
 	c, err := g.Compile(t.Context(), engine, options...)

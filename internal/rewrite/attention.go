@@ -1,6 +1,7 @@
 package rewrite
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/godnn/godnn/graph/dim"
@@ -29,11 +30,11 @@ func withoutNaNGuard(v *ir.Value) *ir.Value {
 	return x
 }
 
-// scores is scale * product + the sum of the masks.
+// scores is scale * product + mask. The mask may be nil.
 type scores struct {
 	product *ir.Node
 	scale   float64
-	masks   []*ir.Value
+	mask    *ir.Value
 }
 
 // findScores looks behind a few scalings and maskings for a matrix product.
@@ -47,41 +48,52 @@ func (r *rewriter) findScores(v *ir.Value, depth int) (s scores, ok bool) {
 	if x, c := unscaled(v); x != v {
 		s, ok = r.findScores(x, depth-1)
 		s.scale *= c
-		for i, mask := range s.masks {
-			s.masks[i] = r.mul(mask, r.scalar(tensor.F32, c))
+		if s.mask != nil {
+			s.mask = r.mul(r.convert(s.mask, tensor.F32), r.scalar(tensor.F32, c))
 		}
+		return s, ok
+	}
+	if x, fill, ok := r.maskedFill(v); ok {
+		s, ok = r.findScores(x, depth-1)
+		s.mask = fill(s.mask)
 		return s, ok
 	}
 	x, mask, ok := operands(v, expr.OpAdd)
 	if !ok {
-		if x, mask = r.maskedFill(v); x == nil {
-			return s, false
-		}
+		return s, false
 	}
 	if s, ok = r.findScores(x, depth-1); !ok {
 		s, ok = r.findScores(mask, depth-1)
 		mask = x
 	}
-	s.masks = append(s.masks, mask)
+	if s.mask != nil {
+		mask = r.add(r.convert(mask, tensor.F32), s.mask)
+	}
+	s.mask = mask
 	return s, ok
 }
 
-// maskedFill matches the choice between x and a number so low that adding x would not change it.
-func (r *rewriter) maskedFill(v *ir.Value) (x, mask *ir.Value) {
+// maskedFill matches the choice between x and a number so low that adding a score would not change it. The function
+// that it returns makes the same choice for a mask, or for zeros if that is nil. Adding two such masks would overflow.
+func (r *rewriter) maskedFill(v *ir.Value) (x *ir.Value, fill func(mask *ir.Value) *ir.Value, ok bool) {
 	const swallowsAnyScore = -1e30
 	program, ok := programOf(v, expr.OpSelect)
 	if !ok || program.Args()[0].Op() != expr.OpInput {
-		return nil, nil
+		return nil, nil, false
 	}
-	choices := slices.Clone(program.Args()[1:])
+	condition, choices := loaded(v.Node, program.Args()[0]), slices.Clone(program.Args()[1:])
 	for i, choice := range choices {
-		if other := choices[1-i]; choice.Op() == expr.OpInput && other.Op() == expr.OpConst && other.Float() <= swallowsAnyScore {
-			choices[i] = choice.Const(0)
-			add := func(condition ...expr.Value) expr.Value { return condition[0].Select(choices[0], choices[1]) }
-			return loaded(v.Node, choice), r.compute("select", tensor.F32, add, loaded(v.Node, program.Args()[0]))
+		if low := choices[1-i]; choice.Op() != expr.OpInput || low.Op() != expr.OpConst || !(low.Float() <= swallowsAnyScore) {
+			continue
 		}
+		return loaded(v.Node, choice), func(mask *ir.Value) *ir.Value {
+			return r.compute("select", tensor.F32, func(in ...expr.Value) expr.Value {
+				choices[i] = in[1]
+				return in[0].Select(choices[0], choices[1])
+			}, condition, cmp.Or(mask, r.scalar(tensor.F32, 0)))
+		}, true
 	}
-	return nil, nil
+	return nil, nil, false
 }
 
 // recognizeAttention finds softmax(Q·Kᵀ)·V, with any scales and masks.
@@ -97,7 +109,7 @@ func recognizeAttention(r *rewriter, n *ir.Node) *ir.Value {
 		users = 1
 	}
 	softmax, ok := plain[op.Softmax](weights)
-	if !ok || softmax.Log || softmax.Axis != weights.Rank()-1 || r.users[weights] > users {
+	if !ok || !isFloat(weights) || softmax.Log || softmax.Axis != weights.Rank()-1 || r.users[weights] > users {
 		return nil
 	}
 	s, ok := r.findScores(weights.Node.In[0], mostSteps)
@@ -116,14 +128,13 @@ func recognizeAttention(r *rewriter, n *ir.Node) *ir.Value {
 		op.Queries: r.expand(queries, withLast(out.Dims, queries.Last())...),
 		op.Keys:    r.expand(r.swapLast(keys), slices.Concat(batch, []dim.Dim{length, queries.Last()})...),
 		op.Values:  r.expand(values, slices.Concat(batch, values.Dims[values.Rank()-2:])...),
+		op.Mask:    s.mask,
 	}
-	for _, mask := range s.masks {
-		if in[op.Mask] != nil {
-			mask = r.add(r.convert(mask, tensor.F32), in[op.Mask])
-		}
-		in[op.Mask] = mask
+	attention := op.Attention{Scale: scale}
+	if first, _ := plain[op.MatMul](s.product.Out[0]); first.FPMath == product.FPMath {
+		attention.FPMath = product.FPMath
 	}
-	return r.primitive(ir.Primitive{Op: op.Attention{Scale: scale, FPMath: product.FPMath}}, in, out.Type)
+	return r.primitive(ir.Primitive{Op: attention}, in, out.Type)
 }
 
 // unrepeated matches heads that are each repeated a number of times, and returns them without the repeats.
@@ -151,7 +162,8 @@ func groupHeads(r *rewriter, n *ir.Node) *ir.Value {
 	}
 	in := argsOf(n)
 	in[op.Keys], in[op.Values] = r.unrepeated(in[op.Keys]), r.unrepeated(in[op.Values])
-	if in[op.Keys] == nil || in[op.Values] == nil {
+	if keys, values := in[op.Keys], in[op.Values]; keys == nil || values == nil ||
+		keys.Dims[keys.Rank()-3] != values.Dims[values.Rank()-3] {
 		return nil
 	}
 	return r.primitive(n.Op.(ir.Primitive), in, n.Out[0].Type)

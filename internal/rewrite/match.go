@@ -87,10 +87,7 @@ func isFloat(v *ir.Value) bool { return expr.TypeOf(v.DType) == expr.Float }
 
 // isZero reports whether all elements of v are known to be zero.
 func isZero(v *ir.Value) bool {
-	for v.Node.IsView() {
-		v = v.Node.In[0]
-	}
-	if c, ok := v.Node.Op.(ir.Constant); ok {
+	if c, ok := v.Viewed().Node.Op.(ir.Constant); ok {
 		return !slices.ContainsFunc(c.Tensor.Bytes(), func(b byte) bool { return b != 0 })
 	}
 	c, ok := v.Uniform()

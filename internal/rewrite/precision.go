@@ -18,7 +18,6 @@ type narrower struct {
 	rewriter
 	math    op.FPMath
 	narrow  tensor.DType
-	highest float64 // of the narrow type
 	readers map[*ir.Value][]*ir.Node
 	huge    map[*ir.Node]bool
 }
@@ -31,7 +30,6 @@ func lowerPrecision(g *ir.Graph, mode op.FPMath) *ir.Graph {
 	nodes := g.Nodes()
 	r := &narrower{math: mode, readers: g.Users(nodes), huge: map[*ir.Node]bool{}}
 	r.narrow = map[op.FPMath]tensor.DType{op.TF32: tensor.F32, op.BF16: tensor.BF16, op.F16: tensor.F16}[mode]
-	_, r.highest = r.narrow.Range()
 	lowered := g.Transform(nodes, r.lower)
 	for i, out := range g.Outputs {
 		r.name = out.Name
@@ -135,22 +133,35 @@ func (r *narrower) staysNarrow(n *ir.Node) bool {
 		if narrow = narrow || v.DType == r.narrow; v.DType == r.narrow || v.DType == tensor.Bool {
 			continue
 		}
-		for v.Node.IsView() {
-			v = v.Node.In[0]
-		}
-		if !v.IsConstant() || r.isHuge(v.Node) {
+		if v = v.Viewed(); !v.IsConstant() || r.isHuge(v.Node) {
 			return false
 		}
 	}
 	return narrow
 }
 
-// isBeyond reports whether a few of x could overflow when they are added.
-func (r *narrower) isBeyond(x float64) bool { return math.Abs(x) > r.highest/4 }
+// modest returns the greatest number of which a few can be added in a type without overflow.
+func modest(t tensor.DType) float64 {
+	_, highest := t.Range()
+	return highest / 4
+}
+
+// exceeds reports whether any element of a tensor has a magnitude above a limit.
+func exceeds(t *tensor.Tensor, limit float64) bool {
+	if floats, err := tensor.Slice[float32](t); err == nil { // an embedding table is too long for At
+		return slices.ContainsFunc(floats, func(x float32) bool { return math.Abs(float64(x)) > limit })
+	}
+	for i := range t.Len() {
+		if math.Abs(t.At(i)) > limit {
+			return true
+		}
+	}
+	return false
+}
 
 func (r *narrower) hasHugeConstant(program expr.Value) bool {
 	return slices.ContainsFunc(expr.Schedule(program), func(v expr.Value) bool {
-		return v.Op() == expr.OpConst && v.Type().IsFloat() && r.isBeyond(v.Float())
+		return v.Op() == expr.OpConst && v.Type().IsFloat() && math.Abs(v.Float()) > modest(r.narrow)
 	})
 }
 
@@ -162,11 +173,7 @@ func (r *narrower) isHuge(n *ir.Node) bool {
 	}
 	switch o := n.Op.(type) {
 	case ir.Constant:
-		floats, err := tensor.Slice[float32](o.Tensor) // an embedding table is too long for At
-		for i := 0; err != nil && i < o.Tensor.Len() && !huge; i++ {
-			huge = r.isBeyond(o.Tensor.At(i))
-		}
-		huge = huge || slices.ContainsFunc(floats, func(x float32) bool { return r.isBeyond(float64(x)) })
+		huge = exceeds(o.Tensor, modest(r.narrow))
 	case ir.Map:
 		huge = r.hasHugeConstant(o.Program)
 	}

@@ -105,7 +105,11 @@ func exposeQuantization(r *rewriter, n *ir.Node) *ir.Value {
 	x := load(op.Src, 0).Sub(load(op.Src.ZeroPoints(), 0)).Mul(load(op.Src.Scales(), 1)).Div(load(op.Dst.Scales(), 1))
 	name := "dequantize"
 	if out.DType.IsInt() {
-		name, x = "quantize", x.Round()
+		name = "quantize"
+		// As in the primitive, a tie goes the same way whatever the zero point, if that is an integer.
+		if zeroPoints := n.Arg(op.Dst.ZeroPoints()); zeroPoints == nil || zeroPoints.DType.IsInt() {
+			x = x.Round()
+		}
 	}
 	return r.stored(name, x.Add(load(op.Dst.ZeroPoints(), 0)), out.Type, n.In...)
 }

@@ -145,7 +145,7 @@ func viewRowsFirst(r *rewriter, n *ir.Node) *ir.Value {
 	switch t, isTranspose := n.Op.(ir.Transpose); {
 	case isTranspose && t.Axes[out.Rank()-1] == out.Rank()-1:
 		in[op.Src] = r.transpose(in[op.Src], t.Axes)
-	case n.Op == ir.Reshape{} && out.Rank() > product.Rank() && out.Last() == product.Last():
+	case n.Op == ir.Reshape{} && out.Rank() > product.Rank() && out.Last() == product.Last() && one.AtMost(out.Last()):
 		in[op.Src] = r.reshape(in[op.Src], withLast(out.Dims, in[op.Src].Last())...)
 	default:
 		return nil

@@ -1,6 +1,7 @@
 package rewrite
 
 import (
+	"math"
 	"slices"
 
 	"github.com/godnn/godnn/graph/dim"
@@ -66,7 +67,7 @@ func foldAffine(r *rewriter, n *ir.Node) *ir.Value {
 		return nil
 	}
 	c := r.perChannel(n, other, axis)
-	if c == nil {
+	if c == nil || isHugeOperand(n, other, o == expr.OpDiv) {
 		return nil
 	}
 	r.name = v.Node.Name
@@ -88,6 +89,26 @@ func foldAffine(r *rewriter, n *ir.Node) *ir.Value {
 		in[op.Bias] = r.arithmetic(m.Name, f, r.convert(in[op.Bias], tensor.F32), c)
 	}
 	return r.primitive(v.Node.Op.(ir.Primitive), in, v.Type)
+}
+
+// isHugeOperand reports whether a part of a map's program is a given constant, or the reciprocal of one, that f16 might
+// not hold. Weights may be stored in that type, and the product's result too, so it has to stay in the map.
+func isHugeOperand(n *ir.Node, part expr.Value, reciprocal bool) bool {
+	var numbers []float64
+	if part.Op() == expr.OpConst {
+		numbers = append(numbers, part.Float())
+	} else if c, ok := loaded(n, part).Viewed().Node.Op.(ir.Constant); ok {
+		for i := range c.Tensor.Len() {
+			numbers = append(numbers, c.Tensor.At(i))
+		}
+	}
+	limit := modest(tensor.F16)
+	return slices.ContainsFunc(numbers, func(x float64) bool {
+		if reciprocal {
+			x = 1 / x
+		}
+		return math.Abs(x) > limit
+	})
 }
 
 // perChannel returns a part of a map's program as a constant vector along an axis of the result, or nil.
