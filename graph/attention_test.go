@@ -74,6 +74,15 @@ func TestFiniteMasksGiveWhatTheDecomposedAttentionGives(t *testing.T) {
 	})
 }
 
+func TestANaNUnderAMaskedFillShowsOnceRecognized(t *testing.T) {
+	g, inputs := maskedAttention(filling(-math.MaxFloat32))
+	inputs[0].Set(inputs[0].Len()-1, math.NaN())
+	fused, decomposed := must(compile(t, g, cpu).Run(t.Context(), inputs...))[0], must(g.Reference(t.Context(), inputs, nil))[0]
+	if last := fused.Len() - 1; !math.IsNaN(fused.At(last)) || math.IsNaN(decomposed.At(last)) {
+		t.Errorf("got %v, and %v without fusion, want NaN and a number", fused.At(last), decomposed.At(last))
+	}
+}
+
 func TestARowOfMinusInfinityGivesZerosOnceRecognized(t *testing.T) {
 	g, inputs := maskedAttention(filling(math.Inf(-1)))
 	fused := must(compile(t, g, cpu).Run(t.Context(), inputs...))[0]
