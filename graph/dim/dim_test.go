@@ -33,7 +33,8 @@ func TestFailures(t *testing.T) {
 		huge = huge.Mul(huge.Add(Named("c")))
 	}
 	for _, d := range []Dim{huge, Of(math.MaxInt).Add(Of(1)), Named("a").Div(Of(0)).Mul(Of(0)), Named("unknown"),
-		Of(1).Div(Of(math.MinInt)), Of(math.MaxInt).Add(Of(1)).Div(Of(3)), Named("a").Mul(Of(math.MaxInt))} {
+		Of(1).Div(Of(math.MinInt)), Of(math.MaxInt).Add(Of(1)).Div(Of(3)), Named("a").Mul(Of(math.MaxInt)),
+		Of(3).Broadcast(huge)} {
 		if n, err := d.Eval(map[string]int{"a": 2, "b": 2, "c": 2}); err == nil {
 			t.Errorf("%v gave %d", d, n)
 		}

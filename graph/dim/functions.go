@@ -3,6 +3,8 @@ package dim
 import (
 	"fmt"
 	"math"
+
+	"github.com/godnn/godnn/internal/ints"
 )
 
 type kind uint8
@@ -84,8 +86,8 @@ func (d Dim) divideBy(n int) Dim {
 			remainder, times = remainder+n, times-1
 		}
 		whole, rest = append(whole, monomial{times, m.atoms}), append(rest, monomial{remainder, m.atoms})
-		for len(m.atoms) > 0 && remainder != 0 {
-			common, remainder = remainder, common%remainder
+		if len(m.atoms) > 0 {
+			common = ints.GCD(common, remainder)
 		}
 	}
 	if common == n {
@@ -129,6 +131,9 @@ func (d Dim) Max(e Dim) Dim {
 
 // Broadcast returns the size that NumPy's broadcasting gives to d and e, provided that they are equal or one is 1.
 func (d Dim) Broadcast(e Dim) Dim {
+	if failure, ok := firstFailure(d, e); ok {
+		return failure
+	}
 	switch {
 	case d == e || e == Of(1) || d.absorbs(e):
 		return d
