@@ -43,7 +43,8 @@ func WithPlanCache(capacity int) Option { return func(s *settings) { s.plan.Plan
 func WithMemoryLimit(bytes int) Option { return func(s *settings) { s.plan.MemoryLimit = bytes } }
 
 // ConstantCache lets graphs share the constants that they compute in the same way from the same *tensor.Tensor, on
-// the same engine. It keeps none of them alive. The zero ConstantCache is ready, and safe for concurrent use.
+// the same engine. Such a tensor must not change between their compilations. The cache keeps none of them alive.
+// The zero ConstantCache is ready, and safe for concurrent use.
 type ConstantCache struct{ cache plan.ConstantCache }
 
 // WithConstantCache shares constants with the other graphs that are compiled with the cache.

@@ -43,7 +43,7 @@ func (p *Plan) Outputs() []tensor.Desc { return slices.Clone(p.plan.Outputs) }
 func (p *Plan) ArenaBytes() int { return p.plan.ArenaSize }
 
 // Run computes the outputs. Each memory is the engine's, or a wrapped host tensor, which a device copies. An output may
-// be the memory of an input, at the cost of a copy.
+// be the memory of an input, at the cost of a copy, but must not overlap another output.
 //
 // When ctx ends, Run queues no further step and returns soon. It never writes to host memory after it returns. A
 // device goes on with the steps that are queued, which keep their memory alive and may still write to outputs in the
@@ -145,7 +145,14 @@ func (p *Plan) Profile(ctx context.Context, inputs, outputs []*godnn.Memory) ([]
 	if err := p.usable(); err != nil {
 		return nil, err
 	}
-	steps, err := p.plan.Profile(ctx, plan.Call{In: inputs, Out: outputs})
+	call, arena, err := p.begin(inputs, outputs)
+	if arena != nil {
+		defer p.compiled.allocator.Free(arena, nil)
+	}
+	if err != nil {
+		return nil, err
+	}
+	steps, err := p.plan.Profile(ctx, call)
 	if err != nil {
 		return nil, err
 	}

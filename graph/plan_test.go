@@ -146,6 +146,46 @@ func TestConstantsAreCopiedAndShared(t *testing.T) {
 	requireClose(t, must(second.Run(t.Context(), x)), want, 1e-5)
 }
 
+func TestACacheForgetsTheGraphsThatHaveGone(t *testing.T) {
+	cache := new(graph.ConstantCache)
+	compileMore := func() uint64 {
+		for range 20 {
+			var g graph.Graph
+			for range 100 {
+				g.Output("y", g.Transpose(g.Constant(random(1, 3, 3)), 1, 0))
+			}
+			must(0, must(g.Compile(t.Context(), cpu, graph.WithConstantCache(cache))).Close())
+			runtime.GC()
+		}
+		return heapInUse()
+	}
+	if before, after := compileMore(), compileMore(); after > before+1<<18 {
+		t.Errorf("the heap grew from %d to %d bytes", before, after)
+	}
+	runtime.KeepAlive(cache)
+}
+
+func TestClosingWaitsForTheRunsInProgress(t *testing.T) {
+	c, x := compile(t, perceptron(), cpu), random(1, 3, 8)
+	want := must(c.Run(t.Context(), x))[0]
+	var started, ended sync.WaitGroup
+	for range 4 {
+		started.Add(1)
+		ended.Go(func() {
+			got, err := c.Run(t.Context(), x)
+			for started.Done(); err == nil && bytes.Equal(got[0].Bytes(), want.Bytes()); {
+				got, err = c.Run(t.Context(), x)
+			}
+			if !errors.Is(err, godnn.ErrClosed) {
+				t.Errorf("a run gave another result, or %v", err)
+			}
+		})
+	}
+	started.Wait()
+	must(0, c.Close())
+	ended.Wait()
+}
+
 // recycler is an allocator that hands out its one memory again when that is safe.
 type recycler struct {
 	engine *godnn.Engine
@@ -180,10 +220,13 @@ func TestCallersStreamAndAllocator(t *testing.T) {
 			for _, s := range streams {
 				must(0, errors.Join(s.Wait(t.Context()), s.Close()))
 			}
+			in, _ := wrap(random(0, 3, 8))
+			out, _ := wrap(got[0])
+			must(p.Profile(t.Context(), in, out))
 			requireClose(t, got, want, 1e-5)
 		}
-		if allocator.frees != 3+4 {
-			t.Errorf("7 runs freed %d arenas", allocator.frees)
+		if allocator.frees != 3+4+1 {
+			t.Errorf("8 runs freed %d arenas", allocator.frees)
 		}
 	})
 }

@@ -6,7 +6,6 @@ import (
 	"math"
 	"slices"
 	"strconv"
-	"sync"
 	"sync/atomic"
 	"weak"
 
@@ -42,52 +41,11 @@ func (c *constant) release() error {
 	return c.buffer.Close()
 }
 
-// ConstantCache lets programs share the constants that they compute in the same way from the same tensors. It keeps
-// none of them alive. The zero ConstantCache is empty and ready.
-type ConstantCache struct {
-	mu        sync.Mutex
-	numbers   map[any]int // of weak pointers to tensors and host nodes, and of recipes made from such numbers
-	constants map[constantKey]weak.Pointer[constant]
-}
-
-type constantKey struct {
-	engine        backend.Engine
-	recipe, index int
-	desc          tensor.Desc
-}
-
-// recipes numbers the constant nodes, so that those that are computed alike have the same number.
-func (c *ConstantCache) recipes(nodes []*ir.Node) map[*ir.Node]int {
-	if c.numbers == nil {
-		c.numbers, c.constants = map[any]int{}, map[constantKey]weak.Pointer[constant]{}
-	}
-	recipes := map[*ir.Node]int{}
-	for _, n := range nodes {
-		if n.Stage != ir.Once {
-			continue
-		}
-		var recipe any = weak.Make(n)
-		if leaf, ok := n.Op.(ir.Constant); ok {
-			recipe = weak.Make(leaf.Tensor)
-		} else if key, ok := n.Key(); ok {
-			for _, v := range n.In {
-				key += fmt.Sprint(" ", recipes[v.Node], v.Index)
-			}
-			recipe = key
-		}
-		if c.numbers[recipe] == 0 {
-			c.numbers[recipe] = len(c.numbers) + 1
-		}
-		recipes[n] = c.numbers[recipe]
-	}
-	return recipes
-}
-
 // storer replaces the constants that the rest of a graph uses by stored ones.
 type storer struct {
 	*Program
 	cache   *ConstantCache
-	recipes map[*ir.Node]int
+	recipes map[*ir.Node]recipe
 	stored  map[constantKey]*ir.Value
 	packed  map[string]map[op.Arg]tensor.Desc
 	missing []missing
@@ -103,6 +61,7 @@ func (p *Program) storeConstants(ctx context.Context, g *ir.Graph) (*ir.Graph, e
 	}
 	s.cache.mu.Lock()
 	defer s.cache.mu.Unlock()
+	s.cache.prune()
 	nodes := g.Nodes()
 	s.recipes = s.cache.recipes(nodes)
 	g = g.Transform(nodes, s.replaceInputs)

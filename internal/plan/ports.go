@@ -89,7 +89,7 @@ func (r *run) findPorts() (err error) {
 			bytes += primitive.Align(r.port(i).Size())
 		}
 	}
-	if err := reserve(r.program.engine, &r.staging, bytes); err != nil {
+	if err := r.program.reserve(&r.staging, bytes); err != nil {
 		return err
 	}
 	next := backend.Region{Buffer: r.staging}

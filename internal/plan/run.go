@@ -79,7 +79,7 @@ func (r *run) prepare() error {
 		return nil
 	}
 	if r.plan != r.Plan {
-		if err := reserve(r.program.engine, &r.arena, r.ArenaSize); err != nil {
+		if err := r.program.reserve(&r.arena, r.ArenaSize); err != nil {
 			return err
 		}
 		r.bind(r.Plan, backend.Region{Buffer: r.arena})

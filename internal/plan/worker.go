@@ -99,16 +99,19 @@ func (p *pool) close() (err error) {
 }
 
 // reserve makes a buffer large enough. Once it has had to grow it leaves room, as the next length may be longer still.
-func reserve(engine backend.Engine, b *backend.Buffer, bytes int) error {
+func (p *Program) reserve(b *backend.Buffer, bytes int) error {
 	if old := *b; bytes == 0 || old != nil && old.Size() >= bytes {
 		return nil
 	} else if old != nil {
-		*b, bytes = nil, max(bytes, old.Size()+old.Size()/2)
+		if roomy := old.Size() + old.Size()/2; roomy > bytes && p.checkBudget(p.constantBytes+roomy) == nil {
+			bytes = roomy
+		}
+		*b = nil
 		if err := old.Close(); err != nil {
 			return err
 		}
 	}
-	grown, err := engine.Alloc(bytes)
+	grown, err := p.engine.Alloc(bytes)
 	if err != nil {
 		return fmt.Errorf("working memory: %w", err)
 	}
