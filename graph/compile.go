@@ -7,10 +7,8 @@ import (
 	"slices"
 
 	"github.com/godnn/godnn"
-	"github.com/godnn/godnn/graph/dim"
 	"github.com/godnn/godnn/internal/bridge"
 	"github.com/godnn/godnn/internal/errs"
-	"github.com/godnn/godnn/internal/interpret"
 	"github.com/godnn/godnn/internal/ir"
 	"github.com/godnn/godnn/internal/option"
 	"github.com/godnn/godnn/internal/plan"
@@ -19,81 +17,12 @@ import (
 	"github.com/godnn/godnn/tensor"
 )
 
-// Option is a setting for [Graph.Compile].
-type Option func(*settings)
-
-type settings struct {
-	rewrite   rewrite.Options
-	plan      plan.Options
-	allocator Allocator
-}
-
-// WithFPMath allows a lower precision for f32. With op.F16 and op.BF16, weights and activations are also stored in
-// that type, apart from those that may not fit it, such as masks. Inputs and outputs keep their types.
-func WithFPMath(mode op.FPMath) Option { return func(s *settings) { s.rewrite.FPMath = mode } }
-
-// WithoutFusion runs each node as it was added. Constants are still computed once.
-func WithoutFusion() Option { return func(s *settings) { s.rewrite.NoFusion = true } }
-
-// WithPlanCache sets how many plans are kept, at least 1. The default is 256.
-func WithPlanCache(capacity int) Option { return func(s *settings) { s.plan.Plans = capacity } }
-
-// WithMemoryLimit refuses, with godnn.ErrOutOfMemory, a graph or a plan whose constants, arena and outputs need more
-// bytes than the limit. By default only the engine's memory limits them.
-func WithMemoryLimit(bytes int) Option { return func(s *settings) { s.plan.MemoryLimit = bytes } }
-
-// ConstantCache lets graphs share the constants that they compute in the same way from the same *tensor.Tensor, on
-// the same engine. Such a tensor must not change between their compilations. The cache keeps none of them alive.
-// The zero ConstantCache is ready, and safe for concurrent use.
-type ConstantCache struct{ cache plan.ConstantCache }
-
-// WithConstantCache shares constants with the other graphs that are compiled with the cache.
-func WithConstantCache(c *ConstantCache) Option {
-	return func(s *settings) {
-		if c != nil {
-			s.plan.Constants = &c.cache
-		}
-	}
-}
-
-// Allocator provides the arena of each run: the memory of all values between the inputs and the outputs. Concurrent
-// runs call it concurrently.
-type Allocator interface {
-	// Alloc returns memory of the graph's engine whose descriptor has at least the given size.
-	Alloc(bytes int) (*godnn.Memory, error)
-	// Free takes the memory back. It may be used again once the event has happened, as a nil one has.
-	Free(m *godnn.Memory, after *godnn.Event)
-}
-
-// WithAllocator takes arenas from an allocator. By default a compiled graph keeps one for each concurrent run.
-func WithAllocator(a Allocator) Option { return func(s *settings) { s.allocator = a } }
-
 // Compiled is a graph that is ready to be planned and run. It is safe for concurrent use.
 type Compiled struct {
 	engine    *godnn.Engine
 	program   *plan.Program
 	allocator Allocator
 }
-
-// Port is an input or an output of a graph.
-type Port struct {
-	Name  string
-	Value Value
-}
-
-func ports(list []ir.Port) []Port {
-	all := make([]Port, len(list))
-	for i, p := range list {
-		all[i] = Port{p.Name, Value{p.Value}}
-	}
-	return all
-}
-
-// Inputs lists the inputs, in order.
-func (g *Graph) Inputs() []Port { return ports(g.inputs) }
-
-// Outputs lists the outputs, in order.
-func (g *Graph) Outputs() []Port { return ports(g.outputs) }
 
 // finished returns the graph as it is now.
 func (g *Graph) finished() (*ir.Graph, error) {
@@ -140,40 +69,6 @@ func (g *Graph) Compile(ctx context.Context, engine *godnn.Engine, options ...Op
 		return nil, err
 	}
 	return &Compiled{engine, program, s.allocator}, nil
-}
-
-// Reference computes the outputs without rewrites or kernels: a node at a time, in plain Go, with sums in float64.
-// It is slow, and serves to check a compiled graph. The sizes are as for [Compiled.Plan].
-func (g *Graph) Reference(ctx context.Context, inputs []*tensor.Tensor, sizes map[string]int) ([]*tensor.Tensor, error) {
-	whole, err := g.finished()
-	if err != nil {
-		return nil, err
-	}
-	return interpret.Graph(ctx, whole, inputs, sizes)
-}
-
-// Evaluate computes a constant value as [Graph.Reference] would, for a builder that needs it now. That is
-// slow, so it refuses one that takes more than 2^24 elements to compute.
-func (g *Graph) Evaluate(ctx context.Context, v Value) (*tensor.Tensor, error) {
-	if !v.IsConstant() {
-		return nil, errors.Join(g.Err(), errs.Invalid("%v is not a constant", v))
-	}
-	const limit = 1 << 24
-	part, elements := &ir.Graph{Outputs: []ir.Port{{Value: v.value}}}, 0
-	for _, n := range part.Nodes() {
-		if _, isLeaf := n.Op.(ir.Constant); isLeaf {
-			continue
-		}
-		count, _ := dim.Product(n.Out[0].Dims...).Const()
-		if elements += count; elements > limit {
-			return nil, errs.Unsupported("%v is needed early, but takes more than %d elements to compute", v, limit)
-		}
-	}
-	out, err := interpret.Graph(ctx, part, nil, nil)
-	if err != nil {
-		return nil, err
-	}
-	return out[0], nil
 }
 
 // Run plans for host tensors, runs, and returns new host tensors.

@@ -169,3 +169,23 @@ func (g *Graph) Sizes(dims ...Dim) Value {
 
 // IsConstant reports whether v depends on no input and no symbol.
 func (v Value) IsConstant() bool { return v.IsValid() && v.value.IsConstant() }
+
+// Port is an input or an output of a graph.
+type Port struct {
+	Name  string
+	Value Value
+}
+
+func ports(list []ir.Port) []Port {
+	all := make([]Port, len(list))
+	for i, p := range list {
+		all[i] = Port{p.Name, Value{p.Value}}
+	}
+	return all
+}
+
+// Inputs lists the inputs, in order.
+func (g *Graph) Inputs() []Port { return ports(g.inputs) }
+
+// Outputs lists the outputs, in order.
+func (g *Graph) Outputs() []Port { return ports(g.outputs) }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/ir"
 	"github.com/godnn/godnn/tensor"
 )
@@ -73,7 +74,7 @@ func move(n *ir.Node, symbols map[string]int, in []*tensor.Tensor, out *tensor.T
 	case ir.Reshape:
 		copy(out.Bytes(), in[0].Bytes())
 	case ir.Transpose:
-		Copy(dst, View{in[0], 0, ir.Pick(Whole(in[0]).Strides, o.Axes)}, dims)
+		Copy(dst, View{in[0], 0, ints.Pick(Whole(in[0]).Strides, o.Axes)}, dims)
 	case ir.Expand:
 		Copy(dst, broadcast(in[0], len(dims)), dims)
 	case ir.Slice:

@@ -19,6 +19,7 @@ type Type struct {
 	Dims  []dim.Dim
 }
 
+// String returns the type and dims, such as "f32[batch x 768]".
 func (t Type) String() string {
 	words := make([]string, len(t.Dims))
 	for i, d := range t.Dims {
@@ -56,7 +57,7 @@ func Eval(dims []dim.Dim, symbols map[string]int) ([]int, error) {
 // Stage is the earliest time at which a value can be computed.
 type Stage uint8
 
-// The stages.
+// The stages: when the graph is compiled, when its symbols are known, and when its inputs are.
 const (
 	Once Stage = iota
 	PerPlan

@@ -5,6 +5,7 @@ import (
 
 	"github.com/godnn/godnn/graph/dim"
 	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -24,24 +25,6 @@ func Broadcast(lists ...[]dim.Dim) []dim.Dim {
 // WithRank returns a copy of dims with ones in front.
 func WithRank(dims []dim.Dim, rank int) []dim.Dim {
 	return append(slices.Repeat(dim.List(1), rank-len(dims)), dims...)
-}
-
-// Pick returns the elements at the given indices.
-func Pick[T any](all []T, indices []int) []T {
-	picked := make([]T, len(indices))
-	for i, index := range indices {
-		picked[i] = all[index]
-	}
-	return picked
-}
-
-// Axes returns 0, 1, ..., rank-1.
-func Axes(rank int) []int {
-	axes := make([]int, rank)
-	for i := range axes {
-		axes[i] = i
-	}
-	return axes
 }
 
 // Inverse returns the permutation that undoes another.
@@ -67,10 +50,10 @@ func NewReshape(v *Value, dims []dim.Dim) *Node {
 
 // NewTranspose returns a view of v whose dimension i is axes[i].
 func NewTranspose(v *Value, axes []int) (*Node, error) {
-	if !slices.Equal(slices.Sorted(slices.Values(axes)), Axes(v.Rank())) {
+	if !slices.Equal(slices.Sorted(slices.Values(axes)), ints.Range(0, v.Rank())) {
 		return nil, errs.Invalid("the axes %v do not name each dimension of %v once", axes, v.Type)
 	}
-	return New(Transpose{axes}, []*Value{v}, Type{v.DType, Pick(v.Dims, axes)}), nil
+	return New(Transpose{axes}, []*Value{v}, Type{v.DType, ints.Pick(v.Dims, axes)}), nil
 }
 
 func normalAxis(axis int, t Type) (int, error) {

@@ -26,9 +26,10 @@ type missing struct {
 
 // fold computes constants by planning and running their own graph. It does so on the CPU for any engine: a device
 // would take longer to build one of these kernels than the CPU takes to run them all.
-func (p *Program) fold(ctx context.Context, all []missing) (err error) {
+func (p *Program) fold(ctx context.Context, all []missing) error {
 	host := p.engine
 	if !p.onHost {
+		var err error
 		if host, err = cpu.New(cpu.Options{}); err != nil {
 			return err
 		}

@@ -13,7 +13,7 @@ func channelsLast(rank int) []int {
 	if rank < 3 {
 		return nil
 	}
-	return append(slices.Delete(ir.Axes(rank), 1, 2), 1)
+	return ints.EndingWith(ints.Range(0, rank), 1)
 }
 
 // slidesWindow reports whether a node is fastest with the channels of its first input and result innermost.
@@ -80,11 +80,10 @@ func (pl *planner) orderOf(n *ir.Node, in []place) []int {
 		if !follows || len(source.dims) != len(dims) || source.isBroadcast() {
 			continue
 		}
-		order, last := source.order(), len(dims)-1
 		if p.Multiplies() {
-			order = append(slices.DeleteFunc(order, func(axis int) bool { return axis == last }), last)
+			return ints.EndingWith(source.order(), len(dims)-1)
 		}
-		return order
+		return source.order()
 	}
 	return nil
 }
@@ -99,7 +98,7 @@ func suits(n *ir.Node, home place, order []int) bool {
 			return false // a kernel would overwrite the rest of its last byte
 		}
 		if order == nil {
-			order = ir.Axes(len(home.dims))
+			order = ints.Range(0, len(home.dims))
 		}
 		for _, axis := range slices.Backward(order) {
 			if home.dims[axis] > 1 {

@@ -6,7 +6,6 @@ import (
 
 	"github.com/godnn/godnn/internal/backend"
 	"github.com/godnn/godnn/internal/ints"
-	"github.com/godnn/godnn/internal/ir"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -136,16 +135,15 @@ func (p place) isBroadcast() bool {
 
 // order returns the axes as they nest in memory, outermost first.
 func (p place) order() []int {
-	order := ir.Axes(len(p.dims))
-	reach := func(axis int) int { return max(p.strides[axis], -p.strides[axis]) }
+	order := ints.Range(0, len(p.dims))
 	slices.SortStableFunc(order, func(a, b int) int {
-		return cmp.Or(reach(b)-reach(a), min(p.dims[b], 2)-min(p.dims[a], 2))
+		return cmp.Or(ints.Abs(p.strides[b])-ints.Abs(p.strides[a]), min(p.dims[b], 2)-min(p.dims[a], 2))
 	})
 	return order
 }
 
 func (p place) transpose(axes []int) place {
-	p.dims, p.strides = ir.Pick(p.dims, axes), ir.Pick(p.strides, axes)
+	p.dims, p.strides = ints.Pick(p.dims, axes), ints.Pick(p.strides, axes)
 	return p
 }
 

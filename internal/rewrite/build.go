@@ -6,6 +6,7 @@ import (
 
 	"github.com/godnn/godnn/graph/dim"
 	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/ir"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
@@ -39,12 +40,12 @@ func (r *rewriter) expand(v *ir.Value, dims ...dim.Dim) *ir.Value {
 // transpose first gives v the rank of the axes, as broadcasting would.
 func (r *rewriter) transpose(v *ir.Value, axes []int) *ir.Value {
 	v = r.reshape(v, ir.WithRank(v.Dims, len(axes))...)
-	return r.view(ir.Transpose{Axes: axes}, v, ir.Pick(v.Dims, axes))
+	return r.view(ir.Transpose{Axes: axes}, v, ints.Pick(v.Dims, axes))
 }
 
 // swapLast transposes the matrices in a value.
 func (r *rewriter) swapLast(v *ir.Value) *ir.Value {
-	return r.transpose(v, append(ir.Axes(v.Rank()-2), v.Rank()-1, v.Rank()-2))
+	return r.transpose(v, append(ints.Range(0, v.Rank()-2), v.Rank()-1, v.Rank()-2))
 }
 
 // compute adds a map of values that broadcast together.

@@ -76,7 +76,7 @@ func computeOnIntegers(r *rewriter, n *ir.Node) *ir.Value {
 	use(op.Weights, weights)
 	if src, ok := r.dequantized(in[op.Src], mostViews); ok && isScalar(src.scales) && isScalar(src.zeroPoints) {
 		use(op.Src, src)
-	} else if isConv := !isMatMul; isConv || !weights.elements.IsConstant() {
+	} else if !isMatMul || !weights.elements.IsConstant() {
 		return nil
 	}
 	return r.primitive(n.Op.(ir.Primitive), in, n.Out[0].Type)
@@ -90,7 +90,7 @@ func exposeQuantization(r *rewriter, n *ir.Node) *ir.Value {
 		return nil
 	}
 	for _, v := range n.In {
-		if !slices.Equal(ir.Broadcast(v.Dims, out.Dims), out.Dims) || expr.TypeOf(v.DType) > expr.Bool ||
+		if !slices.Equal(ir.Broadcast(v.Dims, out.Dims), out.Dims) || isWide(expr.TypeOf(v.DType)) ||
 			v.Rank() > 0 && !slices.EqualFunc(v.Dims, out.Dims, func(a, b dim.Dim) bool { return a == b || a == one }) {
 			return nil
 		}

@@ -20,6 +20,7 @@ type Options struct {
 // rule returns a value of the same type and elements as the node's one result, or nil.
 type rule func(r *rewriter, n *ir.Node) *ir.Value
 
+// The rules of each pass, in the order that they are tried.
 var (
 	tidying = []rule{
 		foldSmallConstant, exposeElementwise, exposeBatchNorm, exposeMoves, tidyMap,

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/godnn/godnn/graph/dim"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/ir"
 	"github.com/godnn/godnn/op"
 )
@@ -40,7 +41,7 @@ func mergeViews(r *rewriter, n *ir.Node) *ir.Value {
 		}
 	case ir.Transpose:
 		if first, ok := inner.Op.(ir.Transpose); ok {
-			return r.transpose(inner.In[0], ir.Pick(first.Axes, o.Axes))
+			return r.transpose(inner.In[0], ints.Pick(first.Axes, o.Axes))
 		}
 	}
 	return nil
@@ -70,13 +71,13 @@ func (r *rewriter) followReshape(v *ir.Value, before, after []dim.Dim) *ir.Value
 	}
 	// follow carries a run of axes over, along all of which v must either vary or repeat.
 	follow := func(from, to []int) bool {
-		repeats := dim.Product(ir.Pick(own, from)...) == one
+		repeats := dim.Product(ints.Pick(own, from)...) == one
 		for _, axis := range to {
 			if repeats {
 				dims[axis] = one
 			}
 		}
-		return repeats || slices.Equal(ir.Pick(own, from), ir.Pick(before, from))
+		return repeats || slices.Equal(ints.Pick(own, from), ints.Pick(before, from))
 	}
 	groups, ok := groupAxes(after, before)
 	for axis, group := range groups {
@@ -114,7 +115,7 @@ func mergeAxesLast(r *rewriter, n *ir.Node) *ir.Value {
 	if !ok {
 		return nil
 	}
-	return r.reshape(r.transpose(source, slices.Concat(ir.Pick(groups, t.Axes)...)), n.Out[0].Dims...)
+	return r.reshape(r.transpose(source, slices.Concat(ints.Pick(groups, t.Axes)...)), n.Out[0].Dims...)
 }
 
 // splitAxesFirst moves a reshape that splits axes ahead of the transpose that it follows.
@@ -130,8 +131,8 @@ func splitAxesFirst(r *rewriter, n *ir.Node) *ir.Value {
 	if !ok {
 		return nil
 	}
-	before := slices.Concat(ir.Pick(groups, ir.Inverse(t.Axes))...)
-	return r.transpose(r.reshape(n.In[0].Node.In[0], ir.Pick(n.Out[0].Dims, before)...), ir.Inverse(before))
+	before := slices.Concat(ints.Pick(groups, ir.Inverse(t.Axes))...)
+	return r.transpose(r.reshape(n.In[0].Node.In[0], ints.Pick(n.Out[0].Dims, before)...), ir.Inverse(before))
 }
 
 // viewRowsFirst moves a view that only rearranges the rows of a product to its left operand. What follows the view

@@ -1,0 +1,57 @@
+package graph
+
+import (
+	"github.com/godnn/godnn"
+	"github.com/godnn/godnn/internal/plan"
+	"github.com/godnn/godnn/internal/rewrite"
+	"github.com/godnn/godnn/op"
+)
+
+// Option is a setting for [Graph.Compile].
+type Option func(*settings)
+
+type settings struct {
+	rewrite   rewrite.Options
+	plan      plan.Options
+	allocator Allocator
+}
+
+// WithFPMath allows a lower precision for f32. With op.F16 and op.BF16, weights and activations are also stored in
+// that type, apart from those that may not fit it, such as masks. Inputs and outputs keep their types.
+func WithFPMath(mode op.FPMath) Option { return func(s *settings) { s.rewrite.FPMath = mode } }
+
+// WithoutFusion runs each node as it was added. Constants are still computed once.
+func WithoutFusion() Option { return func(s *settings) { s.rewrite.NoFusion = true } }
+
+// WithPlanCache sets how many plans are kept, at least 1. The default is 256.
+func WithPlanCache(capacity int) Option { return func(s *settings) { s.plan.Plans = capacity } }
+
+// WithMemoryLimit refuses, with godnn.ErrOutOfMemory, a graph or a plan whose constants, arena and outputs need more
+// bytes than the limit. By default only the engine's memory limits them.
+func WithMemoryLimit(bytes int) Option { return func(s *settings) { s.plan.MemoryLimit = bytes } }
+
+// ConstantCache lets graphs share the constants that they compute in the same way from the same *tensor.Tensor, on
+// the same engine. Such a tensor must not change between their compilations. The cache keeps none of them alive.
+// The zero ConstantCache is ready, and safe for concurrent use.
+type ConstantCache struct{ cache plan.ConstantCache }
+
+// WithConstantCache shares constants with the other graphs that are compiled with the cache.
+func WithConstantCache(c *ConstantCache) Option {
+	return func(s *settings) {
+		if c != nil {
+			s.plan.Constants = &c.cache
+		}
+	}
+}
+
+// Allocator provides the arena of each run: the memory of all values between the inputs and the outputs. Concurrent
+// runs call it concurrently.
+type Allocator interface {
+	// Alloc returns memory of the graph's engine whose descriptor has at least the given size.
+	Alloc(bytes int) (*godnn.Memory, error)
+	// Free takes the memory back. It may be used again once the event has happened, as a nil one has.
+	Free(m *godnn.Memory, after *godnn.Event)
+}
+
+// WithAllocator takes arenas from an allocator. By default a compiled graph keeps one for each concurrent run.
+func WithAllocator(a Allocator) Option { return func(s *settings) { s.allocator = a } }
