@@ -34,7 +34,8 @@ func TestAPlanChecksTheOperationsThatWereRewrittenAway(t *testing.T) {
 			return g.Op(op.Binary{Func: op.Add()}, graph.Args{op.Src: y, op.Src.At(1): other})
 		},
 		"batch norm": func(g *graph.Graph, y, other graph.Value) graph.Value {
-			return g.Op(op.BatchNorm{GlobalStats: true}, graph.Args{op.Src: y, op.Mean: other, op.Variance: g.Apply(op.Func{Name: "abs"}, other)})
+			variance := g.Apply(op.Func{Name: "abs"}, other)
+			return g.Op(op.BatchNorm{GlobalStats: true}, graph.Args{op.Src: y, op.Mean: other, op.Variance: variance})
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
