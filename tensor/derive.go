@@ -21,7 +21,7 @@ func (d Desc) WithDType(t DType) Desc {
 	if t.Bits() == 0 {
 		return Dense(t)
 	}
-	return d.change(func(l *layout) { l.dtype = t })
+	return d.change(func(l *layout) { l.dtype = t }).checkSums()
 }
 
 // WithDims returns a dense tensor with other dims, but the rank, order and blocks of d.
@@ -158,10 +158,21 @@ func (l *layout) moveBlocked(to int, old *layout, from int) {
 // WithSums returns a layout of integer weights in which the elements are followed by their sums along an axis.
 // A reorder into it computes the sums, and a primitive corrects for its source's zero point with them.
 func (d Desc) WithSums(axis int) Desc {
-	if d.DType() != 0 && (axis < 0 || axis >= d.Rank() || !d.DType().IsInt() || d.IsAny() || d.IsDynamic()) {
+	if d.DType() != 0 && (axis < 0 || axis >= d.Rank() || d.IsAny() || d.IsDynamic()) {
 		return failed("%v cannot carry sums along axis %d", d, axis)
 	}
-	return d.change(func(l *layout) { l.sumAxis = uint8(axis + 1) })
+	return d.change(func(l *layout) { l.sumAxis = uint8(axis + 1) }).checkSums()
+}
+
+// checkSums returns d, or an error if it has sums that cannot be computed or placed.
+func (d Desc) checkSums() Desc {
+	switch sums := d.Sums(); {
+	case sums.Err() != nil:
+		return failed("the sums of %v overflow: a tensor spans at most 2^56 elements", d)
+	case !sums.IsZero() && !d.DType().IsInt():
+		return failed("%v cannot carry sums, which only integers have", d)
+	}
+	return d
 }
 
 // Sums describes the s32 sums that [Desc.WithSums] added, within the same memory as d. The summed axis has size 1,

@@ -88,7 +88,7 @@ func Strided(t DType, dims, strides []int) Desc {
 }
 
 // Blocked describes a dense tensor whose dimensions are nested in the given order, outermost first, around inner
-// blocks, also outermost first. Blocked dimensions are padded with zeros to whole blocks.
+// blocks, also outermost first. Blocked dimensions are padded with zeros to whole blocks. A block of 1 is left out.
 func Blocked(t DType, dims, order []int, blocks ...Block) Desc {
 	if !isPermutation(order, len(dims)) {
 		return failed("order %v does not name each of %d dimensions once", order, len(dims))
@@ -106,7 +106,12 @@ func Blocked(t DType, dims, order []int, blocks ...Block) Desc {
 		for i, axis := range order {
 			l.order[i] = uint8(axis)
 		}
-		l.numBlocks = uint8(copy(l.blocks[:], blocks))
+		for _, b := range blocks {
+			if b.Size > 1 {
+				l.blocks[l.numBlocks] = b
+				l.numBlocks++
+			}
+		}
 		l.pack()
 	})
 }

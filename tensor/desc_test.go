@@ -52,6 +52,9 @@ func TestBadDescsNameTheCause(t *testing.T) {
 		"not a capital":       tensor.Tagged(tensor.F32, "ab4b", 1, 2),
 		"not a format tag":    tensor.Tagged(tensor.F32, "a-b", 1, 2),
 		"none negative":       tensor.Strided(tensor.F32, []int{2}, []int{-1}),
+		"only integers":       tensor.Dense(tensor.S8, 2).WithSums(0).WithDType(tensor.F32),
+		"sums of s32[2]":      tensor.Strided(tensor.S32, []int{2}, []int{1<<56 - 1}).WithSums(0),
+		"sums of s64":         tensor.Dense(tensor.S8, 1<<56).WithSums(0).WithDType(tensor.S64),
 		"cuts through":        blocked.Sub([]int{0, 4, 0}, []int{2, 8, 4}),
 		"lies outside":        blocked.Sub([]int{1, 0, 0}, []int{2, 8, 4}),
 		"without moving data": blocked.Reshape(2, 80).Permute(1, 0).WithDType(tensor.F16),
@@ -75,6 +78,12 @@ func TestReshapeKeepsBlockedDims(t *testing.T) {
 	got := tensor.Tagged(tensor.F32, "aBcd8b", 2, 20, 3, 4).Reshape(2, 1, 20, 12)
 	if want := tensor.Tagged(tensor.F32, "abCd8c", 2, 1, 20, 12); !got.Equal(want) {
 		t.Errorf("got %v (%v), want %v", got, got.Err(), want)
+	}
+}
+
+func TestABlockOfOneIsNoBlock(t *testing.T) {
+	if got, want := tensor.Tagged(tensor.F32, "aB1b", 2, 3).Reshape(6), tensor.Dense(tensor.F32, 6); got != want {
+		t.Errorf("got %v, want %v", got, want)
 	}
 }
 

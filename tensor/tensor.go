@@ -115,9 +115,12 @@ func (t *Tensor) Reshape(dims ...int) (*Tensor, error) {
 	if err := t.usable(); err != nil {
 		return nil, err
 	}
-	desc := t.desc.Reshape(dims...)
-	if err := desc.Err(); err != nil {
+	desc, err := staticDense(t.DType(), dims)
+	if err != nil {
 		return nil, err
+	}
+	if desc.Len() != t.Len() {
+		return nil, errs.Invalid("cannot reshape %v to %v", t, dims)
 	}
 	return &Tensor{desc, t.data}, nil
 }

@@ -69,6 +69,12 @@ func TestMismatchesAreErrors(t *testing.T) {
 	if _, err := tensor.New(tensor.F32, 1<<25, 1<<25); err == nil {
 		t.Error("4 PiB were allocated")
 	}
+	empty, _ := tensor.New(tensor.F32, 0)
+	for _, dims := range [][]int{{0, -1}, {1}} {
+		if reshaped, err := empty.Reshape(dims...); err == nil {
+			t.Errorf("nothing was reshaped to %v", reshaped)
+		}
+	}
 	floats, _ := tensor.New(tensor.F32, 2)
 	if _, err := tensor.Slice[int32](floats); err == nil {
 		t.Error("f32 was read as int32")

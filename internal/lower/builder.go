@@ -110,9 +110,7 @@ func arrayOf(buffer int, d tensor.Desc) array {
 	a := array{View: kernel.View{Buffer: buffer, Type: d.DType(), Offset: d.Offset(), Strides: d.Strides()}, dims: d.Dims()}
 	stride := 1
 	for _, block := range slices.Backward(d.Blocks()) {
-		if block.Size > 1 {
-			a.Blocks = slices.Insert(a.Blocks, 0, kernel.Block{Axis: block.Axis, Size: block.Size, Stride: stride})
-		}
+		a.Blocks = slices.Insert(a.Blocks, 0, kernel.Block{Axis: block.Axis, Size: block.Size, Stride: stride})
 		stride *= block.Size
 	}
 	return a

@@ -151,9 +151,8 @@ func (b *builder) packing(d tensor.Desc, r roles, src tensor.DType, precision op
 		return tensor.Blocked(w.Type, d.Dims(), slices.Concat(r.batch, []int{r.n}, r.k))
 	}
 	p := b.target.Packing(w)
-	blocks := slices.DeleteFunc([]tensor.Block{{Axis: r.n, Size: p.NBlock}, {Axis: inner, Size: p.KBlock}},
-		func(block tensor.Block) bool { return block.Size <= 1 })
-	return tensor.Blocked(w.Type, d.Dims(), slices.Concat(r.batch, []int{r.n}, r.k), blocks...)
+	return tensor.Blocked(w.Type, d.Dims(), slices.Concat(r.batch, []int{r.n}, r.k),
+		tensor.Block{Axis: r.n, Size: max(p.NBlock, 1)}, tensor.Block{Axis: inner, Size: max(p.KBlock, 1)})
 }
 
 // staggered puts a cache line between rows of a length that would make them all compete for the same few sets.
