@@ -63,7 +63,7 @@ func (a Attention) resolve() (Op, error) {
 		oneOf("FPMath", a.FPMath, F16)); err != nil {
 		return nil, err
 	}
-	if max(a.Lookahead, -a.Lookahead) > maxWindowValue {
+	if a.Lookahead < -maxWindowValue || a.Lookahead > maxWindowValue {
 		return nil, errs.Invalid("Lookahead is %d, beyond the limit of %d", a.Lookahead, maxWindowValue)
 	}
 	queries, keys := a.Queries.Dims(), a.Keys.Dims()

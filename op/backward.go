@@ -135,6 +135,14 @@ func (b Backward) resolve() (Op, error) {
 		if err := infer(arg, &grad, of.Desc.DType(), of.Desc.Dims()); err != nil {
 			return nil, err
 		}
+		if !grad.DType().IsFloat() {
+			return nil, errs.Invalid("%v is %v, but a gradient must be floating-point", arg, grad)
+		}
+		if _, recurrent := b.Forward.(RNN); recurrent {
+			if err := checkRecurrentType(arg, grad.DType()); err != nil {
+				return nil, err
+			}
+		}
 		b.Grads[arg] = grad
 	}
 	return b, b.checkSaved(operands)

@@ -138,7 +138,7 @@ func (s Sum) resolve() (Op, error) {
 	if err := requiredList(s.Src); err != nil {
 		return nil, err
 	}
-	if len(s.Scales) == 0 {
+	if s.Scales = slices.Clone(s.Scales); len(s.Scales) == 0 {
 		s.Scales = slices.Repeat([]float32{1}, len(s.Src))
 	}
 	if len(s.Scales) != len(s.Src) {

@@ -84,8 +84,8 @@ func Rebind(o Op, desc func(Operand) tensor.Desc) Op {
 	return o.visit(desc)
 }
 
-// Resolve checks o, and returns it with its defaults filled in and its outputs inferred. Where an input has dynamic
-// dims, an output dim that is a copy of one keeps its value, and one computed from it is [tensor.Dynamic].
+// Resolve checks o, and returns a copy with its defaults filled in and its outputs inferred. Where an input has
+// dynamic dims, an output dim that is a copy of one keeps its value, and one computed from it is [tensor.Dynamic].
 func Resolve(o Op) (Op, error) {
 	if missing(o) {
 		return nil, errs.Invalid("no operation was given")

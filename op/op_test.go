@@ -2,6 +2,7 @@ package op_test
 
 import (
 	"errors"
+	"math"
 	"reflect"
 	"slices"
 	"strings"
@@ -81,7 +82,7 @@ func TestErrorsNameTheCause(t *testing.T) {
 		"Stride is [0 1]":                op.Conv{Src: image, Weights: f32(8, 3, 3, 3), Stride: []int{0, 1}},
 		"bias is f32[7]":                 op.Conv{Src: image, Weights: f32(8, 3, 3, 3), Bias: f32(7)},
 		"needs the dims [1 8 6 6]":       op.Conv{Src: image, Weights: f32(8, 3, 3, 3), Dst: f32(1, 8, 8, 8)},
-		"overflow":                       op.MatMul{Src: f32(1<<40, 2), Weights: f32(2, 1<<40)},
+		"dst: dims [1099511627776":       op.MatMul{Src: f32(1<<40, 2), Weights: f32(2, 1<<40)},
 		"weights needs 3 rows":           op.MatMul{Src: f32(2, 3), Weights: f32(4, 5)},
 		"the kernel is [0 0]":            op.Pool{Src: image},
 		`unknown function "relu7"`:       op.Eltwise{Func: op.Func{Name: "relu7"}, Src: image},
@@ -111,6 +112,10 @@ func TestErrorsNameTheCause(t *testing.T) {
 			Grads: grads(op.Src)},
 		"does not follow from dst": op.Backward{Forward: op.Eltwise{Func: op.GELU(), Src: image},
 			Grads: grads(op.Src), FromDst: true},
+		"Lookahead is -9": op.Attention{Queries: image, Keys: image, Values: image, Lookahead: math.MinInt},
+		"AutoPad gives":   op.Pool{Src: f32(1, 1, 8), Kernel: []int{9}, Dilation: []int{1 << 30}, AutoPad: op.SameUpper},
+		"must be floating-point": op.Backward{Forward: op.Reorder{Src: image},
+			Grads: map[op.Arg]tensor.Desc{op.Src.Grad(): {}, op.Dst.Grad(): tensor.Any(tensor.Bool)}},
 		"must be a forward operation": op.Backward{},
 	} {
 		if _, err := op.Resolve(o); !errors.Is(err, godnn.ErrInvalid) || !strings.Contains(err.Error(), want) {

@@ -58,6 +58,7 @@ func (p Pool) resolve() (Op, error) {
 	if err := cmp.Or(ranked(Src, p.Src, 3, 5), oneOf("Algorithm", p.Algorithm, PoolLp), resolvePower(&p.P)); err != nil {
 		return nil, err
 	}
+	p.Kernel = slices.Clone(p.Kernel)
 	space, err := window{p.Kernel, &p.Stride, &p.Dilation, &p.Pad, &p.PadEnd, p.AutoPad, p.Ceil, false}.
 		resolve(p.Src.Dims()[2:])
 	if err != nil {
@@ -138,6 +139,7 @@ func (r Resampling) resolve() (Op, error) {
 		oneOf("Mapping", r.Mapping, Asymmetric)); err != nil {
 		return nil, err
 	}
+	r.Factor = slices.Clone(r.Factor)
 	dims := r.Src.Dims()
 	space := dims[2:]
 	unusable := func(f float32) bool { return !(f > 0 && f <= maxWindowValue) }

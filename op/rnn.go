@@ -155,9 +155,18 @@ func (r RNN) checkCell() error {
 			return errs.Invalid("%v is given, but only a GRU has it", arg)
 		case arg == Workspace && t != tensor.F32, arg == Lengths && !isIndex(t):
 			return errs.Invalid("%v cannot be %v", arg, t)
-		case arg != Lengths && (!t.IsFloat() || t == tensor.F64):
-			return errs.Unsupported("%v is %v, but recurrent networks take f32, f16 and bf16", arg, t)
+		case arg != Lengths:
+			if err := checkRecurrentType(arg, t); err != nil {
+				return err
+			}
 		}
+	}
+	return nil
+}
+
+func checkRecurrentType(arg Arg, t tensor.DType) error {
+	if !t.IsFloat() || t == tensor.F64 {
+		return errs.Unsupported("%v is %v, but recurrent networks take f32, f16 and bf16", arg, t)
 	}
 	return nil
 }

@@ -70,7 +70,7 @@ func infer(arg Arg, d *tensor.Desc, t tensor.DType, dims []int) error {
 		t = d.DType()
 	}
 	*d = tensor.Any(t, dims...)
-	return d.Err()
+	return Operand{Arg: arg, Desc: *d}.check()
 }
 
 // inferOptional is infer for an output that is computed only if it is present.

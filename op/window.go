@@ -68,6 +68,9 @@ func (w window) resolve(src []int) ([]int, error) {
 				w.kernel, *w.dilation, src, *w.pad, *w.padEnd)
 		}
 	}
+	if w.auto != ExplicitPad && max(slices.Max(*w.pad), slices.Max(*w.padEnd)) > maxWindowValue {
+		return nil, errs.Invalid("AutoPad gives %v and %v, above the limit of %d", *w.pad, *w.padEnd, maxWindowValue)
+	}
 	return dst, nil
 }
 

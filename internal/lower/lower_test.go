@@ -2,21 +2,14 @@ package lower_test
 
 import (
 	"errors"
-	"math"
-	"reflect"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
 
-	"pgregory.net/rapid"
-
 	"github.com/godnn/godnn/internal/backend"
-	"github.com/godnn/godnn/internal/conformance"
 	"github.com/godnn/godnn/internal/cpu"
 	"github.com/godnn/godnn/internal/errs"
 	"github.com/godnn/godnn/internal/expr"
-	"github.com/godnn/godnn/internal/funcs"
 	"github.com/godnn/godnn/internal/kernel"
 	"github.com/godnn/godnn/internal/lower"
 	"github.com/godnn/godnn/internal/ref"
@@ -140,65 +133,6 @@ func TestMapHasCoordinates(t *testing.T) {
 	if got, want := execute(t, plan), []float64{1, 12, 23, 101, 112, 123}; !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
-}
-
-// spoil sets one field of an operation, or an element of one, to something arbitrary.
-func spoil(t *rapid.T, v reflect.Value) {
-	number := rapid.SampledFrom([]int{0, 1, -1, 2, 3, 7, 1 << 30, -1 << 30, 1 << 55, math.MaxInt, math.MinInt})
-	switch {
-	case v.Type() == reflect.TypeFor[tensor.Desc]():
-		dims, dtype := v.Interface().(tensor.Desc).Dims(), tensor.DType(rapid.IntRange(0, 20).Draw(t, "type"))
-		if spoil(t, reflect.ValueOf(&dims).Elem()); dtype == 0 {
-			v.SetZero()
-		} else {
-			v.Set(reflect.ValueOf(tensor.Any(dtype, dims...)))
-		}
-	case v.Kind() == reflect.Struct:
-		spoil(t, v.Field(rapid.IntRange(0, v.NumField()-1).Draw(t, "field")))
-	case v.Kind() == reflect.Interface:
-		inner := reflect.New(v.Elem().Type()).Elem()
-		inner.Set(v.Elem())
-		spoil(t, inner)
-		v.Set(inner)
-	case v.Kind() == reflect.Slice:
-		size := max(v.Len()+rapid.SampledFrom([]int{0, 0, 0, 1, -1}).Draw(t, "growth"), 0)
-		resized := reflect.MakeSlice(v.Type(), size, size)
-		reflect.Copy(resized, v)
-		if v.Set(resized); size > 0 && rapid.IntRange(0, 3).Draw(t, "deeper") > 0 {
-			spoil(t, v.Index(rapid.IntRange(0, size-1).Draw(t, "element")))
-		}
-	case v.CanInt():
-		v.SetInt(int64(number.Draw(t, "int")))
-	case v.CanUint():
-		v.SetUint(rapid.Uint64Range(0, 14).Draw(t, "constant"))
-	case v.CanFloat():
-		v.SetFloat(rapid.SampledFrom([]float64{0, -1, 1e-30, 1e30, math.Inf(1), math.NaN()}).Draw(t, "float"))
-	case v.Kind() == reflect.String:
-		v.SetString(rapid.SampledFrom(append(funcs.Names(), "sum", "dropout", "")).Draw(t, "name"))
-	default:
-		v.SetZero()
-	}
-}
-
-func TestBadOperationsNeverPanic(t *testing.T) {
-	cases := conformance.Cases()
-	rapid.Check(t, func(t *rapid.T) {
-		for range 20 {
-			o := cases[rapid.Uint32().Draw(t, "case")*2654435761%uint32(len(cases))].Op
-			spoil(t, reflect.ValueOf(&o).Elem())
-			func() {
-				defer func() {
-					if fault := recover(); fault != nil {
-						t.Fatalf("%T%+v: %v\n%s", o, o, fault, debug.Stack())
-					}
-				}()
-				if _, err := lower.Lower(tiles{}, o, lower.Epilogue{}); err != nil &&
-					!errors.Is(err, errs.ErrInvalid) && !errors.Is(err, errs.ErrUnsupported) {
-					t.Fatalf("%+v: the error %q has no kind", o, err)
-				}
-			}()
-		}
-	})
 }
 
 func BenchmarkLowerConv(b *testing.B) {

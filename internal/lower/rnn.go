@@ -170,7 +170,7 @@ func (m moment) cellAt(channel index) cell {
 func (r *network) advance(c cell) (state, memory expr.Value) {
 	switch r.Algorithm {
 	case op.Vanilla:
-		return funcs.Real(r.b.apply(r.Activation, c.gates[0])), zero
+		return r.b.apply(r.Activation, c.gates[0]).Convert(expr.Float), zero
 	case op.LSTM:
 		gate := func(g, peephole int, memory expr.Value) expr.Value {
 			if c.peepholes[peephole].Is(0) {
