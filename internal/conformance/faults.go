@@ -53,5 +53,7 @@ func Faults() []Case {
 	}, op.Weights), Inputs: inputs{op.Src: ones, op.Dst.Grad(): ones}, Want: []float64{8192}})
 	c.add("scales and sum", op.Reorder{Src: dense(f32, 2, 16, 3, 4), Dst: last(f32, 2, 16, 3, 4),
 		Post: op.Post{op.Accumulate(0.5)}, Quant: op.Quant{op.Src.Scales(): dense(f32, 1, 16, 1, 1)}})
+	c.add("into the start of a block", op.Reorder{Src: dense(f32, 2, 3, 5),
+		Dst: tagged(f32, "aBc16b", 2, 16, 5).Sub(ints(0, 0, 0), ints(2, 3, 5))})
 	return c
 }

@@ -59,14 +59,15 @@ func (b *builder) elementwise(f formula) {
 	n.finishInto(dst, f.post, result, at...)
 }
 
-// hasSparseBlock reports whether Dst has one block that is mostly padding, as with the channels of an image.
+// hasSparseBlock reports whether Dst has one block that is mostly padding, as with the channels of an image. In a part
+// of a larger tensor, the rest of a block may be other elements instead.
 func (b *builder) hasSparseBlock() bool {
 	const mostIndices = 4
 	d := b.desc(op.Dst)
 	blocks := d.Blocks()
 	return len(blocks) == 1 && d.Len() > 0 && d.Dim(blocks[0].Axis) <= min(mostIndices, blocks[0].Size/2) &&
-		d.DType().Bits() >= 8 && d.Sums().IsZero() && len(b.descs[op.Src].Blocks()) == 0 &&
-		!b.has(op.Src.Scales()) && !b.has(op.Src.ZeroPoints())
+		d.PaddedDims()[blocks[0].Axis] == blocks[0].Size && d.DType().Bits() >= 8 && d.Sums().IsZero() &&
+		len(b.descs[op.Src].Blocks()) == 0 && !b.has(op.Src.Scales()) && !b.has(op.Src.ZeroPoints())
 }
 
 // fillSparseBlock copies to Dst and clears its padding in one pass: each place of the block selects its element.
