@@ -183,8 +183,11 @@ func (m *Memory) part(offset int, desc tensor.Desc) (*Memory, error) {
 	if offset < 0 || desc.Size() > m.room-offset {
 		return nil, errs.Invalid("%v needs %d bytes at offset %d, but the memory has %d", desc, desc.Size(), offset, m.room)
 	}
-	part := &Memory{engine: m.engine, desc: desc, region: m.region.At(offset), room: desc.Size(), storage: m.storage}
-	return part, aligned(desc, part.region)
+	region := m.region.At(offset)
+	if err := aligned(desc, region); err != nil {
+		return nil, err
+	}
+	return &Memory{engine: m.engine, desc: desc, region: region, room: desc.Size(), storage: m.storage}, nil
 }
 
 func storable(desc tensor.Desc) error {
@@ -202,10 +205,7 @@ const widestElement = 8
 
 // aligned refuses elements that straddle their natural boundaries, which a device would read wrongly.
 func aligned(desc tensor.Desc, region backend.Region) error {
-	if sums := desc.Sums(); !sums.IsZero() {
-		desc = sums
-	}
-	return alignedTo(desc.DType().Bytes(1), region)
+	return alignedTo(max(desc.DType().Bytes(1), desc.Sums().DType().Bytes(1)), region)
 }
 
 func alignedTo(bytes int, region backend.Region) error {

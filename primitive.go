@@ -28,7 +28,8 @@ type Primitive struct {
 type Args map[op.Arg]*Memory
 
 // Compile checks an operation, chooses the layouts that it leaves open, and builds its kernels.
-// Dynamic dims, and the layouts of the operands that have them, are taken from the memory of each run.
+// Dynamic dims, and the layouts of the operands that have them, are taken from the memory of each run. A backward
+// pass needs the dims even of inputs that it does not read, so its run must be given each such input or its gradient.
 func (e *Engine) Compile(o op.Op) (*Primitive, error) {
 	if err := e.usable(); err != nil {
 		return nil, err
@@ -67,19 +68,7 @@ func (e *Engine) compile(o op.Op) (*primitive.Primitive, error) {
 // withLayoutsOfSample chooses the open layouts of an operation with dynamic dims, by planning it for a typical size.
 // Where a static dim rules that size out, they are row-major.
 func (p *Primitive) withLayoutsOfSample() op.Op {
-	const typicalSize = 64
-	sample, _ := lower.Lower(p.engine.backend, op.Rebind(p.op, func(operand op.Operand) tensor.Desc {
-		if !operand.Desc.IsDynamic() {
-			return operand.Desc
-		}
-		dims := operand.Desc.Dims()
-		for i, n := range dims {
-			if n < 0 {
-				dims[i] = typicalSize
-			}
-		}
-		return operand.Desc.WithDims(dims...)
-	}), lower.Epilogue{})
+	sample, _ := lower.Lower(p.engine.backend, withDims(p.op, typical, typical), lower.Epilogue{})
 	return op.Rebind(p.op, func(operand op.Operand) tensor.Desc {
 		open, chosen := operand.Desc, descOf(sample.Operands, operand.Arg)
 		switch {
@@ -94,6 +83,34 @@ func (p *Primitive) withLayoutsOfSample() op.Op {
 	})
 }
 
+// typical gives each dynamic dim of an operand a typical size.
+func typical(operand op.Operand) tensor.Desc {
+	const typicalSize = 64
+	dims := operand.Desc.Dims()
+	for i, n := range dims {
+		if n < 0 {
+			dims[i] = typicalSize
+		}
+	}
+	return operand.Desc.WithDims(dims...)
+}
+
+// withDims replaces the descriptors that have dynamic dims: with used for the operands of o, and with unused for
+// those of a backward pass's forward operation that it does not read.
+func withDims(o op.Op, used, unused func(op.Operand) tensor.Desc) op.Op {
+	o = op.Rebind(o, func(operand op.Operand) tensor.Desc {
+		if operand.Desc.IsDynamic() {
+			return used(operand)
+		}
+		return operand.Desc
+	})
+	if backward, ok := o.(op.Backward); ok {
+		backward.Forward = withDims(backward.Forward, unused, nil)
+		return backward
+	}
+	return o
+}
+
 func descOf(operands []op.Operand, arg op.Arg) tensor.Desc {
 	for _, operand := range operands {
 		if operand.Arg == arg {
@@ -103,8 +120,11 @@ func descOf(operands []op.Operand, arg op.Arg) tensor.Desc {
 	return tensor.Desc{}
 }
 
-// Op returns the operation with its defaults, its outputs and its layouts filled in.
-func (p *Primitive) Op() op.Op { return p.op }
+// Op returns a copy of the operation, with its defaults, its outputs and its layouts filled in.
+func (p *Primitive) Op() op.Op {
+	copied, _ := op.Resolve(p.op) // it has been resolved before, and so cannot fail
+	return copied
+}
 
 // Desc returns the descriptor that the memory of an operand must have, or the zero Desc if there is no such operand.
 // For [op.Scratchpad] it gives the least size; without that operand, the stream provides the memory.
@@ -135,8 +155,10 @@ func (p *Primitive) bind(args Args) (*primitive.Primitive, error) {
 	current := compiled != nil
 	for i, operand := range p.operands {
 		m := args[operand.Arg]
-		err := m.usable()
-		if !p.isReorder() {
+		var err error
+		if p.isReorder() {
+			err = m.usable()
+		} else {
 			err = m.usableBy(p.engine)
 		}
 		if err == nil && !fits(m.desc, operand.Desc) {
@@ -153,16 +175,24 @@ func (p *Primitive) bind(args Args) (*primitive.Primitive, error) {
 	if current {
 		return compiled, nil
 	}
-	compiled, err := p.engine.compile(op.Rebind(p.op, func(operand op.Operand) tensor.Desc {
-		if operand.Desc.IsDynamic() {
-			return args[operand.Arg].desc
-		}
-		return operand.Desc
-	}))
+	compiled, err := p.engine.compile(withDims(p.op, args.descOfUsed, args.descOfUnused))
 	if err == nil {
 		p.compiled.Store(compiled)
 	}
 	return compiled, err
+}
+
+func (args Args) descOfUsed(operand op.Operand) tensor.Desc { return args[operand.Arg].desc }
+
+// descOfUnused takes the dims of an operand from its gradient, or from its own memory if that was given anyway.
+func (args Args) descOfUnused(operand op.Operand) tensor.Desc {
+	if m := cmp.Or(args[operand.Arg.Grad()], args[operand.Arg]); m != nil {
+		return operand.Desc.WithDims(m.desc.Dims()...)
+	}
+	if operand.Output {
+		return tensor.Any(operand.Desc.DType()) // to be inferred
+	}
+	return operand.Desc
 }
 
 // checkSurplus refuses memory that would be overlooked, such as a bias or scales that the operation was compiled

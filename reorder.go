@@ -70,7 +70,10 @@ func extentOf(desc tensor.Desc) extent {
 	elements := ints.Product(desc.PaddedDims())
 	firstBit := desc.Offset() * desc.DType().Bits()
 	e := extent{start: firstBit / 8, size: desc.Size() - firstBit/8}
-	e.gaps = firstBit%8 != 0 || desc.Sums().IsZero() && e.size != desc.DType().Bytes(elements)
+	if !desc.Sums().IsZero() {
+		desc = desc.Sub(make([]int, desc.Rank()), desc.Dims()) // the elements alone
+	}
+	e.gaps = firstBit%8 != 0 || desc.Size()-e.start != desc.DType().Bytes(elements)
 	return e
 }
 
@@ -184,8 +187,13 @@ const slabBytes = 32 << 20
 // slabs returns the outermost axis of a reorder's source, and how many of its indices make a slab. That is zero if
 // the reorder is small, or cannot be cut there.
 func slabs(compiled *primitive.Primitive) (axis, step int) {
-	src := compiled.Op.(op.Reorder).Src
-	if src.Size() < 2*slabBytes || extentOf(src).gaps {
+	r := compiled.Op.(op.Reorder)
+	src := r.Src
+	if src.DType().Bytes(src.Len()) < 2*slabBytes || extentOf(src).gaps {
+		return 0, 0
+	}
+	// A dropout counts elements from the first, and so would start its mask again in each slab.
+	if slices.ContainsFunc(r.Post, func(f op.Func) bool { return f.Name == op.Dropout(0).Name }) {
 		return 0, 0
 	}
 	order := src.Order()

@@ -125,6 +125,9 @@ func (s *Stream) scratchpad(given *Memory, bytes int) (backend.Region, error) {
 		if err := given.usableBy(s.engine); err != nil {
 			return backend.Region{}, err
 		}
+		if d := given.desc; d.Size() != d.DType().Bytes(d.Len()) {
+			return backend.Region{}, errs.Invalid("the memory is %v, but must be dense and have no offset", d)
+		}
 		if given.desc.Size() < bytes {
 			return backend.Region{}, errs.Invalid("the memory has %d bytes, but %d are needed", given.desc.Size(), bytes)
 		}

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/godnn/godnn/internal/backend"
+	"github.com/godnn/godnn/internal/errs"
 	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/lower"
 	"github.com/godnn/godnn/internal/verbose"
@@ -30,6 +31,9 @@ type Primitive struct {
 
 	offsets []int // of each temp in the scratch, and last of the kernels' own
 }
+
+// maxScratch is more than any machine has, and keeps the sum of the temps from overflowing.
+const maxScratch = 1 << 55
 
 // Align rounds a size up to backend.Alignment.
 func Align(bytes int) int {
@@ -72,7 +76,9 @@ func Compile(engine backend.Engine, plan lower.Plan) (*Primitive, error) {
 	}
 	temps := 0
 	for _, size := range plan.Temps {
-		temps += Align(size)
+		if temps += Align(size); temps > maxScratch {
+			return nil, errs.New(errs.ErrOutOfMemory, "the working memory would exceed %d bytes", maxScratch)
+		}
 		p.offsets = append(p.offsets, temps)
 	}
 	p.Scratch = temps
