@@ -68,7 +68,7 @@ func WithMemoryKind(kind MemoryKind) Option {
 // $GODNN_CACHE_DIR, or else the folder godnn under [os.UserCacheDir].
 func WithCacheDir(dir string) Option { return func(s *settings) { s.device.CacheDir = dir } }
 
-// WithCacheLimit bounds the bytes in that folder. The default is 512 MiB.
+// WithCacheLimit bounds the bytes in that folder. With zero, none are kept. The default is 512 MiB.
 func WithCacheLimit(bytes int) Option {
 	return func(s *settings) { s.device.CacheLimit = int64(bytes) }
 }

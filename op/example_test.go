@@ -108,6 +108,17 @@ func ExampleBinary() {
 	// Output: dst [1 2 3 10 20 30]
 }
 
+// Integers divide as floats, and the quotient rounds to the nearest, ties to even, if it is stored as an integer.
+func ExampleDiv() {
+	integers := tensor.Dense(tensor.S32, 3)
+	inputs := values{op.Src.At(0): {5, 7, -8}, op.Src.At(1): {2, 2, 3}}
+	run(op.Binary{Func: op.Div(), Src: []tensor.Desc{integers, integers}, Dst: tensor.Any(tensor.F32)}, inputs)
+	run(op.Binary{Func: op.Div(), Src: []tensor.Desc{integers, integers}}, inputs)
+	// Output:
+	// dst [2.5 3.5 -2.67]
+	// dst [2 4 -3]
+}
+
 func ExamplePost() {
 	vector := tensor.Dense(tensor.F32, 3)
 	run(op.Eltwise{Func: op.Linear(2, 0), Src: vector, Post: op.Post{op.Add().With(vector), op.Clip(0, 6)}},
