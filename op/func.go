@@ -32,7 +32,8 @@ import (
 //
 // Arguments of different types meet in the widest, floats being wider than integers. A function that is exact on
 // integers computes on them in 32 or 64 bits, and an integer divided by zero gives zero. A result rounds to nearest
-// and saturates when it is stored.
+// and saturates when it is stored. An inferred Dst has the type of the first argument, unless the function is a cast
+// or gives bools.
 type Func struct {
 	// Name is oneDNN's name for the algorithm, such as "relu", "gelu_erf" or "add", where it has one.
 	Name        string

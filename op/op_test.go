@@ -3,12 +3,14 @@ package op_test
 import (
 	"errors"
 	"math"
+	"os"
 	"reflect"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/godnn/godnn"
+	"github.com/godnn/godnn/internal/funcs"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )
@@ -145,6 +147,21 @@ func TestBackwardReadsOnlyWhatItNeeds(t *testing.T) {
 		}
 		if got := strings.Join(names, " "); got != want {
 			t.Errorf("the operands are %q, want %q", got, want)
+		}
+	}
+}
+
+func TestTheCommentOfFuncNamesEveryFunction(t *testing.T) {
+	comment, _, _ := strings.Cut(string(must(os.ReadFile("func.go"))), "type Func struct")
+	var words []string
+	for line := range strings.Lines(comment) {
+		if row, inTable := strings.CutPrefix(line, "//\t"); inTable {
+			words = append(words, strings.Fields(row)...)
+		}
+	}
+	for _, name := range funcs.Names() {
+		if !slices.Contains(words, name) {
+			t.Errorf("%s is missing", name)
 		}
 	}
 }

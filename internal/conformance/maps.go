@@ -18,7 +18,7 @@ func functions() []Case {
 	var c collection
 	for _, name := range funcs.Names() {
 		f, t := withParameters(name), f32
-		if slices.Contains([]string{"not", "and", "or", "xor", "shl", "shr"}, name) {
+		if !funcs.TakesFloats(name) {
 			t = s32
 		}
 		if sources := descs(dense(t, 5, 41), dense(t, 41), dense(tensor.Bool, 5, 1))[:funcs.Arity(name)]; len(sources) == 1 {

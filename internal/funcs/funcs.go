@@ -47,6 +47,9 @@ func Names() []string { return slices.Sorted(maps.Keys(table)) }
 // Arity returns the number of arguments that a function takes, or 0 if there is no such function.
 func Arity(name string) int { return table[name].arity }
 
+// TakesFloats reports whether a function takes floats, and not only integers and Bools.
+func TakesFloats(name string) bool { return table[name].domain != bits }
+
 // Apply returns the function's result, in the type that it computes in. The arguments may have any types.
 func (c Call) Apply(args ...expr.Value) (expr.Value, error) {
 	f, ok := table[c.Name]

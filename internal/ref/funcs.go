@@ -158,7 +158,11 @@ func ruleOf(f op.Func, t tensor.DType) rule {
 	case "cast":
 		return one(func(x f64) f64 { return cast(x, t, f.Type) }, func(f64) f64 { return truth(f.Type.IsFloat()) })
 	}
-	return plainRules[f.Name]
+	r, ok := plainRules[f.Name]
+	if !ok {
+		panic("ref: plainRules lacks the function " + f.Name)
+	}
+	return r
 }
 
 // integerRule returns the definitions that differ for integers.
