@@ -33,7 +33,7 @@ const (
 	ProjectionWeights
 	DstState
 	DstCell
-	// Scratchpad is working memory that the caller provides, rather than the library.
+	// Scratchpad is working memory that the caller provides, rather than the library. It must be dense.
 	Scratchpad
 	post
 )

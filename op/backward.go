@@ -20,7 +20,8 @@ type Backward struct {
 	// Variance.
 	Forward Op
 	// Grads has the gradients to compute, under keys such as Src.Grad(), and those that are given. Dst.Grad() is
-	// given by default. A zero descriptor stands for the type and dims of the operand, in any layout.
+	// given by default. A zero descriptor stands for the type and dims of the operand, in any layout. Gradients are
+	// floating-point.
 	Grads map[Arg]tensor.Desc
 	// FromDst makes the gradient of an [Eltwise] read Dst rather than Src, so that the forward pass can run in place.
 	// It suits relu and elu with Alpha >= 0, tanh, sqrt, logistic, exp and clip_v2.
