@@ -6,7 +6,7 @@ import (
 	"github.com/godnn/godnn/op"
 )
 
-// Faults returns small cases of the kinds of fault that other libraries have shipped, with their right results.
+// Faults returns small cases of the kinds of fault that libraries like this one have had, with their right results.
 func Faults() []Case {
 	var c collection
 	inf, nan, ones := math.Inf(1), math.NaN(), []float64{1}

@@ -19,7 +19,7 @@ type Type uint8
 const (
 	Float  Type = iota + 1 // 32 bits
 	Int                    // 32 bits, signed
-	Bool                   //
+	Bool                   // true or false
 	Long                   // 64 bits, signed
 	Double                 // 64 bits
 )

@@ -147,7 +147,7 @@ func (l *Loop) sortAxes() {
 		if l.Axes[axis].Folded {
 			view = max(slices.IndexFunc(l.Views, func(v View) bool { return v.Buffer != Counter && v.Moves(axis) }), 0)
 		}
-		return max(l.Views[view].Strides[axis], -l.Views[view].Strides[axis])
+		return ints.Abs(l.Views[view].Strides[axis])
 	}
 	var order []int
 	for _, axes := range [][]int{l.Kept(), l.Folded()} {

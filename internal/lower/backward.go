@@ -94,7 +94,7 @@ func (b *builder) recompute(o op.Op) array {
 // beforePost computes the gradients by the operands of an operation's Post, and returns that by the result which the
 // Post was applied to.
 func (b *builder) beforePost(o op.Op) array {
-	post, given := postOf(o), b.input(op.Dst.Grad())
+	post, given := opfield.Post(o), b.input(op.Dst.Grad())
 	if len(post) == 0 {
 		return given
 	}
@@ -118,8 +118,6 @@ func (b *builder) beforePost(o op.Op) array {
 	n.emit()
 	return temp
 }
-
-func postOf(o op.Op) op.Post { return opfield.Get[op.Post](o, "Post") }
 
 // throughPost differentiates a Post that is applied to a value, and computes the gradients by its operands.
 func (n *nest) throughPost(post op.Post, v expr.Value, at []index) funcs.Adjoints {

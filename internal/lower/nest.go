@@ -154,9 +154,9 @@ func (n *nest) store(a array, v expr.Value, at ...index) {
 
 // counter returns the value of an index, as an Int where that is wide enough.
 func (n *nest) counter(i index) expr.Value {
-	reach := max(i.offset, -i.offset)
+	reach := ints.Abs(i.offset)
 	for _, t := range i.terms {
-		reach += max(t.step, -t.step) * n.Axes[t.axis].Size
+		reach += ints.Abs(t.step) * n.Axes[t.axis].Size
 	}
 	positions := array{View: kernel.View{Buffer: kernel.Counter, Type: tensor.S32, Strides: []int{1}}, dims: []int{-1}}
 	if reach > math.MaxInt32 {

@@ -10,6 +10,7 @@ import (
 	"github.com/godnn/godnn/internal/errs"
 	"github.com/godnn/godnn/internal/expr"
 	"github.com/godnn/godnn/internal/funcs"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/op"
 )
 
@@ -63,7 +64,7 @@ func (b *builder) ruler(o op.Resampling, dim int) ruler {
 
 // positionType returns an integer type that holds every position, and a little more.
 func (r ruler) positionType() expr.Type {
-	if 4*(r.slope*r.out+max(r.base, -r.base)+r.unit*r.in) > math.MaxInt32 {
+	if 4*(r.slope*r.out+ints.Abs(r.base)+r.unit*r.in) > math.MaxInt32 {
 		return expr.Long
 	}
 	return expr.Int

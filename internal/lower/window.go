@@ -52,9 +52,9 @@ func (w window) phases(share bool) []phase {
 	}
 	var all []phase
 	for r := range min(w.stride, w.wide) {
-		p := phase{remainder: r, remainders: 1, count: (w.wide - r + w.stride - 1) / w.stride}
+		p := phase{remainder: r, remainders: 1, count: ints.CeilDiv(w.wide-r, w.stride)}
 		if k, ok := firstTaps[r]; ok {
-			p.firstTap, p.taps, p.origin = k, (w.taps-k+w.tapStep()-1)/w.tapStep(), (r+w.pad-k*w.dilation)/w.stride
+			p.firstTap, p.taps, p.origin = k, ints.CeilDiv(w.taps-k, w.tapStep()), (r+w.pad-k*w.dilation)/w.stride
 		}
 		if len(all) > 0 {
 			last := &all[len(all)-1]

@@ -19,6 +19,9 @@ func Get[T any](o op.Op, name string) (value T) {
 	return value
 }
 
+// Post returns the post-operations, if the operation has any.
+func Post(o op.Op) op.Post { return Get[op.Post](o, "Post") }
+
 // With returns a copy of o with a field set, or o itself if it has none of that name and type.
 func With[T any](o op.Op, name string, value T) op.Op {
 	if f := field(o, name); !f.IsValid() || f.Type() != reflect.TypeFor[T]() {

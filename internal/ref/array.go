@@ -63,9 +63,9 @@ func positions(dims []int, contribution func(dim, i int) int) []int {
 	return all
 }
 
-// places lists where each element lies in the memory that d describes.
-func places(d tensor.Desc) []int {
-	all := positions(d.Dims(), func(dim, i int) int { return d.Offset(append(make([]int, dim), i)...) - d.Offset() })
+// places lists where each element of some dims, which may take in the padding, lies in the memory that d describes.
+func places(d tensor.Desc, dims []int) []int {
+	all := positions(dims, func(dim, i int) int { return d.Offset(append(make([]int, dim), i)...) - d.Offset() })
 	for i := range all {
 		all[i] += d.Offset()
 	}
@@ -85,7 +85,7 @@ func elements(t tensor.DType, memory []byte) *tensor.Tensor {
 // Decode reads the tensor that d describes.
 func Decode(d tensor.Desc, memory []byte) Array {
 	a, row := Zeros(d.Dims()...), elements(d.DType(), memory)
-	for i, place := range places(d) {
+	for i, place := range places(d, d.Dims()) {
 		a.Data[i] = row.At(place)
 	}
 	return a
@@ -95,12 +95,11 @@ func Decode(d tensor.Desc, memory []byte) Array {
 func Encode(d tensor.Desc, a Array, memory []byte) {
 	row := elements(d.DType(), memory)
 	if padded := d.PaddedDims(); ints.Product(padded) > d.Len() {
-		for _, place := range positions(padded,
-			func(dim, i int) int { return d.Offset(append(make([]int, dim), i)...) - d.Offset() }) {
-			row.Set(d.Offset()+place, 0)
+		for _, place := range places(d, padded) {
+			row.Set(place, 0)
 		}
 	}
-	for i, place := range places(d) {
+	for i, place := range places(d, d.Dims()) {
 		row.Set(place, a.Data[i])
 	}
 	if sums := d.Sums(); !sums.IsZero() {

@@ -44,7 +44,7 @@ func Inputs(o op.Op, seed uint64) map[op.Arg]ref.Array {
 
 func forwardInputs(o op.Op, seed uint64) map[op.Arg]ref.Array {
 	inputs := map[op.Arg]ref.Array{}
-	accumulates := slices.ContainsFunc(postOf(o), func(f op.Func) bool { return f.Name == "sum" })
+	accumulates := slices.ContainsFunc(opfield.Post(o), func(f op.Func) bool { return f.Name == "sum" })
 	for _, operand := range op.Operands(o) {
 		if !operand.Output || operand.Arg == op.Dst && accumulates {
 			inputs[operand.Arg] = fill(operand, seed, distributionOf(o, operand))
@@ -52,8 +52,6 @@ func forwardInputs(o op.Op, seed uint64) map[op.Arg]ref.Array {
 	}
 	return inputs
 }
-
-func postOf(o op.Op) op.Post { return opfield.Get[op.Post](o, "Post") }
 
 type distribution func(*rand.Rand) float64
 
@@ -161,7 +159,7 @@ func argumentOf(o op.Op, arg op.Arg, t tensor.DType) distribution {
 	}
 	f := opfield.Get[op.Func](o, "Func")
 	position := slices.Index([]op.Arg{op.Src, op.Src.At(1), op.Src.At(2)}, arg)
-	for step, s := range postOf(o) {
+	for step, s := range opfield.Post(o) {
 		for i := range s.Operands {
 			if arg == op.PostArg(step, i) {
 				f, position = s, i+1

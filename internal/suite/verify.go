@@ -39,7 +39,7 @@ func toleranceOf(o op.Op, kernels string) float64 {
 	if b, ok := o.(op.Backward); ok {
 		o = b.Forward
 	}
-	if len(postOf(o)) == 0 && (integers && isProduct(o) || isCopy(o) && len(opfield.Get[op.Quant](o, "Quant")) == 0) {
+	if len(opfield.Post(o)) == 0 && (integers && isProduct(o) || isCopy(o) && len(opfield.Get[op.Quant](o, "Quant")) == 0) {
 		return 0
 	}
 	if strings.Contains(kernels, "winograd") {
@@ -78,7 +78,7 @@ func Verify(o op.Op, kernels string, inputs, got map[op.Arg]ref.Array) error {
 		}
 		c.expect(e.Outputs[operand.Arg])
 		if operand.Arg == op.Dst {
-			c.finish(e.Finish, len(postOf(o)) > 0)
+			c.finish(e.Finish, len(opfield.Post(o)) > 0)
 		}
 		if err := c.check(got[operand.Arg]); err != nil {
 			return fmt.Errorf("%v: %w", operand.Arg, err)

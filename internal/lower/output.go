@@ -1,0 +1,104 @@
+package lower
+
+import (
+	"slices"
+
+	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/ints"
+	"github.com/godnn/godnn/internal/kernel"
+	"github.com/godnn/godnn/op"
+	"github.com/godnn/godnn/tensor"
+)
+
+// output returns an array without blocks whose contents reach an operand when the plan ends.
+func (b *builder) output(arg op.Arg) array {
+	dst := b.blockedOutput(arg)
+	if len(dst.Blocks) > 0 {
+		temp := b.tempLike(dst, dst.Type)
+		temp.narrow = dst.narrow
+		b.outputs[arg] = temp
+		b.closing = append(b.closing, func() { b.copy(dst, temp) })
+	}
+	return b.outputs[arg]
+}
+
+// blockedOutput is output for a map that indexes each dim by an axis of its own, and so can store into blocks.
+func (b *builder) blockedOutput(arg op.Arg) array {
+	if dst, ok := b.outputs[arg]; ok || !b.has(arg) {
+		return dst
+	}
+	d, dst := b.desc(arg), b.input(arg)
+	if !d.Sums().IsZero() {
+		b.closing = append(b.closing, func() { b.fillSums(arg) })
+	}
+	if d.DType().Bits() < 8 {
+		dst = b.widened(arg)
+	}
+	b.zeroPadding(dst, d.PaddedDims())
+	b.outputs[arg] = dst
+	return dst
+}
+
+// zeroPadding clears the elements that fill the last blocks.
+func (b *builder) zeroPadding(a array, padded []int) {
+	logical, region := a.dims, slices.Clone(padded)
+	a.dims = padded
+	for dim, size := range logical {
+		if size < padded[dim] && ints.Product(region) > 0 {
+			n := b.nest()
+			n.store(a, expr.Const(expr.Int, 0), n.over(region)...)
+			b.cut(&n.Loop, dim, size, padded[dim], -1)
+		}
+		region[dim] = size
+	}
+}
+
+// widened stands in for an output of 4-bit integers: a byte for each element, packed in pairs when the plan ends.
+func (b *builder) widened(arg op.Arg) array {
+	d, dst := b.desc(arg), b.input(arg)
+	count := ints.Product(d.PaddedDims())
+	if count == 0 {
+		return dst
+	}
+	last := d.PaddedDims()
+	for i := range last {
+		last[i]--
+	}
+	if dst.Offset%2 != 0 || d.Offset(last...)-dst.Offset != count-1 {
+		b.fail(errs.Unsupported("%v is %v, but 4-bit results must fill whole bytes, with no gaps", arg, d))
+	}
+	flat := b.temp(tensor.Dense(storableType(d.DType()), count))
+	bytes := array{View: kernel.View{Buffer: dst.Buffer, Type: tensor.U8, Offset: dst.Offset / 2, Strides: []int{1}}}
+	bytes.dims = []int{(count + 1) / 2}
+	b.closing = append(b.closing, func() {
+		for _, part := range []struct{ first, size, nibbles int }{{0, count / 2, 2}, {count / 2, count % 2, 1}} {
+			n := b.nest()
+			i, pair := n.kept(part.size).shift(part.first), expr.Const(expr.Int, 0)
+			for half := range part.nibbles {
+				nibble := n.load(flat, i.times(2).shift(half)).And(pair.Const(15))
+				pair = nibble.ShiftLeft(pair.Const(float64(4 * half))).Add(pair)
+			}
+			n.store(bytes, pair, i)
+			n.emit()
+		}
+	})
+	dst.Buffer, dst.Type, dst.Offset, dst.narrow = flat.Buffer, flat.Type, 0, d.DType()
+	return dst
+}
+
+// fillSums computes the sums that follow the elements of an output.
+func (b *builder) fillSums(arg op.Arg) {
+	d, weights := b.desc(arg), b.input(arg)
+	weights.dims = d.PaddedDims() // summing the zeros of the padding too spares a tail
+	n := b.nest()
+	sums := d.Sums()
+	at := n.over(sums.Dims())
+	for dim, size := range sums.Dims() {
+		if size != d.Dim(dim) {
+			at[dim] = n.folded(weights.dims[dim])
+		}
+	}
+	n.store(arrayOf(weights.Buffer, sums), n.sum(n.load(weights, at...)), at...)
+	n.emit()
+}
