@@ -116,7 +116,7 @@ func newPreparer(worker string, s settings) (preparer, error) {
 			godnnModel:     func(folder string) (task, error) { return runModel(engine, folder) },
 		}[worker], err
 	case oneDNNPrimitive, oneDNNCreate:
-		library, err := dnnl.Open(s.library, s.threads)
+		library, err := dnnl.Open(s.library, dnnl.Limits{Threads: s.threads})
 		if err != nil {
 			return nil, err
 		}

@@ -33,8 +33,9 @@ func must[T any](value T, err error) func(*testing.T) T {
 	}
 }
 
+// openLibrary holds oneDNN to AVX2, because some of its AVX-512 kernels crash or are wrong on these problems.
 func openLibrary(t *testing.T) *dnnl.Library {
-	library := must(dnnl.Open(testenv.OneDNN(t), 1))(t)
+	library := must(dnnl.Open(testenv.OneDNN(t), dnnl.Limits{Threads: 1, AVX2: true}))(t)
 	t.Cleanup(func() {
 		if err := library.Close(); err != nil {
 			t.Error(err)

@@ -31,8 +31,14 @@ type Library struct {
 	execute func(primitive, stream handle, count int32, args *execArg) int32
 }
 
-// Open loads libdnnl from path and bounds it to the given number of threads.
-func Open(path string, threads int) (*Library, error) {
+// Limits bound what oneDNN may use.
+type Limits struct {
+	Threads int
+	AVX2    bool // no later instruction set; the first Open of a process decides
+}
+
+// Open loads libdnnl from path.
+func Open(path string, limits Limits) (*Library, error) {
 	runtime.LockOSThread()
 	module, err := load(path)
 	if err != nil {
@@ -41,8 +47,11 @@ func Open(path string, threads int) (*Library, error) {
 	}
 	l := &Library{module: module, functions: map[string]reflect.Value{}}
 	purego.RegisterLibFunc(&l.execute, module, "dnnl_primitive_execute")
-	l.invoke("omp_set_num_threads", reflect.TypeFor[int32](), threads)
-	const cpu, inOrder = 1, 1
+	l.invoke("omp_set_num_threads", reflect.TypeFor[int32](), limits.Threads)
+	const cpu, inOrder, avx2 = 1, 1, 7
+	if limits.AVX2 {
+		_ = l.call("set_max_cpu_isa", avx2) // it fails from the second time on
+	}
 	if err := l.call("engine_create", &l.engine, cpu, 0); err != nil {
 		return nil, err
 	}
