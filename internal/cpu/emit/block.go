@@ -20,7 +20,7 @@ type Access struct {
 	Pointer  vec.Mem
 }
 
-// positions is the Type of an access that loads nothing, and gives its own addresses.
+// positions is the Type of an access that loads nothing, and gives its base in every lane.
 const positions tensor.DType = 0
 
 // hash tells most accesses apart. A collision only costs a second load.
@@ -147,8 +147,12 @@ func (k *Block) Custom(x Value, emit func(dst, x vec.V)) Value {
 
 // Positions returns the addresses of an access as Ints, counting an element as one byte. It serves kernel.Counter.
 func (k *Block) Positions(a Access) Value {
-	a.Type = positions
-	return k.Load(a)
+	offset, stride := a.At.Offset, a.Stride
+	a.Type, a.At.Offset, a.Stride = positions, 0, 0
+	if stride == 0 {
+		return k.Binary(vec.AddInt, k.Load(a), k.Const(vec.Const(offset)))
+	}
+	return k.Binary(vec.AddInt, k.Load(a), k.Table(vec.Tabulate(k.b.ISA().Lanes(), func(i int) int { return offset + i*stride })))
 }
 
 // Gather returns, in each lane, the element that lies that lane's offset further on than the access says.
@@ -187,7 +191,6 @@ func (k *Block) load(dst vec.V, a Access) {
 	switch at := k.address(a); {
 	case a.Type == positions:
 		k.b.BroadcastScalar(dst, at.Base)
-		k.b.Binary(vec.AddInt, dst, dst, vec.Tabulate(k.b.ISA().Lanes(), func(i int) int { return at.Offset + i*a.Stride }))
 	case a.Stride == 0:
 		k.b.Broadcast(dst, a.Type, at)
 	case a.Stride == 1:

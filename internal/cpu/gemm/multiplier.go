@@ -62,6 +62,7 @@ func newMultiplier(p *problem) (m *multiplier, err error) {
 	m.choosePrefetching(&spec)
 	m.listSegments()
 	spec.Segmented, spec.Resumable = m.segmentCount > 1 || len(p.Bounds) > 0, m.blocks > 1
+	spec.Multiple = ints.GCD(m.piece, p.size(p.run))
 	m.kernels, err = newKernels(spec, m.lines, columns, whole)
 	return m, err
 }

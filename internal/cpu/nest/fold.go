@@ -128,7 +128,7 @@ func (g *generator) sweep(s stage, accumulate func(fold int, p point, x emit.Val
 func (g *generator) tapPoints(s stage) []point {
 	points := g.points(g.extent[g.vector])
 	for i, axis := range g.unrolled {
-		tapped := make([]point, 0, len(points)*g.size(axis))
+		tapped := g.lists[1][:0]
 		for _, p := range points {
 			for p.taps[i] = range g.size(axis) {
 				if p := g.clip(p, axis, p.taps[i]); p.first < p.end {
@@ -136,7 +136,7 @@ func (g *generator) tapPoints(s stage) []point {
 				}
 			}
 		}
-		points = tapped
+		points, g.lists = tapped, [2][]point{tapped, points}
 	}
 	if len(g.unrolled) > 0 && g.across != none {
 		g.bringTogether(points, s)

@@ -1,6 +1,8 @@
 package nest
 
 import (
+	"sync"
+
 	"github.com/godnn/godnn/internal/cpu/emit"
 	"github.com/godnn/godnn/internal/cpu/vec"
 	"github.com/godnn/godnn/internal/expr"
@@ -19,8 +21,25 @@ type generator struct {
 	counters [maxAxes]vec.Scalar
 	// By axis, where the current tile starts and how many points it has. The tiles of a loop all start at its first.
 	start, extent [maxAxes]int
-	slots         map[instance]vec.Mem
-	fresh         map[instance]emit.Value // values of the open block that stand in for slots and loads
+	*workspace
+}
+
+// workspace is memory that one generator passes on to the next.
+type workspace struct {
+	slots map[instance]vec.Mem
+	fresh map[instance]emit.Value // values of the open block that stand in for slots and loads
+	lists [2][]point
+}
+
+var workspaces = sync.Pool{New: func() any {
+	return &workspace{slots: map[instance]vec.Mem{}, fresh: map[instance]emit.Value{}}
+}}
+
+func (g *generator) release() {
+	g.block.Release()
+	clear(g.slots)
+	clear(g.fresh)
+	workspaces.Put(g.workspace)
 }
 
 // instance is a value at one vector of the tile.
@@ -37,9 +56,9 @@ func generate(s *schedule, b vec.Builder) {
 	}
 	g := &generator{
 		schedule: s, cursor: newCursor(s, b), stages: stages, folds: foldings(s.Folds), block: emit.NewBlock(b),
-		slots: map[instance]vec.Mem{}, fresh: map[instance]emit.Value{},
+		workspace: workspaces.Get().(*workspace),
 	}
-	defer g.block.Release()
+	defer g.release()
 	g.assignCounters()
 	if s.BadIndex.IsZero() {
 		g.keptLoops(0)

@@ -24,7 +24,7 @@ func (s *schedule) chooseLookahead() {
 	if !s.Axes[s.vector].Folded {
 		points *= min(s.tileOf(s.vector), s.size(s.vector))
 	}
-	if s.footprint() <= s.L2 || 4*points*tilesInL2 > s.L2 || s.gathers || s.transposed != none ||
+	if s.footprint() <= s.nearBytes() || 4*points*tilesInL2 > s.L2 || s.gathers || s.transposed != none ||
 		len(s.Folds) == 0 && s.exceedsCaches() {
 		return
 	}
@@ -36,6 +36,15 @@ func (s *schedule) chooseLookahead() {
 		}
 		step *= float64(v.size) / float64(min(v.tile, v.size))
 	}
+}
+
+// nearBytes returns how much data arrives soon enough without prefetches. Where a vector is a whole line they double
+// the loads, which pays only well beyond the second-level cache.
+func (s *schedule) nearBytes() int {
+	if s.lanes < lineElements {
+		return s.L2
+	}
+	return 10 * s.L2
 }
 
 // extentBytes returns the distance from a view's first element to its last.

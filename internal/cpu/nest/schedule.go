@@ -17,8 +17,8 @@ const none = -1
 const (
 	lineElements    = 16     // 32-bit elements in a cache line
 	mapVectors      = 4      // in the tile of a map
-	rowVectors      = 4      // of one row in the tile of a fold along the lanes
-	foldedVectors   = 8      // in the whole of that tile, enough to hide the latency of an addition
+	tileRows        = 4      // of a tile whose rows share loads, or hide each other's latency
+	foldedVectors   = 8      // in the tile of a fold along the lanes, enough to hide the latency of an addition
 	mostTotals      = 16     // registers that accumulate
 	mostTaps        = 16     // along a folded axis that is unrolled
 	mostUpdates     = 128    // of accumulators in one unrolled block

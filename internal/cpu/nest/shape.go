@@ -120,7 +120,9 @@ func (s *schedule) tileVectors() int {
 	}
 	free := s.ISA.Vectors() - vec.Scratch - emit.FreeRegisters
 	totals := min(free&^1, mostTotals)
-	if s.Axes[s.vector].Folded {
+	if s.foldIsShort() {
+		totals = tileRows
+	} else if s.Axes[s.vector].Folded {
 		totals = foldedVectors
 	}
 	return min(free/widest, max(totals/widest, 1))
@@ -156,11 +158,15 @@ func (s *schedule) chooseTile() error {
 	return nil
 }
 
-// canFoldRows reports whether the loop is one short fold along the lanes, whose results lie side by side.
-func (s *schedule) canFoldRows() bool {
+// foldIsShort reports whether the lanes lie along a fold so short that combining them is much of its work.
+func (s *schedule) foldIsShort() bool {
 	const longest = 16 // vectors
-	return s.Axes[s.vector].Folded && len(s.Folds) == 1 && len(s.Bounds) == 0 && !s.gathers && s.across != none &&
-		s.size(s.across) > 1 && s.Volume(s.Folded()) <= longest*s.lanes &&
+	return s.Axes[s.vector].Folded && s.Volume(s.Folded()) <= longest*s.lanes
+}
+
+// canFoldRows reports whether the loop is one short fold, whose results lie side by side.
+func (s *schedule) canFoldRows() bool {
+	return s.foldIsShort() && len(s.Folds) == 1 && len(s.Bounds) == 0 && !s.gathers && s.across != none && s.size(s.across) > 1 &&
 		!slices.ContainsFunc(s.Stores, func(store kernel.Store) bool { return s.Sweeps(store.View) }) &&
 		!slices.ContainsFunc(s.Views, func(v kernel.View) bool { return v.Type.Bits() < 8 })
 }
@@ -174,15 +180,17 @@ func (s *schedule) preferredVectors(budget int) int {
 	case s.across == none || len(s.Folds) == 0:
 		return budget
 	case s.Axes[s.vector].Folded && s.Volume(s.Folded())*bytesPerElement*rowsInL1 <= s.L1:
-		return rowVectors
+		return max(budget/tileRows, 1)
 	case s.Axes[s.vector].Folded || !s.rowsShareLoads():
 		return budget
 	case s.exceedsCaches() || s.IsBounded(s.across) && ints.Abs(s.Bounds[s.bound(s.across)].KeptStep) > 1:
 		return max(budget/2, 1) // longer runs of memory are worth more than the few loads that rows would share
 	case s.size(s.across) <= 2*budget && !s.rowsCollide():
 		return 1 // so short a row is best taken whole, or in halves
+	case s.taps(s.across) >= tileRows:
+		return lineElements / s.lanes // the wider the window, the more each row saves
 	default:
-		return 2
+		return max(budget/tileRows, lineElements/s.lanes)
 	}
 }
 

@@ -44,18 +44,19 @@ func (g *generator) flush() {
 	clear(g.fresh)
 }
 
-// points lists the vectors of a tile that spans some points of the vector axis.
+// points lists the vectors of a tile that spans some points of the vector axis. The next call overwrites the list.
 func (g *generator) points(span int) []point {
 	rows := 1
 	if g.across != none {
 		rows = g.extent[g.across]
 	}
-	points := make([]point, 0, rows*ints.CeilDiv(span, g.lanes))
+	points := g.lists[0][:0]
 	for row := range rows {
 		for vector := range ints.CeilDiv(span, g.lanes) {
 			points = append(points, point{row: row, vector: vector, end: min(g.lanes, span-vector*g.lanes)})
 		}
 	}
+	g.lists[0] = points
 	return points
 }
 

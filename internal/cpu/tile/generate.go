@@ -222,7 +222,7 @@ func (g *generator) sumSegment() {
 		g.Scalar(vec.Plus, index, g.panelOfA)
 	}
 	step := g.B.Step(g.Product)
-	round := unrolling(step) * step
+	round := g.unrolling() * step
 	repeat(g.Builder, field(unsafe.Offsetof(layout.rounds)), func() {
 		if g.Sharers > 0 {
 			for line := 0; line*g.Sharers < g.B.Advance(g.Product, 0, round); line += cacheLine {
@@ -240,7 +240,7 @@ func (g *generator) sumSegment() {
 		g.skip(step)
 	})
 	g.skip((Streams - 1) * g.Stride * step)
-	if round > step {
+	if g.hasRest() {
 		repeat(g.Builder, field(unsafe.Offsetof(layout.rest)), func() { g.advance(step) })
 	}
 	if g.B.HasNibbles() {

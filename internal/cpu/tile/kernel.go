@@ -22,13 +22,15 @@ type Spec struct {
 	// Stride, if set, makes a direct B several streams, which fetches it from memory faster than one. A segment then
 	// begins with [Streams] runs of so many words, which the kernel takes side by side, and does not prefetch.
 	Stride int
+	// Multiple, if set, divides the number of elements in every segment, which may spare the code for a rest.
+	Multiple int
 	// Each of these adds the code for some fields of [Args], which short sums are faster without.
 	Segmented, Resumable, ShiftsA bool
 
 	Epilogue *Epilogue
 }
 
-// Streams is the number of words that a round of the inner loop takes from a direct B.
+// Streams is the number of runs that a kernel with a Stride takes side by side.
 const Streams = 4
 
 // MaxDecodedRows is the height of the tallest tile that leaves registers for decoding B.
@@ -36,8 +38,8 @@ const MaxDecodedRows = 4
 
 // Kernel computes tiles, one below the other, and for each of them panels, one beside the other.
 type Kernel struct {
-	code         *jit.Code
-	step, stride int
+	code                    *jit.Code
+	step, stride, unrolling int
 }
 
 // Args is the argument block of a [Kernel]. A call uses up Tiles, and moves Table, Partial, Ahead and Out on to the
@@ -75,8 +77,8 @@ type Args struct {
 func (k *Kernel) Request(s Spec) vec.Request {
 	s.Sharers = min(s.Sharers, 4)
 	key := AppendKey(append(make([]byte, 0, 256), "tile"...), int(s.Product), s.Rows, s.Columns, s.StepA, s.Sharers, s.Stride,
-		ints.Bit(s.Segmented), ints.Bit(s.Resumable), ints.Bit(s.ShiftsA))
-	k.step, k.stride = s.B.Step(s.Product), s.Stride
+		ints.Bit(s.Segmented), ints.Bit(s.Resumable), ints.Bit(s.ShiftsA), ints.Bit(s.hasRest()))
+	k.step, k.stride, k.unrolling = s.B.Step(s.Product), s.Stride, s.unrolling()
 	return vec.Request{
 		Key: s.Epilogue.AppendKey(s.B.appendKey(key)), Generate: func(b vec.Builder) { generate(b, s) }, Code: &k.code,
 	}
@@ -85,19 +87,28 @@ func (k *Kernel) Request(s Spec) vec.Request {
 // Prepare sets how many elements each segment has. A last, partial step is taken whole.
 // It also spreads the prefetching of some bytes over the work on one tile and panel.
 func (k Kernel) Prepare(args *Args, elements, aheadBytes int) {
-	steps, unroll := ints.CeilDiv(elements, k.step), unrolling(k.step)
-	args.rounds = cmp.Or(k.stride, steps/unroll)
-	args.rest = steps - args.rounds*unroll
+	steps := ints.CeilDiv(elements, k.step)
+	args.rounds = cmp.Or(k.stride, steps/k.unrolling)
+	args.rest = steps - args.rounds*k.unrolling
 	rounds := max(args.rounds*args.Count, 1)
 	args.aheadPerRound = ints.CeilDiv(aheadBytes, rounds)
 }
 
 // unrolling returns the number of steps in a round of the inner loop.
-func unrolling(step int) int {
-	if step > 4 {
+func (s Spec) unrolling() int {
+	const longStep, largeTile = 8, 16 // elements, and vectors
+	switch {
+	case s.B.Step(s.Product) >= longStep:
 		return 1
+	case s.Rows*ints.CeilDiv(s.Columns, s.ISA.Lanes()) >= largeTile:
+		return 2
 	}
 	return Streams
+}
+
+// hasRest reports whether steps may be left after the last round.
+func (s Spec) hasRest() bool {
+	return s.unrolling() > 1 && (s.Stride > 0 || s.Multiple == 0 || s.Multiple%(s.unrolling()*s.B.Step(s.Product)) != 0)
 }
 
 // Run calls the kernel.

@@ -194,8 +194,6 @@ func TestShuffles(t *testing.T) {
 		check("fold", n, func(b Builder, _ []V) { b.Fold(AddInt, 0, 2) }, func(int) int { return rowSum(2) })
 		for count := 1; count <= n; count++ {
 			check("fold rows", count, func(b Builder, rows []V) { b.FoldRows(AddInt, rows[:count]) }, rowSum)
-			check("fill tail", n, func(b Builder, _ []V) { b.FillTail(0, 0, count, Int(int32(count))) },
-				func(i int) int { return min(i, count) })
 		}
 	})
 }

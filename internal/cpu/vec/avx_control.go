@@ -1,19 +1,8 @@
 package vec
 
-import (
-	"github.com/godnn/godnn/internal/cpu/x86"
-	"github.com/godnn/godnn/internal/errs"
-	"github.com/godnn/godnn/tensor"
-)
+import "github.com/godnn/godnn/internal/cpu/x86"
 
-var scalarOps = [...]*x86.Op{
-	Set: x86.Mov, Plus: x86.Add, Minus: x86.Sub, Times: x86.Imul, AtMost: x86.Cmovg, AtLeast: x86.Cmovl,
-}
-
-var scalarLoads = map[tensor.DType]*x86.Op{
-	tensor.S64: x86.Mov, tensor.S32: x86.Movsx32, tensor.S16: x86.Movsx16, tensor.U16: x86.Movzx16,
-	tensor.S8: x86.Movsx8, tensor.U8: x86.Movzx8, tensor.Bool: x86.Movzx8,
-}
+var scalarOps = [...]*x86.Op{Set: x86.Mov, Plus: x86.Add, Times: x86.Imul}
 
 var jumpConditions = [...]x86.Condition{
 	Equal: x86.Equal, NotEqual: x86.NotEqual, Less: x86.Less, LessEqual: x86.LessEqual,
@@ -37,25 +26,10 @@ func (b *avx) scalar(src Scalar, immediate bool) x86.Operand {
 }
 
 func (b *avx) Scalar(op ScalarOp, dst R, src Scalar) {
-	if src == Imm(0) && (op == Plus || op == Minus) || src == dst && op == Set {
+	if src == Imm(0) && op == Plus || src == dst && op == Set {
 		return
 	}
-	conditional := op == AtMost || op == AtLeast
-	operand := b.scalar(src, !conditional && op != Times)
-	if conditional {
-		b.Emit(x86.Cmp, b.r(dst), operand)
-	}
-	b.Emit(scalarOps[op], b.r(dst), operand)
-}
-
-func (b *avx) Address(dst R, of Mem) { b.Emit(x86.Lea, b.r(dst), b.mem(of)) }
-
-func (b *avx) LoadScalar(dst R, t tensor.DType, from Mem) {
-	if op, ok := scalarLoads[t]; ok {
-		b.Emit(op, b.r(dst), b.mem(from))
-	} else {
-		b.Fail(errs.Unsupported("%v cannot load %v into a scalar register", b.isa, t))
-	}
+	b.Emit(scalarOps[op], b.r(dst), b.scalar(src, op != Times))
 }
 
 func (b *avx) StoreScalar(to Mem, src R) { b.Emit(x86.Mov, b.mem(to), b.r(src)) }

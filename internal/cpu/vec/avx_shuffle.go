@@ -6,18 +6,6 @@ func (b *avx) Permute(dst V, indices Source, src V) {
 	b.Emit(x86.Vpermps, b.v(dst), b.v(b.register(indices, b.tmp1)), b.v(src))
 }
 
-func (b *avx) FillTail(dst, src V, n int, fill Source) {
-	switch {
-	case n == b.lanes:
-		b.Move(dst, src)
-	case b.evex:
-		rest := b.register(fill, b.tmp1)
-		b.Emit(x86.Vblendmps, b.v(dst).Masked(b.tailMask(n)), b.v(rest), b.v(src))
-	default:
-		b.Emit(x86.Vblendps, b.v(dst), b.v(src), b.source(fill, b.tmp1), x86.Imm(0xff<<n&0xff))
-	}
-}
-
 // shuffle picks four groups by a selector of four 2-bit fields, the first two from x and the others from y.
 // Below a distance of 4 the groups are the lanes within each 128 bits; from there on they are the 128-bit chunks.
 func (b *avx) shuffle(dst, x, y V, distance int, selector int64) {

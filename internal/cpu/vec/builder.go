@@ -76,8 +76,6 @@ type Memory interface {
 type Shuffles interface {
 	// Permute sets lane i of dst to lane indices[i] of src.
 	Permute(dst V, indices Source, src V)
-	// FillTail sets the first n lanes of dst from src, and the others from fill.
-	FillTail(dst, src V, n int, fill Source)
 	// Fold sets every lane of dst to all the lanes of src combined by op.
 	Fold(op Op, dst, src V)
 	// FoldRows sets lane i of rows[0] to all the lanes of rows[i] combined by op, and destroys the other rows.
@@ -90,10 +88,6 @@ type Shuffles interface {
 type Control interface {
 	// Scalar sets dst = dst op src.
 	Scalar(op ScalarOp, dst R, src Scalar)
-	// Address sets dst to the address itself.
-	Address(dst R, of Mem)
-	// LoadScalar reads one s64, s32, s16, u16, s8, u8 or bool.
-	LoadScalar(dst R, t tensor.DType, from Mem)
 	// StoreScalar writes 64 bits.
 	StoreScalar(to Mem, src R)
 	// AddTo adds a register or a constant to the 64 bits at an address.

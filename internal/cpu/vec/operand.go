@@ -153,10 +153,7 @@ type ScalarOp uint8
 const (
 	Set ScalarOp = iota
 	Plus
-	Minus
 	Times
-	AtMost
-	AtLeast
 )
 
 // Locality says which cache a prefetch fills.

@@ -103,21 +103,19 @@ func TestScalarsAndLoops(t *testing.T) {
 			b.Scalar(Set, n, At(1, 0))
 			b.Loop(n, func() {
 				b.Scalar(Set, 3, n)
-				b.Scalar(AtMost, 3, Imm(8))
-				b.Scalar(AtLeast, 3, Imm(2))
-				b.Scalar(Times, 3, Imm(-3))
-				b.Scalar(Minus, sum, R(3))
+				b.Scalar(Times, 3, Imm(3))
+				b.Scalar(Plus, sum, R(3))
 				b.AddTo(At(1, 16), Imm(2))
 			})
 			b.JumpIf(Less, At(1, 0), sum, skip)
 			b.Scalar(Set, sum, Imm(0))
 			b.Bind(skip)
-			b.Address(1, At(1, -1<<33))
+			b.Scalar(Plus, 1, Imm(-1<<33))
 			b.StoreScalar(At(1, 1<<33+8), sum)
 		}, bytesOf(data)) {
 			return
 		}
-		if data[1] != 1<<40+3*(2+2+3+4+5+6+7+8+8+8) || data[2] != 20 {
+		if data[1] != 1<<40+3*55 || data[2] != 20 {
 			m.Errorf("got %v", data)
 		}
 	})

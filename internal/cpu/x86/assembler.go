@@ -152,6 +152,3 @@ func (a *Assembler) Finish() ([]byte, error) {
 	a.code = append(a.code, a.pool...)
 	return a.code, nil
 }
-
-// Fence orders earlier non-temporal stores before every later store.
-func (a *Assembler) Fence() { a.code = append(a.code, 0x0f, 0xae, 0xf8) }

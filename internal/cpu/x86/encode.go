@@ -5,82 +5,47 @@ import (
 	"math/bits"
 )
 
-// encoding is an instruction whose operands have been sorted into their fields.
-type encoding struct {
-	*variant
-	regs        [fieldCount]uint8
-	rm          Operand
-	immediate   int64
-	memoryBytes uint8 // the size of the memory access, by which EVEX scales a short displacement
-	tailBytes   uint8 // the size of the immediate
-	mask        uint8
-	zeroing     bool
-	byteReg     bool // spl, bpl, sil or dil is named, which takes a REX prefix
-}
-
+// encode appends an instruction. It is on the path of every primitive's creation, so the variant has worked out
+// which operand goes into which field.
 func (a *Assembler) encode(v *variant, operands []Operand) {
-	var e encoding
-	e.variant = v
-	e.place(operands)
+	at := func(f field) *Operand {
+		if i := int(v.operands[f]); i >= 0 {
+			return &operands[i]
+		}
+		return &absent
+	}
+	rm, reg, vvvv, inOpcode := at(inRM), at(inReg).reg|v.digit, at(inVVVV).reg, at(inOpcode).reg
+	// The R, X and B bits are the high bits of the register numbers, which live in the prefix.
+	rxb := reg>>3&1<<2 | inOpcode>>3
+	if rm.reg != poolBase {
+		rxb |= rm.index>>3&1<<1 | rm.reg>>3
+	}
+	code := a.code
 	switch {
 	case v.evex:
-		a.code = e.appendEVEX(a.code)
+		upperV := vvvv >= 16 || rm.is(isGather) && rm.index >= 16
+		code = append(code, 0x62, ^rxb<<5|bit(reg < 16, 4)|v.escape, bit(v.has(wide|wideInEVEX), 7)|^vvvv&15<<3|4|v.prefix,
+			bit(operands[0].zeroing, 7)|v.length>>5<<5|bit(rm.is(isBroadcast), 4)|bit(!upperV, 3)|operands[0].mask)
 	case v.has(hasVEX):
-		a.code = e.appendVEX(a.code)
+		code = v.appendVEX(code, rxb, vvvv)
 	default:
-		a.code = e.appendLegacy(a.code)
+		code = v.appendLegacy(code, rxb)
 	}
-	a.code = append(a.code, v.opcode+e.regs[inOpcode]&7)
-	if e.rm.class != 0 {
-		a.modRM(&e)
+	a.code = append(code, v.opcode+inOpcode&7)
+	if rm.is(isMemory | isGather) {
+		a.address(v, reg&7<<3, rm)
+	} else if rm != &absent {
+		const direct = 0xc0
+		a.code = append(a.code, direct|reg&7<<3|rm.reg&7)
 	}
-	tail := e.immediate | int64(e.regs[inImmediate])<<4
-	for i := range e.tailBytes {
-		a.code = append(a.code, byte(tail>>(8*i)))
+	tail := at(inImmediate)
+	for i := range v.tailBytes {
+		a.code = append(a.code, byte((tail.value|int64(tail.reg)<<4)>>(8*i)))
 	}
 }
 
-func (e *encoding) place(operands []Operand) {
-	e.regs[inReg] = e.digit
-	for i, s := range e.slots {
-		o := &operands[i]
-		// Copying the whole operand would wait for the small stores that have just built it.
-		switch e.regs[s.field] = o.reg; s.field {
-		case inRM:
-			e.rm.value, e.rm.class, e.rm.reg, e.rm.index, e.rm.scale = o.value, o.class, o.reg, o.index, o.scale
-		case inImmediate:
-			e.immediate = o.value
-		default:
-		}
-		e.mask |= o.mask
-		e.zeroing = e.zeroing || o.zeroing
-		e.byteReg = e.byteReg || o.is(isGPR) && s.bytes == 1 && o.reg >= 4
-		switch {
-		case s.field == inImmediate:
-			e.tailBytes = max(s.bytes, 1)
-		case o.is(isBroadcast) && e.has(broadcasts64):
-			e.memoryBytes = 8
-		case o.is(isBroadcast):
-			e.memoryBytes = 4
-		case o.is(isMemory | isGather):
-			e.memoryBytes = s.width(e.length)
-		}
-	}
-}
-
-// extensions returns the R, X and B bits: the high bits of the register numbers, which live in the prefix.
-func (e *encoding) extensions() byte {
-	rm := &e.rm
-	rxb := e.regs[inReg]>>3&1<<2 | e.regs[inOpcode]>>3
-	switch {
-	case rm.reg == poolBase:
-		return rxb
-	case rm.is(isMemory | isGather):
-		return rxb | rm.index>>3&1<<1 | rm.reg>>3
-	default:
-		return rxb | rm.reg>>3
-	}
-}
+// absent stands in for the operands that a form lacks.
+var absent Operand
 
 func bit(set bool, position int) byte {
 	if set {
@@ -89,56 +54,41 @@ func bit(set bool, position int) byte {
 	return 0
 }
 
-func (e *encoding) appendLegacy(code []byte) []byte {
-	if e.prefix != 0 {
-		code = append(code, [...]byte{1: 0x66, 2: 0xf3, 3: 0xf2}[e.prefix])
+func (v *variant) appendLegacy(code []byte, rxb byte) []byte {
+	if v.prefix != 0 {
+		code = append(code, [...]byte{1: 0x66, 2: 0xf3, 3: 0xf2}[v.prefix])
 	}
-	if rex := bit(e.has(wide), 3) | e.extensions(); rex != 0 || e.byteReg {
+	if rex := bit(v.has(wide), 3) | rxb; rex != 0 {
 		code = append(code, 0x40|rex)
 	}
-	return append(code, [...]string{"", "\x0f", "\x0f\x38", "\x0f\x3a"}[e.escape]...)
+	if v.escape == 0 {
+		return code
+	}
+	return append(code, [...]string{1: "\x0f", 2: "\x0f\x38", 3: "\x0f\x3a"}[v.escape]...)
 }
 
-func (e *encoding) appendVEX(code []byte) []byte {
-	rxb := e.extensions()
-	last := ^e.regs[inVVVV]&15<<3 | bit(e.length == 32, 2) | e.prefix
-	if rxb&3 == 0 && e.escape == 1 && !e.has(wide) {
+func (v *variant) appendVEX(code []byte, rxb, vvvv byte) []byte {
+	last := ^vvvv&15<<3 | bit(v.length == 32, 2) | v.prefix
+	if rxb&3 == 0 && v.escape == 1 && !v.has(wide) {
 		return append(code, 0xc5, bit(rxb == 0, 7)|last)
 	}
-	return append(code, 0xc4, ^rxb<<5|e.escape, bit(e.has(wide), 7)|last)
+	return append(code, 0xc4, ^rxb<<5|v.escape, bit(v.has(wide), 7)|last)
 }
 
-func (e *encoding) appendEVEX(code []byte) []byte {
-	vvvv, rm := e.regs[inVVVV], &e.rm
-	upperV := vvvv >= 16 || rm.is(isGather) && rm.index >= 16
-	return append(code, 0x62,
-		^e.extensions()<<5|bit(e.regs[inReg] < 16, 4)|e.escape,
-		bit(e.has(wide|wideInEVEX), 7)|^vvvv&15<<3|4|e.prefix,
-		bit(e.zeroing, 7)|e.length>>5<<5|bit(rm.is(isBroadcast), 4)|bit(!upperV, 3)|e.mask)
-}
-
-// modRM appends the ModRM byte and the address that follows it.
-func (a *Assembler) modRM(e *encoding) {
-	const direct, disp8, disp32, hasSIB, ripRelative = 0xc0, 0x40, 0x80, 4, 5
-	reg, rm := e.regs[inReg]&7<<3, &e.rm
-	if !rm.is(isMemory | isGather) {
-		a.code = append(a.code, direct|reg|rm.reg&7)
-		return
-	}
+// address appends the ModRM byte of a memory operand, and what follows it.
+func (a *Assembler) address(v *variant, reg byte, rm *Operand) {
+	const disp8, disp32, hasSIB, ripRelative = 0x40, 0x80, 4, 5
 	if rm.reg == poolBase {
 		a.code = append(a.code, reg|ripRelative)
 		a.poolUses = append(a.poolUses, len(a.code))
-		a.append32(int(rm.value) - len(a.code) - 4 - int(e.tailBytes))
+		a.append32(int(rm.value) - len(a.code) - 4 - int(v.tailBytes))
 		return
 	}
-	var unit int
-	if e.evex {
-		unit = bits.TrailingZeros8(e.memoryBytes)
-	}
+	unit := v.displacementUnit(rm)
 	short := int8(rm.value >> unit)
 	mode := byte(disp32)
 	switch {
-	case e.evex && e.has(longDisplacement):
+	case v.evex && v.has(longDisplacement):
 	case rm.value == 0 && rm.reg&7 != ripRelative:
 		mode = 0
 	case int64(short)<<unit == rm.value:
@@ -158,6 +108,19 @@ func (a *Assembler) modRM(e *encoding) {
 	case disp32:
 		a.append32(int(rm.value))
 	}
+}
+
+// displacementUnit returns the power of two by which a short displacement is scaled: under EVEX, the size of the access.
+func (v *variant) displacementUnit(rm *Operand) int {
+	switch {
+	case !v.evex:
+		return 0
+	case !rm.is(isBroadcast):
+		return bits.TrailingZeros8(v.slots[v.operands[inRM]].width(v.length))
+	case v.has(broadcasts64):
+		return 3
+	}
+	return 2
 }
 
 func (a *Assembler) append32(value int) {

@@ -160,9 +160,11 @@ type shape struct {
 
 // variant is a form in one shape.
 type variant struct {
-	*form
+	form
 	shape
-	allows uint64 // the class that each slot allows, the last in the lowest bits
+	allows    uint64           // the class that each slot allows, the last in the lowest bits
+	operands  [fieldCount]int8 // the slot that each field holds, or -1
+	tailBytes uint8            // the size of the immediate
 }
 
 // appendVariants adds each shape that the form has, the shorter encoding first.
@@ -171,14 +173,21 @@ func (f *form) appendVariants(variants []variant) []variant {
 	for _, sh := range []shape{{32, false}, {16, false}, {64, true}, {32, true}, {16, true}} {
 		encodable := sh.evex && f.has(hasEVEX) || !sh.evex && (f.has(hasVEX) || !f.has(hasEVEX))
 		if encodable && (sh.length > 16 && scalable || sh.length == 16 && !f.has(atLeast256)) {
-			v := variant{form: f, shape: sh}
-			for i := range f.slots {
-				v.allows = v.allows<<16 | uint64(v.allowed(i))
-			}
-			variants = append(variants, v)
+			variants = append(variants, f.variant(sh))
 		}
 	}
 	return variants
+}
+
+func (f *form) variant(sh shape) variant {
+	v := variant{form: *f, shape: sh, operands: [fieldCount]int8{-1, -1, -1, -1, -1}}
+	for i, s := range f.slots {
+		v.allows, v.operands[s.field] = v.allows<<16|uint64(v.allowed(i)), int8(i)
+		if s.field == inImmediate {
+			v.tailBytes = max(s.bytes, 1)
+		}
+	}
+	return v
 }
 
 func (v *variant) allowed(i int) class {

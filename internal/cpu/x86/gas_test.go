@@ -210,12 +210,10 @@ func TestJumpsAndConstantsMatchGNUAs(t *testing.T) {
 	one, ones := []byte{1, 0, 0, 0}, bytes.Repeat([]byte{1}, 32)
 	a.Emit(Vaddps, Vector(1, 64), Vector(20, 64), a.Constant(one).Broadcast())
 	a.Emit(Vcmpps, Vector(9, 32), Vector(2, 32), a.Constant(ones), Imm(3))
-	a.Emit(Kmovw, K(2), a.Constant(one))
-	a.Fence()
+	a.Emit(Kmovd, K(2), a.Constant(one))
 	source.WriteString(`end: vaddps zmm1, zmm20, dword ptr [rip+one]{1to16}
 		vcmpps ymm9, ymm2, [rip+ones], 3
-		kmovw k2, [rip+one]
-		sfence
+		kmovd k2, [rip+one]
 		`)
 	instructions := len(a.code)
 	got, err := a.Finish()
@@ -237,8 +235,8 @@ func TestMistakesAreReported(t *testing.T) {
 		"no broadcast":        func(a *Assembler) { a.Emit(Vpmaddwd, z, z, Mem(RAX, 0).Broadcast()) },
 		"zeroing a store":     func(a *Assembler) { a.Emit(Vmovups, Mem(RAX, 0).Zeroed(1), z) },
 		"masked source":       func(a *Assembler) { a.Emit(Vmovups, z, z.Masked(1)) },
-		"stack pointer index": func(a *Assembler) { a.Emit(Lea, Reg(RAX), Mem(RAX, 0).Indexed(Reg(RSP), 1)) },
-		"scale of three":      func(a *Assembler) { a.Emit(Lea, Reg(RAX), Mem(RAX, 0).Indexed(Reg(RBX), 3)) },
+		"stack pointer index": func(a *Assembler) { a.Emit(Mov, Reg(RAX), Mem(RAX, 0).Indexed(Reg(RSP), 1)) },
+		"scale of three":      func(a *Assembler) { a.Emit(Mov, Reg(RAX), Mem(RAX, 0).Indexed(Reg(RBX), 3)) },
 		"wide immediate":      func(a *Assembler) { a.Emit(Add, Reg(RAX), Imm(1<<31)) },
 		"unbound label":       func(a *Assembler) { a.Jump(Always, a.NewLabel()) },
 	} {
