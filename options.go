@@ -36,8 +36,8 @@ func settingsOf(options []Option) (*settings, error) {
 // WithThreads bounds the threads of the CPU engine. The default is GOMAXPROCS.
 func WithThreads(n int) Option { return func(s *settings) { s.cpu.Threads = n } }
 
-// WithMaxCPUISA caps the instruction set of the CPU engine: "portable", "avx2", "avx2_vnni", "avx512" or
-// "avx512_vnni". The default is $GODNN_MAX_CPU_ISA, or else the best that the processor has.
+// WithMaxCPUISA caps the instruction set of the CPU engine: "portable", "avx2", "avx2_vnni", "avx512",
+// "avx512_vnni" or "avx512_bf16". The default is $GODNN_MAX_CPU_ISA, or else the best that the processor has.
 func WithMaxCPUISA(isa string) Option { return func(s *settings) { s.cpu.MaxISA = isa } }
 
 // WithPrimitiveCache sets how many compiled primitives the engine keeps for reuse. The default is 1024.

@@ -12,33 +12,11 @@ import (
 
 	"github.com/godnn/godnn/internal/cpu/plan"
 	"github.com/godnn/godnn/internal/cpu/tile"
-	"github.com/godnn/godnn/internal/cpu/vec"
 	"github.com/godnn/godnn/internal/errs"
 	"github.com/godnn/godnn/internal/expr"
 	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/kernel"
-	"github.com/godnn/godnn/tensor"
 )
-
-// Packing returns the layout in which kernels read weights in place.
-func Packing(isa vec.ISA, w kernel.Weights) kernel.Packing {
-	if isa == vec.Portable {
-		return kernel.Packing{NBlock: 1, KBlock: 1}
-	}
-	product, group := tile.Floats, 1
-	switch {
-	case w.Type.Bits() == 4 && w.K%tile.NibblesPerWord == 0:
-		group = tile.NibblesPerWord
-	case w.Src == tensor.U8 && w.Type == tensor.S8 && isa.HasDot4():
-		product, group = tile.Quads, 4
-	case w.Src.IsInt() && w.Type.Bits() == 8:
-		group = 2
-	}
-	if w.Src.IsInt() && product == tile.Floats {
-		product = tile.Pairs
-	}
-	return kernel.Packing{NBlock: tile.Width(isa, product, w.N), KBlock: group}
-}
 
 // problem is a contraction with its axes in the roles that a kernel gives them.
 type problem struct {
@@ -46,6 +24,7 @@ type problem struct {
 	plan.Target
 	a, b    expr.Value
 	product tile.Product
+	flipsB  bool         // as in tile.Spec
 	nibbles tile.Nibbles // if set, b is only the load of the weights
 
 	batch  []int // among them all axes of N but the columns'
@@ -76,7 +55,7 @@ func Contraction(t plan.Target, l *kernel.Loop) (*plan.Plan, error) {
 	if weights, nibbles, ok := p.findNibbles(); ok {
 		p.b, p.nibbles = weights, nibbles
 		err = p.stageForNibbles(result)
-	} else {
+	} else if err = p.opposeSigns(result); err == nil {
 		err = p.stage(result)
 		p.mergeTaps()
 	}
@@ -212,47 +191,6 @@ func blockOf(v kernel.View, axis int) kernel.Block {
 		}
 	}
 	return kernel.Block{Axis: axis, Size: 1}
-}
-
-// chooseProduct returns the densest product that is exact.
-func (p *problem) chooseProduct() tile.Product {
-	within := func(v expr.Value, t tensor.DType) bool {
-		low, high := p.interval(v)
-		lowest, highest := t.Range()
-		return low >= lowest && high <= highest
-	}
-	switch {
-	case p.a.Type() == expr.Float:
-		return tile.Floats
-	case p.IsBounded(p.run) || !p.mainView(p.a).Moves(p.run):
-		return tile.Ints
-	case p.ISA.HasDot4() && within(p.a, tensor.U8) && within(p.b, tensor.S8):
-		return tile.Quads
-	case within(p.a, tensor.S16) && within(p.b, tensor.S16):
-		return tile.Pairs
-	}
-	return tile.Ints
-}
-
-// interval returns limits to the values of an Int.
-func (p *problem) interval(v expr.Value) (low, high float64) {
-	switch v.Op() {
-	case expr.OpConst:
-		return v.Float(), v.Float()
-	case expr.OpInput:
-		return p.Views[v.Index()].Type.Range()
-	case expr.OpAdd, expr.OpSub, expr.OpMin, expr.OpMax:
-		xLow, xHigh := p.interval(v.Args()[0])
-		yLow, yHigh := p.interval(v.Args()[1])
-		limits := map[expr.Op][2]float64{
-			expr.OpAdd: {xLow + yLow, xHigh + yHigh}, expr.OpMin: {min(xLow, yLow), min(xHigh, yHigh)},
-			expr.OpSub: {xLow - yHigh, xHigh - yLow}, expr.OpMax: {max(xLow, yLow), max(xHigh, yHigh)},
-		}[v.Op()]
-		if limits[0] >= math.MinInt32 && limits[1] <= math.MaxInt32 {
-			return limits[0], limits[1]
-		}
-	}
-	return tensor.S32.Range()
 }
 
 // mergeTaps lengthens the run by the taps that continue it in both operands.

@@ -67,7 +67,9 @@ func TestContractions(t *testing.T) {
 	if strings.Contains(flag.Lookup("test.run").Value.String(), "/") || len(names) == 0 {
 		return // not all problems have run
 	}
-	for _, variant := range []string{"6x16", "4x24", "x64", ":packing", ":nibbles", ":s16", ":s32", ":u8s8", ":two-steps"} {
+	for _, variant := range []string{
+		"6x16", "4x24", "x64", ":packing", ":nibbles", ":s16", ":s32", ":u8s8", ":s8u8", ":flipped", ":bf16", ":two-steps",
+	} {
 		if !strings.Contains(strings.Join(names, " "), variant) {
 			t.Errorf("no kernel was named %q", variant)
 		}

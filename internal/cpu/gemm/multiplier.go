@@ -46,7 +46,9 @@ func newMultiplier(p *problem) (m *multiplier, err error) {
 	}
 	m.choosePanels()
 	m.chooseTile()
-	spec := tile.Spec{ISA: p.ISA, Product: p.product, StepA: 4 * m.viewOfA.Strides[p.run], B: m.source, Epilogue: m.epilogue}
+	spec := tile.Spec{
+		ISA: p.ISA, Product: p.product, StepA: 4 * m.viewOfA.Strides[p.run], B: m.source, FlipsB: p.flipsB, Epilogue: m.epilogue,
+	}
 	columns, whole, step := p.size(p.column), m.width, m.source.Step(p.product)
 	if spec.ShiftsA = m.isGrouped(); spec.ShiftsA {
 		whole = columns
@@ -155,6 +157,9 @@ func (m *multiplier) name() string {
 	name := fmt.Sprintf("%dx%d", m.height, m.width)
 	if m.product != tile.Floats {
 		name += ":" + m.product.String()
+	}
+	if m.flipsB {
+		name += ":flipped"
 	}
 	if m.source.HasNibbles() {
 		return name + ":nibbles"

@@ -55,7 +55,7 @@ func (p *problem) stageForNibbles(result *plan.Plan) error {
 	elements := run + 1
 	for _, axis := range slices.Backward(slices.Concat(p.batch, p.rows, p.taps, []int{p.column})) {
 		copying.Axes[axis].Size = 1
-		if slices.ContainsFunc(expr.Inputs(p.a), func(i int) bool { return p.Views[i].Moves(axis) }) {
+		if p.movesA(axis) {
 			copying.Axes[axis].Size, staged.Strides[axis] = p.size(axis), elements
 			elements *= p.size(axis)
 		}

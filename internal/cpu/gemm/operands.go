@@ -9,6 +9,7 @@ import (
 	"github.com/godnn/godnn/internal/errs"
 	"github.com/godnn/godnn/internal/expr"
 	"github.com/godnn/godnn/internal/kernel"
+	"github.com/godnn/godnn/tensor"
 )
 
 func (p *problem) panelWidth() int {
@@ -59,7 +60,8 @@ func (p *problem) describeSource(v kernel.View, width int) (o tile.Operand, ok b
 		}
 	}
 	if o.Group > 1 {
-		return o, v.Type.IsInt() && (o.Group*bits == 16 || o.Group*bits == 32) && o.Column%o.Group == 0 && v.Offset*bits%8 == 0
+		return o, (v.Type.IsInt() || v.Type == tensor.BF16) && (o.Group*bits == 16 || o.Group*bits == 32) &&
+			o.Column%o.Group == 0 && v.Offset*bits%8 == 0
 	}
 	return o, vec.CanLoad(v.Type) && (bits >= 8 || o.Column == 1 && v.Offset%2 == 0)
 }

@@ -163,7 +163,7 @@ func (p *problem) dimensions() ([]dimension, error) {
 		}
 	}
 	for axis := range p.Axes {
-		if !taken(axis) && slices.ContainsFunc(views, func(i int) bool { return p.Views[i].Moves(axis) }) {
+		if !taken(axis) && p.movesA(axis) {
 			d, _ := p.dimension(views, 0, []int{axis}, []int{1})
 			dims = append(dims, d)
 		}

@@ -71,7 +71,7 @@ func (b Contractor) types() (src, weights tensor.DType) {
 	pair := Pick(b.Problem, [][2]tensor.DType{
 		{tensor.F32, tensor.F32}, {tensor.F32, tensor.F32}, {tensor.F32, tensor.F32}, {tensor.F16, tensor.F16},
 		{tensor.BF16, tensor.BF16}, {tensor.F32, tensor.S8}, {tensor.U8, tensor.S8}, {tensor.U8, tensor.S8},
-		{tensor.S8, tensor.S8}, {tensor.U8, tensor.U8}, {tensor.S32, tensor.S32},
+		{tensor.S8, tensor.S8}, {tensor.U8, tensor.U8}, {tensor.S8, tensor.U8}, {tensor.S32, tensor.S32},
 	}...)
 	return pair[0], pair[1]
 }
@@ -81,6 +81,9 @@ func (b Contractor) sum(src, weights kernel.View, column int) expr.Value {
 	x, w := b.Load(src), b.Load(weights)
 	if x.Type() == expr.Int && b.IntN(4) == 0 {
 		x = x.Sub(b.Load(b.random(Pick(b.Problem, src.Type, tensor.S32), 0)))
+	}
+	if src.Type == tensor.BF16 && b.IntN(4) == 0 {
+		x = x.Plus(0.125) // no longer a bf16, which weights that lie in pairs have to bear
 	}
 	if w.Type() == expr.Int && b.IntN(4) == 0 {
 		w = w.Sub(b.Load(b.random(weights.Type, 0, column)))

@@ -178,7 +178,7 @@ func (g *generator) accumulate() {
 }
 
 func (g *generator) addition() vec.Op {
-	if g.Product == Floats {
+	if g.Product.TypeOfA().IsFloat() {
 		return vec.Add
 	}
 	return vec.AddInt
@@ -287,10 +287,14 @@ func (g *generator) multiply(turn, word int) {
 			switch sum, b := g.sum(turn, row, vector), firstB+vec.V(vector); g.Product {
 			case Floats:
 				g.MulAdd(sum, a, b, sum)
+			case Halves:
+				g.DotBF16(sum, a, b)
 			case Pairs:
 				g.Dot2(sum, a, b)
 			case Quads:
 				g.Dot4(sum, a, b)
+			case SignedQuads:
+				g.Dot4(sum, b, a)
 			case Ints:
 				g.Binary(vec.MulInt, a+1, a, b)
 				g.Binary(vec.AddInt, sum, sum, a+1)
@@ -308,13 +312,16 @@ func (g *generator) loadB(dst vec.V, word, vector int) {
 	if o.Bytes(o.Row) >= farRows && o.Bytes(vector*g.lanes)%cacheLine == 0 {
 		g.Prefetch(at.Plus(4*cacheLine), vec.IntoL1)
 	}
-	switch o.Group {
-	case 1:
+	switch {
+	case o.Group == 1:
 		g.Load(dst, o.Type, at, n)
-	case 2:
+	case o.Group*o.Type.Bits() == 16:
 		g.LoadPairs(dst, o.Type, at, 2*n)
 	default:
 		g.Move(dst, at)
+	}
+	if g.FlipsB {
+		g.Binary(vec.Xor, dst, dst, vec.Const(0x80808080))
 	}
 }
 

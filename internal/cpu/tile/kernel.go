@@ -17,6 +17,8 @@ type Spec struct {
 	StepA         int // bytes from one word of A to the next
 	// B is Direct, or else of Floats and decoded in registers, which allows [MaxDecodedRows].
 	B Source
+	// FlipsB inverts the top bit of each byte of B.
+	FlipsB bool
 	// Sharers is about how many times less is prefetched than is read of B, or 0 for no prefetching.
 	Sharers int
 	// Stride, if set, makes a direct B several streams, which fetches it from memory faster than one. A segment then
@@ -77,7 +79,7 @@ type Args struct {
 func (k *Kernel) Request(s Spec) vec.Request {
 	s.Sharers = min(s.Sharers, 4)
 	key := AppendKey(append(make([]byte, 0, 256), "tile"...), int(s.Product), s.Rows, s.Columns, s.StepA, s.Sharers, s.Stride,
-		ints.Bit(s.Segmented), ints.Bit(s.Resumable), ints.Bit(s.ShiftsA), ints.Bit(s.hasRest()))
+		ints.Bit(s.Segmented), ints.Bit(s.Resumable), ints.Bit(s.ShiftsA), ints.Bit(s.hasRest()), ints.Bit(s.FlipsB))
 	k.step, k.stride, k.unrolling = s.B.Step(s.Product), s.Stride, s.unrolling()
 	return vec.Request{
 		Key: s.Epilogue.AppendKey(s.B.appendKey(key)), Generate: func(b vec.Builder) { generate(b, s) }, Code: &k.code,

@@ -107,7 +107,9 @@ func (s PackSpec) convert(d *decoder, to vec.R, rows int) {
 	bits := 32 / depth
 	words := make([]emit.Value, s.Width/lanes)
 	d.decode(rows, func(row, vector int, value emit.Value) {
-		if row%depth < depth-1 {
+		if s.Product == Halves {
+			value = d.shift(vec.ShiftRight, value, bits)
+		} else if row%depth < depth-1 {
 			value = d.k.Binary(vec.And, value, d.k.Const(1<<bits-1))
 		}
 		if row%depth > 0 {

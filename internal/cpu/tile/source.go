@@ -36,7 +36,7 @@ func (s Source) Direct(p Product) bool {
 	if o.Column != p.Depth() || o.Group != p.Depth() || o.Counter {
 		return false
 	}
-	return p.Depth() == 1 && o.Type.Bits() >= 8 || o.Padded && (o.Type == tensor.S8 || o.Type == tensor.U8)
+	return p.Depth() == 1 && o.Type.Bits() >= 8 || o.Padded && (o.Type == tensor.S8 || o.Type == tensor.U8 || p == Halves)
 }
 
 // HasNibbles reports whether Nibbles is set.
@@ -125,6 +125,9 @@ func (d *decoder) load(operand, row, vector int) emit.Value {
 	}
 	bits := o.Type.Bits()
 	low := row % o.Group * bits
+	if o.Type == tensor.BF16 { // the upper half of an f32
+		return d.shift(vec.ShiftLeft, d.shift(vec.ShiftRight, word, low), bits)
+	}
 	if o.Type.IsSigned() {
 		return d.shift(vec.ShiftRightSigned, d.shift(vec.ShiftLeft, word, 32-low-bits), 32-bits)
 	}

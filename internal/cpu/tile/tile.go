@@ -20,20 +20,33 @@ type Product uint8
 // The products. Those of integers are exact.
 const (
 	Floats Product = iota
+	Halves         // two bf16 to a word
 	Ints
-	Pairs // two int16 to a word
-	Quads // four bytes to a word, unsigned in A and signed in B
+	Pairs       // two int16 to a word
+	Quads       // four bytes to a word, unsigned in A and signed in B
+	SignedQuads // the same, signed in A and unsigned in B
 )
 
-// Depth returns the number of elements in a word.
-func (p Product) Depth() int { return [...]int{1, 1, 2, 4}[p] }
-
-// TypeOfA returns the type in which A has to be.
-func (p Product) TypeOfA() tensor.DType {
-	return [...]tensor.DType{tensor.F32, tensor.S32, tensor.S16, tensor.U8}[p]
+var products = [...]struct {
+	name  string
+	depth int
+	ofA   tensor.DType
+}{
+	Floats:      {"f32", 1, tensor.F32},
+	Halves:      {"bf16", 2, tensor.BF16},
+	Ints:        {"s32", 1, tensor.S32},
+	Pairs:       {"s16", 2, tensor.S16},
+	Quads:       {"u8s8", 4, tensor.U8},
+	SignedQuads: {"s8u8", 4, tensor.S8},
 }
 
-func (p Product) String() string { return [...]string{"f32", "s32", "s16", "u8s8"}[p] }
+// Depth returns the number of elements in a word.
+func (p Product) Depth() int { return products[p].depth }
+
+// TypeOfA returns the type in which A has to be.
+func (p Product) TypeOfA() tensor.DType { return products[p].ofA }
+
+func (p Product) String() string { return products[p].name }
 
 // Operand is a view as a kernel sees it: a matrix whose columns lie along the lanes. Strides count elements.
 type Operand struct {

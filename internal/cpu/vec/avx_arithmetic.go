@@ -148,6 +148,13 @@ func (b *avx) Dot4(acc, unsigned V, signed Source) {
 	b.dot(x86.Vpdpbusd, x86.VpdpbusdVEX, acc, unsigned, signed)
 }
 
+func (b *avx) DotBF16(acc, x V, y Source) {
+	if !b.isa.HasDotBF16() {
+		b.Fail(errors.New("vec: " + b.isa.String() + " has no DotBF16"))
+	}
+	b.Emit(x86.Vdpbf16ps, b.v(acc), b.v(x), b.source(y, b.tmp1))
+}
+
 func (b *avx) dot(evex, vex *x86.Op, acc, x V, y Source) {
 	op := vex
 	if b.evex {

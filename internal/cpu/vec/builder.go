@@ -39,6 +39,9 @@ type Arithmetic interface {
 	Dot2(acc, a V, b Source)
 	// Dot4 adds to each lane of acc the four products of the bytes in unsigned and signed. It is direct.
 	Dot4(acc, unsigned V, signed Source)
+	// DotBF16 adds to each lane of acc the two products of the bf16 pairs in a and b. It is direct.
+	// It takes subnormal numbers for zero, and gives none.
+	DotBF16(acc, a V, b Source)
 	// Compare sets dst to the mask of a cond b.
 	Compare(cond Cond, dst, a V, b Source)
 	// Select sets dst to yes where a cond b, and to no elsewhere.

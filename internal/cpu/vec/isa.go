@@ -19,6 +19,7 @@ const (
 	AVX2VNNI
 	AVX512
 	AVX512VNNI
+	AVX512BF16
 )
 
 type isaInfo struct {
@@ -32,6 +33,7 @@ type isaInfo struct {
 var (
 	avx2Features   = []cpuid.FeatureID{cpuid.AVX2, cpuid.FMA3, cpuid.F16C}
 	avx512Features = append([]cpuid.FeatureID{cpuid.AVX512F, cpuid.AVX512BW, cpuid.AVX512VL, cpuid.AVX512DQ}, avx2Features...)
+	vnniFeatures   = append([]cpuid.FeatureID{cpuid.AVX512VNNI}, avx512Features...)
 )
 
 var isas = [...]isaInfo{
@@ -39,7 +41,8 @@ var isas = [...]isaInfo{
 	AVX2:       {"avx2", 8, 16, false, avx2Features},
 	AVX2VNNI:   {"avx2_vnni", 8, 16, true, append([]cpuid.FeatureID{cpuid.AVXVNNI}, avx2Features...)},
 	AVX512:     {"avx512", 16, 32, false, avx512Features},
-	AVX512VNNI: {"avx512_vnni", 16, 32, true, append([]cpuid.FeatureID{cpuid.AVX512VNNI}, avx512Features...)},
+	AVX512VNNI: {"avx512_vnni", 16, 32, true, vnniFeatures},
+	AVX512BF16: {"avx512_bf16", 16, 32, true, append([]cpuid.FeatureID{cpuid.AVX512BF16}, vnniFeatures...)},
 }
 
 // ParseISA returns the level whose [ISA.String] is name.
@@ -52,12 +55,14 @@ func ParseISA(name string) (ISA, error) {
 }
 
 // All returns every level in ascending order, whether or not it can run here.
-func All() []ISA { return []ISA{Portable, AVX2, AVX2VNNI, AVX512, AVX512VNNI} }
+func All() []ISA { return []ISA{Portable, AVX2, AVX2VNNI, AVX512, AVX512VNNI, AVX512BF16} }
 
 // Available returns the levels above Portable that this processor runs, in ascending order.
+// Processors with AMX go without AVX512BF16, whose products they take longer for than for those of f32.
 func Available() []ISA {
 	return slices.DeleteFunc(All(), func(isa ISA) bool {
-		return isa == Portable || runtime.GOARCH != "amd64" || !cpuid.CPU.Supports(isas[isa].needs...)
+		return isa == Portable || runtime.GOARCH != "amd64" || !cpuid.CPU.Supports(isas[isa].needs...) ||
+			isa == AVX512BF16 && cpuid.CPU.Has(cpuid.AMXBF16)
 	})
 }
 
@@ -85,6 +90,9 @@ func (isa ISA) Scalars() int { return len(scalarRegisters) - 1 }
 
 // HasDot4 reports whether [Builder.Dot4] may be used.
 func (isa ISA) HasDot4() bool { return isas[isa].dot4 }
+
+// HasDotBF16 reports whether [Builder.DotBF16] may be used.
+func (isa ISA) HasDotBF16() bool { return isa >= AVX512BF16 }
 
 // HasPredicates reports whether an operation can leave some lanes alone, which makes [Min] and [Max] cheap.
 func (isa ISA) HasPredicates() bool { return isa >= AVX512 }

@@ -1,4 +1,4 @@
-// Package x86 assembles the x86-64 instructions that kernels need, up to AVX-512 with VNNI.
+// Package x86 assembles the x86-64 instructions that kernels need, up to AVX-512 with VNNI and bf16.
 // Operands are in Intel's order, destination first. The code is position independent.
 package x86
 

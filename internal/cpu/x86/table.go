@@ -62,6 +62,7 @@ var (
 	Vfmadd132ps = define("vfmadd132ps", "V H W: avx b32 66 0F38 98")
 	Vfmadd213ps = define("vfmadd213ps", "V H W: avx b32 66 0F38 A8")
 	Vfmadd231ps = define("vfmadd231ps", "V H W: avx b32 66 0F38 B8")
+	Vdpbf16ps   = define("vdpbf16ps", "V H W: evex b32 F3 0F38 52")
 	Vsqrtps     = define("vsqrtps", "V W: avx b32 0F 51")
 	Vroundps    = define("vroundps|vrndscaleps", "V W I1: avx b32 66 0F3A 08")
 	Vcmpps      = define("vcmpps", "V H W I1: vex 0F C2", "K H W I1: evex b32 0F C2")

@@ -1,0 +1,149 @@
+package gemm
+
+import (
+	"math"
+	"slices"
+
+	"github.com/godnn/godnn/internal/cpu/plan"
+	"github.com/godnn/godnn/internal/cpu/tile"
+	"github.com/godnn/godnn/internal/cpu/vec"
+	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/kernel"
+	"github.com/godnn/godnn/tensor"
+)
+
+// This file chooses how elements are multiplied, and the packing of weights that suits it.
+
+// Packing returns the layout in which kernels read weights in place.
+func Packing(isa vec.ISA, w kernel.Weights) kernel.Packing {
+	if isa == vec.Portable {
+		return kernel.Packing{NBlock: 1, KBlock: 1}
+	}
+	product, ok := denseProduct(isa, w.Src, w.Type, w.K)
+	if !ok && w.Src.IsInt() {
+		product = tile.Pairs
+	}
+	packing := kernel.Packing{NBlock: tile.Width(isa, product, w.N), KBlock: 1}
+	switch {
+	case w.Type.Bits() == 4 && w.K%tile.NibblesPerWord == 0:
+		packing.KBlock = tile.NibblesPerWord
+	case ok || w.Type.Bits() == 8:
+		packing.KBlock = product.Depth()
+	}
+	return packing
+}
+
+// denseProduct returns the product that takes runs of two types without widening them, if there is one.
+// Only bytes of unlike signs bear a half-filled word, in which whatever follows A must meet zeros in B.
+func denseProduct(isa vec.ISA, a, b tensor.DType, run int) (tile.Product, bool) {
+	switch {
+	case isa.HasDotBF16() && a == tensor.BF16 && b == tensor.BF16 && run%2 == 0:
+		return tile.Halves, true
+	case !isa.HasDot4() || b != tensor.U8 && b != tensor.S8 || a == b && run%4 != 0:
+	case a == tensor.U8:
+		return tile.Quads, true
+	case a == tensor.S8:
+		return tile.SignedQuads, true
+	}
+	return tile.Floats, false
+}
+
+// chooseProduct returns the densest product that is exact.
+func (p *problem) chooseProduct() tile.Product {
+	a, b := p.narrowest(p.a), p.narrowest(p.b)
+	dense, ok := denseProduct(p.ISA, a, b, p.size(p.run))
+	filled := !p.IsBounded(p.run) && p.mainView(p.a).Moves(p.run)
+	switch {
+	case ok && filled && (dense != tile.Halves || p.paysToPair()):
+		return dense
+	case p.a.Type() == expr.Float:
+		return tile.Floats
+	case filled && a.Bits() <= 16 && b.Bits() <= 16:
+		return tile.Pairs
+	}
+	return tile.Ints
+}
+
+// paysToPair reports whether the floats of B lie in pairs, or can be paired quickly and serve many rows.
+func (p *problem) paysToPair() bool {
+	const leastRows = 32
+	b := p.mainView(p.b)
+	return blockOf(b, p.run).Size == 2 || len(b.Blocks) == 0 && b.Strides[p.column] == 1 && p.Volume(p.rows) >= leastRows
+}
+
+// narrowest returns the smallest type that is known to hold every value of an operand.
+func (p *problem) narrowest(v expr.Value) tensor.DType {
+	if v.Type() == expr.Float {
+		if v.Op() == expr.OpInput {
+			return p.Views[v.Index()].Type
+		}
+		return tensor.F32
+	}
+	low, high := p.interval(v)
+	for _, t := range []tensor.DType{tensor.S8, tensor.U8, tensor.S16} {
+		if lowest, highest := t.Range(); low >= lowest && high <= highest {
+			return t
+		}
+	}
+	return tensor.S32
+}
+
+// interval returns limits to the values of an Int.
+func (p *problem) interval(v expr.Value) (low, high float64) {
+	switch v.Op() {
+	case expr.OpConst:
+		return v.Float(), v.Float()
+	case expr.OpInput:
+		return p.Views[v.Index()].Type.Range()
+	case expr.OpAdd, expr.OpSub, expr.OpMin, expr.OpMax:
+		xLow, xHigh := p.interval(v.Args()[0])
+		yLow, yHigh := p.interval(v.Args()[1])
+		limits := map[expr.Op][2]float64{
+			expr.OpAdd: {xLow + yLow, xHigh + yHigh}, expr.OpMin: {min(xLow, yLow), min(xHigh, yHigh)},
+			expr.OpSub: {xLow - yHigh, xHigh - yLow}, expr.OpMax: {max(xLow, yLow), max(xHigh, yHigh)},
+		}[v.Op()]
+		if limits[0] >= math.MinInt32 && limits[1] <= math.MaxInt32 {
+			return limits[0], limits[1]
+		}
+	}
+	return tensor.S32.Range()
+}
+
+// opposeSigns serves bytes of one sign, which no instruction multiplies. The kernel flips the top bit of B, which
+// moves it by 128, and the epilogue takes back 128 times the sum of A's row. This adds the phase that finds those sums.
+func (p *problem) opposeSigns(result *plan.Plan) error {
+	if p.flipsB = p.product.Depth() == 4 && p.narrowest(p.a) == p.narrowest(p.b); !p.flipsB {
+		return nil
+	}
+	summing := p.Clone()
+	sums, elements := kernel.View{Type: tensor.S32, Strides: make([]int, len(p.Axes))}, 1
+	for _, axis := range slices.Backward(slices.Concat(p.batch, p.rows, []int{p.column})) {
+		if slices.Contains(p.rows, axis) || p.movesA(axis) {
+			sums.Strides[axis], elements = elements, elements*p.size(axis)
+		} else {
+			summing.Axes[axis].Size = 1
+		}
+	}
+	sums.Buffer = result.NewTemporary(p.Views, 4*elements)
+	sum, moved := expr.Fold(0, expr.Int), 128.0
+	if p.narrowest(p.b) == tensor.U8 {
+		moved = -moved
+	}
+	summing.Folds[0].Value, summing.Stores = p.a, nil
+	summing.Store(sums, sum.Times(moved))
+
+	corrected := sum.Sub(p.Load(sums))
+	for i, store := range p.Stores {
+		p.Stores[i].Value = store.Value.Rewrite(func(v expr.Value) expr.Value {
+			if v == sum {
+				return corrected
+			}
+			return v
+		})
+	}
+	return p.prepend(result, summing)
+}
+
+func (p *problem) movesA(axis int) bool {
+	return slices.ContainsFunc(expr.Inputs(p.a), func(i int) bool { return p.Views[i].Moves(axis) })
+}
