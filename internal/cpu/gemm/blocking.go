@@ -2,6 +2,7 @@ package gemm
 
 import (
 	"github.com/godnn/godnn/internal/cpu/plan"
+	"github.com/godnn/godnn/internal/cpu/tile"
 	"github.com/godnn/godnn/internal/ints"
 )
 
@@ -46,6 +47,9 @@ func (m *multiplier) blockWords() int {
 	}
 	switch b := m.source.Operands[0]; {
 	case !b.Padded && !m.source.HasNibbles() && b.Row > 4*m.width && b.Bytes(b.Row*m.size(m.run)) > m.L2:
+		if b.Bytes(m.width) >= tile.Burst {
+			return 64
+		}
 		return 8 // as many rows of B as the processor's prefetchers follow at once
 	case m.grid.tiles == 1 || m.source.HasNibbles():
 		return longestBlock

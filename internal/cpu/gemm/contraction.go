@@ -44,7 +44,7 @@ func Contraction(t plan.Target, l *kernel.Loop) (*plan.Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	if axis, parts := p.splitSum(); parts > 1 || p.checkEpilogue() != nil {
+	if axis, parts := p.splitSum(); parts > 1 || p.checkEpilogue() != nil || p.columnsCollide() {
 		return p.inTwoSteps(axis, parts)
 	}
 	if w, ok := p.asWinograd(); ok {

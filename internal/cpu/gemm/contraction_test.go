@@ -86,6 +86,18 @@ func TestFewRowsAgainstLargeWeights(t *testing.T) {
 	}
 }
 
+func TestCollidingColumnsAreTransposedAfterwards(t *testing.T) {
+	for rows, want := range map[int]bool{1024: true, 1000: false} {
+		b := newBuilder(rows, vec.AVX2)
+		m, n, k := b.Axis(rows, false), b.Axis(32, false), b.Axis(5, true)
+		weights := b.Packed(tensor.F32, tensor.F32, nil, n, k)
+		b.Store(b.Dense(tensor.F32, 0, n, m), b.Fold(expr.OpAdd, b.Load(b.Dense(tensor.F32, 0, m, k)).Mul(b.Load(weights))))
+		if name := b.Check(t, target(vec.AVX2, 1), Contraction); strings.HasSuffix(name, ":two-steps") != want {
+			t.Errorf("%d rows ran as %s", rows, name)
+		}
+	}
+}
+
 func TestNewRowCountsShareCode(t *testing.T) {
 	if !plantest.CanRun(vec.AVX2) {
 		t.Skip("this host runs no generated code")

@@ -36,6 +36,16 @@ func (p *problem) splitSum() (axis, parts int) {
 	return axis, parts
 }
 
+// columnsCollide reports whether the columns of a panel lie so far apart in the result that they would push each
+// other out of the cache before their lines are full.
+func (p *problem) columnsCollide() bool {
+	const wayBytes, ways = 4096, 8
+	return slices.ContainsFunc(p.Stores, func(s kernel.Store) bool {
+		v := p.Views[s.View]
+		return min(p.size(p.column), p.panelWidth())*ints.GCD(v.Type.Bytes(v.Strides[p.column]), wayBytes) > ways*wayBytes
+	})
+}
+
 // inTwoSteps leaves the sums over some parts of an axis in scratch memory. A second loop adds them, in a fixed
 // order, and runs the epilogue, which may be one that a tile cannot.
 func (p *problem) inTwoSteps(axis, parts int) (*plan.Plan, error) {

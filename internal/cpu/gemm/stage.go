@@ -22,11 +22,15 @@ type dimension struct {
 // maxBounds is the most bounds that a table of rows is built for.
 const maxBounds = 3
 
-// shortRun is the length below which changing segments costs more than padding A, after which they merge.
-const shortRun = 16
-
 func (p *problem) needsPadding() bool {
-	return len(p.Bounds) > maxBounds || p.IsBounded(p.run) || len(p.Bounds) > 0 && p.size(p.run) < shortRun && len(p.batch) == 0
+	return len(p.Bounds) > maxBounds || p.IsBounded(p.run) || len(p.Bounds) > 0 && len(p.batch) == 0 && p.segmentsAreShort()
+}
+
+// segmentsAreShort reports whether listing and changing segments costs more than padding A, after which they merge.
+func (p *problem) segmentsAreShort() bool {
+	const shortRun, fewProducts = 16, 64 // elements, and vectors for each row
+	words, vectors := ints.CeilDiv(p.size(p.run), p.product.Depth()), ints.CeilDiv(p.size(p.column), p.ISA.Lanes())
+	return p.size(p.run) < shortRun || words*vectors <= fewProducts
 }
 
 func (p *problem) needsStaging() bool {

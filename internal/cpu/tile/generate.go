@@ -14,6 +14,9 @@ const (
 	farRows   = 2048 // bytes between the rows of B, from which the next panels are prefetched along them
 )
 
+// Burst is how many adjacent bytes make a row of B quick to fetch without prefetching.
+const Burst = 4 * cacheLine
+
 // The scalar registers. The pointers are those of B, and then those of the rows of A.
 const (
 	counter vec.R = iota + 1
@@ -309,8 +312,8 @@ func (g *generator) loadB(dst vec.V, word, vector int) {
 		n = g.lanes
 	}
 	at := vec.At(firstPointer, o.Bytes(word*o.Row+vector*g.lanes*o.Column))
-	if o.Bytes(o.Row) >= farRows && o.Bytes(vector*g.lanes)%cacheLine == 0 {
-		g.Prefetch(at.Plus(4*cacheLine), vec.IntoL1)
+	if o.Bytes(o.Row) >= farRows && o.Bytes(g.Columns) < Burst && o.Bytes(vector*g.lanes)%cacheLine == 0 {
+		g.Prefetch(at.Plus(Burst), vec.IntoL1)
 	}
 	switch {
 	case o.Group == 1:
