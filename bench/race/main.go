@@ -41,7 +41,7 @@ func main() {
 	pflag.IntVar(&s.sample, "sample", 30, "problems per row")
 	pflag.Uint64Var(&s.seed, "seed", 1, "seed of the sample")
 	pflag.IntVar(&s.rounds, "rounds", 11, "pairs of turns per problem")
-	pflag.DurationVar(&s.turn, "turn", 10*time.Millisecond, "least length of a turn")
+	pflag.DurationVar(&s.turn, "turn", 25*time.Millisecond, "least length of a turn")
 	pflag.IntVar(&s.threads, "threads", 2, "threads of each contender, except in the one-thread rows")
 	pflag.BoolVar(&s.each, "each", false, "print a line per problem")
 	pflag.BoolVar(&s.chart, "chart", false, "print a Mermaid chart after the table")
