@@ -143,7 +143,7 @@ func (p *problem) elements(v kernel.View) float64 {
 }
 
 // orderRows lays tiles along the next axis of the rows if lines are too short to fill them, or if they would multiply
-// much padding: a tile skips a tap only when all its rows are outside.
+// much padding: a tile skips a tap best when all its rows are outside.
 func (p *problem) orderRows() {
 	const shortLine, leastRows, mostPadding = 3, 8, 0.04
 	last := len(p.rows) - 1

@@ -86,6 +86,23 @@ func TestFewRowsAgainstLargeWeights(t *testing.T) {
 	}
 }
 
+func TestWideTilesSkipRowsInThePadding(t *testing.T) {
+	forEachProblem(t, 20, func(t *testing.T, b builder, machine plan.Target) {
+		side := func() plantest.Window {
+			size, taps := 4+b.UpTo(5), pick(b, 3, 5)
+			return plantest.Window{Out: size, Taps: taps, Stride: 1, Dilation: 1, Pad: taps / 2, In: size}
+		}
+		src := pick(b, tensor.F32, tensor.BF16, tensor.U8, tensor.S8)
+		weights := map[bool]tensor.DType{false: src, true: tensor.S8}[src.IsInt()]
+		c := b.Convolution([]plantest.Window{side(), side()}, b.UpTo(2), 1, 64+4*b.UpTo(4), pick(b, 50, 64, 120), false)
+		sum := b.Fold(expr.OpAdd, b.Load(c.Source(src, false)).Mul(b.Load(c.Weights(src, weights))))
+		b.Store(b.Dense(tensor.F32, 0, c.Result()...), sum)
+		if name := b.Check(t, machine, Contraction); strings.Contains(name, ":skipping") != (machine.ISA >= vec.AVX512) {
+			t.Errorf("it ran as %s", name)
+		}
+	})
+}
+
 func TestCollidingColumnsAreTransposedAfterwards(t *testing.T) {
 	for rows, want := range map[int]bool{1024: true, 1000: false} {
 		b := newBuilder(rows, vec.AVX2)

@@ -21,12 +21,13 @@ type multiplier struct {
 	partition   partition
 	prefetching prefetching
 
-	viewOfA  kernel.View
-	source   tile.Source
-	epilogue *tile.Epilogue
-	kernels  kernels
-	packs    bool // B is not read in place
-	packers  packers
+	viewOfA   kernel.View
+	source    tile.Source
+	epilogue  *tile.Epilogue
+	kernels   kernels
+	packs     bool // B is not read in place
+	packers   packers
+	skipsRows bool // as in tile.Spec
 
 	// Panels have width columns, and lie panelStep apart along panelAxis. All but the last are whole.
 	width, panelAxis, panelStep, wholePanels int
@@ -64,7 +65,8 @@ func newMultiplier(p *problem) (m *multiplier, err error) {
 	m.choosePrefetching(&spec)
 	m.listSegments()
 	spec.Segmented, spec.Resumable = m.segmentCount > 1 || len(p.Bounds) > 0, m.blocks > 1
-	spec.Multiple = ints.GCD(m.piece, p.size(p.run))
+	m.skipsRows = m.paysToSkipRows() && spec.Stride == 0 && spec.B.Direct(p.product)
+	spec.SkipsRows, spec.Multiple = m.skipsRows, ints.GCD(m.piece, p.size(p.run))
 	m.kernels, err = newKernels(spec, m.lines, columns, whole)
 	return m, err
 }
@@ -121,6 +123,13 @@ func (m *multiplier) chooseTile() {
 	m.grid.batch, m.grid.tiles = m.Volume(m.batch), rows/m.length*m.tiles
 }
 
+// paysToSkipRows reports whether many rows meet padding, and each is work enough to outweigh a jump.
+func (m *multiplier) paysToSkipRows() bool {
+	const leastVectors, leastPadding = 4, 0.03
+	return m.width >= leastVectors*m.ISA.Lanes() &&
+		slices.ContainsFunc(m.Bounds, func(b kernel.Bound) bool { return m.outside(b) > leastPadding })
+}
+
 // listSegments fills the lists that kernels and packers walk, and the strides between panels.
 func (m *multiplier) listSegments() {
 	point := make([]int, len(m.Axes))
@@ -157,6 +166,9 @@ func (m *multiplier) name() string {
 	name := fmt.Sprintf("%dx%d", m.height, m.width)
 	if m.product != tile.Floats {
 		name += ":" + m.product.String()
+	}
+	if m.skipsRows {
+		name += ":skipping"
 	}
 	if m.flipsB {
 		name += ":flipped"

@@ -85,14 +85,18 @@ func (p *pass) fillEntry(table []uintptr, rows []row, b block, in *interior) []u
 		pointers := table[used:][:len(rows)]
 		used += len(rows)
 		if outside == 1<<len(rows)-1 {
-			pointers[0] = 0
+			pointers[0] = tile.SkipSegment
 			continue
 		}
 		for i := range pointers {
 			pointers[i] = rows[i].address
 		}
+		var absent uintptr
+		if !p.skipsRows {
+			absent = tile.Address(padding[:]) - uintptr(p.segment(segment)[0])
+		}
 		for ; outside != 0; outside &= outside - 1 {
-			pointers[bits.TrailingZeros(outside)] = tile.Address(padding[:]) - uintptr(p.segment(segment)[0])
+			pointers[bits.TrailingZeros(outside)] = absent
 		}
 	}
 	table[0] = tile.Address(table) + uintptr(8*used)

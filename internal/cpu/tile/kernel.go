@@ -28,12 +28,17 @@ type Spec struct {
 	Multiple int
 	// Each of these adds the code for some fields of [Args], which short sums are faster without.
 	Segmented, Resumable, ShiftsA bool
+	// SkipsRows lets a segment leave out the rows whose pointer is 0. It needs a direct B without a Stride.
+	SkipsRows bool
 
 	Epilogue *Epilogue
 }
 
 // Streams is the number of runs that a kernel with a Stride takes side by side.
 const Streams = 4
+
+// SkipSegment stands in a table for the rows of a segment that adds nothing.
+const SkipSegment = 1
 
 // MaxDecodedRows is the height of the tallest tile that leaves registers for decoding B.
 const MaxDecodedRows = 4
@@ -50,7 +55,7 @@ type Args struct {
 	Tiles, Panels int
 	// Table has an entry for each tile. It holds the address of the next entry, the distance in bytes between the
 	// lists of row pointers that follow, and those lists: one for all segments if the distance is 0, or else one for
-	// each. A segment whose list starts with 0 is skipped.
+	// each. A segment whose list starts with [SkipSegment] is left out.
 	Table uintptr
 	// Segments lists, for each of Count segments, what to add to the pointers of A and to each of those of B.
 	// Without Spec.Segmented there is one, which adds nothing and is never skipped.
@@ -70,7 +75,7 @@ type Args struct {
 	// With Spec.ShiftsA each panel has its own A: the first ShiftA bytes from what the table says.
 	ShiftA, PanelStrideA int
 
-	rounds, rest, aheadPerRound int
+	steps, rounds, rest, aheadPerStep, aheadPerRound int
 
 	Out [MaxOutputs]uintptr // for the operands of the epilogue
 }
@@ -79,7 +84,7 @@ type Args struct {
 func (k *Kernel) Request(s Spec) vec.Request {
 	s.Sharers = min(s.Sharers, 4)
 	key := AppendKey(append(make([]byte, 0, 256), "tile"...), int(s.Product), s.Rows, s.Columns, s.StepA, s.Sharers, s.Stride,
-		ints.Bit(s.Segmented), ints.Bit(s.Resumable), ints.Bit(s.ShiftsA), ints.Bit(s.hasRest()), ints.Bit(s.FlipsB))
+		ints.Bit(s.Segmented), ints.Bit(s.Resumable), ints.Bit(s.ShiftsA), ints.Bit(s.hasRest()), ints.Bit(s.FlipsB), ints.Bit(s.SkipsRows))
 	k.step, k.stride, k.unrolling = s.B.Step(s.Product), s.Stride, s.unrolling()
 	return vec.Request{
 		Key: s.Epilogue.AppendKey(s.B.appendKey(key)), Generate: func(b vec.Builder) { generate(b, s) }, Code: &k.code,
@@ -89,11 +94,11 @@ func (k *Kernel) Request(s Spec) vec.Request {
 // Prepare sets how many elements each segment has. A last, partial step is taken whole.
 // It also spreads the prefetching of some bytes over the work on one tile and panel.
 func (k Kernel) Prepare(args *Args, elements, aheadBytes int) {
-	steps := ints.CeilDiv(elements, k.step)
-	args.rounds = cmp.Or(k.stride, steps/k.unrolling)
-	args.rest = steps - args.rounds*k.unrolling
-	rounds := max(args.rounds*args.Count, 1)
-	args.aheadPerRound = ints.CeilDiv(aheadBytes, rounds)
+	args.steps = ints.CeilDiv(elements, k.step)
+	args.rounds = cmp.Or(k.stride, args.steps/k.unrolling)
+	args.rest = args.steps - args.rounds*k.unrolling
+	args.aheadPerRound = ints.CeilDiv(aheadBytes, max(args.rounds*args.Count, 1))
+	args.aheadPerStep = ints.CeilDiv(args.aheadPerRound, k.unrolling)
 }
 
 // unrolling returns the number of steps in a round of the inner loop.
