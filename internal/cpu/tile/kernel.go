@@ -84,7 +84,8 @@ type Args struct {
 func (k *Kernel) Request(s Spec) vec.Request {
 	s.Sharers = min(s.Sharers, 4)
 	key := AppendKey(append(make([]byte, 0, 256), "tile"...), int(s.Product), s.Rows, s.Columns, s.StepA, s.Sharers, s.Stride,
-		ints.Bit(s.Segmented), ints.Bit(s.Resumable), ints.Bit(s.ShiftsA), ints.Bit(s.hasRest()), ints.Bit(s.FlipsB), ints.Bit(s.SkipsRows))
+		ints.Bit(s.Segmented), ints.Bit(s.Resumable), ints.Bit(s.ShiftsA), ints.Bit(s.hasRest()),
+		ints.Bit(s.FlipsB), ints.Bit(s.SkipsRows))
 	k.step, k.stride, k.unrolling = s.B.Step(s.Product), s.Stride, s.unrolling()
 	return vec.Request{
 		Key: s.Epilogue.AppendKey(s.B.appendKey(key)), Generate: func(b vec.Builder) { generate(b, s) }, Code: &k.code,

@@ -31,7 +31,8 @@ func (a *Assembler) encode(v *variant, operands []Operand) {
 	default:
 		code = v.appendLegacy(code, rxb)
 	}
-	a.code = append(code, v.opcode+inOpcode&7)
+	code = append(code, v.opcode+inOpcode&7)
+	a.code = code
 	if rm.is(isMemory | isGather) {
 		a.address(v, reg&7<<3, rm)
 	} else if rm != &absent {
