@@ -13,7 +13,6 @@ import (
 	"github.com/godnn/godnn/internal/cpu/tile"
 	"github.com/godnn/godnn/internal/cpu/vec"
 	"github.com/godnn/godnn/internal/expr"
-	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/kernel"
 	"github.com/godnn/godnn/tensor"
 )
@@ -33,12 +32,12 @@ func target(isa vec.ISA, threads int) plan.Target {
 }
 
 // forEachProblem runs a check on seeded problems, for random machines with every instruction set. Those that this
-// host lacks are only assembled, and so get few.
+// host lacks are only assembled.
 func forEachProblem(t *testing.T, count int, check func(*testing.T, builder, plan.Target)) {
 	t.Helper()
 	count *= *effort
 	for _, isa := range vec.All()[1:] {
-		for seed := range count / (1 + 9*ints.Bit(!plantest.CanRun(isa))) {
+		for seed := range count {
 			t.Run(fmt.Sprint(isa, "/", seed), func(t *testing.T) {
 				b := newBuilder(seed, isa)
 				machine := target(isa, pick(b, 1, 2, 7, 64))
@@ -99,6 +98,30 @@ func TestWideTilesSkipRowsInThePadding(t *testing.T) {
 		b.Store(b.Dense(tensor.F32, 0, c.Result()...), sum)
 		if name := b.Check(t, machine, Contraction); strings.Contains(name, ":skipping") != (machine.ISA >= vec.AVX512) {
 			t.Errorf("it ran as %s", name)
+		}
+	})
+}
+
+func TestFewOutputChannels(t *testing.T) {
+	forEachProblem(t, 30, func(t *testing.T, b builder, machine plan.Target) {
+		side := func() plantest.Window {
+			size := 3 + b.UpTo(12)
+			return plantest.Window{Out: size, Taps: 3, Stride: 1, Dilation: 1, Pad: 1, In: size}
+		}
+		outputs, src := 1+b.UpTo(15), pick(b, tensor.F32, tensor.F16)
+		c := b.Convolution([]plantest.Window{side(), side()}, b.UpTo(2), b.UpTo(2), 16+b.UpTo(40), outputs, false)
+		sum := b.Fold(expr.OpAdd, b.Load(c.Source(src, false)).Mul(b.Load(c.Weights(src, src))))
+		b.Store(b.Dense(tensor.F32, 0, c.Result()...), sum)
+		want := "x16"
+		switch {
+		case outputs <= 4:
+			want = "window"
+		case outputs <= 8:
+			want = "x8"
+		}
+		either := func(machine plan.Target, l *kernel.Loop) (*plan.Plan, error) { return machine.Compile(l) }
+		if name := b.Check(t, machine, either); !strings.Contains(name, want) {
+			t.Errorf("%d channels ran as %s, not %s", outputs, name, want)
 		}
 	})
 }

@@ -16,14 +16,14 @@ import (
 
 // Packing returns the layout in which kernels read weights in place.
 func Packing(isa vec.ISA, w kernel.Weights) kernel.Packing {
-	if isa == vec.Portable {
+	if isa == vec.Portable || w.Src.IsFloat() && w.Type.IsFloat() && hasFewColumns(isa, w.N, w.Taps, w.K) {
 		return kernel.Packing{NBlock: 1, KBlock: 1}
 	}
 	product, ok := denseProduct(isa, w.Src, w.Type, w.K)
 	if !ok && w.Src.IsInt() {
 		product = tile.Pairs
 	}
-	packing := kernel.Packing{NBlock: tile.Width(isa, product, w.N), KBlock: 1}
+	packing := kernel.Packing{NBlock: tile.Width(fitted(isa, product, w.N), product, w.N), KBlock: 1}
 	switch {
 	case w.Type.Bits() == 4 && w.K%tile.NibblesPerWord == 0:
 		packing.KBlock = tile.NibblesPerWord
@@ -31,6 +31,25 @@ func Packing(isa vec.ISA, w kernel.Weights) kernel.Packing {
 		packing.KBlock = product.Depth()
 	}
 	return packing
+}
+
+// hasFewColumns reports whether a sum for each column, with the lanes along the run, is less work than one tile.
+// Such sums load a weight for each product, so they gain less once the weights outgrow the first-level cache.
+func hasFewColumns(isa vec.ISA, columns, taps, run int) bool {
+	const leastSum, cachedWeights = 64, 8192
+	most := 4
+	if columns*taps*run > cachedWeights {
+		most = 2
+	}
+	return columns <= most && run >= isa.Lanes() && taps*run >= leastSum
+}
+
+// fitted returns narrower vectors if the columns fit one of them. Some processors take twice as long for wide ones.
+func fitted(isa vec.ISA, product tile.Product, columns int) vec.ISA {
+	if isa.Lanes() > vec.AVX2.Lanes() && columns <= vec.AVX2.Lanes() && product == tile.Floats {
+		return vec.AVX2
+	}
+	return isa
 }
 
 // denseProduct returns the product that takes runs of two types without widening them, if there is one.

@@ -41,7 +41,8 @@ func (b Contractor) random(t tensor.DType, gap int, axes ...int) kernel.View {
 // Packed returns weights in the engine's packing. The last of the folded axes is the innermost.
 func (b Contractor) Packed(src, t tensor.DType, batch []int, n int, folded ...int) kernel.View {
 	k := folded[len(folded)-1]
-	packing := b.Packing(kernel.Weights{Src: src, Type: t, N: b.Axes[n].Size, K: b.Axes[k].Size})
+	taps := b.Volume(folded[:len(folded)-1])
+	packing := b.Packing(kernel.Weights{Src: src, Type: t, N: b.Axes[n].Size, Taps: taps, K: b.Axes[k].Size})
 	axes := slices.Concat(batch, []int{n}, folded)
 	dims, order := make([]int, len(axes)), make([]int, len(axes))
 	for i, axis := range axes {

@@ -116,24 +116,29 @@ func (g *generator) multiply(turn, word int) {
 	}
 }
 
+// multiplyRow lets a lone product take its word of A from memory, which is faster. Only a signed byte can be there.
 func (g *generator) multiplyRow(turn, row, word int) {
-	a := g.vectorOfB(g.vectors)
-	g.Broadcast(a, tensor.F32, g.wordOfA(row, word))
+	var a vec.Source = vec.Splat(g.wordOfA(row, word))
+	held := g.vectorOfB(g.vectors)
+	if g.vectors > 1 || !g.Spec.ISA.HasSplats() || g.Product == Quads {
+		g.Broadcast(held, tensor.F32, g.wordOfA(row, word))
+		a = held
+	}
 	for vector := range g.vectors {
 		switch sum, b := g.sum(turn, row, vector), g.vectorOfB(vector); g.Product {
 		case Floats:
-			g.MulAdd(sum, a, b, sum)
+			g.MulAdd(sum, b, a, sum)
 		case Halves:
-			g.DotBF16(sum, a, b)
+			g.DotBF16(sum, b, a)
 		case Pairs:
-			g.Dot2(sum, a, b)
+			g.Dot2(sum, b, a)
 		case Quads:
-			g.Dot4(sum, a, b)
+			g.Dot4(sum, held, b)
 		case SignedQuads:
 			g.Dot4(sum, b, a)
 		case Ints:
-			g.Binary(vec.MulInt, a+1, a, b)
-			g.Binary(vec.AddInt, sum, sum, a+1)
+			g.Binary(vec.MulInt, held+1, b, a)
+			g.Binary(vec.AddInt, sum, sum, held+1)
 		}
 	}
 }

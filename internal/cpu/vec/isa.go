@@ -96,3 +96,6 @@ func (isa ISA) HasDotBF16() bool { return isa >= AVX512BF16 }
 
 // HasPredicates reports whether an operation can leave some lanes alone, which makes [Min] and [Max] cheap.
 func (isa ISA) HasPredicates() bool { return isa >= AVX512 }
+
+// HasSplats reports whether arithmetic takes a [Splat] without a register for it.
+func (isa ISA) HasSplats() bool { return isa >= AVX512 }
