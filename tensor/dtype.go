@@ -78,15 +78,22 @@ func ParseDType(name string) (DType, error) {
 	return 0, errs.Invalid("unknown data type %q", name)
 }
 
-func (t DType) info() dtypeInfo {
+var unknownDType dtypeInfo
+
+func (t DType) info() *dtypeInfo {
 	if int(t) >= len(dtypes) {
-		return dtypeInfo{name: fmt.Sprintf("DType(%d)", uint8(t))}
+		return &unknownDType
 	}
-	return dtypes[t]
+	return &dtypes[t]
 }
 
 // String returns the type's short name, such as "f32" or "u8".
-func (t DType) String() string { return t.info().name }
+func (t DType) String() string {
+	if name := t.info().name; name != "" {
+		return name
+	}
+	return fmt.Sprintf("DType(%d)", uint8(t))
+}
 
 // Bits returns the width of one element.
 func (t DType) Bits() int { return t.info().bits }
@@ -107,10 +114,10 @@ func (t DType) IsSigned() bool { return t.info().class == signed }
 func (t DType) Range() (lowest, highest float64) {
 	switch {
 	case t.IsSigned():
-		half := math.Ldexp(1, t.Bits()-1)
+		half := powerOfTwo(t.Bits() - 1)
 		return -half, half - 1
 	case t.IsInt():
-		return 0, math.Ldexp(1, t.Bits()) - 1
+		return 0, powerOfTwo(t.Bits()) - 1
 	case t == F64:
 		highest = math.MaxFloat64
 	case t == F32:

@@ -55,6 +55,8 @@ func (t DType) decode(bits uint64) float64 {
 		return float64(math.Float32frombits(uint32(bits)))
 	case t == F16:
 		return float64(Float16(bits).Float32())
+	case t == BF16:
+		return float64(BFloat16(bits).Float32())
 	case t == F64:
 		return math.Float64frombits(bits)
 	case t == F8E8M0 && bits == 0xff:
@@ -137,9 +139,9 @@ func (f smallFloat) encode(x float64, sign uint64) uint64 {
 	}
 	code := f.overflow
 	if !math.IsInf(x, 0) {
-		exponent := max(math.Ilogb(x), 1-f.bias)
+		exponent := max(int(math.Float64bits(x)>>52&0x7ff)-1023, 1-f.bias)
 		// A fraction that rounds up to 2 carries into the exponent, as it should.
-		steps := uint64(math.RoundToEven(math.Ldexp(math.Abs(x), f.fraction-exponent)))
+		steps := uint64(math.RoundToEven(math.Abs(x) * powerOfTwo(f.fraction-exponent)))
 		if finite := uint64(exponent+f.bias-1)<<f.fraction + steps; finite <= f.largest {
 			code = finite
 		}
@@ -149,3 +151,6 @@ func (f smallFloat) encode(x float64, sign uint64) uint64 {
 	}
 	return code
 }
+
+// powerOfTwo is several times faster than math.Ldexp. The result must be a normal number.
+func powerOfTwo(exponent int) float64 { return math.Float64frombits(uint64(1023+exponent) << 52) }
