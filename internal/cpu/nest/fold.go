@@ -145,7 +145,7 @@ func (g *generator) tapPoints(s stage) []point {
 }
 
 // bringTogether sorts the points of a window so that the rows which meet one element at different taps follow each
-// other. The element is then loaded once, and holds its register briefly.
+// other. The element is then loaded once, and holds its register briefly. Loads go in the order of memory.
 func (g *generator) bringTogether(points []point, s stage) {
 	source := slices.IndexFunc(s.views, func(view int) bool { return g.Views[view].Moves(g.across) && g.Sweeps(view) })
 	if source == none {
@@ -154,7 +154,7 @@ func (g *generator) bringTogether(points []point, s stage) {
 	for i := range points {
 		points[i].rank = g.beyond(s.views[source], point{row: points[i].row, taps: points[i].taps})
 	}
-	slices.SortStableFunc(points, func(p, q point) int { return cmp.Or(p.vector-q.vector, p.rank-q.rank) })
+	slices.SortStableFunc(points, func(p, q point) int { return cmp.Or(p.rank-q.rank, p.vector-q.vector) })
 }
 
 // clip drops the lanes of a point that the bound of a folded axis excludes at one tap.

@@ -16,7 +16,7 @@ type lookahead struct{ axis, points int }
 
 // chooseLookahead picks the innermost kept loop that runs long enough to hide the latency of memory within itself.
 // Transposes go without: their scattered lines would push each other out of the cache before their turn. So do
-// maps from main memory, where the processor does better alone.
+// sequential reads of main memory, where the processor does better alone.
 func (s *schedule) chooseLookahead() {
 	const latencyNanos, leastLatencies, tilesInL2 = 150, 4, 8
 	s.ahead = lookahead{axis: none}
@@ -25,7 +25,7 @@ func (s *schedule) chooseLookahead() {
 		points *= min(s.tileOf(s.vector), s.size(s.vector))
 	}
 	if s.footprint() <= s.nearBytes() || 4*points*tilesInL2 > s.L2 || s.gathers || s.transposed != none ||
-		len(s.Folds) == 0 && s.exceedsCaches() {
+		s.isSequential() && s.exceedsCaches() {
 		return
 	}
 	step := s.pointNanos * float64(points)
@@ -36,6 +36,11 @@ func (s *schedule) chooseLookahead() {
 		}
 		step *= float64(v.size) / float64(min(v.tile, v.size))
 	}
+}
+
+// isSequential reports whether the loop is a map, or a window whose tile leaves out none of the channels.
+func (s *schedule) isSequential() bool {
+	return len(s.Folds) == 0 || len(s.unrolled) > 0 && !s.Axes[s.vector].Folded && s.size(s.vector) <= s.tileOf(s.vector)
 }
 
 // nearBytes returns how much data arrives soon enough without prefetches. Where a vector is a whole line they double
