@@ -33,6 +33,8 @@ func cpuName() string { return cpuid.CPU.BrandName }
 
 func hasAVX512() bool { return cpuid.CPU.Has(cpuid.AVX512F) }
 
+func hasVNNI() bool { return cpuid.CPU.AnyOf(cpuid.AVX512VNNI, cpuid.AVXVNNI) }
+
 func fmaSeconds(e entry, threads int, isa string) float64 {
 	const rounds = 50_000
 	loop, lanes := fma256, 8

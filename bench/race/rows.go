@@ -92,6 +92,8 @@ func allRows() []row {
 		versusOneDNN("reorder", reorder, bandwidth, target{1, 0.75}),
 		versusOneDNN("conv-int8", int8Conv, fmaPeak, target{0.6, 0.45}).limited(0, "avx2"),
 		versusOneDNN("matmul-int8", int8Matmul, fmaPeak, target{0.6, 0.45}).limited(0, "avx2"),
+		versusOneDNN("conv-vnni", int8Conv, fmaPeak, target{}),
+		versusOneDNN("matmul-vnni", int8Matmul, fmaPeak, target{}),
 		versusOneDNN("conv-backward", "--conv --dir=BWD_D,BWD_WB --mb=8"+resnetConv, fmaPeak, target{geomean: 0.85}),
 		versusOneDNN("lstm", "--rnn --alg=VANILLA_LSTM --t=20 --mb=1,16 @rnn/shapes_inference", fmaPeak,
 			target{geomean: 0.85}),
@@ -165,11 +167,11 @@ func rowNames() []string {
 	return names
 }
 
-// chooseRows returns the named rows. No names mean all, less those that repeat another on a CPU without AVX-512.
+// chooseRows returns the named rows. No names mean all, less those that repeat another on this CPU.
 func chooseRows(names []string) ([]row, error) {
 	if len(names) == 0 {
 		return slices.DeleteFunc(allRows(), func(r row) bool {
-			return strings.HasSuffix(r.name, "-avx2") && !hasAVX512()
+			return strings.HasSuffix(r.name, "-avx2") && !hasAVX512() || strings.HasSuffix(r.name, "-vnni") && !hasVNNI()
 		}), nil
 	}
 	var rows []row
