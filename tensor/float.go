@@ -62,7 +62,7 @@ func (t DType) decode(bits uint64) float64 {
 	case t == F8E8M0 && bits == 0xff:
 		return math.NaN()
 	case t == F8E8M0:
-		return math.Ldexp(1, int(bits)-127)
+		return powerOfTwo(int(bits) - 127)
 	case t.IsFloat():
 		return smallFloats[t].decode(bits, 1<<(t.Bits()-1))
 	case t.IsSigned():
@@ -123,9 +123,9 @@ func (f smallFloat) decode(bits, sign uint64) float64 {
 	case code > f.largest, bits == sign && f.unsignedZero(sign):
 		return math.NaN()
 	case exponent == 0:
-		x = math.Ldexp(float64(code), 1-f.bias-f.fraction)
+		x = float64(code) * powerOfTwo(1-f.bias-f.fraction)
 	default:
-		x = math.Ldexp(float64(code&(1<<f.fraction-1)|1<<f.fraction), exponent-f.bias-f.fraction)
+		x = float64(code&(1<<f.fraction-1)|1<<f.fraction) * powerOfTwo(exponent-f.bias-f.fraction)
 	}
 	if bits&sign != 0 {
 		return -x

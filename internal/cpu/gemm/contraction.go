@@ -12,7 +12,6 @@ import (
 
 	"github.com/godnn/godnn/internal/cpu/plan"
 	"github.com/godnn/godnn/internal/cpu/tile"
-	"github.com/godnn/godnn/internal/cpu/vec"
 	"github.com/godnn/godnn/internal/errs"
 	"github.com/godnn/godnn/internal/expr"
 	"github.com/godnn/godnn/internal/ints"
@@ -92,28 +91,28 @@ func newProblem(t plan.Target, c kernel.Contraction) (*problem, error) {
 	p.taps = ints.Without(c.K, p.run)
 	slices.SortStableFunc(p.taps, func(x, y int) int { return ints.Abs(weights.Strides[y]) - ints.Abs(weights.Strides[x]) })
 	p.product = p.chooseProduct()
-	p.ISA = fitted(p.ISA, p.product, max(p.size(p.column), blockOf(weights, p.column).Size))
 	switch {
 	case len(p.Axes) > maxAxes:
 		return nil, errs.Unsupported("the loop has more than %d axes", maxAxes)
-	case !blocked && p.suitsReduction(t.ISA):
+	case !blocked && p.suitsReduction():
 		return nil, errBetterReduced
 	case p.Volume(p.taps) > maxSegments:
 		return nil, errs.Unsupported("the sum has more than %d segments", maxSegments)
 	case slices.ContainsFunc(c.Bounds, func(b kernel.Bound) bool { return !slices.Contains(c.M, b.Kept) }):
 		return nil, errs.Unsupported("a bound is not on the rows")
 	}
+	p.ISA = fitted(p.ISA, p.product, max(p.size(p.column), blockOf(weights, p.column).Size))
 	return p, tile.Check(p.a, p.b)
 }
 
 var errBetterReduced = errs.Unsupported("the lanes are better filled along the sum")
 
 // suitsReduction reports whether a tile would leave most lanes idle, or transpose B for a single row.
-func (p *problem) suitsReduction(isa vec.ISA) bool {
+func (p *problem) suitsReduction() bool {
 	a, b := p.mainView(p.a), p.mainView(p.b)
-	oneRow := p.Volume(p.rows) == 1 && len(p.Bounds) == 0 && p.size(p.run) >= 8*isa.Lanes()
+	oneRow := p.Volume(p.rows) == 1 && len(p.Bounds) == 0 && p.size(p.run) >= 8*p.ISA.Lanes()
 	return a.Strides[p.run] == 1 && b.Strides[p.run] == 1 && b.Type.IsFloat() && !p.IsBounded(p.run) &&
-		(oneRow || hasFewColumns(isa, p.size(p.column), p.Volume(p.taps), p.size(p.run)))
+		(oneRow || hasFewColumns(p.ISA, p.size(p.column), p.Volume(p.taps), p.size(p.run)))
 }
 
 const (

@@ -118,11 +118,12 @@ func (g *generator) multiply(turn, word int) {
 
 // multiplyRow lets a lone product take its word of A from memory, which is faster. Only a signed byte can be there.
 func (g *generator) multiplyRow(turn, row, word int) {
-	var a vec.Source = vec.Splat(g.wordOfA(row, word))
-	held := g.vectorOfB(g.vectors)
-	if g.vectors > 1 || !g.Spec.ISA.HasSplats() || g.Product == Quads {
-		g.Broadcast(held, tensor.F32, g.wordOfA(row, word))
-		a = held
+	at, held := g.wordOfA(row, word), g.vectorOfB(g.vectors)
+	var a vec.Source = held
+	if g.vectors == 1 && g.Spec.ISA.HasSplats() && g.Product != Quads {
+		a = vec.Splat(at)
+	} else {
+		g.Broadcast(held, tensor.F32, at)
 	}
 	for vector := range g.vectors {
 		switch sum, b := g.sum(turn, row, vector), g.vectorOfB(vector); g.Product {
