@@ -69,4 +69,8 @@ type Weights struct {
 //	[batch][N/NBlock][taps][K/KBlock][NBlock][KBlock]
 //
 // Both axes are padded with zeros to whole blocks. An engine also takes any B that has no blocks.
-type Packing struct{ NBlock, KBlock int }
+type Packing struct {
+	NBlock, KBlock int
+	// BatchInside lays the members of the batch side by side instead: [taps][K/KBlock][batch][N][KBlock].
+	BatchInside bool
+}

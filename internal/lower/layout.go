@@ -150,8 +150,11 @@ func (b *builder) packing(d tensor.Desc, r roles, src tensor.DType, precision op
 	case w.N == 1 || d.Len() == 0:
 		return tensor.Blocked(w.Type, d.Dims(), slices.Concat(r.batch, []int{r.n}, r.k))
 	}
-	p := b.target.Packing(w)
-	return tensor.Blocked(w.Type, d.Dims(), slices.Concat(r.batch, []int{r.n}, r.k),
+	p, order := b.target.Packing(w), slices.Concat(r.batch, []int{r.n}, r.k)
+	if p.BatchInside {
+		order = slices.Concat(r.k, r.batch, []int{r.n})
+	}
+	return tensor.Blocked(w.Type, d.Dims(), order,
 		tensor.Block{Axis: r.n, Size: max(p.NBlock, 1)}, tensor.Block{Axis: inner, Size: max(p.KBlock, 1)})
 }
 

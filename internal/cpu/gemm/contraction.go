@@ -101,7 +101,9 @@ func newProblem(t plan.Target, c kernel.Contraction) (*problem, error) {
 	case slices.ContainsFunc(c.Bounds, func(b kernel.Bound) bool { return !slices.Contains(c.M, b.Kept) }):
 		return nil, errs.Unsupported("a bound is not on the rows")
 	}
-	p.ISA = fitted(p.ISA, p.product, max(p.size(p.column), blockOf(weights, p.column).Size))
+	if p.groupsPerVector() == 1 {
+		p.ISA = fitted(p.ISA, p.product, max(p.size(p.column), blockOf(weights, p.column).Size))
+	}
 	return p, tile.Check(p.a, p.b)
 }
 
@@ -176,7 +178,7 @@ func (p *problem) chooseRun(folded []int) int {
 			return math.MaxInt / 2
 		case len(b.Blocks) > 0:
 			return -ints.Abs(b.Strides[axis])
-		case a.Strides[axis] == 1 && p.size(axis) >= 8:
+		case a.Strides[axis] == 1 && (p.size(axis) >= 8 || p.nextGroup(axis) != none):
 			return math.MaxInt / 2
 		}
 		return p.size(axis)

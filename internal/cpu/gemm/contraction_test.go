@@ -4,6 +4,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"math"
 	"strings"
 	"testing"
 
@@ -68,6 +69,7 @@ func TestContractions(t *testing.T) {
 	}
 	for _, variant := range []string{
 		"6x16", "4x24", "x64", ":packing", ":nibbles", ":s16", ":s32", ":u8s8", ":s8u8", ":flipped", ":bf16", ":two-steps",
+		":groups", ":groups:packing",
 	} {
 		if !strings.Contains(strings.Join(names, " "), variant) {
 			t.Errorf("no kernel was named %q", variant)
@@ -98,6 +100,30 @@ func TestWideTilesSkipRowsInThePadding(t *testing.T) {
 		b.Store(b.Dense(tensor.F32, 0, c.Result()...), sum)
 		if name := b.Check(t, machine, Contraction); strings.Contains(name, ":skipping") != (machine.ISA >= vec.AVX512) {
 			t.Errorf("it ran as %s", name)
+		}
+	})
+}
+
+func TestNarrowGroupsShareVectorsButNotInfinities(t *testing.T) {
+	forEachProblem(t, 30, func(t *testing.T, b builder, machine plan.Target) {
+		side := func() plantest.Window {
+			size, taps := 3+b.UpTo(12), pick(b, 3, 5)
+			return plantest.Window{Out: size, Taps: taps, Stride: 1, Dilation: 1, Pad: taps / 2, In: size}
+		}
+		channels := 1 + b.UpTo(machine.ISA.Lanes()/2-1)
+		c := b.Convolution([]plantest.Window{side(), side()}, b.UpTo(2), 1+b.UpTo(12), channels, channels, false)
+		source := c.Source(tensor.F32, false)
+		finite := b.Buffers[source.Buffer].Value
+		b.Buffers[source.Buffer].Value = func(i int) float64 {
+			if i%101 == 0 {
+				return math.Inf(1)
+			}
+			return finite(i)
+		}
+		sum := b.Fold(expr.OpAdd, b.Load(source).Mul(b.Load(c.Weights(tensor.F32, tensor.F32))))
+		b.Store(b.Dense(tensor.F32, 0, c.Result()...), sum)
+		if name := b.Check(t, machine, Contraction); !strings.Contains(name, ":groups") {
+			t.Errorf("groups of %d ran as %s", channels, name)
 		}
 	})
 }

@@ -29,9 +29,8 @@ type multiplier struct {
 	packers   packers
 	skipsRows bool // as in tile.Spec
 
-	// Panels have width columns, and lie panelStep apart along panelAxis. All but the last are whole.
-	width, panelAxis, panelStep, wholePanels int
-	panelStrides                             [tile.MaxSources]int
+	paneling
+	panelStrides [tile.MaxSources]int
 
 	segments, packedSegments []int // as in tile.Args
 	tapCoordinates           [][maxBounds]int
@@ -50,13 +49,11 @@ func newMultiplier(p *problem) (m *multiplier, err error) {
 	spec := tile.Spec{
 		ISA: p.ISA, Product: p.product, StepA: 4 * m.viewOfA.Strides[p.run], B: m.source, FlipsB: p.flipsB, Epilogue: m.epilogue,
 	}
-	columns, whole, step := p.size(p.column), m.width, m.source.Step(p.product)
-	if spec.ShiftsA = m.isGrouped(); spec.ShiftsA {
-		whole = columns
-	}
+	spec.ShiftsA, spec.Groups = m.isGrouped(), m.groups
+	step := m.source.Step(p.product)
 	if m.packs {
 		packing := tile.PackSpec{ISA: p.ISA, Product: p.product, B: m.source, Width: m.width, Run: p.size(p.run)}
-		if m.packers, step, err = newPackers(packing, columns, whole); err != nil {
+		if m.packers, step, err = newPackers(packing, m.allColumns, m.panelColumns); err != nil {
 			return nil, err
 		}
 		spec.B = tile.Packed(m.width)
@@ -67,42 +64,19 @@ func newMultiplier(p *problem) (m *multiplier, err error) {
 	spec.Segmented, spec.Resumable = m.segmentCount > 1 || len(p.Bounds) > 0, m.blocks > 1
 	m.skipsRows = m.paysToSkipRows() && spec.Stride == 0 && spec.B.Direct(p.product)
 	spec.SkipsRows, spec.Multiple = m.skipsRows, ints.GCD(m.piece, p.size(p.run))
-	m.kernels, err = newKernels(spec, m.lines, columns, whole)
+	m.kernels, err = newKernels(spec, m.lines, m.allColumns, m.panelColumns)
 	return m, err
 }
 
 func (m *multiplier) bytesOfA(elements int) int { return elements * 4 / m.product.Depth() }
 
-// choosePanels cuts the columns into panels. Narrow groups of a convolution share cache lines, in A and in the result,
-// so there each group is a panel, and a tile meets them all in turn.
-func (m *multiplier) choosePanels() {
-	columns := m.size(m.column)
-	m.panelAxis, m.panelStep, m.wholePanels = m.column, m.width, columns/m.width
-	m.grid.panels = ints.CeilDiv(columns, m.width)
-	if i := slices.IndexFunc(m.batch, m.interleaves); i >= 0 && columns <= m.width {
-		axis := m.batch[i]
-		m.panelAxis, m.panelStep, m.wholePanels, m.grid.panels = axis, 1, m.size(axis), m.size(axis)
-		m.batch = ints.Without(m.batch, axis)
-	}
-}
-
-// interleaves reports whether an axis of the batch lies within the rows of A, and continues the result's columns.
-func (m *multiplier) interleaves(axis int) bool {
-	for _, i := range m.epilogue.Used {
-		if v := m.Views[i]; v.Strides[axis] != m.size(m.column)*v.Strides[m.column] {
-			return false
-		}
-	}
-	stride := m.viewOfA.Strides[axis]
-	return stride >= 0 && stride < m.rowStride(m.viewOfA, m.rows) && stride*m.size(axis)+m.size(m.run) <= len(padding)
-}
-
-func (m *multiplier) isGrouped() bool { return m.panelAxis != m.column }
-
 // chooseTile decides on the height of tiles, and whether B is packed or read in place.
 func (m *multiplier) chooseTile() {
 	vectors, rows := m.width/m.ISA.Lanes(), m.Volume(m.rows)
 	most := tile.MaxRows(m.ISA, m.product, vectors)
+	if m.sharesVectors() {
+		most = tile.MaxGroupedRows(m.ISA, m.product)
+	}
 	switch decodedRows := min(tile.MaxDecodedRows, (m.ISA.Vectors()-vec.Scratch-emit.FreeRegisters)/vectors); {
 	case len(m.source.Operands) == 0:
 		m.packs = true
@@ -113,7 +87,7 @@ func (m *multiplier) chooseTile() {
 		// Rows that are far apart crowd into few sets of the cache, and widening takes time. Few tiles can bear both.
 		scattered := !o.Padded && o.Bytes(ints.Abs(o.Row)*m.Volume(m.Folded())) > m.L1 && ints.Abs(o.Row) > m.width
 		m.packs = (scattered || m.product == tile.Floats && o.Type.Bits() < 32) && rows > 3*most
-	case m.product == tile.Floats && rows <= decodedRows && m.size(m.run)%m.source.Step(m.product) == 0 &&
+	case m.product == tile.Floats && rows <= decodedRows && !m.sharesVectors() && m.size(m.run)%m.source.Step(m.product) == 0 &&
 		(m.source.Operands[0].Column == 1 || m.source.Operands[0].Group > 1):
 		most = decodedRows
 	default:
@@ -166,6 +140,9 @@ func (m *multiplier) name() string {
 	name := fmt.Sprintf("%dx%d", m.height, m.width)
 	if m.product != tile.Floats {
 		name += ":" + m.product.String()
+	}
+	if m.sharesVectors() {
+		name += ":groups"
 	}
 	if m.skipsRows {
 		name += ":skipping"

@@ -24,6 +24,9 @@ func Packing(isa vec.ISA, w kernel.Weights) kernel.Packing {
 		product = tile.Pairs
 	}
 	packing := kernel.Packing{NBlock: tile.Width(fitted(isa, product, w.N), product, w.N), KBlock: 1}
+	if w.Batch > 1 && w.Taps > 1 && w.Type.Bits() >= 8 && groupsOf(product, w.N, w.K).PerVector(isa) > 1 {
+		packing.NBlock, packing.BatchInside = 1, true
+	}
 	switch {
 	case w.Type.Bits() == 4 && w.K%tile.NibblesPerWord == 0:
 		packing.KBlock = tile.NibblesPerWord

@@ -87,8 +87,7 @@ func (p *pass) pack(b block, first, end int) {
 // multiply runs all tiles of the part on the panels [first, end), in one block.
 func (p *pass) multiply(table uintptr, index, first, end int) {
 	whole, elements := min(end, p.wholePanels)-first, p.block(index).elements
-	p.args.PanelStrideA = p.bytesOfA(p.viewOfA.Strides[p.panelAxis])
-	p.args.ShiftA = first * p.args.PanelStrideA
+	p.args.PanelStrideA = p.bytesOfA(p.panelStep * p.viewOfA.Strides[p.panelAxis])
 	aheadBytes := p.aimPrefetches(index, first, end)
 	ahead := p.args.Ahead
 	for last, panels := range [2]int{whole, end - first - whole} {
@@ -99,6 +98,7 @@ func (p *pass) multiply(table uintptr, index, first, end int) {
 		for i := range p.args.B {
 			p.args.B[i] += uintptr(done * p.args.PanelStride[i])
 		}
+		p.args.ShiftA = (first + done) * p.args.PanelStrideA
 		p.args.Table, p.args.Panels, p.args.Ahead = table, panels, ahead+uintptr(done*p.args.AheadPerPanel)
 		for t := p.firstTile; t < p.endTile; {
 			row, short, alike := p.span(t)

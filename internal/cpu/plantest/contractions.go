@@ -18,7 +18,7 @@ type Contractor struct {
 // Contractions make a random loop of each kind.
 var Contractions = map[string]func(Contractor){
 	"matmul": Contractor.matMul, "compressed": Contractor.compressed,
-	"forward": Contractor.forward, "gradient": Contractor.weightsGradient,
+	"forward": Contractor.forward, "grouped": Contractor.narrowGroups, "gradient": Contractor.weightsGradient,
 }
 
 // UpTo returns a random number from 1 to n.
@@ -42,11 +42,15 @@ func (b Contractor) random(t tensor.DType, gap int, axes ...int) kernel.View {
 func (b Contractor) Packed(src, t tensor.DType, batch []int, n int, folded ...int) kernel.View {
 	k := folded[len(folded)-1]
 	taps := b.Volume(folded[:len(folded)-1])
-	packing := b.Packing(kernel.Weights{Src: src, Type: t, N: b.Axes[n].Size, Taps: taps, K: b.Axes[k].Size})
+	packing := b.Packing(kernel.Weights{Src: src, Type: t, Batch: b.Volume(batch), N: b.Axes[n].Size, Taps: taps, K: b.Axes[k].Size})
 	axes := slices.Concat(batch, []int{n}, folded)
 	dims, order := make([]int, len(axes)), make([]int, len(axes))
 	for i, axis := range axes {
 		dims[i], order[i] = b.Axes[axis].Size, i
+	}
+	row := packing.NBlock * packing.KBlock // the elements for one word of the sum
+	if packing.BatchInside {
+		order, row = slices.Concat(order[len(batch)+1:], order[:len(batch)+1]), b.Volume(batch)*b.Axes[n].Size*packing.KBlock
 	}
 	d := tensor.Blocked(t, dims, order,
 		tensor.Block{Axis: len(batch), Size: packing.NBlock}, tensor.Block{Axis: len(axes) - 1, Size: packing.KBlock})
@@ -59,7 +63,7 @@ func (b Contractor) Packed(src, t tensor.DType, batch []int, n int, folded ...in
 	}
 	value, words := b.values(t), ints.CeilDiv(b.Axes[k].Size, packing.KBlock)
 	b.Buffers = append(b.Buffers, Buffer{Type: t, Elements: d.Size() * 8 / t.Bits(), Value: func(i int) float64 {
-		if i/(packing.NBlock*packing.KBlock)%words*packing.KBlock+i%packing.KBlock >= b.Axes[k].Size {
+		if i/row%words*packing.KBlock+i%packing.KBlock >= b.Axes[k].Size {
 			return 0
 		}
 		return value(i)
@@ -226,8 +230,14 @@ func (b Contractor) randomConvolution(gradient bool) Convolution {
 	return b.Convolution(windows, images, Pick(b.Problem, 1, 1, 2, 3), 1+b.UpTo(Pick(b.Problem, 3, most)), 1+b.UpTo(most), gradient)
 }
 
-func (b Contractor) forward() {
-	c := b.randomConvolution(false)
+func (b Contractor) forward() { b.convolve(b.randomConvolution(false)) }
+
+func (b Contractor) narrowGroups() {
+	inputs, outputs := Pick(b.Problem, 2, 4, 8, 1+b.UpTo(15)), Pick(b.Problem, 2, 4, 8, 1+b.UpTo(8))
+	b.convolve(b.Convolution([]Window{b.window(), b.window()}, b.UpTo(2), 1+b.UpTo(12), inputs, outputs, false))
+}
+
+func (b Contractor) convolve(c Convolution) {
 	srcType, weightsType := b.types()
 	weights := c.Weights(srcType, weightsType)
 	if b.IntN(3) == 0 {

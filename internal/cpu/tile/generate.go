@@ -51,6 +51,9 @@ func generate(b vec.Builder, s Spec) {
 	if !s.B.Direct(s.Product) {
 		g.decoder, free = newDecoder(b, g.block, s.B, s.Columns), min(inFlight, s.ISA.Vectors()-vec.Scratch-emit.FreeRegisters)
 	}
+	if s.Groups.Words > 0 {
+		free = s.ISA.Vectors() - vec.Scratch - groupRegisters - s.Rows
+	}
 	g.copies = max(min(inFlight/sums, free/sums, 4), 1)
 	for _, variable := range []*vec.Mem{
 		&g.panelsLeft, &g.segmentsLeft, &g.segment, &g.rows, &g.rowsStride, &g.panelOfA, &g.panelAhead,

@@ -30,6 +30,8 @@ type Spec struct {
 	Segmented, Resumable, ShiftsA bool
 	// SkipsRows lets a segment leave out the rows whose pointer is 0. It needs a direct B without a Stride.
 	SkipsRows bool
+	// Groups, if set, needs a direct B of one vector, and allows [MaxGroupedRows].
+	Groups Groups
 
 	Epilogue *Epilogue
 }
@@ -85,7 +87,7 @@ func (k *Kernel) Request(s Spec) vec.Request {
 	s.Sharers = min(s.Sharers, 4)
 	key := AppendKey(append(make([]byte, 0, 256), "tile"...), int(s.Product), s.Rows, s.Columns, s.StepA, s.Sharers, s.Stride,
 		ints.Bit(s.Segmented), ints.Bit(s.Resumable), ints.Bit(s.ShiftsA), ints.Bit(s.hasRest()),
-		ints.Bit(s.FlipsB), ints.Bit(s.SkipsRows))
+		ints.Bit(s.FlipsB), ints.Bit(s.SkipsRows), s.Groups.Columns, s.Groups.Words)
 	k.step, k.stride, k.unrolling = s.B.Step(s.Product), s.Stride, s.unrolling()
 	return vec.Request{
 		Key: s.Epilogue.AppendKey(s.B.appendKey(key)), Generate: func(b vec.Builder) { generate(b, s) }, Code: &k.code,
@@ -106,6 +108,8 @@ func (k Kernel) Prepare(args *Args, elements, aheadBytes int) {
 func (s Spec) unrolling() int {
 	const longStep, largeTile = 8, 16 // elements, and vectors
 	switch {
+	case s.Groups.Words > 0:
+		return s.Groups.Words
 	case s.B.Step(s.Product) >= longStep:
 		return 1
 	case s.Rows*ints.CeilDiv(s.Columns, s.ISA.Lanes()) >= largeTile:

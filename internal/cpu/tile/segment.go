@@ -14,10 +14,17 @@ func (g *generator) sumSegment() {
 	if g.ShiftsA {
 		g.Scalar(vec.Plus, index, g.panelOfA)
 	}
-	if !g.SkipsRows {
+	switch {
+	case g.Groups.Words > 0:
+		g.sumGroups()
+	case g.SkipsRows:
+		g.sumPresentRows()
+	default:
 		g.sumAllRows()
-		return
 	}
+}
+
+func (g *generator) sumPresentRows() {
 	some, done := g.NewLabel(), g.NewLabel()
 	for row := range g.Rows {
 		g.JumpIf(vec.Equal, g.rowOfA(row), vec.Imm(0), some)
@@ -126,21 +133,26 @@ func (g *generator) multiplyRow(turn, row, word int) {
 		g.Broadcast(held, tensor.F32, at)
 	}
 	for vector := range g.vectors {
-		switch sum, b := g.sum(turn, row, vector), g.vectorOfB(vector); g.Product {
-		case Floats:
-			g.MulAdd(sum, b, a, sum)
-		case Halves:
-			g.DotBF16(sum, b, a)
-		case Pairs:
-			g.Dot2(sum, b, a)
-		case Quads:
-			g.Dot4(sum, held, b)
-		case SignedQuads:
-			g.Dot4(sum, b, a)
-		case Ints:
-			g.Binary(vec.MulInt, held+1, b, a)
-			g.Binary(vec.AddInt, sum, sum, held+1)
-		}
+		g.addProduct(g.sum(turn, row, vector), g.vectorOfB(vector), a)
+	}
+}
+
+// addProduct takes a in the register that follows those of B, or from memory.
+func (g *generator) addProduct(sum, b vec.V, a vec.Source) {
+	switch held := g.vectorOfB(g.vectors); g.Product {
+	case Floats:
+		g.MulAdd(sum, b, a, sum)
+	case Halves:
+		g.DotBF16(sum, b, a)
+	case Pairs:
+		g.Dot2(sum, b, a)
+	case Quads:
+		g.Dot4(sum, held, b)
+	case SignedQuads:
+		g.Dot4(sum, b, a)
+	case Ints:
+		g.Binary(vec.MulInt, held+1, b, a)
+		g.Binary(vec.AddInt, sum, sum, held+1)
 	}
 }
 
@@ -165,7 +177,7 @@ func (g *generator) loadB(dst vec.V, word, vector int) {
 	case o.Group*o.Type.Bits() == 16:
 		g.LoadPairs(dst, o.Type, at, 2*n)
 	default:
-		g.Move(dst, at)
+		g.Load(dst, tensor.S32, at, n)
 	}
 	if g.FlipsB {
 		g.Binary(vec.Xor, dst, dst, vec.Const(0x80808080))

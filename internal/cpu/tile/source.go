@@ -36,7 +36,7 @@ func (s Source) Direct(p Product) bool {
 	if o.Column != p.Depth() || o.Group != p.Depth() || o.Counter {
 		return false
 	}
-	return p.Depth() == 1 && o.Type.Bits() >= 8 || o.Padded && (o.Type == tensor.S8 || o.Type == tensor.U8 || p == Halves)
+	return p.Depth() == 1 && o.Type.Bits() >= 8 || o.Type == tensor.S8 || o.Type == tensor.U8 || p == Halves
 }
 
 // HasNibbles reports whether Nibbles is set.

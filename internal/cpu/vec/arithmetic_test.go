@@ -192,6 +192,12 @@ func TestShuffles(t *testing.T) {
 		rowSum := func(row int) int { return row*n*n + n*(n-1)/2 }
 		check("transpose", n*n, Builder.Transpose, func(i int) int { return i%n*n + i/n })
 		check("fold", n, func(b Builder, _ []V) { b.Fold(AddInt, 0, 2) }, func(int) int { return rowSum(2) })
+		for name, pick := range map[string]func(int) int{
+			"permute":          func(i int) int { return i * 3 % n },
+			"permute in quads": func(i int) int { return i/4*4 + [...]int{2, 0, 3, 3}[i%4] },
+		} {
+			check(name, n, func(b Builder, _ []V) { b.Permute(0, Tabulate(n, pick), 1) }, func(i int) int { return n + pick(i) })
+		}
 		for count := 1; count <= n; count++ {
 			check("fold rows", count, func(b Builder, rows []V) { b.FoldRows(AddInt, rows[:count]) }, rowSum)
 		}

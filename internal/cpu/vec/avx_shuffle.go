@@ -3,6 +3,10 @@ package vec
 import "github.com/godnn/godnn/internal/cpu/x86"
 
 func (b *avx) Permute(dst V, indices Source, src V) {
+	if t, ok := indices.(Table); ok && t.RepeatsInQuads() {
+		b.shuffle(dst, src, src, 1, int64(t[0]|t[1]<<2|t[2]<<4|t[3]<<6))
+		return
+	}
 	b.Emit(x86.Vpermps, b.v(dst), b.v(b.register(indices, b.tmp1)), b.v(src))
 }
 

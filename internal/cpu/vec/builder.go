@@ -77,7 +77,8 @@ type Memory interface {
 
 // Shuffles moves values between lanes.
 type Shuffles interface {
-	// Permute sets lane i of dst to lane indices[i] of src.
+	// Permute sets lane i of dst to lane indices[i] of src. It is direct for a register, and for a Table that
+	// [Table.RepeatsInQuads], which some processors take several times as fast.
 	Permute(dst V, indices Source, src V)
 	// Fold sets every lane of dst to all the lanes of src combined by op.
 	Fold(op Op, dst, src V)

@@ -48,6 +48,16 @@ type Const uint32
 // Table is a constant with one value for each lane.
 type Table []uint32
 
+// RepeatsInQuads reports whether, as indices, the table picks alike within every four lanes.
+func (t Table) RepeatsInQuads() bool {
+	for lane, index := range t {
+		if first := t[lane%4]; first >= 4 || index != first+uint32(lane/4*4) {
+			return false
+		}
+	}
+	return true
+}
+
 // Float returns x in every lane.
 func Float(x float32) Const { return Const(math.Float32bits(x)) }
 
