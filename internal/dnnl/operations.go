@@ -20,7 +20,7 @@ func (p pass) both(kind, version string, forward, backward []any) {
 }
 
 func (p pass) describeOperation(o op.Op) {
-	post, normFlags := opfield.Get[op.Post](o, "Post"), 0
+	post, normFlags := opfield.Post(o), 0
 	if _, ok := o.(op.BatchNorm); ok {
 		post, normFlags = p.fuseIntoBatchNorm(post)
 	}

@@ -91,7 +91,7 @@ func (r Request) Build(in []*Value) (*Node, error) {
 	if r.Op == nil || reflect.TypeOf(r.Op).Kind() != reflect.Struct {
 		return nil, errs.Invalid("the operation must be a struct of package op, not %T", r.Op)
 	}
-	if slices.ContainsFunc(opfield.Get[op.Post](r.Op, "Post"), func(f op.Func) bool { return f.Name == op.Accumulate(1).Name }) {
+	if slices.ContainsFunc(opfield.Post(r.Op), func(f op.Func) bool { return f.Name == op.Accumulate(1).Name }) {
 		return nil, errs.Invalid("a node cannot accumulate into its result: add the value instead")
 	}
 	var symbols symbolTable

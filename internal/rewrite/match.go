@@ -13,7 +13,7 @@ import (
 // bare returns the primitive that gives v, if nothing is applied to its one result.
 func bare(v *ir.Value) (ir.Primitive, bool) {
 	p, ok := v.Node.Op.(ir.Primitive)
-	return p, ok && len(p.Results) == 1 && p.Epilogue.Program.IsZero() && len(opfield.Get[op.Post](p.Op, "Post")) == 0
+	return p, ok && len(p.Results) == 1 && p.Epilogue.Program.IsZero() && len(opfield.Post(p.Op)) == 0
 }
 
 func isQuantization(arg op.Arg) bool { return arg == arg.Scales() || arg == arg.ZeroPoints() }

@@ -60,7 +60,7 @@ func attributes(o op.Op) []string {
 	add("scales", quantEntries(o, op.Arg.Scales))
 	add("zero-points", quantEntries(o, op.Arg.ZeroPoints))
 	var steps []string
-	for _, f := range opfield.Get[op.Post](o, "Post") {
+	for _, f := range opfield.Post(o) {
 		if f.Name == "dropout" {
 			add("dropout", []string{fmt.Sprint(f.Alpha, choose(len(f.Operands) == 1, ":0:undef", ""))})
 		} else {
