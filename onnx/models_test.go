@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"image/png"
-	"io/fs"
 	"math"
 	"os"
 	"path/filepath"
@@ -88,14 +87,13 @@ func testOperatorCases(t *testing.T, options ...onnx.Option) {
 
 func forEachFolder(t *testing.T, variable, howToGet string, check func(t *testing.T, dir string) error) {
 	root := testenv.Path(t, variable, howToGet)
-	models, err := fs.Glob(os.DirFS(root), "*/model.onnx")
-	if len(models) == 0 {
-		t.Fatalf("%s has no folders with a model.onnx: %v", root, err)
+	folders, err := os.ReadDir(root)
+	if len(folders) == 0 {
+		t.Fatalf("%s has no folders: %v", root, err)
 	}
-	for _, model := range models {
-		folder := filepath.Dir(model)
-		t.Run(folder, func(t *testing.T) {
-			if err := check(t, filepath.Join(root, folder)); err != nil {
+	for _, folder := range folders {
+		t.Run(folder.Name(), func(t *testing.T) {
+			if err := check(t, filepath.Join(root, folder.Name())); err != nil {
 				t.Error(err)
 			}
 		})
