@@ -87,12 +87,14 @@ func TestFewRowsAgainstLargeWeights(t *testing.T) {
 	}
 }
 
+// sameSize returns a window that is padded to keep its size.
+func sameSize(size, taps int) plantest.Window {
+	return plantest.Window{Out: size, Taps: taps, Stride: 1, Dilation: 1, Pad: taps / 2, In: size}
+}
+
 func TestWideTilesSkipRowsInThePadding(t *testing.T) {
 	forEachProblem(t, 20, func(t *testing.T, b builder, machine plan.Target) {
-		side := func() plantest.Window {
-			size, taps := 4+b.UpTo(5), pick(b, 3, 5)
-			return plantest.Window{Out: size, Taps: taps, Stride: 1, Dilation: 1, Pad: taps / 2, In: size}
-		}
+		side := func() plantest.Window { return sameSize(4+b.UpTo(5), pick(b, 3, 5)) }
 		src := pick(b, tensor.F32, tensor.BF16, tensor.U8, tensor.S8)
 		weights := map[bool]tensor.DType{false: src, true: tensor.S8}[src.IsInt()]
 		c := b.Convolution([]plantest.Window{side(), side()}, b.UpTo(2), 1, 64+4*b.UpTo(4), pick(b, 50, 64, 120), false)
@@ -106,10 +108,7 @@ func TestWideTilesSkipRowsInThePadding(t *testing.T) {
 
 func TestNarrowGroupsShareVectorsButNotInfinities(t *testing.T) {
 	forEachProblem(t, 30, func(t *testing.T, b builder, machine plan.Target) {
-		side := func() plantest.Window {
-			size, taps := 3+b.UpTo(12), pick(b, 3, 5)
-			return plantest.Window{Out: size, Taps: taps, Stride: 1, Dilation: 1, Pad: taps / 2, In: size}
-		}
+		side := func() plantest.Window { return sameSize(3+b.UpTo(12), pick(b, 3, 5)) }
 		channels := 1 + b.UpTo(machine.ISA.Lanes()/2-1)
 		c := b.Convolution([]plantest.Window{side(), side()}, b.UpTo(2), 1+b.UpTo(12), channels, channels, false)
 		source := c.Source(tensor.F32, false)
@@ -130,10 +129,7 @@ func TestNarrowGroupsShareVectorsButNotInfinities(t *testing.T) {
 
 func TestFewOutputChannels(t *testing.T) {
 	forEachProblem(t, 30, func(t *testing.T, b builder, machine plan.Target) {
-		side := func() plantest.Window {
-			size := 3 + b.UpTo(12)
-			return plantest.Window{Out: size, Taps: 3, Stride: 1, Dilation: 1, Pad: 1, In: size}
-		}
+		side := func() plantest.Window { return sameSize(3+b.UpTo(12), 3) }
 		outputs, src := 1+b.UpTo(15), pick(b, tensor.F32, tensor.F16)
 		c := b.Convolution([]plantest.Window{side(), side()}, b.UpTo(2), b.UpTo(2), 16+b.UpTo(40), outputs, false)
 		sum := b.Fold(expr.OpAdd, b.Load(c.Source(src, false)).Mul(b.Load(c.Weights(src, src))))

@@ -58,8 +58,8 @@ func groupsOf(product tile.Product, columns, run int) tile.Groups {
 
 // nextGroup returns the axis of the batch that continues both the columns of B and a run of whole words in A, or none.
 func (p *problem) nextGroup(run int) int {
-	a := p.mainView(p.a)
 	for _, axis := range p.batch {
+		a := p.mainView(p.a)
 		if a.Strides[run] == 1 && a.Strides[axis] == ints.RoundUp(p.size(run), p.product.Depth()) &&
 			p.continuesColumns(axis, expr.Inputs(p.b)) {
 			return axis
