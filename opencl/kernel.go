@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -11,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/godnn/godnn"
+	"github.com/godnn/godnn/internal/atomicfile"
 	"github.com/godnn/godnn/internal/errs"
 	"github.com/godnn/godnn/internal/gpu"
 	"github.com/godnn/godnn/internal/gpu/cl"
@@ -138,11 +140,16 @@ func (k *Kernel) Dump(dir string) error {
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return err
 	}
-	path := filepath.Join(dir, k.name)
-	if err := os.WriteFile(path+".bin", binary, 0o666); err != nil || k.source == "" {
+	write := func(extension string, data []byte) error {
+		return atomicfile.Write(filepath.Join(dir, k.name+extension), func(w io.Writer) error {
+			_, err := w.Write(data)
+			return err
+		})
+	}
+	if err := write(".bin", binary); err != nil || k.source == "" {
 		return err
 	}
-	return os.WriteFile(path+".cl", []byte(k.source), 0o666)
+	return write(".cl", []byte(k.source))
 }
 
 // Close releases the kernel. Its queued launches still run. Closing twice does nothing.

@@ -96,7 +96,7 @@ func (b *Buffer) allocate() (err error) {
 	case total > e.device.GlobalMemory:
 		err = errs.New(errs.ErrOutOfMemory, "out of memory: %d of %d bytes are in use", total-size, e.device.GlobalMemory)
 	case b.kind != backend.BufferMemory:
-		b.pointer, err = e.context.Alloc(pointerKinds[b.kind], int64(b.size), 0)
+		b.pointer, err = e.context.Alloc(pointerKinds[b.kind], int64(b.size))
 	default:
 		if b.mem, err = e.context.NewBuffer(cl.ReadWrite, size); err == nil && !e.device.UnifiedMemory {
 			if err = finish(func(s cl.Sync) error { return e.service.Commit(b.mem, s) }); err != nil {

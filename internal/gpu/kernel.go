@@ -252,7 +252,7 @@ func (s *Stream) launchSteps(k *Kernel, buffers []backend.Region, scratch backen
 				r := param.region(buffers, scratch)
 				b, _ := r.Buffer.(*Buffer)
 				if param.buffer == clgen.BadIndex {
-					if b, err = s.badIndexFlag(); err != nil {
+					if b, err = s.badIndex.arm(s.engine); err != nil {
 						return err
 					}
 				}

@@ -24,8 +24,7 @@ type Stream struct {
 	ring      stagingRing
 	follows   hazards // of the events that work was made to wait for, since the last wait
 
-	badIndex   *Buffer // an int that kernels set
-	checkIndex bool    // one of them was launched since the last wait
+	badIndex indexFlag
 
 	timed        []timedCommand
 	measurements []measurement
@@ -161,7 +160,7 @@ func (s *Stream) drain() error {
 	s.reportEnded()
 	if err == nil {
 		s.busy.Store(false)
-		err = s.reportBadIndex()
+		err = s.badIndex.report(s.queue)
 	}
 	return err
 }
@@ -182,36 +181,6 @@ func (s *Stream) keep(h heldMemory) {
 		s.held[0], s.held = heldMemory{}, s.held[1:]
 	}
 	s.held = append(s.held, h)
-}
-
-// badIndexFlag returns the buffer for clgen.BadIndex.
-func (s *Stream) badIndexFlag() (*Buffer, error) {
-	if s.badIndex == nil {
-		flag, err := s.engine.AllocKind(4, backend.BufferMemory)
-		if err != nil {
-			return nil, err
-		}
-		if err := flag.(*Buffer).store(make([]byte, 4), 0); err != nil {
-			return nil, errors.Join(err, flag.Close())
-		}
-		s.badIndex = flag.(*Buffer)
-	}
-	s.checkIndex = true
-	return s.badIndex, nil
-}
-
-func (s *Stream) reportBadIndex() error {
-	if !s.checkIndex {
-		return nil
-	}
-	s.checkIndex = false
-	var flag [4]byte
-	if err := s.badIndex.read(s.queue, flag[:], 0, cl.Sync{Block: true}); err != nil || flag == [4]byte{} {
-		return err
-	}
-	_ = s.badIndex.Close()
-	s.badIndex = nil
-	return errs.Invalid("an index is out of range")
 }
 
 // Close implements [backend.Stream]. It does not wait: queued work keeps what it uses until it has finished.
@@ -241,9 +210,7 @@ func (s *Stream) release() {
 		forget(m.commands)
 	}
 	s.setChain()
-	if s.badIndex != nil {
-		_ = s.badIndex.Close()
-	}
+	s.badIndex.release()
 	s.ring.giveBack(s.engine)
 	s.close()
 	s.engine.drop()

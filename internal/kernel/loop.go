@@ -6,6 +6,7 @@ import (
 
 	"github.com/godnn/godnn/internal/expr"
 	"github.com/godnn/godnn/internal/ints"
+	"github.com/godnn/godnn/tensor"
 )
 
 const usualViews = 4
@@ -96,6 +97,16 @@ func (l *Loop) Volume(axes []int) int {
 		volume *= l.Axes[axis].Size
 	}
 	return volume
+}
+
+// Dense returns a view of a packed array over some axes, the last fastest. The caller places it in a buffer.
+func (l *Loop) Dense(t tensor.DType, axes []int) View {
+	v, volume := View{Type: t, Strides: make([]int, len(l.Axes))}, 1
+	for _, axis := range slices.Backward(axes) {
+		v.Strides[axis] = volume
+		volume *= l.Axes[axis].Size
+	}
+	return v
 }
 
 // Locate sets some axes of a point from an index that counts through them, the last fastest.

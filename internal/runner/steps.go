@@ -10,6 +10,7 @@ import (
 	"github.com/emicklei/dot"
 
 	"github.com/godnn/godnn/graph"
+	"github.com/godnn/godnn/internal/atomicfile"
 )
 
 // Printable returns text from a model in a form that cannot steer a terminal or break a table.
@@ -42,7 +43,7 @@ func WriteTrace(path string, steps []graph.Step) error {
 		events = append(events, event{s.Op, s.Engine, "X", microseconds(start), microseconds(s.Duration), 1, 1,
 			map[string]string{"node": s.Node, "kernel": s.Implementation, "result": s.Result.String()}})
 	}
-	return writeFile(path, func(w io.Writer) error {
+	return atomicfile.Write(path, func(w io.Writer) error {
 		return json.NewEncoder(w).Encode(map[string]any{"traceEvents": events, "displayTimeUnit": "ms"})
 	})
 }

@@ -50,24 +50,19 @@ func (p *problem) columnsCollide() bool {
 // order, and runs the epilogue, which may be one that a tile cannot.
 func (p *problem) inTwoSteps(axis, parts int) (*plan.Plan, error) {
 	result, sum := &plan.Plan{}, expr.Fold(0, p.a.Type())
-	sums := kernel.View{Type: tensor.F32, Strides: make([]int, len(p.Axes)+1)}
-	if sum.Type() == expr.Int {
-		sums.Type = tensor.S32
-	}
-	elements := 1
-	for _, kept := range slices.Backward(slices.Concat(p.batch, p.rows, []int{p.column})) {
-		sums.Strides[kept] = elements
-		elements *= p.size(kept)
-	}
-	sums.Strides[len(p.Axes)] = elements
-	sums.Buffer = result.NewTemporary(p.Views, 4*elements*parts)
-
 	first := p.Clone()
 	first.Axes[axis].Size /= parts
 	first.Axes = append(first.Axes, kernel.Axis{Size: parts})
 	for i, v := range first.Views {
 		first.Views[i].Strides = append(first.Views[i].Strides, v.Strides[axis]*first.Axes[axis].Size)
 	}
+	kept := slices.Concat([]int{len(p.Axes)}, p.batch, p.rows, []int{p.column})
+	sums := first.Dense(tensor.F32, kept)
+	if sum.Type() == expr.Int {
+		sums.Type = tensor.S32
+	}
+	sums.Buffer = result.NewTemporary(p.Views, 4*first.Volume(kept))
+
 	second := first.Clone()
 	first.Folds[0].Value, first.Stores = p.a.Mul(p.b), nil
 	first.Store(sums, sum)

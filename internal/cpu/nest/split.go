@@ -94,16 +94,12 @@ func (s *splitter) withTotals(l *kernel.Loop, v expr.Value) expr.Value {
 
 // reserve returns a dense view of fresh scratch memory over some axes.
 func (s *splitter) reserve(l *kernel.Loop, fold int, axes []int) kernel.View {
-	v := kernel.View{Buffer: sharedBuffer, Type: tensor.F32, Offset: s.Shared / 4, Strides: make([]int, len(l.Axes))}
+	v := l.Dense(tensor.F32, axes)
+	v.Buffer, v.Offset = sharedBuffer, s.Shared/4
 	if s.loop.Folds[fold].Value.Type() == expr.Int {
 		v.Type = tensor.S32
 	}
-	elements := 1
-	for _, axis := range slices.Backward(axes) {
-		v.Strides[axis] = elements
-		elements *= l.Axes[axis].Size
-	}
-	s.Shared += 4 * ints.RoundUp(elements, lineElements)
+	s.Shared += 4 * ints.RoundUp(l.Volume(axes), lineElements)
 	return v
 }
 

@@ -43,7 +43,7 @@ func TestKernelRunsOnBuffersAndEachKindOfPointer(t *testing.T) {
 	}
 	for _, kind := range d.PointerKinds {
 		clear(got)
-		p := testenv.Must(context.Alloc(kind, 8, 0))
+		p := testenv.Must(context.Alloc(kind, 8))
 		testenv.Check(t, queue.WritePointer(p.Add(4), input, block), kernel.SetPointer(0, p.Add(4)),
 			queue.Launch(kernel, fourItems, cl.Sync{}), queue.ReadPointer(got, p.Add(4), block))
 		context.Free(p)

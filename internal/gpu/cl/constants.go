@@ -13,7 +13,6 @@ const (
 	deviceMaxComputeUnits   = 0x1002
 	deviceMaxWorkGroupSize  = 0x1004
 	deviceMaxWorkItemSizes  = 0x1005
-	deviceMaxClockFrequency = 0x100C
 	deviceMaxMemAllocSize   = 0x1010
 	deviceMaxParameterSize  = 0x1017
 	deviceMemBaseAddrAlign  = 0x1019
@@ -69,15 +68,14 @@ const (
 	programKernelNames = 0x1168
 	programBuildLog    = 0x1183
 
-	kernelNumArgs                        = 0x1191
-	kernelArgAddressQualifier            = 0x1196
-	kernelArgTypeName                    = 0x1198
-	kernelArgTypeQualifier               = 0x1199
-	kernelArgName                        = 0x119A
-	kernelWorkGroupSize                  = 0x11B0
-	kernelCompileWorkGroupSize           = 0x11B1
-	kernelLocalMemSize                   = 0x11B2
-	kernelPreferredWorkGroupSizeMultiple = 0x11B3
+	kernelNumArgs              = 0x1191
+	kernelArgAddressQualifier  = 0x1196
+	kernelArgTypeName          = 0x1198
+	kernelArgTypeQualifier     = 0x1199
+	kernelArgName              = 0x119A
+	kernelWorkGroupSize        = 0x11B0
+	kernelCompileWorkGroupSize = 0x11B1
+	kernelLocalMemSize         = 0x11B2
 
 	eventCommandExecutionStatus = 0x11D3
 	eventContext                = 0x11D4

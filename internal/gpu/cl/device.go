@@ -94,14 +94,12 @@ type DeviceType uint64
 
 // The types of device.
 const (
-	CPU         DeviceType = 1 << 1
-	GPU         DeviceType = 1 << 2
-	Accelerator DeviceType = 1 << 3
+	CPU DeviceType = 1 << 1
+	GPU DeviceType = 1 << 2
 )
 
 // PCI vendor numbers, as in Device.VendorID.
 const (
-	VendorAMD    = 0x1002
 	VendorNVIDIA = 0x10DE
 	VendorIntel  = 0x8086
 )
@@ -121,7 +119,6 @@ type Device struct {
 	Unusable      string // why godnn cannot run on the device, or empty
 
 	ComputeUnits      int
-	ClockMHz          int
 	ComputeCapability int // NVIDIA only: 90 for sm_90
 	MaxGroupSize      int
 	MaxGroupDims      [3]int
@@ -163,7 +160,7 @@ func (p *Platform) describe(handle uintptr) (*Device, error) {
 	d.Version, d.DriverVersion = q.text(deviceVersion), q.text(driverVersion)
 	d.VendorID, d.Type = q.uint32(deviceVendorID), value[DeviceType](q, deviceType)
 	d.Extensions = strings.Fields(q.text(deviceExtensions))
-	d.ComputeUnits, d.ClockMHz = q.uint32(deviceMaxComputeUnits), q.uint32(deviceMaxClockFrequency)
+	d.ComputeUnits = q.uint32(deviceMaxComputeUnits)
 	d.MaxGroupSize = int(q.uint64(deviceMaxWorkGroupSize))
 	copy(d.MaxGroupDims[:], list[int](q, deviceMaxWorkItemSizes))
 	d.MaxParameterSize = int(q.uint64(deviceMaxParameterSize))

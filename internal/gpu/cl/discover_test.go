@@ -141,7 +141,7 @@ func TestGPUsAreUsableAndBestFirst(t *testing.T) {
 func TestAnAbsentExtensionFunctionIsAnError(t *testing.T) {
 	s := discoverFakes(fakeGPU("boastful", map[uintptr]any{deviceExtensions: intelUSM, deviceHostMemCapabilitiesIntel: uint64(1)}))
 	d := s.Devices[0]
-	if _, err := (Context{d.object()}).Alloc(HostPointer, 64, 0); !errors.Is(err, errs.ErrUnsupported) || len(d.PointerKinds) > 0 {
+	if _, err := (Context{d.object()}).Alloc(HostPointer, 64); !errors.Is(err, errs.ErrUnsupported) || len(d.PointerKinds) > 0 {
 		t.Errorf("got %v, with the kinds %v", err, d.PointerKinds)
 	}
 	if _, err := d.NewContext(); !errors.Is(err, errs.ErrUnsupported) || !strings.Contains(err.Error(), "clCreateContext") {

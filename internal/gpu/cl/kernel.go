@@ -173,7 +173,6 @@ func (q Queue) Launch(k *Kernel, r Range, s Sync) error {
 type Limits struct {
 	MaxGroupSize  int
 	RequiredGroup [3]int // from reqd_work_group_size, or zero
-	GroupMultiple int    // the warp or wavefront size
 	LocalMemory   int64  // in use, in bytes
 }
 
@@ -183,7 +182,6 @@ func (k *Kernel) Limits() (Limits, error) {
 	limits := Limits{
 		MaxGroupSize:  int(q.uint64(kernelWorkGroupSize)),
 		RequiredGroup: value[[3]int](q, kernelCompileWorkGroupSize),
-		GroupMultiple: int(q.uint64(kernelPreferredWorkGroupSizeMultiple)),
 		LocalMemory:   q.uint64(kernelLocalMemSize),
 	}
 	return limits, q.err

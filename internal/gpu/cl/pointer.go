@@ -83,13 +83,13 @@ func (p Pointer) Add(offset int64) Pointer {
 	return p
 }
 
-// Alloc allocates size bytes, which is not zero. An alignment of zero is the driver's default.
-func (c Context) Alloc(kind PointerKind, size int64, alignment int) (Pointer, error) {
+// Alloc allocates size bytes, which is not zero, at the driver's default alignment.
+func (c Context) Alloc(kind PointerKind, size int64) (Pointer, error) {
 	d := c.device
 	if !slices.Contains(d.PointerKinds, kind) {
 		return Pointer{}, errs.Unsupported("%s has no %v USM (it has %v)", d.Name, kind, d.PointerKinds)
 	}
-	const memFlagsIntel = 0x10001
+	const memFlagsIntel, defaultAlignment = 0x10001, 0
 	var properties *[3]MemFlags
 	if flags := d.sizeFlags(size); flags != 0 {
 		properties = &[3]MemFlags{memFlagsIntel, flags}
@@ -102,17 +102,17 @@ func (c Context) Alloc(kind PointerKind, size int64, alignment int) (Pointer, er
 		if kind != DevicePointer {
 			flags |= svmFineGrainBuffer
 		}
-		p.Address, err = c.driver().invoke(clSVMAlloc, []uintptr{c.handle, uintptr(flags), uintptr(size), uintptr(alignment)})
+		p.Address, err = c.driver().invoke(clSVMAlloc, []uintptr{c.handle, uintptr(flags), uintptr(size), defaultAlignment})
 	case kind == HostPointer:
 		p.Address, err = c.driver().create(clHostMemAllocINTEL,
-			c.handle, uintptr(unsafe.Pointer(properties)), uintptr(size), uintptr(alignment))
+			c.handle, uintptr(unsafe.Pointer(properties)), uintptr(size), defaultAlignment)
 	default:
 		f := clDeviceMemAllocINTEL
 		if kind == SharedPointer {
 			f = clSharedMemAllocINTEL
 		}
 		p.Address, err = c.driver().create(f,
-			c.handle, d.handle, uintptr(unsafe.Pointer(properties)), uintptr(size), uintptr(alignment))
+			c.handle, d.handle, uintptr(unsafe.Pointer(properties)), uintptr(size), defaultAlignment)
 	}
 	return p, err
 }

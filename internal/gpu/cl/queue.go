@@ -145,11 +145,10 @@ const (
 	MapOverwrite MapFlags = 1 << 2 // the old contents are not needed; excludes the other two
 )
 
-// Map waits for the events, and then until the host can reach a range of the buffer.
-func (q Queue) Map(b Buffer, flags MapFlags, offset, size int64, after ...Event) ([]byte, error) {
-	events := handlesOf(after)
+// Map waits until the host can reach a range of the buffer.
+func (q Queue) Map(b Buffer, flags MapFlags, offset, size int64) ([]byte, error) {
 	address, err := q.driver().create(clEnqueueMapBuffer, q.handle, b.handle, cBool(true), uintptr(flags),
-		uintptr(offset), uintptr(size), uintptr(len(events)), uintptr(unsafe.Pointer(unsafe.SliceData(events))), 0)
+		uintptr(offset), uintptr(size), 0, 0, 0)
 	if err != nil {
 		return nil, err
 	}

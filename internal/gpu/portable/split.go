@@ -108,14 +108,9 @@ func replaceFolds(v expr.Value, results map[int]expr.Value) expr.Value {
 
 // scratch reserves a dense array over some axes of a loop.
 func (p *planner) scratch(l *kernel.Loop, axes []int, t expr.Type) kernel.View {
-	v := kernel.View{Buffer: clgen.Scratch, Type: scratchType(t), Strides: make([]int, len(l.Axes))}
-	v.Offset = p.plan.Scratch / v.Type.Bytes(1)
-	volume := 1
-	for _, axis := range slices.Backward(axes) {
-		v.Strides[axis] = volume
-		volume *= l.Axes[axis].Size
-	}
-	p.plan.Scratch += aligned(v.Type.Bytes(volume))
+	v := l.Dense(scratchType(t), axes)
+	v.Buffer, v.Offset = clgen.Scratch, p.plan.Scratch/v.Type.Bytes(1)
+	p.plan.Scratch += aligned(v.Type.Bytes(l.Volume(axes)))
 	return v
 }
 

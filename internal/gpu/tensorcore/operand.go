@@ -142,18 +142,6 @@ func (p *problem) isPadded(v kernel.View, axis int) bool {
 	return slices.ContainsFunc(v.Blocks, func(b kernel.Block) bool { return b.Axis == axis && b.Size%p.chunk() == 0 })
 }
 
-// allocate returns a dense view of scratch memory over some axes, outermost first, of the given sizes.
-func (p *problem) allocate(t tensor.DType, sizes, axes []int) kernel.View {
-	v := kernel.View{Buffer: clgen.Scratch, Type: t, Offset: p.scratch / t.Bytes(1), Strides: make([]int, len(sizes))}
-	volume := 1
-	for _, axis := range slices.Backward(axes) {
-		v.Strides[axis] = volume
-		volume *= sizes[axis]
-	}
-	p.scratch += ints.RoundUp(t.Bytes(volume), rowBytes)
-	return v
-}
-
 // rewrite adds a map that copies an operand with the depth axis innermost and padded, and returns the copy.
 // The two axes of a bound become one, so a convolution's source is copied once and not for every tap.
 func (p *problem) rewrite(operand expr.Value, t tensor.DType, depth int, bounded bool) expr.Value {
@@ -189,7 +177,9 @@ func (p *problem) rewrite(operand expr.Value, t tensor.DType, depth int, bounded
 	for axis, size := range sizes {
 		copying.Axes[axis].Size = size
 	}
-	copied := p.allocate(t, sizes, axes)
+	copied := copying.Dense(t, axes)
+	copied.Buffer, copied.Offset = clgen.Scratch, p.scratch/t.Bytes(1)
+	p.scratch += ints.RoundUp(t.Bytes(copying.Volume(axes)), rowBytes)
 	copying.Store(copied, operand)
 	p.before = append(p.before, copying.Simplify())
 	for _, b := range bounds {

@@ -1,4 +1,4 @@
-package runner
+package atomicfile
 
 import (
 	"errors"
@@ -24,8 +24,8 @@ func TestAFailedWriteLeavesTheOldFile(t *testing.T) {
 	path, full := filepath.Join(dir, "out"), errors.New("the disk is full")
 	testenv.Check(t, os.WriteFile(path, nil, 0o600))
 	before := testenv.Must(os.Stat(path)).Mode()
-	testenv.Check(t, writeFile(path, writing("old", nil)))
-	if err := writeFile(path, writing("new", full)); !errors.Is(err, full) {
+	testenv.Check(t, Write(path, writing("old", nil)))
+	if err := Write(path, writing("new", full)); !errors.Is(err, full) {
 		t.Errorf("got %v, want %v", err, full)
 	}
 	text, entries := testenv.Must(os.ReadFile(path)), testenv.Must(os.ReadDir(dir))
@@ -39,7 +39,7 @@ func TestALinkIsWrittenThrough(t *testing.T) {
 	if err := os.Symlink(target, link); err != nil {
 		t.Skip(err)
 	}
-	testenv.Check(t, writeFile(link, writing("new", nil)))
+	testenv.Check(t, Write(link, writing("new", nil)))
 	if text, err := os.ReadFile(target); string(text) != "new" {
 		t.Errorf("the target holds %q (%v)", text, err)
 	}
@@ -47,7 +47,7 @@ func TestALinkIsWrittenThrough(t *testing.T) {
 
 func TestAMissingFolderIsNamed(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "absent", "out")
-	if err := writeFile(path, writing("", nil)); !errors.Is(err, fs.ErrNotExist) || !strings.Contains(err.Error(), path+":") {
+	if err := Write(path, writing("", nil)); !errors.Is(err, fs.ErrNotExist) || !strings.Contains(err.Error(), path+":") {
 		t.Errorf("got %v", err)
 	}
 }
