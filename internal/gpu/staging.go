@@ -3,6 +3,9 @@ package gpu
 import (
 	"errors"
 	"math"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/godnn/godnn/internal/gpu/cl"
 	"github.com/godnn/godnn/internal/ints"
@@ -12,6 +15,7 @@ import (
 // than one core's memmove, so many chunks are on the host's side at once, and a few wait on the device's.
 type stagingShape struct {
 	chunk        int // bytes
+	piece        int // of a chunk, which one core copies
 	hostChunks   int
 	deviceChunks int
 	oneCore      int // the largest transfer that the calling goroutine copies alone
@@ -21,7 +25,8 @@ type stagingShape struct {
 
 func stagingFor(d *cl.Device) stagingShape {
 	shape := stagingShape{
-		chunk: 2 << 20, hostChunks: 12, deviceChunks: 4, oneCore: 4 << 20, directUpload: 64 << 10, directDownload: 4 << 20,
+		chunk: 2 << 20, piece: 512 << 10, hostChunks: 12, deviceChunks: 4,
+		oneCore: 4 << 20, directUpload: 64 << 10, directDownload: 4 << 20,
 	}
 	if d.UnifiedMemory {
 		shape.hostChunks, shape.deviceChunks, shape.directDownload = 2, 2, math.MaxInt
@@ -44,12 +49,13 @@ func (e *Engine) hostMover(n int, move func(chunk []byte, offset int)) mover {
 		}}
 	}
 	return mover{depth: e.staging.hostChunks, move: func(chunk []byte, offset int) (func() error, error) {
-		copied := make(chan error, 1)
-		go func() {
-			move(chunk, offset)
-			copied <- nil
-		}()
-		return func() error { return <-copied }, nil
+		var copies errgroup.Group
+		for piece := range slices.Chunk(chunk, e.staging.piece) {
+			at := offset
+			copies.Go(func() error { move(piece, at); return nil })
+			offset += len(piece)
+		}
+		return copies.Wait, nil
 	}}
 }
 

@@ -14,7 +14,7 @@ import (
 
 // smallStaging sends a few kilobytes down the paths that a discrete GPU takes for megabytes.
 var smallStaging = stagingShape{
-	chunk: 8 << 10, hostChunks: 3, deviceChunks: 2, oneCore: 5000, directUpload: 100, directDownload: 200,
+	chunk: 8 << 10, piece: 3000, hostChunks: 3, deviceChunks: 2, oneCore: 5000, directUpload: 100, directDownload: 200,
 }
 
 func openEngine(t testing.TB) *Engine {
