@@ -36,7 +36,7 @@ var layers = []string{
 	"internal/expr",
 	"tensor",
 	"internal/hostmem internal/option",
-	"internal/errs internal/intern internal/ints internal/testenv",
+	"internal/atomicfile internal/errs internal/intern internal/ints internal/testenv",
 }
 
 // placeOf returns the longest entry that covers a package, and its layer.
