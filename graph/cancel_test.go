@@ -29,18 +29,22 @@ func TestACancelledRunLeavesItsWorkToTheDevice(t *testing.T) {
 		if engine == cpu {
 			t.Skip("the CPU engine queues nothing")
 		}
+		size := 1 << 18
+		if engine.Device().Kind == "gpu" {
+			size <<= 7 // so that the host gets ahead
+		}
 		var g graph.Graph
-		x := g.Input("x", tensor.F32, dim.Of(1<<18))
+		x := g.Input("x", tensor.F32, dim.Of(size))
 		for range 30 {
 			x = g.Apply(op.Tanh(), x)
 		}
 		g.Output("y", x)
-		input := random(1, 1<<18)
+		input := random(1, size)
 		want := must(compile(t, &g, engine, graph.WithoutFusion()).Run(t.Context(), input))[0]
 
 		in, descs := wrap(input)
 		plan := must(compile(t, &g, engine, graph.WithoutFusion()).Plan(descs, nil))
-		abandoned, got := must(tensor.New(tensor.F32, 1<<18)), must(tensor.New(tensor.F32, 1<<18))
+		abandoned, got := must(tensor.New(tensor.F32, size)), must(tensor.New(tensor.F32, size))
 		ctx, cancel := context.WithCancel(t.Context())
 		defer cancel()
 		err := plan.Run(endsAtTheWait{ctx, cancel}, in, []*godnn.Memory{godnn.Wrap(abandoned)})
@@ -52,7 +56,7 @@ func TestACancelledRunLeavesItsWorkToTheDevice(t *testing.T) {
 		if err := plan.Run(t.Context(), in, []*godnn.Memory{godnn.Wrap(got)}); err != nil || !bytes.Equal(got.Bytes(), want.Bytes()) {
 			t.Errorf("the next run gave other results, or %v", err)
 		}
-		if !bytes.Equal(abandoned.Bytes(), make([]byte, 4<<18)) {
+		if !bytes.Equal(abandoned.Bytes(), make([]byte, 4*size)) {
 			t.Error("the cancelled run wrote to host memory")
 		}
 	})

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"runtime"
+	"strings"
 	"sync"
 	"testing"
 	"weak"
@@ -12,6 +13,7 @@ import (
 	"github.com/godnn/godnn"
 	"github.com/godnn/godnn/graph"
 	"github.com/godnn/godnn/graph/dim"
+	"github.com/godnn/godnn/internal/gpu/cltest"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )
@@ -144,6 +146,35 @@ func TestConstantsAreCopiedAndShared(t *testing.T) {
 		t.Error("the original weights are still held")
 	}
 	requireClose(t, must(second.Run(t.Context(), x)), want, 1e-5)
+}
+
+func TestConstantsShareABufferUntilTheLastIsUnused(t *testing.T) {
+	onEngines(t, func(t *testing.T, engine *godnn.Engine) {
+		if engine == cpu {
+			t.Skip("the collector frees the CPU's memory")
+		}
+		a, b, x, cache := random(1, 99), random(2, 99), random(3, 99), new(graph.ConstantCache)
+		build := func(terms ...*tensor.Tensor) *graph.Graph {
+			g := new(graph.Graph)
+			sum := g.Input("x", tensor.F32, dim.Of(99))
+			for _, term := range terms {
+				sum = g.Apply(op.Add(), sum, g.Constant(term))
+			}
+			g.Output("y", sum)
+			return g
+		}
+		layer := cltest.Watch(t)
+		buffers := func() int { return strings.Count(strings.Join(layer.Live(), " "), "clCreateBuffer") }
+		first := compile(t, build(a, b), engine, graph.WithConstantCache(cache))
+		second := compile(t, build(b), engine, graph.WithConstantCache(cache))
+		if must(0, first.Close()); buffers() != 1 {
+			t.Errorf("the constants have %d buffers", buffers())
+		}
+		requireClose(t, must(second.Run(t.Context(), x)), must(build(b).Reference(t.Context(), []*tensor.Tensor{x}, nil)), 1e-6)
+		if must(0, second.Close()); buffers() != 0 {
+			t.Errorf("%d buffers are left", buffers())
+		}
+	})
 }
 
 func TestACacheForgetsTheGraphsThatHaveGone(t *testing.T) {

@@ -6,40 +6,13 @@ import (
 	"math"
 	"slices"
 	"strconv"
-	"sync/atomic"
 	"weak"
 
-	"github.com/godnn/godnn/internal/backend"
 	"github.com/godnn/godnn/internal/ir"
 	"github.com/godnn/godnn/internal/lower"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )
-
-// constant is a computed constant in an engine's memory.
-type constant struct {
-	desc   tensor.Desc
-	buffer backend.Buffer
-	users  atomic.Int32
-}
-
-func (c *constant) region() backend.Region { return backend.Region{Buffer: c.buffer} }
-
-// retain adds a user, unless the last has gone.
-func (c *constant) retain() bool {
-	for {
-		if n := c.users.Load(); n == 0 || c.users.CompareAndSwap(n, n+1) {
-			return n > 0
-		}
-	}
-}
-
-func (c *constant) release() error {
-	if c.users.Add(-1) > 0 || c.buffer == nil {
-		return nil
-	}
-	return c.buffer.Close()
-}
 
 // storer replaces the constants that the rest of a graph uses by stored ones.
 type storer struct {

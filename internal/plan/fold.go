@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"math"
-	"slices"
 
 	"golang.org/x/sync/errgroup"
 
@@ -72,46 +71,44 @@ func (p *Program) foldBatch(ctx context.Context, host backend.Engine, batch []mi
 	if err != nil {
 		return err
 	}
-	slab, err := host.Alloc(bytes)
+	buffer, err := host.Alloc(bytes)
 	if err != nil {
 		return err
 	}
 	var call Call
-	var results []backend.Region
-	rest := slab.(backend.HostBuffer)
-	for _, d := range descs {
-		result := backend.Region{Buffer: slices.Clip(rest[:d.Size()])}
-		results, rest = append(results, result), rest[primitive.Align(d.Size()):]
-		call.Out = append(call.Out, bridge.NewMemory((*godnn.Engine)(nil), d, result, nil).(*godnn.Memory))
+	offset := 0
+	for _, c := range batch {
+		c.offset, offset = offset, offset+primitive.Align(c.desc.Size())
+		result := backend.Region{Buffer: buffer, Offset: c.offset}
+		call.Out = append(call.Out, bridge.NewMemory((*godnn.Engine)(nil), c.desc, result, nil).(*godnn.Memory))
 	}
-	if err := plan.Run(ctx, call); err != nil {
+	if err = plan.Run(ctx, call); err == nil && !p.onHost {
+		buffer, err = p.upload(ctx, buffer)
+	}
+	if err != nil {
 		return err
 	}
-	if !p.onHost {
-		return p.upload(ctx, batch, results)
-	}
-	for i, c := range batch {
-		c.buffer = results[i].Buffer
+	shared := &slab{buffer: buffer}
+	shared.constants.Store(int32(len(batch)))
+	for _, c := range batch {
+		c.slab = shared
 	}
 	return nil
 }
 
-func (p *Program) upload(ctx context.Context, batch []missing, results []backend.Region) (err error) {
-	stream, err := p.engine.NewStream()
+// upload returns a copy of a buffer on the program's device.
+func (p *Program) upload(ctx context.Context, onHost backend.Buffer) (backend.Buffer, error) {
+	buffer, err := p.engine.Alloc(onHost.Size())
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer func() { err = errors.Join(err, stream.Close()) }()
-	for i, c := range batch {
-		buffer, err := p.engine.Alloc(c.desc.Size())
-		if err != nil {
-			return err
-		}
-		if c.buffer = buffer; c.desc.Size() > 0 {
-			if err := stream.Copy(c.region(), results[i], c.desc.Size()); err != nil {
-				return err
-			}
-		}
+	stream, err := p.engine.NewStream()
+	if err == nil {
+		err = stream.Copy(backend.Region{Buffer: buffer}, backend.Region{Buffer: onHost}, onHost.Size())
+		err = errors.Join(err, stream.Wait(ctx), stream.Close())
 	}
-	return stream.Wait(ctx)
+	if err != nil {
+		return nil, errors.Join(err, buffer.Close())
+	}
+	return buffer, nil
 }
