@@ -19,11 +19,12 @@ func (e *Engine) Packing(w kernel.Weights) kernel.Packing { return portable.Pack
 // target gives generators the facts about a device.
 func target(d *cl.Device) clgen.Device {
 	return clgen.Device{
-		ComputeUnits: d.ComputeUnits,
-		MaxGroupSize: d.MaxGroupSize,
-		LocalBytes:   int(d.LocalMemory),
-		IsCPU:        d.Type&cl.CPU != 0,
-		Doubles:      d.Has("cl_khr_fp64"),
-		SM:           d.ComputeCapability,
+		ComputeUnits:  d.ComputeUnits,
+		MaxGroupSize:  d.MaxGroupSize,
+		LocalBytes:    int(d.LocalMemory),
+		IsCPU:         d.Type&cl.CPU != 0,
+		Doubles:       d.Has("cl_khr_fp64"),
+		CostlyBuffers: d.VendorID == cl.VendorNVIDIA,
+		SM:            d.ComputeCapability,
 	}
 }

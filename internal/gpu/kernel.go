@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
-	"slices"
 	"strings"
 	"sync"
 
@@ -35,6 +34,7 @@ type step struct {
 	function *Function
 	extent   cl.Range
 	regions  []regionParam
+	sharing  int // see clgen.Launch
 }
 
 // A regionParam is a pair of parameters: a buffer, and an offset in it.
@@ -112,7 +112,8 @@ func (k *Kernel) addStep(launch clgen.Launch) error {
 	if err != nil {
 		return err
 	}
-	k.steps = append(k.steps, step{function: f, extent: cl.Range{Dims: 3, Global: launch.Global, Local: launch.Local}})
+	extent := cl.Range{Dims: 3, Global: launch.Global, Local: launch.Local}
+	k.steps = append(k.steps, step{function: f, extent: extent, sharing: launch.Sharing})
 	s := &k.steps[len(k.steps)-1]
 	return f.Use(func(function *cl.Kernel, _ *progcache.Program) error {
 		index := 0
@@ -179,95 +180,4 @@ func (k *Kernel) forUnaligned() (_ *Kernel, err error) {
 		k.unaligned, err = k.engine.compile(request)
 	}
 	return k.unaligned, err
-}
-
-// Launch implements [backend.Stream].
-func (s *Stream) Launch(compiled backend.Kernel, buffers []backend.Region, scratch backend.Region) error {
-	k := compiled.(*Kernel)
-	aligned, err := s.check(k, buffers, scratch)
-	if err != nil {
-		return err
-	}
-	if !aligned {
-		return s.launchUnaligned(k, buffers, scratch)
-	}
-	return s.launchSteps(k, buffers, scratch)
-}
-
-// check refuses memory that the kernel must not be given, and reports whether all of it is aligned for vectors.
-func (s *Stream) check(k *Kernel, buffers []backend.Region, scratch backend.Region) (aligned bool, err error) {
-	var addressBits uintptr
-	for i := range k.steps {
-		for _, param := range k.steps[i].regions {
-			r := param.region(buffers, scratch)
-			b, onDevice := r.Buffer.(*Buffer)
-			switch {
-			case r.Buffer == nil || r.Buffer.Size() == 0:
-				continue
-			case !onDevice || b.engine != s.engine && !s.engine.Reaches(b):
-				return false, errForeignMemory
-			case b.closed.Load():
-				return false, errBufferClosed
-			case b.info.Flags&cl.ReadOnly != 0 && slices.Contains(k.written, param.buffer):
-				return false, errs.Invalid("an output is in a buffer that was created with CL_MEM_READ_ONLY")
-			}
-			addressBits |= b.pointer.Address + uintptr(r.Offset)
-		}
-	}
-	return addressBits%clgen.VectorBytes == 0, nil
-}
-
-func (p regionParam) region(buffers []backend.Region, scratch backend.Region) backend.Region {
-	switch p.buffer {
-	case clgen.Scratch:
-		return scratch
-	case clgen.BadIndex:
-		return backend.Region{}
-	}
-	return buffers[p.buffer]
-}
-
-// launchUnaligned finds working memory of its own, since the caller's was sized for another plan.
-func (s *Stream) launchUnaligned(k *Kernel, buffers []backend.Region, scratch backend.Region) error {
-	k, err := k.forUnaligned()
-	if err != nil {
-		return err
-	}
-	if k.Scratch() > 0 {
-		own, err := s.engine.Alloc(k.Scratch())
-		if err != nil {
-			return err
-		}
-		defer own.Close()
-		scratch = backend.Region{Buffer: own}
-	}
-	return s.launchSteps(k, buffers, scratch)
-}
-
-func (s *Stream) launchSteps(k *Kernel, buffers []backend.Region, scratch backend.Region) error {
-	for i := range k.steps {
-		step := &k.steps[i]
-		err := s.launch(k.plan.Name, step.function, step.extent, func(function *cl.Kernel) (err error) {
-			for _, param := range step.regions {
-				r := param.region(buffers, scratch)
-				b, _ := r.Buffer.(*Buffer)
-				if param.buffer == clgen.BadIndex {
-					if b, err = s.badIndex.arm(s.engine); err != nil {
-						return err
-					}
-				}
-				if err := (place{b, r.Offset}).bind(function, param.index); err != nil {
-					return err
-				}
-			}
-			return nil
-		})
-		if err != nil {
-			return fmt.Errorf("%s: %w", k.plan.Name, err)
-		}
-	}
-	runtime.KeepAlive(k)
-	runtime.KeepAlive(buffers)
-	runtime.KeepAlive(scratch.Buffer)
-	return nil
 }

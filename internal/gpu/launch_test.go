@@ -1,7 +1,9 @@
 package gpu
 
 import (
+	"bytes"
 	"errors"
+	"math/rand/v2"
 	"runtime"
 	"slices"
 	"strings"
@@ -13,8 +15,10 @@ import (
 	"github.com/godnn/godnn/internal/gpu/cl"
 	"github.com/godnn/godnn/internal/gpu/clgen"
 	"github.com/godnn/godnn/internal/gpu/cltest"
+	"github.com/godnn/godnn/internal/gpu/portable"
 	"github.com/godnn/godnn/internal/kernel"
 	"github.com/godnn/godnn/internal/testenv"
+	"github.com/godnn/godnn/tensor"
 )
 
 // probeSource counts its launches in byte 0, tells in byte 1 which plan ran, and fails the run if byte 2 is set.
@@ -69,6 +73,56 @@ func TestLaunchFollowsItsRegions(t *testing.T) {
 			t.Errorf("a bad index gave %v", err)
 		}
 		testenv.Check(t, launch(16), q.Wait(t.Context()))
+	}
+}
+
+// The operands outnumber those that may be shared, and move among a few buffers from launch to launch.
+func TestRegionsMayShareTheirBuffers(t *testing.T) {
+	const operands, length = clgen.MostSharing + 3, 16
+	e := openEngine(t)
+	e.generators = []clgen.Generator{{Name: "sharing", Generate: func(r clgen.Request) (clgen.Plan, error) {
+		r.Device.CostlyBuffers = true
+		return portable.Generate(r)
+	}}}
+	l := &kernel.Loop{Axes: []kernel.Axis{{Size: length}}}
+	view := func(buffer int) kernel.View { return kernel.View{Buffer: buffer, Type: tensor.U8, Strides: []int{1}} }
+	greatest := l.Load(view(1))
+	for i := 2; i < operands; i++ {
+		greatest = greatest.Max(l.Load(view(i)))
+	}
+	l.Store(view(0), greatest)
+	q, k := openQueue(t, e, backend.QueueOptions{}), testenv.Must(e.Compile(l))
+	if sharing := k.(*Kernel).steps[0].sharing; sharing != clgen.MostSharing {
+		t.Fatalf("%d regions may be shared", sharing)
+	}
+	random := rand.New(rand.NewPCG(1, 1))
+	for round := range 30 {
+		var buffers, regions []backend.Region
+		var want [][]byte
+		for i := range 1 + round%4 {
+			kind := e.info.MemoryKinds[round/20*random.IntN(len(e.info.MemoryKinds))]
+			buffers = append(buffers, alloc(t, e, operands*length, kind))
+			want = append(want, cltest.Random(byte(4*round+i), operands*length))
+			testenv.Check(t, q.Copy(buffers[i], host(want[i]), operands*length))
+		}
+		var values [][]byte
+		for _, slot := range random.Perm(operands) {
+			i := random.IntN(len(buffers))
+			regions, values = append(regions, buffers[i].At(slot*length)), append(values, want[i][slot*length:])
+		}
+		for j := range length {
+			values[0][j] = 0
+			for _, input := range values[1:] {
+				values[0][j] = max(values[0][j], input[j])
+			}
+		}
+		testenv.Check(t, q.Launch(k, regions, backend.Region{}))
+		for i, buffer := range buffers {
+			got := testenv.Fenced(t, operands*length)
+			if testenv.Check(t, q.Copy(host(got), buffer, len(got)), q.Wait(t.Context())); !bytes.Equal(got, want[i]) {
+				t.Fatalf("round %d left %v in buffer %d, want %v", round, got, i, want[i])
+			}
+		}
 	}
 }
 

@@ -117,7 +117,7 @@ func (b *Builder) Buffer(number int) string {
 	if !slices.Contains(b.buffers, number) {
 		b.buffers = append(b.buffers, number)
 	}
-	return fmt.Sprintf("(b%d + b%[1]d_start)", slices.Index(b.buffers, number))
+	return fmt.Sprint("REGION", slices.Index(b.buffers, number))
 }
 
 // quiet keeps compilers from printing warnings on the standard error of the host program.
@@ -142,6 +142,7 @@ func (b *Builder) Launch(t *template.Template, entry string, data any, groups, g
 		Global:  [3]int{groups * groupSize, 1, 1},
 		Local:   [3]int{groupSize, 1, 1},
 		Args:    args,
+		Sharing: b.sharing(),
 	}, b.firstError
 }
 
@@ -159,7 +160,7 @@ func (b *Builder) switches() string {
 		b.Device.SM, number[b.Device.IsCPU], number[b.doubles], 32<<number[b.wide])
 }
 
-// parameters defines PARAMETERS, and returns the arguments that go with it.
+// parameters defines PARAMETERS and the regions, and returns the arguments that go with it.
 func (b *Builder) parameters() (string, []Arg) {
 	var text strings.Builder
 	var packed []byte
@@ -177,8 +178,30 @@ func (b *Builder) parameters() (string, []Arg) {
 		fmt.Fprintf(&text, " global uchar *b%d, long b%[1]d_start,", i)
 		args = append(args, Arg{Buffer: number})
 	}
-	text.WriteString(" const Numbers p\n\n")
+	text.WriteString(" const Numbers p\n")
+	for i := range b.buffers {
+		fmt.Fprintf(&text, "#define REGION%d (%s)\n", i, b.region(i))
+	}
 	return text.String(), append(args, Arg{Value: append(packed, make([]byte, padding)...)})
+}
+
+func (b *Builder) sharing() int {
+	if !b.Device.CostlyBuffers {
+		return 0
+	}
+	return min(len(b.buffers), MostSharing)
+}
+
+// region returns the address that the parameters of a region give, undoing any [SharedOffset].
+func (b *Builder) region(i int) string {
+	if i == 0 || i >= b.sharing() {
+		return fmt.Sprintf("b%d + b%[1]d_start", i)
+	}
+	var earlier strings.Builder
+	for j := range i {
+		fmt.Fprintf(&earlier, "(int)(b%d_start >> %d) == %d ? b%d : ", i, offsetBits, i-j, j)
+	}
+	return fmt.Sprintf("(%sb%d) + (b%[2]d_start & %#x)", &earlier, i, 1<<offsetBits-1)
 }
 
 // indent lays out source by its braces, so that the pieces need not know how deep they land.

@@ -14,6 +14,8 @@ type Device struct {
 	LocalBytes   int
 	IsCPU        bool
 	Doubles      bool // cl_khr_fp64
+	// CostlyBuffers says that each buffer argument slows a launch down, even one that repeats another.
+	CostlyBuffers bool
 	// SM is the compute capability of an NVIDIA device, such as 90, and 0 for any other.
 	SM int
 }
@@ -74,7 +76,17 @@ type Launch struct {
 	Entry         string
 	Global, Local [3]int
 	Args          []Arg
+	// Sharing is how many of the first regions may be passed as a null pointer and a [SharedOffset].
+	Sharing int
 }
+
+// MostSharing bounds Launch.Sharing, and so the choices that a kernel makes among its pointers.
+const MostSharing = 8
+
+// SharedOffset returns the offset argument of a region whose buffer was passed some regions back.
+func SharedOffset(offset, back int) int { return offset | back<<offsetBits }
+
+const offsetBits = 56
 
 // The buffers that an Arg can name besides the kernel's own.
 const (

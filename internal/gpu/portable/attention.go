@@ -30,7 +30,7 @@ func (p *planner) attention() error {
 	if query, key, depth, _ := a.Axes(); a.Sizes[query] <= p.narrowSide && a.Sizes[key] > 0 && a.Sizes[depth] > 0 {
 		return p.decoding(a)
 	}
-	b := p.builder(a)
+	b := p.productBuilder(a)
 	k := attentionKernel{Builder: b, Attention: a}
 	k.Query, k.Key, k.Depth, k.ValueDepth = a.Axes()
 	for axis := range k.Query {

@@ -50,7 +50,7 @@ func (p *planner) contraction(l *kernel.Loop) error {
 		l, rest = p.split(l, parts)
 	}
 	p.name(fmt.Sprintf("contraction:%v", t))
-	b := p.builder(l)
+	b := p.productBuilder(l)
 	k.Builder, k.First, k.End = b, "0", b.Int("depth", depth)
 	if parts > 1 {
 		share := b.Int("share", ints.CeilDiv(ints.CeilDiv(depth, t.Depth), parts)*t.Depth)

@@ -125,6 +125,13 @@ func (p *planner) builder(k kernel.Kernel) *clgen.Builder {
 	return clgen.NewBuilder(r)
 }
 
+// productBuilder is for the kernels of product.cl, which have no registers to spare for choosing among pointers.
+func (p *planner) productBuilder(k kernel.Kernel) *clgen.Builder {
+	b := p.builder(k)
+	b.Device.CostlyBuffers = false
+	return b
+}
+
 // name names the plan, unless an earlier launch has.
 func (p *planner) name(name string) {
 	if p.plan.Name == "" {

@@ -20,7 +20,7 @@ var (
 	dump   = flag.String("dump", "", "write the pinned kernels' source into this directory")
 )
 
-var h100 = clgen.Device{ComputeUnits: 132, MaxGroupSize: 1024, LocalBytes: 48 << 10, Doubles: true, SM: 90}
+var h100 = clgen.Device{ComputeUnits: 132, MaxGroupSize: 1024, LocalBytes: 48 << 10, Doubles: true, CostlyBuffers: true, SM: 90}
 
 func generate(t *testing.T, device clgen.Device, p *problem) clgen.Plan {
 	t.Helper()

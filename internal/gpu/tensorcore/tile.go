@@ -83,11 +83,11 @@ func (w work) variants(tiles []tile) []variant {
 // cycles estimates the time that the busiest multiprocessor takes.
 func (w work) cycles(v variant) int {
 	const (
-		sumsPerCycle   = 32  // that a slice is added to
-		bytesPerCycle  = 48  // from L2
-		storesPerCycle = 16  // in the epilogue
-		latency        = 900 // of a copy
-		launch         = 9000
+		sumsPerCycle   = 32    // that a slice is added to
+		bytesPerCycle  = 48    // from L2
+		storesPerCycle = 16    // in the epilogue
+		latency        = 900   // of a copy
+		launch         = 16000 // of the kernel that adds the parts, which the host takes 9 µs to queue
 	)
 	tiles := ints.CeilDiv(w.tiles(v.tile)*v.parts, w.multiprocessors)
 	together := min(tiles, v.Residents)

@@ -1,0 +1,117 @@
+package gpu
+
+import (
+	"fmt"
+	"runtime"
+	"slices"
+
+	"github.com/godnn/godnn/internal/backend"
+	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/gpu/cl"
+	"github.com/godnn/godnn/internal/gpu/clgen"
+)
+
+// Launch implements [backend.Stream].
+func (s *Stream) Launch(compiled backend.Kernel, buffers []backend.Region, scratch backend.Region) error {
+	k := compiled.(*Kernel)
+	aligned, err := s.check(k, buffers, scratch)
+	if err != nil {
+		return err
+	}
+	if !aligned {
+		return s.launchUnaligned(k, buffers, scratch)
+	}
+	return s.launchSteps(k, buffers, scratch)
+}
+
+// check refuses memory that the kernel must not be given, and reports whether all of it is aligned for vectors.
+func (s *Stream) check(k *Kernel, buffers []backend.Region, scratch backend.Region) (aligned bool, err error) {
+	var addressBits uintptr
+	for i := range k.steps {
+		for _, param := range k.steps[i].regions {
+			r := param.region(buffers, scratch)
+			b, onDevice := r.Buffer.(*Buffer)
+			switch {
+			case r.Buffer == nil || r.Buffer.Size() == 0:
+				continue
+			case !onDevice || b.engine != s.engine && !s.engine.Reaches(b):
+				return false, errForeignMemory
+			case b.closed.Load():
+				return false, errBufferClosed
+			case b.info.Flags&cl.ReadOnly != 0 && slices.Contains(k.written, param.buffer):
+				return false, errs.Invalid("an output is in a buffer that was created with CL_MEM_READ_ONLY")
+			}
+			addressBits |= b.pointer.Address + uintptr(r.Offset)
+		}
+	}
+	return addressBits%clgen.VectorBytes == 0, nil
+}
+
+func (p regionParam) region(buffers []backend.Region, scratch backend.Region) backend.Region {
+	switch p.buffer {
+	case clgen.Scratch:
+		return scratch
+	case clgen.BadIndex:
+		return backend.Region{}
+	}
+	return buffers[p.buffer]
+}
+
+// launchUnaligned finds working memory of its own, since the caller's was sized for another plan.
+func (s *Stream) launchUnaligned(k *Kernel, buffers []backend.Region, scratch backend.Region) error {
+	k, err := k.forUnaligned()
+	if err != nil {
+		return err
+	}
+	if k.Scratch() > 0 {
+		own, err := s.engine.Alloc(k.Scratch())
+		if err != nil {
+			return err
+		}
+		defer own.Close()
+		scratch = backend.Region{Buffer: own}
+	}
+	return s.launchSteps(k, buffers, scratch)
+}
+
+func (s *Stream) launchSteps(k *Kernel, buffers []backend.Region, scratch backend.Region) error {
+	for i := range k.steps {
+		step := &k.steps[i]
+		err := s.launch(k.plan.Name, step.function, step.extent, func(function *cl.Kernel) error {
+			return s.bindRegions(function, step, buffers, scratch)
+		})
+		if err != nil {
+			return fmt.Errorf("%s: %w", k.plan.Name, err)
+		}
+	}
+	runtime.KeepAlive(k)
+	runtime.KeepAlive(buffers)
+	runtime.KeepAlive(scratch.Buffer)
+	return nil
+}
+
+// bindRegions passes each buffer only once, as far as the kernel allows. A network's operands lie in very few.
+func (s *Stream) bindRegions(function *cl.Kernel, step *step, buffers []backend.Region, scratch backend.Region) (err error) {
+	var passed [clgen.MostSharing]*Buffer
+	for i, param := range step.regions {
+		r := param.region(buffers, scratch)
+		p := place{offset: r.Offset}
+		p.Buffer, _ = r.Buffer.(*Buffer)
+		if param.buffer == clgen.BadIndex {
+			if p.Buffer, err = s.badIndex.arm(s.engine); err != nil {
+				return err
+			}
+		}
+		// USM is left alone, since a parameter cannot go from a pointer to a null buffer: see cl.ErrRenew.
+		if i < step.sharing && p.Buffer != nil && p.kind == backend.BufferMemory {
+			if first := slices.Index(passed[:i], p.Buffer); first >= 0 {
+				p = place{offset: clgen.SharedOffset(p.offset, i-first)}
+			}
+			passed[i] = p.Buffer
+		}
+		if err := p.bind(function, param.index); err != nil {
+			return err
+		}
+	}
+	return nil
+}
