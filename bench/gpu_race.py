@@ -83,9 +83,9 @@ def attention(result: Result) -> Work:
 
 
 def copy(result: Result) -> Work:
-    """Move as many bytes as the problem reads and writes."""
-    source = noise(torch.int8, round(result["gb_per_s"] * result["median_ms"] * 1e6 / 2 / 4096) * 4096)
-    return partial(torch.empty_like(source).copy_, source)
+    """Move as many bytes as the problem reads and writes, with a kernel: a graph's large copies are a third slower."""
+    source = noise(torch.float32, round(result["gb_per_s"] * result["median_ms"] * 1e6 / 2 / 4096) * 1024)
+    return partial(torch.neg, source, out=torch.empty_like(source))
 
 
 def network(name: str, batch: int, compiled: bool, _: Result) -> Work:
