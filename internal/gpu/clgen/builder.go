@@ -28,7 +28,7 @@ type Builder struct {
 
 	wide       bool // idx has 64 bits
 	doubles    bool
-	exact      bool // the last bit of a quotient or a root can matter, here or in a later kernel
+	exact      bool // the last bits of a float can matter, here or in a later kernel
 	fixed      map[int]bool
 	buffers    []int
 	fields     []field

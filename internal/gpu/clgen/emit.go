@@ -133,6 +133,8 @@ func (b *Builder) operation(v expr.Value, args []string) string {
 		return fmt.Sprintf("exact_quotient(%s, %s)", args[0], args[1])
 	case v.Op() == expr.OpSqrt && t == expr.Float && b.exact:
 		return fmt.Sprintf("exact_root(%s)", args[0])
+	case v.Op() == expr.OpErf && t == expr.Float && !b.exact:
+		return fmt.Sprintf("rough_erf(%s)", args[0])
 	case v.Op() != expr.OpConvert:
 		return b.Apply(v.Op(), t, args...)
 	case t == expr.Bool:

@@ -165,12 +165,22 @@ INLINE float greatest(float a, float b) {
 }
 
 // On a GPU the relative error is about |x| / 2^24, which stays under 5e-6.
-INLINE float exponential(float x) {
 #if IS_CPU
-	return exp(x);
+#define POWER_OF_TWO exp2
+#define exponential exp
 #else
-	return native_exp2(x * M_LOG2E_F);
+#define POWER_OF_TWO native_exp2
+INLINE float exponential(float x) { return native_exp2(x * M_LOG2E_F); }
 #endif
+
+// For results of 16 bits, in half the instructions of the built-in erf. The polynomial is fitted to -log2(erfc(a)) / a.
+// The error is under 3e-7, and near zero under 5e-5 of the result.
+INLINE float rough_erf(float x) {
+	const float a = fabs(x);
+	float p = 2.80038003e-5f * a - 3.00471613e-4f;
+	p = ((p * a + 1.01277558e-3f) * a + 1.56088441e-3f) * a - 2.89414786e-2f;
+	p = ((p * a + 0.148790598f) * a + 0.918353617f) * a + 1.62791264f;
+	return a < 0x1p-7f ? M_2_SQRTPI_F * x : copysign(1 - POWER_OF_TWO(-a * p), x);
 }
 
 // OpenCL's division may be 2.5 ulp off, so that floor(6 / 3) could be 1. Compilers fuse the remainder by

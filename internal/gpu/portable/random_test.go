@@ -151,6 +151,29 @@ func TestQuotientsAndRootsAreCorrectlyRounded(t *testing.T) {
 	verify(t, open(t), p)
 }
 
+// Results of 16 bits get an erf of their own. These magnify its absolute error, and its relative one near zero.
+func TestErfInHalfPrecision(t *testing.T) {
+	p := plantest.New(0)
+	points, rows := p.Axis(6000, false), p.Axis(len(edges)+1, false)
+	along := func(f func(i float64) float64) expr.Value {
+		v := p.Dense(f32, 0, points)
+		p.Buffers[v.Buffer].Value = func(i int) float64 { return f(float64(i)) }
+		return p.Load(v)
+	}
+	wide, small := func(i float64) float64 { return i/512 - 6 }, func(i float64) float64 { return math.Exp2(-i / 200) }
+	erfOf := func(f func(float64) float64) expr.Value {
+		return along(func(i float64) float64 { return math.Erf(float64(float32(f(i)))) })
+	}
+	for _, result := range []expr.Value{
+		along(wide).Erf().Sub(erfOf(wide)).Times(4000).Plus(1),
+		along(small).Erf().Div(erfOf(small)).Plus(-1).Times(20).Plus(1),
+		edgesAlong(p, f32, rows).Erf(),
+	} {
+		p.Store(p.Dense(tensor.F16, 0, points, rows), result)
+	}
+	verify(t, open(t), p)
+}
+
 // Counters stand in for buffers of many gigabytes: their positions come from the same arithmetic.
 func TestPositionsBeyond32Bits(t *testing.T) {
 	p := plantest.New(0)
