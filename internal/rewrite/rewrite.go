@@ -42,7 +42,7 @@ func Optimize(g *ir.Graph, o Options) *ir.Graph {
 	g = shareCommon(apply(g, tidying...))
 	g = mergeProjections(shareCommon(apply(g, recognizing...)))
 	g = shareCommon(lowerPrecision(apply(g, padByConcat, exposeQuantization), o.FPMath))
-	return shareCommon(apply(apply(g, chaining...), fuseEpilogue))
+	return shareCommon(apply(apply(g, chaining...), fuseEpilogue, widenLogits))
 }
 
 // rewriter is the state of one pass over a graph.

@@ -279,6 +279,35 @@ func TestRules(t *testing.T) {
 	}
 }
 
+func TestOnlyLogitsAreWidened(t *testing.T) {
+	var s sketch
+	half := func(o op.Op, in args) *ir.Value {
+		return s.primitive(ir.Primitive{Op: o}, in, ir.Type{DType: tensor.F16})
+	}
+	product := func(dims ...int) *ir.Value {
+		return half(op.MatMul{}, args{op.Src: s.typed(tensor.F16, dims...), op.Weights: s.typed(tensor.F16, dims...)})
+	}
+	pooled := half(op.Reduction{Algorithm: op.ReduceSum, Axes: []int{2}}, args{op.Src: s.typed(tensor.F16, n, 9, 99)})
+	shared := product(9, 9)
+	for _, logits := range []*ir.Value{s.shape(pooled, n, 9), product(9, 9), product(2, 9, 9), shared} {
+		s.Outputs = append(s.Outputs, ir.Port{Value: half(op.Softmax{Axis: -1}, args{op.Src: logits})})
+	}
+	s.Outputs = append(s.Outputs, ir.Port{Value: shared})
+	widened := apply(&s.Graph, widenLogits)
+	got := must(interpret.Graph(t.Context(), widened, s.inputs, sizes))
+	want := must(interpret.Graph(t.Context(), &s.Graph, s.inputs, sizes))
+	for i, stored := range []tensor.DType{tensor.F32, tensor.F32, tensor.F16, tensor.F16} {
+		if logits := widened.Outputs[i].Value.Node.In[0]; logits.DType != stored || got[i].Desc() != want[i].Desc() {
+			t.Fatalf("softmax %d reads %v and gives %v", i, logits.DType, got[i])
+		}
+		for j := range want[i].Len() {
+			if x, y := got[i].At(j), want[i].At(j); !(math.Abs(x-y) <= 5e-3) {
+				t.Fatalf("element %d of softmax %d is %v, want %v", j, i, x, y)
+			}
+		}
+	}
+}
+
 func TestLongChainsAreCutIntoKernelsThatFit(t *testing.T) {
 	var s sketch
 	x := s.x(n)
