@@ -165,22 +165,33 @@ INLINE float greatest(float a, float b) {
 }
 
 // On a GPU the relative error is about |x| / 2^24, which stays under 5e-6.
+INLINE float exponential(float x) {
 #if IS_CPU
-#define POWER_OF_TWO exp2
-#define exponential exp
+	return exp(x);
 #else
-#define POWER_OF_TWO native_exp2
-INLINE float exponential(float x) { return native_exp2(x * M_LOG2E_F); }
+	return native_exp2(x * M_LOG2E_F);
 #endif
+}
 
-// For results of 16 bits, in half the instructions of the built-in erf. The polynomial is fitted to -log2(erfc(a)) / a.
+// A subnormal result may be zero, which leaves one instruction on NVIDIA.
+INLINE float power_of_two(float x) {
+#if SM
+	asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+	return x;
+#else
+	return exp2(x);
+#endif
+}
+
+// For results of 16 bits, in fewer instructions than the built-in erf. The polynomial is fitted to -log2(erfc(a)) / a.
 // The error is under 3e-7, and near zero under 5e-5 of the result.
 INLINE float rough_erf(float x) {
 	const float a = fabs(x);
 	float p = 2.80038003e-5f * a - 3.00471613e-4f;
 	p = ((p * a + 1.01277558e-3f) * a + 1.56088441e-3f) * a - 2.89414786e-2f;
 	p = ((p * a + 0.148790598f) * a + 0.918353617f) * a + 1.62791264f;
-	return a < 0x1p-7f ? M_2_SQRTPI_F * x : copysign(1 - POWER_OF_TWO(-a * p), x);
+	const float near = M_2_SQRTPI_F * a, far = 1 - power_of_two(-a * p);
+	return as_float(as_uint(a < 0x1p-7f ? near : far) | as_uint(x) & 0x80000000u);
 }
 
 // OpenCL's division may be 2.5 ulp off, so that floor(6 / 3) could be 1. Compilers fuse the remainder by

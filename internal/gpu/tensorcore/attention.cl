@@ -35,11 +35,6 @@ INLINE void copy_block(uint to, int rows, int depth, global const uchar *from, i
 	}
 }
 
-INLINE float power_of_two(float x) {
-	asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
-	return x;
-}
-
 INLINE uint pair(float first, float second) {
 	uint bits;
 	asm("cvt.rn.{{.PairType}} %0, %1, %2;" : "=r"(bits) : "f"(second), "f"(first));
