@@ -32,7 +32,8 @@ func WithMemoryLimit(bytes int) Option { return func(s *settings) { s.plan.Memor
 
 // ConstantCache lets graphs share the constants that they compute in the same way from the same *tensor.Tensor, on
 // the same engine. Such a tensor must not change between their compilations. The cache keeps none of them alive.
-// The zero ConstantCache is ready, and safe for concurrent use.
+// The zero ConstantCache is ready, and safe for concurrent use. Compilations take turns at it, so a [HostFunc] that
+// one of them calls must not compile with the same cache.
 type ConstantCache struct{ cache plan.ConstantCache }
 
 // WithConstantCache shares constants with the other graphs that are compiled with the cache.
