@@ -138,15 +138,16 @@ func (p *problem) opposeSigns(result *plan.Plan) error {
 		return nil
 	}
 	summing := p.Clone()
-	sums, elements := kernel.View{Type: tensor.S32, Strides: make([]int, len(p.Axes))}, 1
-	for _, axis := range slices.Backward(slices.Concat(p.batch, p.rows, []int{p.column})) {
+	var kept []int
+	for _, axis := range slices.Concat(p.batch, p.rows, []int{p.column}) {
 		if slices.Contains(p.rows, axis) || p.movesA(axis) {
-			sums.Strides[axis], elements = elements, elements*p.size(axis)
+			kept = append(kept, axis)
 		} else {
 			summing.Axes[axis].Size = 1
 		}
 	}
-	sums.Buffer = result.NewTemporary(p.Views, 4*elements)
+	sums := summing.Dense(tensor.S32, kept)
+	sums.Buffer = result.NewTemporary(p.Views, 4*summing.Volume(kept))
 	sum, moved := expr.Fold(0, expr.Int), 128.0
 	if p.narrowest(p.b) == tensor.U8 {
 		moved = -moved
