@@ -185,9 +185,9 @@ func (d Desc) Sums() Desc {
 	const alignment = 64
 	dims := d.Dims()
 	dims[old.sumAxis-1] = 1
-	return build(S32, dims, func(l *layout) {
-		slices.Reverse(l.order[:l.rank])
-		l.pack()
-		l.offset = ints.RoundUp(old.dtype.Bytes(old.span), alignment) / 4
-	})
+	l := newLayout(S32, dims)
+	slices.Reverse(l.order[:l.rank])
+	l.pack()
+	l.offset = ints.RoundUp(old.dtype.Bytes(old.span), alignment) / 4
+	return l.seal()
 }

@@ -67,12 +67,16 @@ func failed(format string, args ...any) Desc {
 
 // Any describes a tensor whose layout is left to the primitive that uses it.
 func Any(t DType, dims ...int) Desc {
-	return build(t, dims, func(l *layout) { l.any = true })
+	l := newLayout(t, dims)
+	l.any = true
+	return l.seal()
 }
 
 // Dense describes a row-major tensor. With no dims it is a scalar.
 func Dense(t DType, dims ...int) Desc {
-	return build(t, dims, (*layout).pack)
+	l := newLayout(t, dims)
+	l.pack()
+	return l.seal()
 }
 
 // Strided describes a tensor by the distance, in elements, between neighbours along each dimension. A stride of
@@ -81,10 +85,10 @@ func Strided(t DType, dims, strides []int) Desc {
 	if len(strides) != len(dims) || len(dims) > 0 && min(slices.Min(strides), slices.Min(dims)) < 0 {
 		return failed("dims %v need to be known and to have a stride each, none negative; got %v", dims, strides)
 	}
-	return build(t, dims, func(l *layout) {
-		copy(l.strides[:], strides)
-		l.sortByStride()
-	})
+	l := newLayout(t, dims)
+	copy(l.strides[:], strides)
+	l.sortByStride()
+	return l.seal()
 }
 
 // Blocked describes a dense tensor whose dimensions are nested in the given order, outermost first, around inner
@@ -102,18 +106,18 @@ func Blocked(t DType, dims, order []int, blocks ...Block) Desc {
 			return failed("a block of %d on axis %d does not fit %d dimensions", b.Size, b.Axis, len(dims))
 		}
 	}
-	return build(t, dims, func(l *layout) {
-		for i, axis := range order {
-			l.order[i] = uint8(axis)
+	l := newLayout(t, dims)
+	for i, axis := range order[:l.rank] {
+		l.order[i] = uint8(axis)
+	}
+	for _, b := range blocks {
+		if b.Size > 1 {
+			l.blocks[l.numBlocks] = b
+			l.numBlocks++
 		}
-		for _, b := range blocks {
-			if b.Size > 1 {
-				l.blocks[l.numBlocks] = b
-				l.numBlocks++
-			}
-		}
-		l.pack()
-	})
+	}
+	l.pack()
+	return l.seal()
 }
 
 func isPermutation(order []int, rank int) bool {
@@ -125,20 +129,20 @@ func isPermutation(order []int, rank int) bool {
 	return len(order) == rank
 }
 
-func build(t DType, dims []int, arrange func(*layout)) Desc {
+// newLayout returns a layout to arrange and seal, or else one of no dims that has a problem.
+func newLayout(t DType, dims []int) layout {
 	if t.Bits() == 0 {
-		return failed("%v is not a data type", t)
+		return layout{problem: fmt.Sprintf("%v is not a data type", t)}
 	}
 	if len(dims) > MaxRank {
-		return failed("rank %d is above the limit of %d", len(dims), MaxRank)
+		return layout{problem: fmt.Sprintf("rank %d is above the limit of %d", len(dims), MaxRank)}
 	}
 	l := layout{dtype: t, rank: uint8(len(dims))}
 	for i, n := range dims {
 		l.dims[i], l.padded[i], l.order[i] = n, n, uint8(i)
 		l.dynamic = l.dynamic || n < 0
 	}
-	arrange(&l)
-	return l.seal()
+	return l
 }
 
 // product multiplies sizes, sticking just above maxSpan.
@@ -195,6 +199,9 @@ func (l *layout) sortByStride() {
 
 // seal measures the layout and interns it.
 func (l *layout) seal() Desc {
+	if l.problem != "" {
+		return failed("%s", l.problem)
+	}
 	l.length, l.span = 1, l.offset+l.blockVolume()
 	empty := false
 	for axis, n := range l.dims[:l.rank] {
@@ -204,7 +211,7 @@ func (l *layout) seal() Desc {
 		}
 	}
 	if max(l.length, l.span) > maxSpan {
-		return failed("dims %v overflow: a tensor spans at most 2^56 elements", l.dims[:l.rank])
+		return failed("dims %v overflow: a tensor spans at most 2^56 elements", slices.Clone(l.dims[:l.rank])) // l stays on the stack
 	}
 	if l.dynamic {
 		l.length = Dynamic
