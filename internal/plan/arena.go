@@ -9,15 +9,15 @@ import (
 // layOutArena gives each arena buffer the lowest offset that is free while it lives, and returns the arena's size.
 // Low offsets are the ones that a cache is likeliest to hold.
 func layOutArena(steps []*step) int {
-	var buffers []*buffer
-	seen := map[*buffer]bool{}
+	var buffers, used []*buffer
 	for i, s := range steps {
-		for _, b := range s.buffers() {
+		used = s.appendBuffers(used[:0])
+		for _, b := range used {
 			if b.storage != inArena {
 				continue
 			}
-			if !seen[b] {
-				seen[b], b.first, buffers = true, i, append(buffers, b)
+			if !b.isUsed {
+				b.isUsed, b.first, buffers = true, i, append(buffers, b)
 			}
 			if b.last = i; b.hoisted && !s.hoisted {
 				b.last = len(steps) // the next run needs it too

@@ -66,7 +66,7 @@ func (p *Program) foldBatch(ctx context.Context, host backend.Engine, batch []mi
 	folder := newProgram(host, Options{MemoryLimit: p.options.MemoryLimit})
 	defer func() { err = errors.Join(err, folder.workers.close()) }()
 	folder.runsOnce = true
-	folder.setGraph(&g)
+	folder.outline = newOutline(&g, nil)
 	plan, err := folder.newPlan(nil, nil, descs)
 	if err != nil {
 		return err

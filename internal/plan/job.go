@@ -1,15 +1,11 @@
 package plan
 
 import (
-	"cmp"
 	"encoding/binary"
 	"errors"
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
-	"github.com/godnn/godnn/internal/cpu"
 	"github.com/godnn/godnn/internal/errs"
 	"github.com/godnn/godnn/internal/expr"
 	"github.com/godnn/godnn/internal/funcs"
@@ -21,18 +17,21 @@ import (
 	"github.com/godnn/godnn/tensor"
 )
 
-// job is kernels that any number of like steps share.
+// job is kernels that any number of like steps share, in one plan or several. Once built, it never changes.
 type job struct {
-	build func() (*primitive.Primitive, error)
 	built *primitive.Primitive
 	err   error
 	// operands has, for each buffer of the kernels, its number among a step's inputs and then outputs.
 	operands []int
 }
 
-// share gives a step the job of an earlier one that does the same to the same layouts, or else a new one to fill in.
+// jobs has each job under a key for its work and its layouts.
+type jobs map[string]*job
+
+// share gives a step the job of an earlier one that does the same to the same layouts, or else a new one to start.
 func (pl *planner) share(s *step, work string) (isNew bool) {
-	key := []byte(work)
+	key := pl.key[:0]
+	key = append(key, work...)
 	for i := range len(s.in) + len(s.out) {
 		p := s.operand(i)
 		key = append(key, byte(p.dtype), byte(len(p.dims)))
@@ -44,51 +43,32 @@ func (pl *planner) share(s *step, work string) (isNew bool) {
 			key = append(key, pl.tags[p.blocked]...)
 		}
 	}
-	if s.job = pl.jobs[string(key)]; s.job != nil {
+	if pl.key, s.job = key, pl.jobs[string(key)]; s.job != nil {
 		return false
 	}
-	s.job = &job{operands: ints.Range(0, len(s.in)+len(s.out))}
+	s.job = pl.earlierJobs[string(key)]
+	if isNew = s.job == nil; isNew {
+		s.job = &job{operands: ints.Range(0, len(s.in)+len(s.out))}
+	}
 	pl.jobs[string(key)] = s.job
-	return true
+	return isNew
 }
 
-// buildJobs builds all kernels at once. What the engine declines is left to the host.
-func (pl *planner) buildJobs() error {
-	queue := make(chan func() error, len(pl.steps))
-	for _, s := range pl.steps {
-		if j := s.job; j != nil && j.build != nil {
-			build := j.build
-			j.build = nil
-			queue <- func() error {
-				if j.built, j.err = build(); j.err == nil || errors.Is(j.err, errs.ErrUnsupported) {
-					return nil
-				}
-				return nodeError(s.node, j.err)
-			}
-		}
-	}
-	close(queue)
-	// On the CPU a build takes about as long as it takes to wake a goroutine and grow its stack, so each takes many.
-	work := func() error {
-		for build := range queue {
-			if err := build(); err != nil {
-				return err
-			}
-		}
-		return nil
-	}
-	var helpers errgroup.Group
-	for range min(cpu.Threads(pl.engine), len(queue)) - 1 {
-		helpers.Go(work)
-	}
-	if err := cmp.Or(work(), helpers.Wait()); err != nil {
-		return err
-	}
+// start has the new job of a step built, while planning goes on.
+func (pl *planner) start(s *step, build func() (*primitive.Primitive, error)) {
+	pl.builders.add(func() { s.job.built, s.job.err = build() })
+}
+
+// finishJobs waits for all kernels. What the engine declines is left to the host.
+func (pl *planner) finishJobs() error {
+	pl.builders.finish()
 	for _, s := range pl.steps {
 		switch {
 		case s.job == nil:
-		case s.job.built == nil:
+		case errors.Is(s.job.err, errs.ErrUnsupported):
 			s.job, s.declined = nil, s.job.err
+		case s.job.err != nil:
+			return nodeError(s.node, s.job.err)
 		case s.job.built.Scratch > 0:
 			s.scratch = &buffer{size: s.job.built.Scratch}
 		}
@@ -124,7 +104,8 @@ func (pl *planner) loopBuilder(program expr.Value, in []place, out place) func()
 	}
 }
 
-func (pl *planner) buildPrimitive(s *step, p ir.Primitive) (*primitive.Primitive, error) {
+func (pl *planner) buildPrimitive(s *step) (*primitive.Primitive, error) {
+	p := s.node.Op.(ir.Primitive)
 	descs := make([]tensor.Desc, len(s.in)+len(s.out))
 	for i := range descs {
 		descs[i] = s.operand(i).desc()

@@ -69,7 +69,7 @@ func keepsAxes(n *ir.Node) bool {
 
 // orderOf chooses the layout of a node's first result.
 func (pl *planner) orderOf(n *ir.Node, in []place) []int {
-	dims := pl.dims[n.Out[0]]
+	dims := pl.dims(n.Out[0])
 	p, _ := n.Op.(ir.Primitive)
 	if order := pl.orders[n.Out[0]]; order != nil && (!p.Multiplies() || order[len(order)-1] == len(order)-1) {
 		return order
@@ -126,20 +126,20 @@ func (pl *planner) findHomes(outputs []place) {
 		switch o := n.Op.(type) {
 		case ir.Concat:
 			if order := pl.orders[out]; !ok || order != nil && !home.isInnermost(order[len(order)-1]) {
-				home = pl.allocate(out.DType, pl.dims[out], order, pl.isHoisted(out))
+				home = pl.allocate(out.DType, pl.dims(out), order, pl.isHoisted(out))
 				pl.homes[out] = home
 			}
 			start := 0
 			for _, v := range n.In {
-				offer(v, home.slice(o.Axis, start, pl.dims[v][o.Axis], 1))
-				start += pl.dims[v][o.Axis]
+				offer(v, home.slice(o.Axis, start, pl.dims(v)[o.Axis], 1))
+				start += pl.dims(v)[o.Axis]
 			}
 		case ir.Transpose:
 			if ok {
 				offer(n.In[0], home.transpose(ir.Inverse(o.Axes)))
 			}
 		case ir.Reshape:
-			if dims := pl.dims[n.In[0]]; ok && ints.Product(dims) == ints.Product(home.dims) {
+			if dims := pl.dims(n.In[0]); ok && ints.Product(dims) == ints.Product(home.dims) {
 				if before, ok := home.reshape(dims); ok {
 					offer(n.In[0], before)
 				}

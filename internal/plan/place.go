@@ -20,9 +20,10 @@ const (
 
 // buffer is a run of bytes that holds one or more values.
 type buffer struct {
-	storage storage
 	size    int
+	storage storage
 	hoisted bool // its contents are the same in every run
+	isUsed  bool // if in the arena: by any step
 
 	port   int            // if external: the number of the input, or of the output after the inputs
 	region backend.Region // if fixed

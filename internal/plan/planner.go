@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/godnn/godnn/internal/backend"
+	"github.com/godnn/godnn/internal/cpu"
 	"github.com/godnn/godnn/internal/errs"
 	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/ir"
@@ -16,26 +17,30 @@ import (
 type planner struct {
 	*Program
 	symbols map[string]int
-	dims    map[*ir.Value][]int
+	sizes   [][]int // of each shape
 	// homes has the values whose producers should write them straight into an output or a concatenation.
 	homes  map[*ir.Value]place
-	places map[*ir.Value]place
+	places []place
 	steps  []*step
-	jobs   map[string]*job
+
+	jobs, earlierJobs jobs
+	key               []byte // room for that of a job
+	builders          *crew
 }
 
 // newPlan plans for inputs and outputs of the given layouts. With no outputs given, they are row-major.
 func (p *Program) newPlan(symbols map[string]int, inputs, outputs []tensor.Desc) (*Plan, error) {
 	pl := &planner{
-		Program: p, symbols: symbols, jobs: map[string]*job{}, homes: map[*ir.Value]place{},
-		dims: make(map[*ir.Value][]int, len(p.nodes)), places: make(map[*ir.Value]place, len(p.nodes)),
+		Program: p, symbols: symbols, homes: map[*ir.Value]place{}, places: slices.Clone(p.firstPlaces),
+		earlierJobs: *p.latestJobs.Load(), builders: newCrew(cpu.Threads(p.engine)),
 	}
+	pl.jobs = make(jobs, len(pl.earlierJobs))
 	if err := pl.evaluateDims(); err != nil {
 		return nil, err
 	}
 	if outputs == nil {
 		for _, out := range p.graph.Outputs {
-			outputs = append(outputs, tensor.Dense(out.Value.DType, pl.dims[out.Value]...))
+			outputs = append(outputs, tensor.Dense(out.Value.DType, pl.dims(out.Value)...))
 		}
 	}
 	ports := make([]place, len(inputs)+len(outputs))
@@ -43,11 +48,13 @@ func (p *Program) newPlan(symbols map[string]int, inputs, outputs []tensor.Desc)
 		ports[i] = placeOf(&buffer{storage: external, port: i, size: d.Size()}, d)
 	}
 	if err := pl.walk(ports[:len(inputs)], ports[len(inputs):]); err != nil {
+		pl.builders.abandon()
 		return nil, err
 	}
-	if err := pl.buildJobs(); err != nil {
+	if err := pl.finishJobs(); err != nil {
 		return nil, err
 	}
+	p.latestJobs.Store(new(pl.jobs))
 	slices.SortStableFunc(pl.steps, func(a, b *step) int { return int(a.stage()) - int(b.stage()) })
 	plan := &Plan{Inputs: inputs, Outputs: outputs, program: p, symbols: symbols, steps: pl.steps, ArenaSize: layOutArena(pl.steps)}
 	return plan, p.checkBudget(p.constantBytes + plan.ArenaSize + totalSize(outputs))
@@ -64,57 +71,60 @@ func totalSize(descs []tensor.Desc) (bytes int) {
 const maxElements = 1 << 40
 
 func (pl *planner) evaluateDims() error {
-	for _, n := range pl.nodes {
-		for _, v := range n.Out {
-			dims, err := ir.Eval(v.Dims, pl.symbols)
-			if err != nil {
-				return nodeError(n, err)
-			}
-			elements := 1
-			for _, size := range dims {
-				if size < 0 || size > maxElements/elements {
-					return nodeError(n, errs.Invalid("the dims %v are negative, or hold over 2^40 elements", dims))
-				}
-				elements *= max(size, 1)
-			}
-			pl.dims[v] = dims
+	pl.sizes = make([][]int, len(pl.shapes))
+	for i, v := range pl.shapes {
+		dims, err := ir.Eval(v.Dims, pl.symbols)
+		if err != nil {
+			return nodeError(v.Node, err)
 		}
+		elements := 1
+		for _, size := range dims {
+			if size < 0 || size > maxElements/elements {
+				return nodeError(v.Node, errs.Invalid("the dims %v are negative, or hold over 2^40 elements", dims))
+			}
+			elements *= max(size, 1)
+		}
+		pl.sizes[i] = dims
 	}
 	return nil
 }
+
+// dims returns those of a value, which others share.
+func (pl *planner) dims(v *ir.Value) []int { return pl.sizes[pl.slots[v].shape] }
+
+func (pl *planner) place(v *ir.Value) place { return pl.places[pl.slots[v].place] }
+
+func (pl *planner) setPlace(v *ir.Value, p place) { pl.places[pl.slots[v].place] = p }
 
 func nodeError(n *ir.Node, err error) error { return fmt.Errorf("node %q: %w", n.Name, err) }
 
 func (pl *planner) walk(inputs, outputs []place) error {
 	pl.findHomes(outputs)
 	for i, in := range pl.graph.Inputs {
-		if pl.places[in.Value] = inputs[i]; !inputs[i].blocked.IsZero() && pl.dims[in.Value] != nil {
-			pl.places[in.Value] = pl.copyAs(in.Value.Node, inputs[i], nil)
+		if _, isUsed := pl.slots[in.Value]; !isUsed {
+			continue
 		}
-	}
-	// An output is delivered as soon as it exists, so that the arena need not hold it.
-	deliveries := map[*ir.Node][]int{}
-	for i, out := range pl.graph.Outputs {
-		deliveries[out.Value.Node] = append(deliveries[out.Value.Node], i)
+		if !inputs[i].blocked.IsZero() {
+			inputs[i] = pl.copyAs(in.Value.Node, inputs[i], nil)
+		}
+		pl.setPlace(in.Value, inputs[i])
 	}
 	for _, n := range pl.nodes {
 		if err := pl.add(n); err != nil {
 			return nodeError(n, err)
 		}
-		for _, i := range deliveries[n] {
-			pl.copy(n, outputs[i], pl.places[pl.graph.Outputs[i].Value])
+		// An output is delivered as soon as it exists, so that the arena need not hold it.
+		for _, i := range pl.deliveries[n] {
+			pl.copy(n, outputs[i], pl.place(pl.graph.Outputs[i].Value))
 		}
 	}
 	return nil
 }
 
-func (pl *planner) add(n *ir.Node) (err error) {
+func (pl *planner) add(n *ir.Node) error {
 	out := n.Out[0]
 	switch o := n.Op.(type) {
-	case ir.Input:
-	case ir.Stored:
-		constant := pl.constants[o.Index]
-		pl.places[out] = placeOf(&buffer{storage: fixed, hoisted: true, region: constant.region()}, constant.desc)
+	case ir.Input, ir.Stored:
 	case ir.Constant:
 		pl.addData(n, o.Tensor)
 	case ir.Sizes:
@@ -122,11 +132,11 @@ func (pl *planner) add(n *ir.Node) (err error) {
 	case ir.Concat:
 		whole, start := pl.homes[out], 0
 		for _, v := range n.In {
-			count := pl.dims[v][o.Axis]
-			pl.copy(n, whole.slice(o.Axis, start, count, 1), pl.places[v])
+			count := pl.dims(v)[o.Axis]
+			pl.copy(n, whole.slice(o.Axis, start, count, 1), pl.place(v))
 			start += count
 		}
-		pl.places[out] = whole
+		pl.setPlace(out, whole)
 	case ir.Iota:
 		pl.addIota(n)
 	case ir.Map:
@@ -136,13 +146,15 @@ func (pl *planner) add(n *ir.Node) (err error) {
 	case ir.Host:
 		pl.addStep(n, pl.inputsOf(n), pl.allocateResults(n, nil))
 	default:
-		pl.places[out], err = pl.view(n)
+		view, err := pl.view(n)
+		pl.setPlace(out, view)
+		return err
 	}
-	return err
+	return nil
 }
 
 func (pl *planner) view(n *ir.Node) (place, error) {
-	in, dims := pl.places[n.In[0]], pl.dims[n.Out[0]]
+	in, dims := pl.place(n.In[0]), pl.dims(n.Out[0])
 	switch o := n.Op.(type) {
 	case ir.Transpose:
 		return in.transpose(o.Axes), nil
@@ -182,7 +194,7 @@ const loadsUnaligned = runtime.GOARCH == "amd64" || runtime.GOARCH == "arm64"
 func (pl *planner) addData(n *ir.Node, t *tensor.Tensor) {
 	data := backend.HostBuffer(t.Bytes())
 	if pl.onHost && (loadsUnaligned || isAligned(data, t.DType())) {
-		pl.places[n.Out[0]] = placeOf(&buffer{storage: fixed, hoisted: true, region: backend.Region{Buffer: data}}, t.Desc())
+		pl.setPlace(n.Out[0], placeOf(&buffer{storage: fixed, hoisted: true, region: backend.Region{Buffer: data}}, t.Desc()))
 		return
 	}
 	if results := pl.allocateResults(n, nil); len(data) > 0 {
@@ -201,7 +213,7 @@ func (pl *planner) addSizes(n *ir.Node, o ir.Sizes) error {
 func (pl *planner) inputsOf(n *ir.Node) []place {
 	in := make([]place, len(n.In))
 	for i, v := range n.In {
-		in[i] = pl.places[v]
+		in[i] = pl.place(v)
 	}
 	return in
 }
@@ -216,9 +228,10 @@ func (pl *planner) allocateResults(n *ir.Node, order []int) []place {
 	for i, v := range n.Out {
 		home, ok := pl.homes[v]
 		if !ok || !suits(n, home, order) {
-			home = pl.allocate(v.DType, pl.dims[v], order, pl.isHoisted(v))
+			home = pl.allocate(v.DType, pl.dims(v), order, pl.isHoisted(v))
 		}
-		out[i], pl.places[v], order = home, home, nil
+		pl.setPlace(v, home)
+		out[i], order = home, nil
 	}
 	return out
 }

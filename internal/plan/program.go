@@ -37,17 +37,17 @@ type Program struct {
 	options   Options
 	signature *ir.Signature
 
-	graph  *ir.Graph
-	nodes  []*ir.Node
-	orders map[*ir.Value][]int
-	// work and tags have short keys for what nodes do and for the layouts of weights.
-	work map[*ir.Node]string
+	outline
+	// tags has short keys for the layouts of weights.
 	tags map[tensor.Desc]string
 
 	constants     []*constant
 	constantBytes int
 
-	plans    *lru.Cache[string, func() (*Plan, error)]
+	plans *lru.Cache[string, func() (*Plan, error)]
+	// latestJobs are those of the newest plan. The next one takes over those that its shape leaves as they are.
+	latestJobs atomic.Pointer[jobs]
+
 	workers  pool
 	leftover leftover
 	closed   atomic.Bool
@@ -64,27 +64,15 @@ func Compile(ctx context.Context, engine backend.Engine, g *ir.Graph, s *ir.Sign
 	if g, err = p.storeConstants(ctx, g); err != nil {
 		return nil, errors.Join(err, p.Close())
 	}
-	p.setGraph(g)
+	p.outline = newOutline(g, p.constants)
 	return p, nil
 }
 
 func newProgram(engine backend.Engine, o Options) *Program {
 	_, isDevice := engine.(backend.Device)
-	return &Program{engine: engine, onHost: !isDevice, options: o, tags: map[tensor.Desc]string{}}
-}
-
-func (p *Program) setGraph(g *ir.Graph) {
-	p.graph, p.nodes = g, g.Nodes()
-	p.orders, p.work = preferOrders(p.nodes), map[*ir.Node]string{}
-	short := map[string]string{}
-	for _, n := range p.nodes {
-		if key, ok := n.Key(); ok && !n.IsView() {
-			if short[key] == "" {
-				short[key] = strconv.Itoa(len(short)) + ":"
-			}
-			p.work[n] = short[key]
-		}
-	}
+	p := &Program{engine: engine, onHost: !isDevice, options: o, tags: map[tensor.Desc]string{}}
+	p.latestJobs.Store(new(jobs))
+	return p
 }
 
 func (p *Program) checkBudget(bytes int) error {
@@ -153,6 +141,7 @@ func (p *Program) Close() error {
 		problems = append(problems, c.release())
 	}
 	p.plans.Purge()
+	p.latestJobs.Store(new(jobs))
 	return errors.Join(problems...)
 }
 

@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/godnn/godnn/internal/backend"
@@ -46,8 +47,7 @@ func (s *step) operand(i int) place {
 	return s.out[i-len(s.in)]
 }
 
-func (s *step) buffers() []*buffer {
-	buffers := make([]*buffer, 0, len(s.in)+len(s.out)+1)
+func (s *step) appendBuffers(buffers []*buffer) []*buffer {
 	for i := range len(s.in) + len(s.out) {
 		buffers = append(buffers, s.operand(i).buffer)
 	}
@@ -86,7 +86,7 @@ func (pl *planner) copy(n *ir.Node, dst, src place) {
 			dst.dtype, src.dtype = tensor.U8, tensor.U8
 		}
 		if pl.share(s, "copy") {
-			s.job.build = pl.loopBuilder(expr.Input(0, expr.TypeOf(src.dtype)), []place{src}, dst)
+			pl.start(s, pl.loopBuilder(expr.Input(0, expr.TypeOf(src.dtype)), []place{src}, dst))
 		}
 		return
 	}
@@ -96,9 +96,9 @@ func (pl *planner) copy(n *ir.Node, dst, src place) {
 		pl.steps = append(pl.steps, s)
 	}
 	if pl.share(s, "pack"+dst.blocked.String()+src.blocked.String()) {
-		s.job.build = func() (*primitive.Primitive, error) {
+		pl.start(s, func() (*primitive.Primitive, error) {
 			return primitive.New(pl.engine, op.Reorder{Src: s.in[0].desc(), Dst: dst.desc()}, lower.Epilogue{})
-		}
+		})
 	}
 }
 
@@ -113,12 +113,12 @@ func (pl *planner) addIota(n *ir.Node) {
 	s := pl.addStep(n, nil, pl.allocateResults(n, nil))
 	if pl.share(s, "iota") {
 		counter := densePlace(nil, tensor.S64, s.out[0].dims, nil)
-		s.job.build = pl.loopBuilder(expr.Input(0, expr.Long), []place{counter}, s.out[0])
+		pl.start(s, pl.loopBuilder(expr.Input(0, expr.Long), []place{counter}, s.out[0]))
 	}
 }
 
 func (pl *planner) addMap(n *ir.Node, m ir.Map) error {
-	in, dims := pl.inputsOf(n), pl.dims[n.Out[0]]
+	in, dims := pl.inputsOf(n), pl.dims(n.Out[0])
 	s := pl.addStep(n, in, pl.allocateResults(n, pl.orderOf(n, in)))
 	if !pl.share(s, pl.work[n]) {
 		return nil
@@ -130,7 +130,7 @@ func (pl *planner) addMap(n *ir.Node, m ir.Map) error {
 			return errs.Invalid("%s: %v does not broadcast to %v", m.Name, p.dims, dims)
 		}
 	}
-	s.job.build = pl.loopBuilder(m.Program, expanded, s.out[0])
+	pl.start(s, pl.loopBuilder(m.Program, expanded, s.out[0]))
 	return nil
 }
 
@@ -144,12 +144,19 @@ func (pl *planner) addPrimitive(n *ir.Node, p ir.Primitive) error {
 			in[i] = pl.copyAs(n, source, nil)
 		} else if i == 0 && needsChannelsLast(n, source) {
 			in[i] = pl.copyAs(n, source, channelsLast(len(source.dims)))
-			pl.places[n.In[0]] = in[i] // the value's other users are likely to prefer it too
+			pl.setPlace(n.In[0], in[i]) // the value's other users are likely to prefer it too
 		}
 	}
-	s := pl.addStep(n, in, pl.allocateResults(n, pl.orderOf(n, in)))
-	if pl.share(s, pl.work[n]) {
-		s.job.build = func() (*primitive.Primitive, error) { return pl.buildPrimitive(s, p) }
+	s, work := pl.addStep(n, in, pl.allocateResults(n, pl.orderOf(n, in))), pl.work[n]
+	if p.Pad != nil { // the one thing that a symbol can change without changing a layout
+		pads, err := ir.Eval(slices.Concat(p.Pad, p.PadEnd), pl.symbols)
+		if err != nil {
+			return err
+		}
+		work += fmt.Sprint(pads)
+	}
+	if pl.share(s, work) {
+		pl.start(s, func() (*primitive.Primitive, error) { return pl.buildPrimitive(s) })
 	}
 	return nil
 }
