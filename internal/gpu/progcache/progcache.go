@@ -157,7 +157,7 @@ func (c *Cache) find(k key) (entry, bool) {
 
 func (p *Program) load(e entry) (err error) {
 	if p.Program, err = p.cache.context.Load(e.Binary, e.Options); err == nil {
-		p.entry.Binary, p.entry.Params = e.Binary, e.Params
+		p.entry.Binary, p.entry.Kernels = e.Binary, e.Kernels
 		p.cache.loaded.Add(1)
 	}
 	return err
@@ -205,25 +205,29 @@ func (p *Program) readParams() error {
 	if err != nil {
 		return err
 	}
-	p.entry.Params = map[string][]cl.Param{}
 	for _, name := range names {
 		kernel, err := p.NewKernel(name)
 		if err != nil {
 			return err
 		}
-		p.entry.Params[name], err = kernel.Params()
+		params, err := kernel.Params()
 		kernel.Release()
 		if err != nil {
 			return err
 		}
+		p.entry.Kernels = append(p.entry.Kernels, kernelParams{name, params})
 	}
 	return nil
 }
 
 // Params returns a kernel's parameters, if the program was first built with ParamsOption.
 func (p *Program) Params(kernel string) ([]cl.Param, bool) {
-	params, ok := p.entry.Params[kernel]
-	return params, ok
+	for _, k := range p.entry.Kernels {
+		if k.Name == kernel {
+			return k.Params, true
+		}
+	}
+	return nil, false
 }
 
 // Binary returns the program in the driver's format. The caller must not change it.

@@ -10,14 +10,20 @@ import (
 )
 
 // magic starts every file and blob. Its number changes with the format.
-const magic = "godnn OpenCL programs 1\n"
+const magic = "godnn OpenCL programs 2\n"
 
 // An entry is what is kept of a built program.
 type entry struct {
 	Key     key
 	Options string
 	Binary  []byte
-	Params  map[string][]cl.Param // by kernel: drivers forget them in a binary
+	Kernels []kernelParams // not a map, for which gob allocates whatever size the data claims
+}
+
+// kernelParams is what drivers forget in a binary.
+type kernelParams struct {
+	Name   string
+	Params []cl.Param
 }
 
 // An archive is the content of a file or a blob.
