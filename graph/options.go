@@ -27,7 +27,7 @@ func WithoutFusion() Option { return func(s *settings) { s.rewrite.NoFusion = tr
 func WithPlanCache(capacity int) Option { return func(s *settings) { s.plan.Plans = capacity } }
 
 // WithMemoryLimit refuses, with godnn.ErrOutOfMemory, a graph or a plan whose constants, arena and outputs need more
-// bytes than the limit. By default only the engine's memory limits them.
+// bytes than the limit. The kernels of an RNN's steps count too. By default only the engine's memory limits them.
 func WithMemoryLimit(bytes int) Option { return func(s *settings) { s.plan.MemoryLimit = bytes } }
 
 // ConstantCache lets graphs share the constants that they compute in the same way from the same *tensor.Tensor, on

@@ -47,7 +47,7 @@ func TestManyGoroutinesGetTheSerialResults(t *testing.T) {
 
 func heapInUse() uint64 {
 	var stats runtime.MemStats
-	for range 3 { // interned values go by cleanups, a collection later
+	for range 3 { // pools and cleanups let go a collection later
 		runtime.GC()
 	}
 	runtime.ReadMemStats(&stats)

@@ -2,9 +2,11 @@ package lower
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/hostmem"
 	"github.com/godnn/godnn/internal/kernel"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
@@ -35,8 +37,12 @@ type stagingKey struct {
 	dtype  tensor.DType
 }
 
-// maxParts bounds the time that planning and compiling one operation can take.
-const maxParts = 1 << 16
+const (
+	// maxParts bounds the time that planning and compiling one operation can take.
+	maxParts = 1 << 16
+	// partBytes is about the memory that the CPU's kernels of one part take, going by the step of a GRU.
+	partBytes = 16 << 10
+)
 
 func newBuilder(target Target, operands []op.Operand, epilogue Epilogue) *builder {
 	b := &builder{
@@ -75,6 +81,21 @@ func (b *builder) add(k kernel.Kernel) {
 func (b *builder) affords(count int, what string) bool {
 	if count > maxParts {
 		b.fail(errs.Unsupported("there are %d %s, above the limit of %d", count, what, maxParts))
+	}
+	return b.err == nil
+}
+
+// reserve is affords for the parts that are about to be built, whose kernels must also fit in memory.
+func (b *builder) reserve(count int, what string) bool {
+	if !b.affords(count, what) {
+		return false
+	}
+	check := hostmem.Check
+	if budget, ok := b.target.(Budget); ok {
+		check = budget.Reserve
+	}
+	if err := check(count * partBytes); err != nil {
+		b.fail(fmt.Errorf("the kernels of %d %s: %w", count, what, err))
 	}
 	return b.err == nil
 }

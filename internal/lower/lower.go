@@ -17,6 +17,11 @@ type Target interface {
 	Packing(w kernel.Weights) kernel.Packing
 }
 
+// Budget is a [Target] that limits the memory of kernels. It is asked where their number grows with a dim.
+type Budget interface {
+	Reserve(bytes int) error
+}
+
 // Epilogue is any elementwise program, run on an operation's result as it is stored. Input 0 is the result, after
 // the operation's own Post, and input i+1 is Operands[i], which broadcasts to it. The zero Epilogue does nothing.
 type Epilogue struct {

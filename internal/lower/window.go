@@ -80,7 +80,7 @@ func (b *builder) spread(windows []window, share bool) iter.Seq2[*nest, contact]
 			phases[i] = w.phases(share)
 			combinations *= len(phases[i])
 		}
-		if !b.affords(combinations, "phases") {
+		if !b.reserve(combinations, "phases") {
 			return
 		}
 		for choice := range combinations {

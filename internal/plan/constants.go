@@ -138,7 +138,7 @@ func (s *storer) sampleLayouts(n *ir.Node, p ir.Primitive, open []op.Arg, sample
 	if err != nil {
 		return nil
 	}
-	plan, err := lower.Lower(s.engine, o, lower.Epilogue{})
+	plan, err := lower.Lower(s.newMeter(), o, lower.Epilogue{})
 	if err != nil {
 		return nil
 	}

@@ -115,7 +115,7 @@ func (pl *planner) buildPrimitive(s *step) (*primitive.Primitive, error) {
 		return nil, err
 	}
 	start := time.Now()
-	built, err := primitive.New(pl.engine, o, lower.Epilogue{Program: p.Epilogue.Program, Operands: descs[len(p.Args):len(s.in)]})
+	built, err := primitive.New(pl.meter, o, lower.Epilogue{Program: p.Epilogue.Program, Operands: descs[len(p.Args):len(s.in)]})
 	if err != nil {
 		pl.options.Log.Failed(o, err)
 		return nil, err

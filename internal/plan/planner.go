@@ -26,13 +26,14 @@ type planner struct {
 	jobs, earlierJobs jobs
 	key               []byte // room for that of a job
 	builders          *crew
+	meter             *meter
 }
 
 // newPlan plans for inputs and outputs of the given layouts. With no outputs given, they are row-major.
 func (p *Program) newPlan(symbols map[string]int, inputs, outputs []tensor.Desc) (*Plan, error) {
 	pl := &planner{
 		Program: p, symbols: symbols, homes: map[*ir.Value]place{}, places: slices.Clone(p.firstPlaces),
-		earlierJobs: *p.latestJobs.Load(), builders: newCrew(cpu.Threads(p.engine)),
+		earlierJobs: *p.latestJobs.Load(), builders: newCrew(cpu.Threads(p.engine)), meter: p.newMeter(),
 	}
 	pl.jobs = make(jobs, len(pl.earlierJobs))
 	if err := pl.evaluateDims(); err != nil {
@@ -54,10 +55,16 @@ func (p *Program) newPlan(symbols map[string]int, inputs, outputs []tensor.Desc)
 	if err := pl.finishJobs(); err != nil {
 		return nil, err
 	}
-	p.latestJobs.Store(new(pl.jobs))
 	slices.SortStableFunc(pl.steps, func(a, b *step) int { return int(a.stage()) - int(b.stage()) })
-	plan := &Plan{Inputs: inputs, Outputs: outputs, program: p, symbols: symbols, steps: pl.steps, ArenaSize: layOutArena(pl.steps)}
-	return plan, p.checkBudget(p.constantBytes + plan.ArenaSize + totalSize(outputs))
+	plan := &Plan{
+		Inputs: inputs, Outputs: outputs, ArenaSize: layOutArena(pl.steps),
+		program: p, symbols: symbols, steps: pl.steps, kernelBytes: int(pl.meter.bytes.Load()),
+	}
+	if err := p.checkBudget(p.constantBytes + plan.kernelBytes + plan.ArenaSize + totalSize(outputs)); err != nil {
+		return nil, err
+	}
+	p.latestJobs.Store(new(pl.jobs))
+	return plan, nil
 }
 
 func totalSize(descs []tensor.Desc) (bytes int) {

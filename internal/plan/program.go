@@ -44,7 +44,7 @@ type Program struct {
 	constants     []*constant
 	constantBytes int
 
-	plans *lru.Cache[string, func() (*Plan, error)]
+	plans *lru.Cache[string, *cachedPlan]
 	// latestJobs are those of the newest plan. The next one takes over those that its shape leaves as they are.
 	latestJobs atomic.Pointer[jobs]
 
@@ -53,12 +53,18 @@ type Program struct {
 	closed   atomic.Bool
 }
 
+// cachedPlan is built by the first of its callers.
+type cachedPlan struct {
+	get         func() (*Plan, error)
+	kernelBytes atomic.Int64 // once it is built
+}
+
 // Compile computes and packs the constants of a rewritten graph. The signature is that of the graph before.
 func Compile(ctx context.Context, engine backend.Engine, g *ir.Graph, s *ir.Signature, o Options) (*Program, error) {
 	p := newProgram(engine, o)
 	p.signature = s
 	var err error
-	if p.plans, err = lru.New[string, func() (*Plan, error)](o.Plans); err != nil {
+	if p.plans, err = lru.New[string, *cachedPlan](o.Plans); err != nil {
 		return nil, errs.Invalid("cannot keep %d plans: %w", o.Plans, err)
 	}
 	if g, err = p.storeConstants(ctx, g); err != nil {
@@ -75,13 +81,6 @@ func newProgram(engine backend.Engine, o Options) *Program {
 	return p
 }
 
-func (p *Program) checkBudget(bytes int) error {
-	if limit := p.options.MemoryLimit; limit > 0 && bytes > limit {
-		return errs.New(errs.ErrOutOfMemory, "the graph needs %d bytes, above the limit of %d", bytes, limit)
-	}
-	return nil
-}
-
 var errClosed = errs.New(errs.ErrClosed, "the compiled graph is closed")
 
 // Plan returns the plan for some inputs and symbols. It chooses the layout of an input that leaves it open.
@@ -90,8 +89,8 @@ func (p *Program) Plan(inputs []tensor.Desc, sizes map[string]int) (*Plan, error
 		return nil, errClosed
 	}
 	key := planKey(inputs, sizes)
-	if build, ok := p.plans.Get(key); ok {
-		return build()
+	if cached, ok := p.plans.Get(key); ok {
+		return cached.get()
 	}
 	inputs = slices.Clone(inputs)
 	for i, d := range inputs {
@@ -106,17 +105,21 @@ func (p *Program) Plan(inputs []tensor.Desc, sizes map[string]int) (*Plan, error
 	if err != nil {
 		return nil, err
 	}
-	build := sync.OnceValues(func() (*Plan, error) {
+	cached := new(cachedPlan)
+	cached.get = sync.OnceValues(func() (*Plan, error) {
 		plan, err := p.newPlan(symbols, inputs, nil)
 		if err != nil {
 			p.plans.Remove(key)
+		} else if plan.kernelBytes > 0 {
+			cached.kernelBytes.Store(int64(plan.kernelBytes))
+			p.trimPlans()
 		}
 		return plan, err
 	})
-	if earlier, found, _ := p.plans.PeekOrAdd(key, build); found {
-		return earlier()
+	if earlier, found, _ := p.plans.PeekOrAdd(key, cached); found {
+		return earlier.get()
 	}
-	return build()
+	return cached.get()
 }
 
 func planKey(inputs []tensor.Desc, sizes map[string]int) string {

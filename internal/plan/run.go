@@ -16,9 +16,10 @@ type Plan struct {
 	Inputs, Outputs []tensor.Desc
 	ArenaSize       int
 
-	program *Program
-	symbols map[string]int
-	steps   []*step // the hoisted ones first
+	program     *Program
+	symbols     map[string]int
+	steps       []*step // the hoisted ones first
+	kernelBytes int     // that a meter counted
 }
 
 // Call is one run of a plan.
