@@ -50,6 +50,20 @@ func TestTheMemoryLimitCoversKernelsThatGrowWithADim(t *testing.T) {
 	}
 }
 
+// An empty batch needs no memory, and the reference would step through it for minutes.
+func TestTooManyStepsAreRefusedRatherThanLeftToTheReference(t *testing.T) {
+	g := new(graph.Graph)
+	g.Output("y", g.Op(op.RNN{}, graph.Args{
+		op.Src:          g.Input("x", tensor.F32, dim.Named("steps"), batch, dim.Of(2)),
+		op.Weights:      g.Constant(random(1, 1, 1, 2, 1, 4)),
+		op.StateWeights: g.Constant(random(2, 1, 1, 4, 1, 4)),
+	}))
+	_, err := compile(t, g, cpu).Plan([]tensor.Desc{tensor.Dense(tensor.F32, 1<<22, 0, 2)}, nil)
+	if !errors.Is(err, godnn.ErrUnsupported) || !strings.Contains(err.Error(), "limit of 65536") {
+		t.Errorf("got %v, want an error that names the limit", err)
+	}
+}
+
 func TestPlansOfLongSequencesAreDroppedByTheirSize(t *testing.T) {
 	const limit = 4 << 20
 	g := recurrent(1, batch)

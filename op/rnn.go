@@ -29,6 +29,9 @@ const (
 	GRULinearBeforeReset
 )
 
+// maxSteps bounds the time that an [RNN] takes to build, since each step has its own kernels.
+const maxSteps = 1 << 16
+
 // Direction is the order in which an [RNN] reads its sequence.
 type Direction uint8
 
@@ -121,6 +124,9 @@ func (r RNN) resolve() (Op, error) {
 	}
 	if t == 0 {
 		return nil, errs.Invalid("src is %v, which has no steps", r.Src)
+	}
+	if layers := max(l, 1); max(t, 1) > maxSteps/layers {
+		return nil, errs.Unsupported("src %v and weights %v make more steps than the limit of %d", r.Src, r.Weights, maxSteps)
 	}
 	if l == 0 || l > 1 && !agree(i, c) {
 		return nil, errs.Invalid("weights is %v, but needs one layer, or several with %d inputs each", r.Weights, c)

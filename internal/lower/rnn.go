@@ -44,9 +44,7 @@ func (b *builder) network(o op.RNN) *network {
 	return r
 }
 
-func (r *network) affordable() bool {
-	return r.b.affords(max(r.layers, r.steps), "layers or steps") && r.b.reserve(r.layers*r.steps, "steps in all layers")
-}
+func (r *network) affordable() bool { return r.b.reserve(r.layers*r.steps, "steps in all layers") }
 
 func (r *network) temp(dims ...int) array { return r.b.temp(tensor.Dense(tensor.F32, dims...)) }
 
