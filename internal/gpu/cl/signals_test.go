@@ -24,6 +24,10 @@ func recoversFromLoading(p *int) (recovered bool) {
 }
 
 func TestGoKeepsItsSignals(t *testing.T) {
+	// A driver takes the signals once, when it starts.
+	if !testenv.InChildProcess(t) {
+		return
+	}
 	signals := []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGUSR1, syscall.SIGUSR2}
 	received := make(chan os.Signal, 1)
 	signal.Notify(received, signals...)
@@ -40,6 +44,10 @@ func TestGoKeepsItsSignals(t *testing.T) {
 	testenv.Check(t, kernel.SetBuffer(0, buffer), kernel.SetScalar(1, 1, 1),
 		queue.Launch(kernel, fourItems, cl.Sync{}), queue.Finish())
 
+	// This goes first: an interrupt makes LLVM remove its handlers, which would hide them.
+	if !recoversFromLoading(nil) {
+		t.Error("a nil dereference did not panic")
+	}
 	for _, sent := range signals {
 		testenv.Check(t, syscall.Kill(os.Getpid(), sent.(syscall.Signal)))
 		select {
@@ -47,9 +55,6 @@ func TestGoKeepsItsSignals(t *testing.T) {
 		case <-time.After(10 * time.Second):
 			t.Errorf("%v was lost", sent)
 		}
-	}
-	if !recoversFromLoading(nil) {
-		t.Error("a nil dereference did not panic")
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 
 func TestASubDeviceTakesItsParentsIndex(t *testing.T) {
 	const partitionEqually = 0x1086
+	defer GuardSignals()() // partitioning starts Intel's compiler
 	s := Default()
 	for want, parent := range s.Devices {
 		if parent.Type != CPU || parent.ComputeUnits < 2 {
