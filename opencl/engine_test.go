@@ -126,12 +126,13 @@ func TestASecondProcessCompilesNothing(t *testing.T) {
 		signal.Notify(interrupts, os.Interrupt)
 		engine, stream := open(t)
 		got := work(t, engine, stream)
+		recovered := recoversFromLoading(nil) // before the interrupt, which makes LLVM remove its handlers
 		if runtime.GOOS != "windows" {
 			check(t, must(os.FindProcess(os.Getpid())).Signal(os.Interrupt))
 			<-interrupts
 		}
 		compiled, loaded := engine.Builds()
-		fmt.Println("compiled", compiled, "loaded", loaded, got, recoversFromLoading(nil))
+		fmt.Println("compiled", compiled, "loaded", loaded, got, recovered)
 		return
 	}
 	cltest.Device(t)
