@@ -11,8 +11,13 @@ import (
 )
 
 // Lanes are Width neighbouring points along an axis, which one work-item takes together. Width is a power of two
-// that divides both the size of the axis and the coordinate of the first lane.
-type Lanes struct{ Axis, Width int }
+// that divides both the size of the axis and the coordinate of the first lane. If they are Shifted, it divides the
+// first lane's position in the view Leader instead, and the kernel has to take the ends of the axis apart.
+type Lanes struct {
+	Axis, Width int
+	Shifted     bool
+	Leader      int
+}
 
 // Scalar is a single point.
 var Scalar = Lanes{Axis: -1, Width: 1}
@@ -24,13 +29,17 @@ func (b *Builder) Contiguous(view int, lanes Lanes) bool {
 		return true
 	}
 	unit := min(lanes.Width, VectorBytes*8/v.Type.Bits())
+	aligned := kernel.View{Strides: make([]int, len(v.Strides))}
+	if lanes.Shifted {
+		aligned = b.Views[lanes.Leader]
+	}
 	for axis, stride := range v.Strides {
-		if axis != lanes.Axis && stride%unit != 0 {
+		if axis != lanes.Axis && (stride-aligned.Strides[axis])%unit != 0 {
 			return false
 		}
 	}
 	const longestFetch = 8 * VectorBytes
-	return b.Aligned && v.Strides[lanes.Axis] == 1 && v.Offset%unit == 0 && v.Step%unit == 0 &&
+	return b.Aligned && v.Strides[lanes.Axis] == 1 && (v.Offset-aligned.Offset)%unit == 0 && v.Step%unit == 0 &&
 		v.Type.Bytes(lanes.Width) <= longestFetch
 }
 
@@ -161,6 +170,15 @@ func (body *Body) Fetch(words string) string {
 	var text strings.Builder
 	for _, r := range body.inputs {
 		text.WriteString(r.fetch(words))
+	}
+	return text.String()
+}
+
+// Foresee returns statements that start to bring the first lane of each input into the cache.
+func (body *Body) Foresee() string {
+	var text strings.Builder
+	for _, r := range body.inputs {
+		fmt.Fprintf(&text, "foresee(%s, %s, %d);\n", r.Buffer(r.Views[r.view].Buffer), r.Position(r.view), r.bits())
 	}
 	return text.String()
 }

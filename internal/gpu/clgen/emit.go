@@ -126,15 +126,20 @@ var (
 	}
 )
 
+// The prelude's functions that replace an operation on floats, where its last bits can matter and where they cannot.
+var (
+	exactFunctions = map[expr.Op]string{expr.OpDiv: "exact_quotient", expr.OpSqrt: "exact_root"}
+	roughFunctions = map[expr.Op]string{expr.OpErf: "rough_erf", expr.OpLog: "rough_log", expr.OpPow: "rough_pow"}
+)
+
 func (b *Builder) operation(v expr.Value, args []string) string {
-	t := v.Type()
+	t, functions := v.Type(), roughFunctions
+	if b.exact {
+		functions = exactFunctions
+	}
 	switch {
-	case v.Op() == expr.OpDiv && t == expr.Float && b.exact:
-		return fmt.Sprintf("exact_quotient(%s, %s)", args[0], args[1])
-	case v.Op() == expr.OpSqrt && t == expr.Float && b.exact:
-		return fmt.Sprintf("exact_root(%s)", args[0])
-	case v.Op() == expr.OpErf && t == expr.Float && !b.exact:
-		return fmt.Sprintf("rough_erf(%s)", args[0])
+	case t == expr.Float && functions[v.Op()] != "":
+		return fmt.Sprintf("%s(%s)", functions[v.Op()], strings.Join(args, ", "))
 	case v.Op() != expr.OpConvert:
 		return b.Apply(v.Op(), t, args...)
 	case t == expr.Bool:

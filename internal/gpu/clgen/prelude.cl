@@ -74,6 +74,13 @@ INLINE void flush(const uint *words, global uchar *buffer, idx position, int bit
 	}
 }
 
+// Starts to bring an element's line into the cache that all groups share.
+INLINE void foresee(global const uchar *buffer, idx position, int bits) {
+#if SM
+	asm volatile("prefetch.global.L2 [%0];" :: "l"(buffer + byte_of(position, bits)));
+#endif
+}
+
 INLINE ulong unpack(const uint *words, int lane, int bits) {
 	if (bits == 64) return upsample(words[2 * lane + 1], words[2 * lane]);
 	return words[lane * bits / 32] >> lane * bits % 32 & 0xffffffffu >> (32 - bits);
@@ -192,6 +199,26 @@ INLINE float rough_erf(float x) {
 	p = ((p * a + 0.148790598f) * a + 0.918353617f) * a + 1.62791264f;
 	const float near = M_2_SQRTPI_F * a, far = 1 - power_of_two(-a * p);
 	return as_float(as_uint(a < 0x1p-7f ? near : far) | as_uint(x) & 0x80000000u);
+}
+
+// Likewise for log. NVIDIA's instruction errs by 2^-22 near 1, so a series takes over there, and the error stays under
+// 3e-5 of the result.
+INLINE float rough_log(float x) {
+#if SM
+	float far;
+	asm("lg2.approx.f32 %0, %1;" : "=f"(far) : "f"(x));
+#else
+	const float far = log2(x);
+#endif
+	const float d = x - 1;
+	return fabs(d) < 0x1p-7f ? d * (1 - 0.5f * d) : far * M_LN2_F;
+}
+
+// Likewise for pow, whose relative error is then under 3e-5 times the logarithm of the result.
+INLINE float rough_pow(float x, float y) {
+	const float size = y == 0 || fabs(x) == 1 ? 1 : exponential(y * rough_log(fabs(x)));
+	if (rint(y) != y) return x < 0 && x > -INFINITY ? NAN : size;
+	return rint(0.5f * y) == 0.5f * y ? size : copysign(size, x);
 }
 
 // OpenCL's division may be 2.5 ulp off, so that floor(6 / 3) could be 1. Compilers fuse the remainder by

@@ -151,25 +151,48 @@ func TestQuotientsAndRootsAreCorrectlyRounded(t *testing.T) {
 	verify(t, open(t), p)
 }
 
-// Results of 16 bits get an erf of their own. These magnify its absolute error, and its relative one near zero.
-func TestErfInHalfPrecision(t *testing.T) {
-	p := plantest.New(0)
-	points, rows := p.Axis(6000, false), p.Axis(len(edges)+1, false)
-	along := func(f func(i float64) float64) expr.Value {
-		v := p.Dense(f32, 0, points)
-		p.Buffers[v.Buffer].Value = func(i int) float64 { return f(float64(i)) }
-		return p.Load(v)
-	}
-	wide, small := func(i float64) float64 { return i/512 - 6 }, func(i float64) float64 { return math.Exp2(-i / 200) }
-	erfOf := func(f func(float64) float64) expr.Value {
-		return along(func(i float64) float64 { return math.Erf(float64(float32(f(i)))) })
-	}
-	for _, result := range []expr.Value{
-		along(wide).Erf().Sub(erfOf(wide)).Times(4000).Plus(1),
-		along(small).Erf().Div(erfOf(small)).Plus(-1).Times(20).Plus(1),
-		edgesAlong(p, f32, rows).Erf(),
+// Results of 16 bits get functions of their own. These magnify their absolute errors, and their relative ones near a root.
+func TestRoughFunctions(t *testing.T) {
+	for name, c := range map[string]struct {
+		rough         func(expr.Value) expr.Value
+		exact         func(float64) float64
+		argument      func(i float64) float64
+		magnification float64
+		relative      bool
+	}{
+		"erf":         {expr.Value.Erf, math.Erf, func(i float64) float64 { return i/512 - 6 }, 4000, false},
+		"erf near 0":  {expr.Value.Erf, math.Erf, func(i float64) float64 { return math.Exp2(-i / 200) }, 20, true},
+		"log":         {expr.Value.Log, math.Log, func(i float64) float64 { return math.Exp2((i - 3000.5) / 24) }, 20, true},
+		"log above 1": {expr.Value.Log, math.Log, func(i float64) float64 { return 1 + math.Exp2(-i/270) }, 20, true},
+		"log below 1": {expr.Value.Log, math.Log, func(i float64) float64 { return 1 - math.Exp2(-1-i/270) }, 20, true},
 	} {
-		p.Store(p.Dense(tensor.F16, 0, points, rows), result)
+		t.Run(name, func(t *testing.T) {
+			p := plantest.New(0)
+			points, rows := p.Axis(6000, false), p.Axis(len(edges)+1, false)
+			along := func(f func(x float64) float64) expr.Value {
+				v := p.Dense(f32, 0, points)
+				p.Buffers[v.Buffer].Value = func(i int) float64 { return f(float64(float32(c.argument(float64(i))))) }
+				return p.Load(v)
+			}
+			want := along(c.exact)
+			fault := c.rough(along(func(x float64) float64 { return x })).Sub(want)
+			if c.relative {
+				fault = fault.Div(want)
+			}
+			p.Store(p.Dense(f16, 0, points, rows), fault.Times(c.magnification).Plus(1))
+			p.Store(p.Dense(f16, 0, points, rows), c.rough(edgesAlong(p, f32, rows)))
+			verify(t, open(t), p)
+		})
+	}
+}
+
+func TestRoughPowers(t *testing.T) {
+	p := plantest.New(0)
+	rows, columns := p.Axis(len(edges)+1, false), p.Axis(len(edges)+1, false)
+	x, y := edgesAlong(p, f32, rows), edgesAlong(p, f32, columns)
+	for _, base := range []expr.Value{x, x.Neg(), x.Times(1e-3).Plus(1)} {
+		p.Store(p.Dense(f16, 0, rows, columns), base.Pow(y).Times(0.5)) // 65520 is the very edge of overflow
+		p.Store(p.Dense(bf16, 0, rows, columns), base.Pow(y.Neg()))
 	}
 	verify(t, open(t), p)
 }

@@ -17,6 +17,10 @@ kernel GROUP_OF({{.Group}}) void reduce(PARAMETERS) {
 	const idx row = (idx)get_group_id(0) * slots + slot;
 	const bool live = row < {{.Int "rows" .Rows}};
 	{{.Split "min(row, p.rows - 1) * RESULTS" .Kept}}
+	{{with .RowStart}}
+	// The chunks start where memory is aligned. The few points on either side of them are taken singly.
+	const idx points = {{$.Size (index $.Folded 0)}}, lead = -({{.}}) & (LANES - 1), chunks = (uidx)(points - lead) / LANES;
+	{{end}}
 	const idx first = {{.First}}, end = {{.End}};
 
 	{{with .Held}}
@@ -34,6 +38,19 @@ kernel GROUP_OF({{.Group}}) void reduce(PARAMETERS) {
 		}
 		{{end}}
 	}
+	{{if $.Ahead}}
+	// This group has its compute unit to itself, so memory would idle during the passes. It fetches for a later one.
+	if (row + {{$.Int "ahead" $.Ahead}} < p.rows) {
+		{{$.Split "row + p.ahead" $.Kept}}
+		{{template "each round" $}}
+			{{template "each step" $}}
+				if (inside) {
+					{{.Foresee}}
+				}
+			}
+		}
+	}
+	{{end}}
 	{{end}}
 
 	{{range $pass := .Passes}}
@@ -41,6 +58,16 @@ kernel GROUP_OF({{.Group}}) void reduce(PARAMETERS) {
 	{{.Type}} {{.Name}}[RESULTS];
 	UNROLL for (int e = 0; e < RESULTS; e++) {{.Name}}[e] = {{.Start}};
 	{{if gt $.Team 1}}local {{.Type}} shared_{{.Name}}[RESULTS][GROUP];{{end}}
+	{{end}}
+	{{if $.RowStart}}
+	{{template "each end point" $}}
+		uint raw[{{.Ends.Words}}];
+		{{.Ends.Fetch "raw"}}
+		{{.Ends.Compute "raw"}}
+		{{range $i, $fold := .Folds}}
+		{{.Name}}[0] = y{{$i}};
+		{{end}}
+	}
 	{{end}}
 	{{template "each round" $}}
 		uint raw[STEPS][{{.Body.Words}}]{{if $.Held}} = { 0 }{{end}};
@@ -61,10 +88,17 @@ kernel GROUP_OF({{.Group}}) void reduce(PARAMETERS) {
 			}
 		}
 	}
-	{{if gt $.Team 1}}{{template "combine" .Folds}}{{end}}
+	{{if $.AcrossWarps}}{{template "combine warps" .Folds}}{{else if gt $.Team 1}}{{template "combine" .Folds}}{{end}}
 	{{end}}
 
 	{{with .Sweep}}
+	{{if $.RowStart}}
+	{{template "each end point" $}}
+		uint raw[{{$.Ends.Words}}];
+		{{$.Ends.Fetch "raw"}}
+		{{$.Ends.Store "raw"}}
+	}
+	{{end}}
 	{{template "each round" $}}
 		uint raw[STEPS][{{.Words}}];
 		{{template "each step" $}}
@@ -108,21 +142,19 @@ ROLLED for (idx base = first + member; base < end; base += STEPS * team) {
 {{define "each step"}}
 UNROLL for (int s = 0; s < STEPS; s++) {
 	const idx chunk = base + s * team;
-	{{.Split (print "chunk * " .FoldedLanes) .Folded}}
+	{{.Split (print (and .RowStart "lead + ") "chunk * " .FoldedLanes) .Folded}}
 	const bool inside = live && chunk < end && {{.Inside .Bounds}};
+{{end}}
+
+{{define "each end point"}}
+ROLLED for (idx point = member; live && first == 0 && point < points - chunks * LANES; point += team) {
+	{{.Split "point < lead ? point : point + chunks * LANES" .Folded}}
 {{end}}
 
 {{/* Leaves every member of a team, whose work-items are spacing apart, with the same results of some folds. */}}
 {{define "combine"}}
 #if WARP > 1
-ROLLED for (int distance = spacing; distance < min(spacing * team, WARP); distance *= 2) {
-	UNROLL for (int e = 0; e < RESULTS; e++) {
-		{{range .}}
-		const {{.Type}} other_{{.Name}} = exchange_{{.Type}}({{.Name}}[e], distance);
-		{{.Add "e" (print "other_" .Name)}}
-		{{end}}
-	}
-}
+ROLLED for (int distance = spacing; distance < min(spacing * team, WARP); distance *= 2) {{template "exchange" .}}
 #endif
 ROLLED for (int distance = max(spacing, WARP); distance < spacing * team; distance *= 16) {
 	UNROLL for (int e = 0; e < RESULTS; e++) {
@@ -142,5 +174,28 @@ ROLLED for (int distance = max(spacing, WARP); distance < spacing * team; distan
 		}
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
+}
+{{end}}
+
+{{/* Does the same with one barrier, for a team that is several whole warps. */}}
+{{define "combine warps"}}
+UNROLL for (int distance = 1; distance < WARP; distance *= 2) {{template "exchange" .}}
+{{range .}}
+if (item % WARP == 0) shared_{{.Name}}[0][item / WARP] = {{.Name}}[0];
+{{end}}
+barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+{{range .}}
+{{.Name}}[0] = shared_{{.Name}}[0][(item - member) / WARP + (item & (team / WARP - 1))];
+{{end}}
+ROLLED for (int distance = 1; distance < team / WARP; distance *= 2) {{template "exchange" .}}
+{{end}}
+
+{{define "exchange"}}{
+	UNROLL for (int e = 0; e < RESULTS; e++) {
+		{{range .}}
+		const {{.Type}} other_{{.Name}} = exchange_{{.Type}}({{.Name}}[e], distance);
+		{{.Add "e" (print "other_" .Name)}}
+		{{end}}
+	}
 }
 {{end}}

@@ -3,6 +3,7 @@ package portable
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 
@@ -20,6 +21,9 @@ func (p *planner) reduction(l *kernel.Loop) error {
 	family := "reduction"
 	if len(l.Bounds) > 0 || isWindow(l) {
 		family = "window"
+	}
+	if s.lanes.Shifted {
+		family += ":shifted"
 	}
 	if steps < p.splitSteps || parts < 2 {
 		p.name(family)
@@ -66,13 +70,16 @@ type reductionKernel struct {
 	First, End  string // the team's chunks
 	OneRound    bool   // a work-item loads all of its own at once
 	Held        *clgen.Body
+	Ahead       int // if not zero, the distance to the row that a group brings into the cache
 	Passes      []pass
 	Sweep, Once *clgen.Body
-	Cached      bool // all rows share what Sweep loads
+	Cached      bool        // all rows share what Sweep loads
+	Ends        *clgen.Body // is to the ends of a shifted row what Sweep is to its chunks
 }
 
 type pass struct {
 	Body  *clgen.Body // gives the new result of each fold
+	Ends  *clgen.Body // does so at a single point of a shifted row
 	Folds []fold
 }
 
@@ -125,6 +132,12 @@ func (f fold) update(result expr.Value) expr.Value {
 // TeamShift returns the logarithm of the team's size.
 func (k reductionKernel) TeamShift() int { return log2(k.Team) }
 
+// AcrossWarps reports whether a team is several of NVIDIA's warps.
+func (k reductionKernel) AcrossWarps() bool {
+	const warp = 32
+	return k.Device.SM >= 30 && !k.Columns && k.Team > warp
+}
+
 // Lane returns the index of lane e's result.
 func (k reductionKernel) Lane() string {
 	if k.Columns {
@@ -133,26 +146,38 @@ func (k reductionKernel) Lane() string {
 	return "0"
 }
 
+// RowStart returns the position that shifted lanes are aligned by, or else nothing.
+func (k reductionKernel) RowStart() string {
+	if !k.lanes.Shifted {
+		return ""
+	}
+	return k.Offset(k.lanes.Leader) + " + " + k.Along(k.lanes.Leader, k.Kept)
+}
+
 // launchReduction adds the launch. If part is an axis, its coordinate picks an equal share of the folded points.
 func (p *planner) launchReduction(l *kernel.Loop, s spread, part int) error {
 	b := p.builder(l)
 	k := reductionKernel{Builder: b, spread: s, Bounds: l.Bounds, Rows: s.rows(l), OneRound: s.held}
 	k.setRange(s.length(l), part)
-	given := clgen.Given{}
+	given, results := clgen.Given{}, clgen.Given{}
 	if s.held || s.Stashed > 0 {
 		k.Held = b.Body(s.lanes, nil, revisited(l)...)
 		given = k.Held.Fetched("held[s]")
+		if s.Team == p.largestGroup {
+			k.Ahead = p.Device.ComputeUnits / 2 // a whole wave ahead was slower
+		}
 	}
 	for _, folds := range l.Passes() {
 		var pass pass
 		var updates []expr.Value
-		pass.Folds, updates = declareFolds(b, l, folds, given, k.Lane())
-		pass.Body = b.Body(s.lanes, given, updates...)
+		pass.Folds, updates = declareFolds(b, l, folds, results, k.Lane())
+		maps.Copy(given, results)
+		pass.Body, pass.Ends = b.Body(s.lanes, given, updates...), b.Body(clgen.Scalar, results, updates...)
 		k.Passes = append(k.Passes, pass)
 	}
 	sweeping, once := splitStores(l)
 	if len(sweeping) > 0 {
-		k.Sweep = b.Storing(s.lanes, given, sweeping)
+		k.Sweep, k.Ends = b.Storing(s.lanes, given, sweeping), b.Storing(clgen.Scalar, results, sweeping)
 		k.Cached = !slices.ContainsFunc(inMemory(b, clgen.Values(sweeping)...), func(view int) bool {
 			input := expr.Input(view, expr.TypeOf(l.Views[view].Type))
 			return given[input] == "" && slices.ContainsFunc(s.Kept, l.Views[view].Moves)
@@ -166,17 +191,23 @@ func (p *planner) launchReduction(l *kernel.Loop, s spread, part int) error {
 
 func (k *reductionKernel) setRange(length, part int) {
 	k.First = "0"
+	chunks := func() string {
+		if k.lanes.Shifted {
+			return "chunks"
+		}
+		return k.Int("length", length)
+	}
 	switch {
 	case part >= 0:
 		share := k.Int("share", ints.CeilDiv(length, k.Sizes[part]))
 		k.First = fmt.Sprintf("i%d * %s", part, share)
-		k.End = fmt.Sprintf("min(first + %s, %s)", share, k.Int("length", length))
+		k.End = fmt.Sprintf("min(first + %s, %s)", share, chunks())
 	case k.Team == 1 && k.Columns && len(k.Folded) > 1 && length <= fixedTaps && !k.held:
 		for _, axis := range k.Folded {
 			k.Fix(axis)
 		}
 		k.End, k.Steps, k.OneRound = strconv.Itoa(length), length, true
 	default:
-		k.End = k.Int("length", length)
+		k.End = chunks()
 	}
 }

@@ -59,6 +59,9 @@ func (p *planner) spread(l *kernel.Loop) spread {
 		s.lanes = lanesFor(b, axis, min(mostLanes/2, room/s.Group), views)
 	} else {
 		s.lanes = lanesFor(b, axis, mostLanes, views)
+		if len(s.Folded) == 1 && len(l.Bounds) == 0 {
+			s.lanes = shifted(b, s.lanes, s.Folded[0], views)
+		}
 	}
 	p.formTeams(&s, l, room)
 	return s
@@ -87,6 +90,8 @@ func (p *planner) formTeams(s *spread, l *kernel.Loop, room int) {
 		least, most = 1, 1
 	case s.Columns:
 		least, most = 1, min(floorPower(max(length/p.steps, 1)), max(s.Group/min(ceilPower(rows), line), 1))
+	case len(again) > 0 && s.lanes.Width > 1:
+		least = min(least, line/2)
 	case length < 4*line*p.steps || len(again) > 0 || len(l.Bounds) > 0:
 		least = min(least, line)
 	}

@@ -70,9 +70,31 @@ func lanesFor(b *clgen.Builder, axis, limit int, views []int) clgen.Lanes {
 	if main < 0 {
 		return clgen.Scalar
 	}
-	lanes := clgen.Lanes{Axis: axis, Width: min(limit, size&-size, clgen.VectorBytes*8/b.Views[main].Type.Bits())}
+	lanes := clgen.Lanes{Axis: axis, Width: widest(b, main, min(limit, size&-size))}
 	for !b.Contiguous(main, lanes) {
 		lanes.Width /= 2
 	}
 	return lanes
+}
+
+// shifted returns lanes that start wherever a row's memory is aligned, if the given ones are narrow only because rows
+// are not. Every view that moves along them has to be out of line by the same amount.
+func shifted(b *clgen.Builder, lanes clgen.Lanes, axis int, views []int) clgen.Lanes {
+	const fewestChunks = 4 // for which it pays to take the ends apart
+	views = slices.DeleteFunc(slices.Clone(views), func(view int) bool { return !b.Views[view].Moves(axis) })
+	leader := heaviest(b, views)
+	if leader < 0 {
+		return lanes
+	}
+	wide := clgen.Lanes{Axis: axis, Width: widest(b, leader, mostLanes), Shifted: true, Leader: leader}
+	if 2*lanes.Width >= wide.Width || b.Sizes[axis] < fewestChunks*wide.Width ||
+		slices.ContainsFunc(views, func(view int) bool { return !b.Contiguous(view, wide) }) {
+		return lanes
+	}
+	return wide
+}
+
+// widest returns the elements of a view that one access can take, up to a limit.
+func widest(b *clgen.Builder, view, limit int) int {
+	return min(limit, clgen.VectorBytes*8/b.Views[view].Type.Bits())
 }
