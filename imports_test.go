@@ -33,7 +33,7 @@ var layers = []string{
 	"internal/opfield",
 	"op internal/kernel",
 	"internal/funcs",
-	"internal/expr",
+	"internal/expr internal/compare",
 	"tensor",
 	"internal/hostmem internal/option",
 	"internal/atomicfile internal/errs internal/intern internal/ints internal/testenv",
