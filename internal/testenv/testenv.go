@@ -52,7 +52,7 @@ func OneDNN(t testing.TB) string {
 func ONNXNodeCases(t testing.TB) string {
 	t.Helper()
 	return Path(t, "GODNN_TEST_ONNX_NODES",
-		"install conda-forge's onnx=1.20 and set GODNN_TEST_ONNX_NODES to its onnx/backend/test/data/node")
+		"pip install onnx==1.24.0, run bench/node_cases.py DIR, and set GODNN_TEST_ONNX_NODES=DIR")
 }
 
 // Program returns the path of a program on PATH, or calls [Missing].
