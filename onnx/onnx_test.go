@@ -142,9 +142,9 @@ func TestInputWithAnInitializerIsAConstant(t *testing.T) {
 }
 
 func TestIndicesOutOfRange(t *testing.T) {
-	for _, operator := range []string{"Gather", "GatherElements", "GatherND"} {
+	for operator, set := range map[string]attrs{"Gather": {"axis": 1}, "GatherElements": {"axis": 1}, "GatherND": nil} {
 		model := open(t, new(builder).Input("i", tensor.S64, 1, 2).Const("table", onnxtest.Random(1, 1, 3, 2)).
-			Node("y", operator, "table i", attrs{"axis": 1}).Output("y").Model(17))
+			Node("y", operator, "table i", set).Output("y").Model(17))
 		for _, index := range []int64{2, -3, 1 << 40} {
 			_, err := model.Run(t.Context(), onnx.Tensors{"i": onnxtest.Of([]int64{1, index}, 1, 2)})
 			expectError(t, err, godnn.ErrInvalid, "index")

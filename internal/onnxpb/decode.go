@@ -74,6 +74,8 @@ func (d *decoder) function(message []byte) *function {
 			fn.inputs = d.appendString(fn.inputs, f)
 		case 5:
 			fn.outputs = d.appendString(fn.outputs, f)
+		case 6:
+			fn.attrs = d.appendString(fn.attrs, f)
 		case 7:
 			fn.nodes = append(fn.nodes, d.node(f.bytes))
 		case 9:

@@ -20,9 +20,27 @@ type function struct {
 	id       functionID
 	inputs   []string
 	outputs  []string
+	attrs    []string // those that have no default
 	defaults []*Attr
 	nodes    []*Node
 	opsets   map[string]int
+}
+
+// knownAttrs returns the names of the attributes that the function declares or refers to.
+func (fn *function) knownAttrs() map[string]bool {
+	known := map[string]bool{}
+	for _, name := range fn.attrs {
+		known[name] = true
+	}
+	for _, a := range fn.defaults {
+		known[a.Name] = true
+	}
+	(&Graph{Nodes: fn.nodes}).Walk(func(n *Node) {
+		for _, a := range n.Attrs {
+			known[a.ref] = true
+		}
+	})
+	return known
 }
 
 // inliner replaces calls of local functions by their bodies, gives every node its opset, and renames the values
@@ -30,6 +48,8 @@ type function struct {
 type inliner struct {
 	functions map[functionID]*function
 	sizes     map[*function]int
+	known     map[*function]map[string]bool // attributes
+	strays    []StrayAttr
 	frames    int
 	nodes     int
 	copied    int // bytes
@@ -54,9 +74,9 @@ type frame struct {
 }
 
 func inline(m *Model, functions []*function) error {
-	in := inliner{functions: map[functionID]*function{}, sizes: map[*function]int{}}
+	in := inliner{functions: map[functionID]*function{}, sizes: map[*function]int{}, known: map[*function]map[string]bool{}}
 	for _, fn := range functions {
-		in.functions[fn.id] = fn
+		in.functions[fn.id], in.known[fn] = fn, fn.knownAttrs()
 	}
 	// A few functions that call each other twice can expand without bound, so count before copying.
 	if _, err := in.size(m.Graph.Nodes, 0); err != nil {
@@ -64,6 +84,7 @@ func inline(m *Model, functions []*function) error {
 	}
 	var err error
 	m.Graph, err = in.graph(m.Graph, &frame{opsets: m.Opsets}, 0)
+	m.StrayAttrs = in.strays
 	return err
 }
 
@@ -177,6 +198,9 @@ func (in *inliner) node(n *Node, f *frame, depth int) (*Node, error) {
 		out.Name = f.prefix + n.Label()
 	}
 	for _, a := range n.Attrs {
+		if a.ref != "" && f.call == nil {
+			return nil, fmt.Errorf("the attribute %q of %v refers to a caller's, outside any function", a.Name, n)
+		}
 		scope := f
 		if in.charge(a.Name, a.ref); a.ref != "" {
 			// A graph that is passed in already has the caller's names. Each use still needs a copy of its own.
@@ -201,6 +225,11 @@ func (in *inliner) node(n *Node, f *frame, depth int) (*Node, error) {
 func (in *inliner) appendCall(out []*Node, call *Node, fn *function, opsets map[string]int, depth int) ([]*Node, error) {
 	if len(call.Inputs) > len(fn.inputs) || len(call.Outputs) > len(fn.outputs) {
 		return nil, fmt.Errorf("%v has more inputs or outputs than its function", call)
+	}
+	for _, a := range call.Attrs {
+		if !in.known[fn][a.Name] && !a.IsAnnotation() {
+			in.strays = append(in.strays, StrayAttr{call, a.Name})
+		}
 	}
 	in.frames++
 	in.charge(fn.inputs...)
@@ -229,9 +258,6 @@ func (in *inliner) appendCall(out []*Node, call *Node, fn *function, opsets map[
 
 // resolve returns the attribute that a reference stands for, or nil if there is none.
 func (f *frame) resolve(ref *Attr) *Attr {
-	if f.call == nil {
-		return nil
-	}
 	a := cmp.Or(f.call.Attr(ref.ref), (&Node{Attrs: f.defaults}).Attr(ref.ref))
 	if a == nil {
 		return nil

@@ -7,6 +7,7 @@ package onnxpb
 import (
 	"fmt"
 	"iter"
+	"strings"
 
 	"github.com/godnn/godnn/tensor"
 )
@@ -30,9 +31,16 @@ type Model struct {
 	Metadata        map[string]string
 	Opsets          map[string]int // by domain; the default domain is ""
 	Graph           *Graph
+	StrayAttrs      []StrayAttr
 
 	tensors []*Tensor
 	mapped  mappings
+}
+
+// StrayAttr is an attribute of a call that the local function neither declares nor refers to.
+type StrayAttr struct {
+	Call *Node
+	Name string
 }
 
 // Graph is a decoded GraphProto.
@@ -69,6 +77,9 @@ type Attr struct {
 
 	ref string // inside a function, the caller's attribute that this one stands for
 }
+
+// IsAnnotation reports whether the attribute is a tool's note. ONNX keeps names that start with two underscores for those.
+func (a *Attr) IsAnnotation() bool { return strings.HasPrefix(a.Name, "__") }
 
 // ValueInfo is the declared type of a graph's input or output.
 type ValueInfo struct {

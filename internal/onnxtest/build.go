@@ -105,7 +105,12 @@ func (g *Graph) Node(outputs, operator, inputs string, attrs ...Attrs) *Graph {
 			node = node.Bytes(5, attribute(name, set[name]))
 		}
 	}
-	g.nodes = append(g.nodes, node)
+	return g.RawNode(node)
+}
+
+// RawNode adds a node by its NodeProto.
+func (g *Graph) RawNode(proto Message) *Graph {
+	g.nodes = append(g.nodes, proto)
 	return g
 }
 

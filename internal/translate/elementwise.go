@@ -96,7 +96,7 @@ func bitwiseNot(n *node) value {
 }
 
 func bitShift(n *node) value {
-	if n.choice("direction", "LEFT", "RIGHT") == "LEFT" {
+	if n.stringAttr("direction", "LEFT") == "LEFT" {
 		return binary("shl")(n)
 	}
 	return binary("shr")(n)
@@ -175,7 +175,7 @@ func hardSigmoid(n *node) value {
 }
 
 func gelu(n *node) value {
-	if n.choice("approximate", "none", "tanh") == "tanh" {
+	if n.stringAttr("approximate", "none") == "tanh" {
 		return unary("gelu_tanh")(n)
 	}
 	return unary("gelu_erf")(n)
@@ -231,7 +231,7 @@ func (n *node) convert(v value, to tensor.DType) value {
 	if v.DType() == to || !onlyOnHost(v.DType()) && !onlyOnHost(to) {
 		return n.cast(v, to)
 	}
-	cast := host.Cast{Saturate: n.intAttr("saturate", 1) != 0, Rounding: n.choice("round_mode", "up", "down", "nearest")}
+	cast := host.Cast{Saturate: n.intAttr("saturate", 1) != 0, Rounding: n.stringAttr("round_mode", "up")}
 	return n.hostNode(to, v.Dims(), []value{v}, func(dst *tensor.Tensor, in tensors) error {
 		cast.Apply(dst, in[0])
 		return nil

@@ -2,9 +2,11 @@ package translate
 
 import (
 	"math"
+	"slices"
 
 	"github.com/godnn/godnn/graph/dim"
 	"github.com/godnn/godnn/internal/ints"
+	"github.com/godnn/godnn/internal/onnxpb"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )
@@ -17,8 +19,9 @@ var generatorRules = map[string]rule{
 }
 
 func constant(n *node) value {
-	require(len(n.Attrs) == 1, "there must be one attribute")
-	switch a := n.Attrs[0]; {
+	given := slices.DeleteFunc(slices.Clone(n.Attrs), (*onnxpb.Attr).IsAnnotation)
+	require(len(given) == 1, "there must be one attribute")
+	switch a := given[0]; {
 	case a.Tensor != nil:
 		return n.tensor(a.Tensor.Value)
 	case a.Name == "value_int":
@@ -34,7 +37,7 @@ func constant(n *node) value {
 
 func constantOfShape(n *node) value {
 	fill := n.graph.Scalar(tensor.F32, 0)
-	if a := n.Attr("value"); a != nil && a.Tensor != nil {
+	if a := n.Attr("value"); a != nil {
 		fill = n.reshape(n.tensor(a.Tensor.Value))
 	}
 	return n.expand(fill, n.dims(n.ranked(0, 0, 1))...)

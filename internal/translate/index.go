@@ -91,7 +91,7 @@ func pad(n *node) value {
 	if n.has(2) && volume(n.input(2)) != zero {
 		fill = n.reshape(n.input(2))
 	}
-	return n.pad(x, begin, end, n.choice("mode", "constant", "edge", "reflect", "wrap"), fill)
+	return n.pad(x, begin, end, n.stringAttr("mode", "constant"), fill)
 }
 
 // pad adds elements around v, or removes them where an amount is negative.

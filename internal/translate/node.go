@@ -62,9 +62,6 @@ func (n *node) atLeast(i, rank int) value {
 	return v
 }
 
-// wants reports whether output i is used.
-func (n *node) wants(i int) bool { return i < len(n.Outputs) && n.Outputs[i] != "" }
-
 // give sets the outputs, as many as are wanted, and returns the first.
 func (n *node) give(results ...value) value {
 	copy(n.results, results)
@@ -129,8 +126,22 @@ func (n *node) hostResults(in []value, f func(out, in tensors) error, types ...g
 	return results
 }
 
-// attributes reads those of a node. Where one is absent, a method gives the default.
-type attributes struct{ *onnxpb.Node }
+// attributes reads those of a node, which fit its signature. Where one is absent, a method gives the default.
+type attributes struct {
+	*onnxpb.Node
+	asked map[string]bool // if set, collects the names that are looked up
+}
+
+// Attr returns the named attribute, or nil.
+func (a attributes) Attr(name string) *onnxpb.Attr {
+	if a.asked != nil {
+		a.asked[name] = true
+	}
+	return a.Node.Attr(name)
+}
+
+// wants reports whether output i is used.
+func (a attributes) wants(i int) bool { return i < len(a.Outputs) && a.Outputs[i] != "" }
 
 func (a attributes) intAttr(name string, otherwise int) int {
 	if list := a.intsAttr(name); len(list) > 0 {
@@ -171,13 +182,6 @@ func (a attributes) stringAttr(name, otherwise string) string {
 	return otherwise
 }
 
-// choice returns a string attribute, which must be one of the choices. The first is the default.
-func (a attributes) choice(name string, choices ...string) string {
-	s := a.stringAttr(name, choices[0])
-	require(slices.Contains(choices, s), "%s is %q, but must be one of %q", name, s, choices)
-	return s
-}
-
 // positive returns an integer attribute that must be given, and be above zero.
 func (a attributes) positive(name string) int {
 	v := a.intAttr(name, 0)
@@ -198,11 +202,7 @@ func (a attributes) typeAttr(name string, otherwise tensor.DType) tensor.DType {
 	return dtype
 }
 
-func (a attributes) graphAttr(name string) *onnxpb.Graph {
-	attr := a.Attr(name)
-	require(attr != nil && attr.Graph != nil, "the graph %s is missing", name)
-	return attr.Graph
-}
+func (a attributes) graphAttr(name string) *onnxpb.Graph { return a.Attr(name).Graph }
 
 // axis returns the attribute "axis", counted from the first of rank dimensions.
 func (a attributes) axis(otherwise, rank int) int {

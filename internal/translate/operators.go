@@ -68,6 +68,10 @@ func hasInput(inputs ...int) func(attributes) bool {
 	}
 }
 
+func hasOutput(outputs ...int) func(attributes) bool {
+	return func(a attributes) bool { return slices.ContainsFunc(outputs, a.wants) }
+}
+
 func anyFlag(names ...string) func(attributes) bool {
 	return func(a attributes) bool { return slices.ContainsFunc(names, a.flag) }
 }
@@ -75,7 +79,8 @@ func anyFlag(names ...string) func(attributes) bool {
 // limits lists what is refused of the operators that are known.
 var limits = []limit{
 	{"BatchNormalization", "spatial=0", func(a attributes) bool { return a.intAttr("spatial", 1) == 0 }},
-	{"BatchNormalization", "training before opset 14", func(a attributes) bool { return a.Opset < 14 && len(a.Outputs) > 1 }},
+	{"BatchNormalization", "statistics as outputs, unless training_mode is set",
+		func(a attributes) bool { return !a.flag("training_mode") && hasOutput(1, 2, 3, 4)(a) }},
 	{"Cast", "strings", func(a attributes) bool { return onnxpb.TypeName(a.intAttr("to", 0)) == "string" }},
 	{"Constant", "strings", func(a attributes) bool { return a.Attr("value_string") != nil || a.Attr("value_strings") != nil }},
 	{"DFT", "a one-sided inverse", func(a attributes) bool { return a.flag("onesided") && a.flag("inverse") }},
@@ -97,6 +102,8 @@ var limits = []limit{
 	{microsoft + "MatMulNBits", "g_idx", hasInput(4)},
 	{microsoft + "MultiHeadAttention", "past_sequence_length or cache_indirection", hasInput(8, 9)},
 	{microsoft + "RotaryEmbedding", "is_packed_batching", anyFlag("is_packed_batching")},
+	{microsoft + "SkipLayerNormalization " + microsoft + "SkipSimplifiedLayerNormalization",
+		"the outputs mean or inv_std_var", hasOutput(1, 2)},
 }
 
 // Check returns one error that lists every part of a model that is known to be unsupported without translating it.
@@ -105,12 +112,18 @@ func Check(model *onnxpb.Model) error {
 	parts := checkValues(model.Graph)
 	var causes []string
 	users := map[string][]string{}
+	refuse := func(n *onnxpb.Node, cause string) {
+		if users[cause] == nil {
+			causes = append(causes, cause)
+		}
+		users[cause] = append(users[cause], fmt.Sprintf("%q", n.Label()))
+	}
+	for _, stray := range model.StrayAttrs {
+		refuse(stray.Call, fmt.Sprintf("the function %q %s", stray.Call.Operator(), unknownAttribute(stray.Name)))
+	}
 	model.Graph.Walk(func(n *onnxpb.Node) {
 		for _, cause := range refusals(n, rules) {
-			if users[cause] == nil {
-				causes = append(causes, cause)
-			}
-			users[cause] = append(users[cause], fmt.Sprintf("%q", n.Label()))
+			refuse(n, cause)
 		}
 		for _, a := range n.Attrs {
 			if a.Graph != nil {
@@ -155,9 +168,12 @@ func refusals(n *onnxpb.Node, rules map[string]rule) (causes []string) {
 		return []string{fmt.Sprintf("opset %d (%d to %d are supported)", n.Opset, minOpset, maxOpset)}
 	}
 	for _, l := range limits {
-		if l.applies != nil && l.covers(name) && l.applies(attributes{n}) {
+		if l.applies != nil && l.covers(name) && l.applies(attributes{Node: n}) {
 			causes = append(causes, name+" with "+l.what)
 		}
+	}
+	for _, misfit := range signatureOf(n).misfits(n) {
+		causes = append(causes, name+" "+misfit)
 	}
 	for _, a := range n.Attrs {
 		if a.Tensor != nil && a.Tensor.Value == nil {

@@ -33,7 +33,8 @@ func (n *node) midpoint() value {
 // matMulNBits multiplies by weights that are packed column by column.
 func matMulNBits(n *node) value {
 	a, columns, block := n.atLeast(0, 1), dim.List(n.positive("N")), dim.Of(n.positive("block_size"))
-	blocks := ceilDiv(dim.Of(n.positive("K")), block)
+	depth := dim.Of(n.positive("K"))
+	a, blocks := n.reshape(a, resized(a, a.Rank()-1, depth)...), ceilDiv(depth, block)
 	perBlock := func(i int) value { return n.flip(n.reshape(n.input(i), columns[0], blocks)) }
 	weights := n.flip(n.unpacked(1, columns, blocks.Mul(block)))
 	q := quantization{perBlock(2), n.midpoint()}

@@ -111,12 +111,19 @@ func (t *translator) dequantize(x value, q quantization, to tensor.DType) value 
 
 func quantizeLinear(n *node) value {
 	x, to := n.input(0), n.typeAttr("output_dtype", cmp.Or(n.optional(2).DType(), tensor.U8))
-	q := n.linearQuantization(x, quantizable(to))
-	if quantizable(to) {
+	precision := n.typeAttr("precision", tensor.F32)
+	require(precision.IsFloat() && !onlyOnHost(precision), "precision cannot be %v", precision)
+	inKernel := quantizable(to) && precision == tensor.F32
+	q := n.linearQuantization(x, inKernel)
+	if inKernel {
 		return n.quantize(x, q, to)
 	}
 	q = q.each(func(v value) value { return n.convert(v, tensor.F32) })
-	y := n.apply("div", n.cast(x, tensor.F32), q.scale)
+	y := n.apply("div", n.cast(x, precision), n.cast(q.scale, precision))
+	if precision.Bits() < 32 {
+		y = n.cast(y, tensor.F32)
+	}
+	q = q.each(func(v value) value { return n.cast(v, y.DType()) })
 	if !to.IsInt() {
 		return n.convert(n.plus(y, q.zeroPoint), to)
 	}

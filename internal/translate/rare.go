@@ -22,7 +22,7 @@ var hostRules = map[string]rule{
 func (n *node) scatterOperands() ([]value, string) {
 	x, indices, updates := n.atLeast(0, 1), n.atLeast(1, 1), n.input(2)
 	require(x.DType() == updates.DType(), "cannot update %v with %v", x, updates)
-	return []value{x, indices, updates}, n.choice("reduction", "none", "add", "mul", "min", "max")
+	return []value{x, indices, updates}, n.stringAttr("reduction", "none")
 }
 
 func scatterElements(n *node) value {
@@ -42,7 +42,7 @@ func scatterND(n *node) value {
 
 func tensorScatter(n *node) value {
 	cache, starts := n.atLeast(0, 2), n.optional(2)
-	axis, circular := n.axis(-2, cache.Rank()), n.choice("mode", "linear", "circular") == "circular"
+	axis, circular := n.axis(-2, cache.Rank()), n.stringAttr("mode", "linear") == "circular"
 	update := n.ranked(1, cache.Rank())
 	require(axis > 0 && update.DType() == cache.DType(), "cannot update %v with %v along axis %d", cache, update, axis)
 	if !starts.IsValid() {
@@ -93,7 +93,7 @@ func tfIdf(n *node) value {
 		grams.Count(dst, in[0])
 		return nil
 	})
-	mode := n.choice("mode", "TF", "IDF", "TFIDF")
+	mode := n.stringAttr("mode", "TF")
 	if mode == "IDF" {
 		counts = n.apply("min", counts, n.like(counts, 1))
 	}
@@ -159,10 +159,10 @@ func melWeights(n *node) value {
 func gridSample(n *node) value {
 	x := n.atLeast(0, 3)
 	grid := n.ranked(1, x.Rank())
-	mode := n.choice("mode", "linear", "nearest", "cubic", "bilinear", "bicubic")
+	mode := n.stringAttr("mode", "linear")
 	sample := host.GridSample{
 		Mode:         strings.TrimPrefix(mode, "bi"),
-		Padding:      n.choice("padding_mode", "zeros", "border", "reflection"),
+		Padding:      n.stringAttr("padding_mode", "zeros"),
 		AlignCorners: n.flag("align_corners"),
 	}
 	dims := slices.Concat(x.Dims()[:2], grid.Dims()[1:grid.Rank()-1])
@@ -174,8 +174,8 @@ func gridSample(n *node) value {
 func roiAlign(n *node) value {
 	x, regions := n.ranked(0, 4), n.ranked(1, 2)
 	align := host.RoiAlign{
-		Max:       n.choice("mode", "avg", "max") == "max",
-		HalfPixel: n.Opset >= 16 && n.choice("coordinate_transformation_mode", "half_pixel", "output_half_pixel") == "half_pixel",
+		Max:       n.stringAttr("mode", "avg") == "max",
+		HalfPixel: n.Opset >= 16 && n.stringAttr("coordinate_transformation_mode", "half_pixel") == "half_pixel",
 		Samples:   n.intAttr("sampling_ratio", 0),
 		Scale:     float64(n.floatAttr("spatial_scale", 1)),
 	}

@@ -39,7 +39,7 @@ func unusualActivations(a attributes) bool {
 }
 
 func (c cell) rule(n *node) value {
-	rnn := op.RNN{Algorithm: c.algorithm, Direction: directions[n.choice("direction", "forward", "reverse", "bidirectional")]}
+	rnn := op.RNN{Algorithm: c.algorithm, Direction: directions[n.stringAttr("direction", "forward")]}
 	if c.algorithm == op.Vanilla {
 		rnn.Activation = vanillaActivations[n.stringAttr("activations", "Tanh")]
 	}
@@ -47,7 +47,7 @@ func (c cell) rule(n *node) value {
 		rnn.Algorithm = op.GRULinearBeforeReset
 	}
 	// With layout 1, the batch comes before the time and the directions.
-	swapped := func(v value) value { return n.moveAxis(v, 0, min(max(n.intAttr("layout", 0), 0), 1)) }
+	swapped := func(v value) value { return n.moveAxis(v, 0, n.intAttr("layout", 0)) }
 	x := swapped(n.ranked(0, 3))
 	args := c.weights(n, rnn.Algorithm)
 	args[op.Src], args[op.Lengths] = x, n.optional(4)
@@ -80,6 +80,8 @@ func (c cell) rule(n *node) value {
 func (c cell) weights(n *node, algorithm op.RNNAlgorithm) graph.Args {
 	recurrent := n.fixed(n.ranked(2, 3))
 	ways, hidden := size(recurrent, 0), size(recurrent, 2)
+	declared := n.intAttr("hidden_size", n.static(hidden))
+	require(dim.Of(declared) == hidden, "hidden_size is %d, but the weights have %v", declared, hidden)
 	gated := func(v value, order []int) value {
 		v = n.reshape(v, append([]dim.Dim{one, ways, dim.Of(len(order)), hidden}, v.Dims()[2:]...)...)
 		if slices.IsSorted(order) {

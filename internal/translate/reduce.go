@@ -144,7 +144,7 @@ func (n *node) likelihoodLoss(logs value) value {
 	picked := n.squeeze(n.gatherElements(logs, n.unsqueeze(target, 1), 1), 1)
 	loss := n.where(counted, n.apply("neg", n.apply("mul", picked, weight)), n.like(logs, 0))
 	total := func(v value) value { return n.reshape(n.reduce(op.ReduceSum, v, ints.Range(0, v.Rank())...)) }
-	switch n.choice("reduction", "mean", "sum", "none") {
+	switch n.stringAttr("reduction", "mean") {
 	case "mean":
 		return n.apply("div", total(loss), total(weight))
 	case "sum":

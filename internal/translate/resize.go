@@ -29,10 +29,9 @@ var (
 func resize(n *node) value {
 	x := n.atLeast(0, 1)
 	r := host.Resize{
-		Mode: n.choice("mode", "nearest", "linear", "cubic"),
-		Coordinates: n.choice("coordinate_transformation_mode", "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel",
-			"align_corners", "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"),
-		Nearest:        n.choice("nearest_mode", "round_prefer_floor", "round_prefer_ceil", "floor", "ceil"),
+		Mode:           n.stringAttr("mode", "nearest"),
+		Coordinates:    n.stringAttr("coordinate_transformation_mode", "half_pixel"),
+		Nearest:        n.stringAttr("nearest_mode", "round_prefer_floor"),
 		CubicA:         float64(n.floatAttr("cubic_coeff_a", -0.75)),
 		ExcludeOutside: n.flag("exclude_outside"),
 		Antialias:      n.flag("antialias"),
@@ -100,6 +99,7 @@ func (n *node) region(axes []int, rank int) []float64 {
 func (n *node) resizedDims(x value, axes []int) (dims []dim.Dim, scales []float64) {
 	dims, scales = x.Dims(), make([]float64, x.Rank())
 	if n.has(3) && n.static(volume(n.input(3))) != 0 {
+		require(!n.has(2) || n.static(volume(n.input(2))) == 0, "scales and sizes cannot both be given")
 		sizes := n.dims(n.input(3))
 		require(len(sizes) == len(axes), "sizes must have %d elements, not %d", len(axes), len(sizes))
 		require(!slices.ContainsFunc(sizes, func(d dim.Dim) bool { return d.AtMost(dim.Of(-1)) }), "sizes cannot be %v", sizes)
@@ -144,7 +144,7 @@ func (t *translator) scaledDim(d dim.Dim, scale float64) dim.Dim {
 
 // commonScale returns the one scale of all the axes if the aspect ratio is kept, and otherwise zero.
 func (n *node) commonScale(x value, axes []int, sizes []dim.Dim) float64 {
-	policy := n.choice("keep_aspect_ratio_policy", "stretch", "not_larger", "not_smaller")
+	policy := n.stringAttr("keep_aspect_ratio_policy", "stretch")
 	if policy == "stretch" {
 		return 0
 	}

@@ -178,6 +178,7 @@ func split(n *node) value {
 	x := n.input(0)
 	axis, count := n.axis(0, x.Rank()), len(n.Outputs)
 	require(count > 0, "there are no outputs")
+	require(n.intAttr("num_outputs", count) == count, "num_outputs is %d, but there are %d", n.intAttr("num_outputs", 0), count)
 	sizes, given := n.list("split", 1, 13)
 	if !given {
 		sizes = chunks(size(x, axis), ceilDiv(size(x, axis), dim.Of(count)), count)
@@ -209,7 +210,7 @@ func (t *translator) splitAll(v value, axis int, sizes []dim.Dim) []value {
 func depthToSpace(n *node) value {
 	x, block := n.ranked(0, 4), dim.Of(n.positive("blocksize"))
 	batch, channels, height, width := size(x, 0), size(x, 1).Div(block.Mul(block)), size(x, 2), size(x, 3)
-	if n.choice("mode", "DCR", "CRD") == "DCR" {
+	if n.stringAttr("mode", "DCR") == "DCR" {
 		x = n.transpose(n.reshape(x, batch, block, block, channels, height, width), 0, 3, 4, 1, 5, 2)
 	} else {
 		x = n.transpose(n.reshape(x, batch, channels, block, block, height, width), 0, 1, 4, 2, 5, 3)

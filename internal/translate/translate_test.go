@@ -124,11 +124,11 @@ func TestLoopThatNeverRuns(t *testing.T) {
 }
 
 func TestCrashInGoIsAnError(t *testing.T) {
-	model, err := onnxpb.Decode(new(builder).Input("x", tensor.F32, 1).Node("y", "Crash", "x").Output("y").Model(17))
+	model, err := onnxpb.Decode(new(builder).Input("x", tensor.F32, 1).Node("y", "Det", "x").Output("y").Model(17))
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer delete(hostRules, "Crash")
+	defer func() { hostRules["Det"] = det }()
 	for where, crash := range map[string]rule{
 		"in a graph": func(n *node) value {
 			return n.hostNode(tensor.F32, nil, n.inputs(), func(dst *tensor.Tensor, in tensors) error { return host.Det(dst, in[1]) })
@@ -137,7 +137,7 @@ func TestCrashInGoIsAnError(t *testing.T) {
 			return n.between(func(in tensors) (tensors, error) { return tensors{in[1]}, nil }, indexPort(one))
 		},
 	} {
-		hostRules["Crash"] = crash
+		hostRules["Det"] = crash
 		_, err := nodeCase{model, tensors{onnxtest.Of([]float32{1})}}.run(t.Context(), Config{Reference: true})
 		if !errors.Is(err, godnn.ErrInvalid) || !errors.As(err, new(runtime.Error)) {
 			t.Errorf("%s: got %v", where, err)

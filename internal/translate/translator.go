@@ -121,7 +121,7 @@ func (t *translator) peek() *onnxpb.Node {
 func (t *translator) advance() { t.todo[len(t.todo)-1] = t.todo[len(t.todo)-1][1:] }
 
 func (t *translator) translateNode(proto *onnxpb.Node) {
-	n := &node{translator: t, attributes: attributes{proto}, results: make([]value, max(len(proto.Outputs), 1))}
+	n := &node{translator: t, attributes: attributes{Node: proto}, results: make([]value, max(len(proto.Outputs), 1))}
 	for _, name := range proto.Inputs {
 		n.operands = append(n.operands, t.lookup(name))
 	}

@@ -39,11 +39,12 @@ func (a attributes) window(kernel []int) window {
 		return values
 	}
 	require(space > 0 && slices.Min(kernel) > 0, "the kernel cannot have the shape %v", kernel)
+	declared := a.intsAttr("kernel_shape")
+	require(declared == nil || slices.Equal(declared, kernel), "kernel_shape is %v, but the weights have %v", declared, kernel)
 	w := window{kernel: kernel, strides: list("strides", space, 1), dilations: list("dilations", space, 1)}
-	pads := make([]int, 2*space)
-	switch a.choice("auto_pad", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER") {
-	case "NOTSET":
-		pads = list("pads", 2*space, 0)
+	pads, auto := list("pads", 2*space, 0), a.stringAttr("auto_pad", "NOTSET")
+	require(auto == "NOTSET" || slices.Max(pads) == 0, "pads cannot be %v when auto_pad is %s", pads, auto)
+	switch auto {
 	case "SAME_UPPER":
 		w.auto = op.SameUpper
 	case "SAME_LOWER":

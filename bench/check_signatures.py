@@ -1,0 +1,108 @@
+"""Compares internal/translate/signatures.txt with the schemas of the installed ONNX and ONNX Runtime.
+
+It fails if the table refuses something that a schema allows, unless that is listed here, or gives it another type.
+"""
+
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import onnx
+from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
+
+TRANSLATE = Path(__file__).parent.parent / "internal" / "translate"
+
+REFUSED = {
+    "Attention left_window_size",
+    "Attention right_window_size",
+    "SimplifiedLayerNormalization output 1",
+    "TfIdfVectorizer pool_strings",
+    "ms.Attention input 6",
+    "ms.GroupQueryAttention causal",
+    "ms.GroupQueryAttention input 14",
+    "ms.GroupQueryAttention k_norm_epsilon",
+    "ms.GroupQueryAttention output 3",
+    "ms.GroupQueryAttention q_norm_epsilon",
+    "ms.GroupQueryAttention qk_norm_epsilon",
+    "ms.GroupQueryAttention sliding_window_cache",
+    "ms.MultiHeadAttention output 3",
+}
+
+
+class Row(NamedTuple):
+    opset: int
+    inputs: int
+    outputs: int
+    types: dict[str, str]
+    required: set[str]
+
+
+def count(column: str) -> int:
+    return sys.maxsize if column.strip() == "any" else int(column)
+
+
+def read_table() -> dict[str, list[Row]]:
+    table: dict[str, list[Row]] = {}
+    text = (TRANSLATE / "signatures.txt").read_text().replace(",\n  ", ",").replace("\n  ", " ")
+    for line in text.splitlines():
+        if not line or line.startswith("#"):
+            continue
+        operators, opset, inputs, outputs, words = line.split("|")
+        row = Row(count(opset), count(inputs), count(outputs), {}, set())
+        for word in words.split():
+            name, separator, rest = re.split("([:=])", word.strip("()!").replace(":flag", ":int"))
+            row.types[name] = rest if separator == ":" else "int" if rest.lstrip("-")[0].isdigit() else "string"
+            if word.endswith("!"):
+                row.required.add(name)
+        for operator in operators.split():
+            table.setdefault(operator, []).append(row)
+    return table
+
+
+def read_schemas() -> dict[str, list[Any]]:
+    schemas: dict[str, list[Any]] = {}
+    for schema in onnx.defs.get_all_schemas_with_history():
+        if not schema.domain:
+            schemas.setdefault(schema.name, []).append(schema)
+    for schema in get_all_operator_schema():
+        if schema.domain == "com.microsoft":
+            schemas.setdefault("ms." + schema.name, []).append(schema)
+        elif not schema.domain and schema.name not in schemas:
+            schemas[schema.name] = [schema]
+    return schemas
+
+
+def differences(row: Row, schema: Any) -> Iterator[str]:
+    if row.inputs < schema.max_input:
+        yield f"input {row.inputs}"
+    if row.outputs < schema.max_output:
+        yield f"output {row.outputs}"
+    for name, attribute in schema.attributes.items():
+        kind = attribute.type.name.lower().removeprefix("sparse_")
+        if name not in row.types:
+            yield name
+        elif row.types[name] != kind:
+            yield f"{name}, which is {kind}"
+        elif name in row.required and not attribute.required:
+            yield f"the lack of {name}"
+
+
+def main() -> None:
+    first, last = (int(n) for n in re.findall(r"m\w+Opset = (\d+)", (TRANSLATE / "operators.go").read_text()))
+    schemas, found = read_schemas(), set()
+    for operator, rows in read_table().items():
+        for opset in range(first, last + 1):
+            if known := [s for s in schemas[operator] if s.since_version <= opset]:
+                schema = max(known, key=lambda s: s.since_version)
+                row = [r for r in rows if r.opset <= opset][-1]
+                found |= {f"{operator} {difference}" for difference in differences(row, schema)}
+    faults = [f"the table refuses {part}" for part in sorted(found - REFUSED)]
+    faults += [f"the table no longer refuses {part}" for part in sorted(REFUSED - found)]
+    if faults:
+        sys.exit("\n".join(faults))
+
+
+if __name__ == "__main__":
+    main()
