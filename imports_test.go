@@ -85,9 +85,10 @@ func TestImportsPointDown(t *testing.T) {
 func TestTheLibraryLeavesOutTheCommandsDependencies(t *testing.T) {
 	allowed := []string{
 		module, "github.com/edsrzf/mmap-go", "github.com/hashicorp/golang-lru/v2", "github.com/klauspost/cpuid/v2",
-		"github.com/pbnjay/memory", "github.com/x448/float16", "golang.org/x/sync", "golang.org/x/sys",
+		"github.com/x448/float16", "golang.org/x/sync", "golang.org/x/sys",
 		"google.golang.org/protobuf", "github.com/ebitengine/purego", "golang.org/x/image",
-		"github.com/KimMachineGun/automemlimit",
+		"github.com/bep/imagemeta", "golang.org/x/text", // for tensor/imagetensor
+		"github.com/KimMachineGun/automemlimit", "github.com/pbnjay/memory", // the first imports the second
 	}
 	public := []string{".", "./op", "./tensor/...", "./graph/...", "./onnx", "./opencl"}
 	modules := goTool(t, append([]string{"list", "-deps", "-f", "{{with .Module}}{{.Path}}{{end}}"}, public...)...)
@@ -108,5 +109,8 @@ func TestAProgramThatImportsOnlyONNXIsStatic(t *testing.T) {
 	defer program.Close()
 	if libraries, _ := program.ImportedLibraries(); len(libraries) > 0 || program.Section(".interp") != nil {
 		t.Errorf("the program is linked to %v", libraries)
+	}
+	if slices.Contains(strings.Fields(goTool(t, "list", "-deps", "./testdata/static")), "net") {
+		t.Error("the program links package net")
 	}
 }

@@ -45,7 +45,7 @@ func (f *modelFlags) register(flags *pflag.FlagSet) {
 	flags.TextVar(&f.fpmath, "fpmath", op.Strict, "the least `precision` for f32: strict, tf32, bf16 or f16")
 	flags.BoolVar(&f.noFusion, "no-fusion", false, "run each operator as the model has it")
 	flags.Var(&f.memory, "memory-limit", "refuse a model whose weights and one run need more, such as 2GiB")
-	flags.StringArrayVar(&f.inputs.Files, "input", nil, "a .npy, .pb, PNG or JPEG file, as `[NAME=]FILE` (default random values)")
+	flags.StringArrayVar(&f.inputs.Files, "input", nil, "a .npy, .pb or image file, as `[NAME=]FILE` (default random values)")
 	flags.StringArrayVar(&f.inputs.Shapes, "shape", nil, "the dims of an input, as `[NAME=]1x128`")
 	flags.IntVar(&f.inputs.Batch, "batch", 0, "the first dim of the inputs, where it is dynamic (default 1)")
 	flags.Uint64Var(&f.inputs.Seed, "seed", 1, "seed of the random inputs")

@@ -4,9 +4,14 @@ import (
 	"bytes"
 	"fmt"
 	"image"
+	_ "image/gif" // registers the format
 	"io"
 
-	"github.com/disintegration/imaging"
+	_ "golang.org/x/image/bmp"  // registers the format
+	_ "golang.org/x/image/tiff" // registers the format
+	_ "golang.org/x/image/webp" // registers the format
+
+	"github.com/godnn/godnn/tensor/imagetensor"
 )
 
 const (
@@ -20,12 +25,8 @@ func decode(r io.Reader) (image.Image, error) {
 	if err != nil {
 		return nil, err
 	}
-	size, _, err := image.DecodeConfig(bytes.NewReader(data))
-	if err != nil {
-		return nil, err
-	}
-	if size.Width*size.Height > maxPixels {
+	if size, _, err := image.DecodeConfig(bytes.NewReader(data)); err == nil && size.Width*size.Height > maxPixels {
 		return nil, fmt.Errorf("%dx%d is more than %d pixels", size.Width, size.Height, maxPixels)
 	}
-	return imaging.Decode(bytes.NewReader(data), imaging.AutoOrientation(true))
+	return imagetensor.Decode(data)
 }

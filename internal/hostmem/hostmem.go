@@ -10,7 +10,6 @@ import (
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/edsrzf/mmap-go"
-	"github.com/pbnjay/memory"
 
 	"github.com/godnn/godnn/internal/errs"
 )
@@ -27,8 +26,9 @@ const (
 // capacity is the memory of the machine, or of the container.
 var capacity = sync.OnceValue(func() int {
 	least := uint64(addressable)
+	machine, _ := memlimit.FromSystem()   // zero where it is not known
 	container, _ := memlimit.FromCgroup() // zero where there is none
-	for _, limit := range []uint64{memory.TotalMemory(), container} {
+	for _, limit := range []uint64{machine, container} {
 		if limit > 0 {
 			least = min(least, limit)
 		}

@@ -1,51 +1,26 @@
 package inputs
 
 import (
-	"bytes"
 	"errors"
 	"image"
+	_ "image/gif" // registers the format
 	"math"
 	"slices"
 
-	"github.com/disintegration/imaging"
+	_ "golang.org/x/image/bmp"  // registers the format
+	_ "golang.org/x/image/tiff" // registers the format
+	_ "golang.org/x/image/webp" // registers the format
 
 	"github.com/godnn/godnn/internal/errs"
-	"github.com/godnn/godnn/internal/hostmem"
 	"github.com/godnn/godnn/tensor"
 	"github.com/godnn/godnn/tensor/imagetensor"
 )
 
-// A small file can claim a huge image, so its size is checked before it is decoded.
-const (
-	maxImageSide   = 1 << 16
-	maxImagePixels = 1 << 28
-)
-
-func readImage(file []byte) (image.Image, error) {
-	config, format, err := image.DecodeConfig(bytes.NewReader(file))
-	switch {
-	case errors.Is(err, image.ErrFormat) || err == nil && format != "png" && format != "jpeg":
-		return nil, errs.Invalid("not a .npy, ONNX .pb, PNG or JPEG file")
-	case err != nil:
-		return nil, errs.Invalid("damaged %s image: %v", format, err)
-	case max(config.Width, config.Height) > maxImageSide || config.Width*config.Height > maxImagePixels:
-		return nil, errs.Invalid("the image is %dx%d, over the limit of %d pixels a side or %d in all",
-			config.Width, config.Height, maxImageSide, maxImagePixels)
-	}
-	const pixelBytes = 16 // a progressive JPEG's coefficients, or a 16-bit image and its upright copy
-	if err := hostmem.Check(config.Width * config.Height * pixelBytes); err != nil {
-		return nil, err
-	}
-	img, err := imaging.Decode(bytes.NewReader(file), imaging.AutoOrientation(true))
-	if err != nil {
-		return nil, errs.Invalid("damaged %s image: %v", format, err)
-	}
-	return img, nil
-}
-
 func (l *loader) decodeImage(file []byte) (*tensor.Tensor, error) {
-	img, err := readImage(file)
-	if err != nil {
+	img, err := imagetensor.Decode(file)
+	if errors.Is(err, image.ErrFormat) {
+		return nil, errs.Invalid("not a .npy, ONNX .pb, PNG, JPEG, WebP, TIFF, GIF or BMP file")
+	} else if err != nil {
 		return nil, err
 	}
 	opts := imagetensor.Options{Scale: l.image.Scale, Mean: l.image.Mean, Std: l.image.Std, BGR: l.image.BGR}

@@ -1,4 +1,4 @@
-// Package imagetensor turns images into the tensors that vision models take.
+// Package imagetensor decodes images upright, and turns them into the tensors that vision models take.
 package imagetensor
 
 import (
