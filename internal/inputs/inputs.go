@@ -3,6 +3,7 @@ package inputs
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"math"
 	"os"
@@ -18,7 +19,7 @@ import (
 	"github.com/godnn/godnn/tensor/imagetensor"
 )
 
-// Load reads a .npy, ONNX .pb, PNG or JPEG file as a tensor with the type and dims of want, whose negative dims match
+// Load reads a .npy, ONNX .pb or image file as a tensor with the type and dims of want, whose negative dims match
 // any size. The zero Desc takes the file as it is. The notes tell the user what was changed to make the file fit.
 //
 // Of the image options, only Scale, Mean, Std and BGR are used: the rest follow from want.
@@ -41,12 +42,15 @@ func Load(path string, want tensor.Desc, opts imagetensor.Options) (t *tensor.Te
 }
 
 func readFile(path string) ([]byte, error) {
-	if info, err := os.Stat(path); err == nil {
-		if err := hostmem.Check(int(info.Size())); err != nil {
-			return nil, fmt.Errorf("%s: %w", path, err)
-		}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
 	}
-	return os.ReadFile(path)
+	data, err := hostmem.ReadAll(file)
+	if err = errors.Join(err, file.Close()); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return data, nil
 }
 
 type loader struct {
@@ -60,11 +64,10 @@ func (l *loader) notef(format string, args ...any) {
 }
 
 func (l *loader) decode(file []byte, extension string) (*tensor.Tensor, error) {
+	if err := onnxpb.CheckDownload(file); err != nil {
+		return nil, err
+	}
 	switch {
-	case len(file) == 0:
-		return nil, errs.Invalid("the file is empty")
-	case bytes.HasPrefix(file, []byte("version https://git-lfs")):
-		return nil, errs.Invalid("the file is a Git LFS pointer: run 'git lfs pull' to get its contents")
 	case extension == ".npy" || bytes.HasPrefix(file, []byte(npy.Magic)):
 		return npy.Decode(file)
 	case extension == ".pb":

@@ -103,10 +103,11 @@ func TestLoadTurnsAJPEGUpright(t *testing.T) {
 	if err := jpeg.Encode(&plain, halves(), nil); err != nil {
 		t.Fatal(err)
 	}
-	// An EXIF segment with one tag: orientation 6, a quarter turn clockwise.
-	const exif = "\xff\xe1\x00\x22Exif\x00\x00MM\x00\x2a\x00\x00\x00\x08" +
+	// An XMP segment, and an EXIF one with one tag: orientation 6, a quarter turn clockwise.
+	const segments = "\xff\xe1\x00\x23http://ns.adobe.com/xap/1.0/\x00<x/>" +
+		"\xff\xe1\x00\x22Exif\x00\x00MM\x00\x2a\x00\x00\x00\x08" +
 		"\x00\x01\x01\x12\x00\x03\x00\x00\x00\x01\x00\x06\x00\x00\x00\x00\x00\x00"
-	path := save(t, "photo.jpg", slices.Insert(plain.Bytes(), 2, []byte(exif)...))
+	path := save(t, "photo.jpg", slices.Insert(plain.Bytes(), 2, []byte(segments)...))
 	got, _, err := Load(path, tensor.Dense(tensor.F32, -1, -1), imagetensor.Options{})
 	if err != nil || !slices.Equal(got.Dims(), []int{32, 16}) {
 		t.Fatalf("got %v, %v", got, err)
@@ -131,6 +132,7 @@ func TestLoadNamesTheFileAndTheFault(t *testing.T) {
 	}{
 		{"x.npy", nil, rgb, "empty"},
 		{"x.pb", []byte("version https://git-lfs.github.com/spec/v1\n"), rgb, "Git LFS"},
+		{"x.jpg", []byte("\n<!DOCTYPE html>"), rgb, "HTML page"},
 		{"x.pb", pair, rgb, "holds u8[2], but the input needs s8[1x3x8x8]"},
 		{"x.txt", []byte("1 2 3"), rgb, "not a .npy"},
 		{"x.png", good[:50], rgb, "damaged png"},

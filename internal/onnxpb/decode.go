@@ -9,6 +9,8 @@ func (d *decoder) model(message []byte) (*Model, []*function) {
 	var functions []*function
 	for f := range d.fields(message) {
 		switch f.number {
+		case 1:
+			m.irVersion = int64(f.bits)
 		case 2:
 			m.Producer = string(f.bytes)
 		case 3:

@@ -33,8 +33,9 @@ type Model struct {
 	Graph           *Graph
 	StrayAttrs      []StrayAttr
 
-	tensors []*Tensor
-	mapped  mappings
+	irVersion int64
+	tensors   []*Tensor
+	files     disk
 }
 
 // StrayAttr is an attribute of a call that the local function neither declares nor refers to.

@@ -59,9 +59,6 @@ func nestedIfs(depth int) message {
 
 func TestBadFilesAreRefused(t *testing.T) {
 	for want, data := range map[string]message{
-		"is empty":         nil,
-		"Git LFS":          message("version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 1\n"),
-		"not ONNX":         message("PK\x03\x04 a zip file"),
 		"cycle":            withInput().Node("a", "Add", "x b").Node("b", "Relu", "a").Output("b").Model(17),
 		`"ghost" is used`:  withInput().Node("y", "Add", "x ghost").Output("y").Model(17),
 		"defined already":  withInput().Node("y", "Relu", "x").Node("y", "Abs", "x").Output("y").Model(17),
@@ -87,8 +84,8 @@ func TestEveryTruncationIsRefused(t *testing.T) {
 	data := withWeight(floats(2).Float(4, 1, 2))
 	lastImport := len(message{}.Bytes(8, message{}.Text(1, "com.microsoft").Int(2, 1)))
 	for n := range len(data) - lastImport {
-		if _, err := onnxpb.Decode(data[:n]); err == nil {
-			t.Errorf("the first %d of %d bytes were accepted", n, len(data))
+		if _, err := onnxpb.Decode(data[:n]); err == nil || n > 0 && !strings.Contains(err.Error(), "truncated") {
+			t.Errorf("the first %d of %d bytes gave %v", n, len(data), err)
 		}
 	}
 }
@@ -212,7 +209,8 @@ func FuzzDecode(f *testing.F) {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if _, err := onnxpb.Decode(data); err != nil && !errors.Is(err, errs.ErrInvalid) {
+		_, err := onnxpb.Decode(data)
+		if err != nil && !errors.Is(err, errs.ErrInvalid) && !errors.Is(err, errs.ErrUnsupported) {
 			t.Errorf("an error of no kind: %v", err)
 		}
 	})

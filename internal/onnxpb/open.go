@@ -1,17 +1,13 @@
 package onnxpb
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path"
 	"path/filepath"
 	"strconv"
-
-	"github.com/edsrzf/mmap-go"
 
 	"github.com/godnn/godnn/internal/errs"
 	"github.com/godnn/godnn/internal/hostmem"
@@ -21,28 +17,25 @@ import (
 // readFunc returns the contents of a file, named by a clean, slash-separated path within the model's folder.
 type readFunc func(name string) ([]byte, error)
 
-// Open reads the model at a path. Its weights alias read-only mappings of its files until Close or Detach.
-// External data must lie within the model's folder, even after symbolic links are followed.
+// Open reads the model at a path, which may be a pipe. Its weights may alias read-only mappings of its files until Close
+// or Detach. Once symbolic links are followed, external data must lie under the model's folder, or under the folder of
+// the file that the model's path leads to.
 func Open(name string) (*Model, error) {
-	var mapped mappings
-	data, err := mapped.add(name, os.Stat, os.Open)
+	var files disk
+	data, err := files.readModel(name)
 	if err != nil {
-		return nil, err
+		return nil, errors.Join(err, files.close())
 	}
-	m, err := decode(data, func(location string) ([]byte, error) {
-		root, err := os.OpenRoot(filepath.Dir(name))
-		if err != nil {
-			return nil, err
-		}
-		defer func() { _ = root.Close() }()
-		return mapped.add(filepath.FromSlash(location), root.Stat, root.Open)
-	})
+	m, err := decode(data, files.readExternal)
 	if err != nil {
-		return nil, errors.Join(fmt.Errorf("%s: %w", name, err), mapped.close())
+		return nil, errors.Join(fmt.Errorf("%s: %w", name, err), files.close())
 	}
-	m.mapped = mapped
+	m.files = files
 	return m, nil
 }
+
+// Files returns the paths that [Open] read: the model's, and then those of its external data.
+func (m *Model) Files() []string { return m.files.paths }
 
 // OpenFS reads the named model, and its external data, from a file system.
 func OpenFS(files fs.FS, name string) (*Model, error) {
@@ -59,20 +52,6 @@ func OpenFS(files fs.FS, name string) (*Model, error) {
 	return m, nil
 }
 
-func readFile(files fs.FS, name string) ([]byte, error) {
-	info, err := fs.Stat(files, name)
-	if err != nil {
-		return nil, err
-	}
-	if !info.Mode().IsRegular() {
-		return nil, errs.Invalid("%s is not a regular file", name)
-	}
-	if err := hostmem.Check(int(info.Size())); err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
-	}
-	return fs.ReadFile(files, name)
-}
-
 // Decode reads a model that has no external data. Its weights alias data until Detach.
 func Decode(data []byte) (*Model, error) {
 	return decode(data, func(string) ([]byte, error) {
@@ -82,11 +61,11 @@ func Decode(data []byte) (*Model, error) {
 
 // DecodeTensor reads a serialized TensorProto, as in a .pb file. The tensor may alias data.
 func DecodeTensor(data []byte) (name string, value *tensor.Tensor, err error) {
-	d := decoder{err: checkContents(data)}
+	var d decoder
 	t := d.tensor(data)
 	switch {
 	case d.err != nil:
-		return "", nil, errs.Invalid("%w", d.err)
+		return "", nil, diagnose(data, aTensor, d.err)
 	case t.external != nil:
 		return "", nil, errs.Unsupported("tensor %q keeps its data in another file", t.Name)
 	case t.Value == nil:
@@ -115,42 +94,33 @@ func (m *Model) Detach() error {
 }
 
 // Close releases the model's files. Unless it was detached, its tensors must not be read afterwards.
-func (m *Model) Close() error { return m.mapped.close() }
+func (m *Model) Close() error { return m.files.close() }
 
 func decode(data []byte, read readFunc) (*Model, error) {
-	d := decoder{err: checkContents(data)}
+	var d decoder
 	m, functions := d.model(data)
 	m.tensors = d.tensors
 	if d.err == nil {
 		d.err = m.link(functions, read)
 	}
 	if d.err != nil {
-		return nil, errs.Invalid("%w", d.err)
+		return nil, diagnose(data, aModel, d.err)
 	}
 	return m, nil
 }
 
-func checkContents(data []byte) error {
-	switch {
-	case len(data) == 0:
-		return errors.New("the file is empty")
-	case isLFSPointer(data):
-		return errLFSPointer
-	}
-	return nil
-}
-
-var errLFSPointer = errors.New(`the file is a Git LFS pointer: fetch its contents with "git lfs pull"`)
-
-func isLFSPointer(data []byte) bool { return bytes.HasPrefix(data, []byte("version https://git-lfs")) }
+// firstIRWithOpsets is the IR version that brought opset imports. Before it, every operator is that of opset 1.
+const firstIRWithOpsets = 3
 
 // link turns the decoded messages into a model that is ready to translate.
 func (m *Model) link(functions []*function, read readFunc) error {
 	switch {
 	case m.Graph == nil:
 		return errors.New("there is no graph: the file is truncated, or is not an ONNX model")
+	case len(m.Opsets) == 0 && 0 < m.irVersion && m.irVersion < firstIRWithOpsets:
+		return errs.Unsupported("the model has IR version %d, and so opset 1, which is too old: export it again", m.irVersion)
 	case len(m.Opsets) == 0:
-		return errors.New("there is no opset import: the file is truncated, or is not an ONNX model")
+		return errors.New("there is no opset import: the file is truncated, or was written without one")
 	}
 	if err := inline(m, functions); err != nil {
 		return err
@@ -188,6 +158,9 @@ func (t *Tensor) externalData(files map[string][]byte, read readFunc) ([]byte, e
 		if data, err = read(location); err != nil {
 			return nil, err
 		}
+		if err := CheckDownload(data); err != nil && len(data) > 0 { // empty tensors need no bytes
+			return nil, err
+		}
 		files[location] = data
 	}
 	dtype, _ := DType(t.Code)
@@ -196,45 +169,8 @@ func (t *Tensor) externalData(files map[string][]byte, read readFunc) ([]byte, e
 	switch {
 	case offsetErr != nil || lengthErr != nil || offset < 0 || length < 0:
 		return nil, fmt.Errorf("offset %q and length %q must be sizes", t.external["offset"], t.external["length"])
-	case isLFSPointer(data):
-		return nil, errLFSPointer
 	case length > len(data)-offset:
 		return nil, fmt.Errorf("%d bytes are needed at offset %d, but the file has only %d", length, offset, len(data))
 	}
 	return data[offset:][:length:length], nil
-}
-
-type mappings []mmap.MMap
-
-// add maps a whole file. It looks before it opens, since opening a pipe would block.
-func (m *mappings) add(name string, stat func(string) (fs.FileInfo, error), open func(string) (*os.File, error)) ([]byte, error) {
-	info, err := stat(name)
-	switch {
-	case err != nil:
-		return nil, err
-	case !info.Mode().IsRegular():
-		return nil, errs.Invalid("%s is not a regular file", name)
-	case info.Size() == 0:
-		return nil, nil
-	}
-	file, err := open(name)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = file.Close() }()
-	data, err := mmap.Map(file, mmap.RDONLY, 0)
-	if err != nil {
-		return nil, fmt.Errorf("map %s: %w", name, err)
-	}
-	*m = append(*m, data)
-	return data, nil
-}
-
-func (m *mappings) close() error {
-	var err error
-	for _, data := range *m {
-		err = errors.Join(err, data.Unmap())
-	}
-	*m = nil
-	return err
 }

@@ -27,7 +27,10 @@ type field struct {
 	bytes  []byte
 }
 
-var errTruncated = errors.New("the data ends in the middle of a field: the file is truncated, or is not ONNX")
+var (
+	errTruncated = errors.New("the data ends in the middle of a field: the file is truncated, or is not ONNX")
+	errMalformed = errors.New("a field is malformed: the file is damaged, or is not ONNX")
+)
 
 func (d *decoder) fail(err error) {
 	if d.err == nil {
@@ -49,7 +52,7 @@ func (d *decoder) fields(message []byte) iter.Seq[field] {
 		for len(message) > 0 && d.err == nil {
 			f, n := consumeField(message)
 			if n < 0 {
-				d.fail(errTruncated)
+				d.fail(errMalformed)
 				return
 			}
 			message = message[n:]
@@ -60,11 +63,11 @@ func (d *decoder) fields(message []byte) iter.Seq[field] {
 	}
 }
 
-// consumeField returns the first field of b and its length, which is negative if the field is malformed.
+// consumeField returns the first field of b and its length, or a negative code for protowire.ParseError.
 func consumeField(b []byte) (field, int) {
 	number, wire, tagLen := protowire.ConsumeTag(b)
 	if tagLen < 0 {
-		return field{}, -1
+		return field{}, tagLen
 	}
 	f := field{number: number, wire: wire}
 	var n int
@@ -74,10 +77,13 @@ func consumeField(b []byte) (field, int) {
 		f.bits, n = consumeScalar(b[tagLen:], wire)
 	}
 	if n < 0 {
-		return f, -1
+		return f, n
 	}
 	return f, tagLen + n
 }
+
+// badWireType is a code that protowire.ParseError takes for a general fault.
+const badWireType = math.MinInt
 
 func consumeScalar(b []byte, wire protowire.Type) (uint64, int) {
 	switch wire {
@@ -89,7 +95,7 @@ func consumeScalar(b []byte, wire protowire.Type) (uint64, int) {
 	case protowire.Fixed64Type:
 		return protowire.ConsumeFixed64(b)
 	default:
-		return 0, -1
+		return 0, badWireType
 	}
 }
 
@@ -103,7 +109,7 @@ func (d *decoder) scalars(f field, element protowire.Type) iter.Seq[uint64] {
 		for b := f.bytes; len(b) > 0 && d.err == nil; {
 			v, n := consumeScalar(b, element)
 			if n < 0 {
-				d.fail(errTruncated)
+				d.fail(errMalformed)
 				return
 			}
 			b = b[n:]

@@ -35,7 +35,9 @@ func Open(name string) (*Model, error) {
 		return m, m.builtIn.Err()
 	}
 	var err error
-	if m.file, err = onnxpb.Open(name); errors.Is(err, fs.ErrNotExist) && !strings.ContainsAny(name, `./\`) {
+	m.file, err = onnxpb.Open(name)
+	if absent, ok := errors.AsType[*fs.PathError](err); ok && absent.Path == name && errors.Is(err, fs.ErrNotExist) &&
+		!strings.ContainsAny(name, `./\`) {
 		return nil, fmt.Errorf("%w (the built-in networks are %s)", err, strings.Join(zoo.Names(), ", "))
 	} else if err != nil {
 		return nil, err
