@@ -81,6 +81,9 @@ func (f *runFlags) run(cmd *cobra.Command, name string, options ...godnn.Option)
 		Model: name, SeededWeights: model.IsBuiltIn(), RandomInputs: len(f.inputs.Files) == 0, Engine: engine.String(),
 		Device: engine.Device().Name, FPMath: f.fpmath.String(), Runs: f.repeat, Load: milliseconds(time.Since(start)),
 	}
+	if err := model.CheckWrites(f.inputs, f.out, f.trace); err != nil {
+		return err
+	}
 	inputs, err := f.makeInputs(cmd, model)
 	if err != nil {
 		return err

@@ -26,7 +26,8 @@ func Write(path string, write func(io.Writer) error) error {
 	if err == nil {
 		mode = old.Mode() // a private file stays private
 	}
-	temporary := filepath.Join(filepath.Dir(path), ".godnn-"+rand.Text())
+	folder, _ := filepath.Split(path) // Dir would cancel a link against a ".." after it
+	temporary := folder + ".godnn-" + rand.Text()
 	file, err := os.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 	if err != nil {
 		return fmt.Errorf("writing %s: %w", path, errors.Unwrap(err)) // without the temporary name

@@ -51,15 +51,11 @@ type inputMaker struct {
 // assumed.
 func (m *Model) MakeInputs(o InputOptions) (tensors []*tensor.Tensor, notes []string, err error) {
 	maker := inputMaker{Model: m, InputOptions: o, sizes: map[string]int{}, shapes: map[string][]int{}}
-	var names []string
-	for _, port := range m.Inputs {
-		names = append(names, port.Name)
-	}
-	files, err := inputs.Assign(o.Files, names)
+	files, err := m.inputFiles(o)
 	if err != nil {
-		return nil, nil, fmt.Errorf("--input: %w", err)
+		return nil, nil, err
 	}
-	if err := maker.fixShapes(names); err != nil {
+	if err := maker.fixShapes(); err != nil {
 		return nil, nil, err
 	}
 	for _, port := range m.Inputs {
@@ -80,9 +76,25 @@ func (m *Model) MakeInputs(o InputOptions) (tensors []*tensor.Tensor, notes []st
 	return tensors, maker.notes, nil
 }
 
+func (m *Model) inputNames() (names []string) {
+	for _, port := range m.Inputs {
+		names = append(names, port.Name)
+	}
+	return names
+}
+
+// inputFiles returns the paths of the input files, by the name of the input.
+func (m *Model) inputFiles(o InputOptions) (map[string]string, error) {
+	files, err := inputs.Assign(o.Files, m.inputNames())
+	if err != nil {
+		return nil, fmt.Errorf("--input: %w", err)
+	}
+	return files, nil
+}
+
 // fixShapes applies the shapes and the batch that were asked for.
-func (m *inputMaker) fixShapes(names []string) error {
-	shapes, err := inputs.Assign(m.Shapes, names)
+func (m *inputMaker) fixShapes() error {
+	shapes, err := inputs.Assign(m.Shapes, m.inputNames())
 	if err != nil {
 		return fmt.Errorf("--shape: %w", err)
 	}
