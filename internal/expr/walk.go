@@ -85,7 +85,10 @@ func (r *Rewriter) Rewrite(v Value) Value {
 	for i, arg := range v.Args() {
 		args[i] = r.Rewrite(arg)
 	}
-	rewritten = r.Replace(v.withArgs(args[:len(v.Args())]))
+	// A node can simplify to one of its arguments, such as a choice whose condition is known. That has had its turn.
+	if rewritten = v.withArgs(args[:len(v.Args())]); !slices.Contains(args[:], rewritten) {
+		rewritten = r.Replace(rewritten)
+	}
 	r.done.Add(v, rewritten)
 	return rewritten
 }
