@@ -49,6 +49,8 @@ type side struct {
 	patches      int
 }
 
+func (s *side) contains(index int) bool { return uint(index) < uint(s.size) }
+
 // Rough cycles for one vector of each transform.
 const inputCycles, weightsCycles, outputCycles = 100, 70, 130
 
@@ -209,7 +211,7 @@ func (w *winograd) transformInputs(worker *plan.Worker, first, end int, to uintp
 		for y := range tile.Span {
 			for x := range tile.Span {
 				pixel := origin + uintptr(y*lineBytes+x*pixelBytes)
-				if top+y < 0 || top+y >= down.size || left+x < 0 || left+x >= across.size {
+				if !down.contains(top+y) || !across.contains(left+x) {
 					pixel = uintptr(unsafe.Pointer(&padding))
 				}
 				args.Pixels[y*tile.Span+x] = pixel
@@ -276,8 +278,18 @@ func (w *winograd) transformProducts(worker *plan.Worker, b band, panel int) {
 	for i, view := range w.epilogue.Used {
 		args.LineStride[i] = w.epilogue.Operands[i].Bytes(w.Views[view].Strides[down])
 	}
+	columns := min(w.width, w.size(w.column)-point[w.column])
+	productsOf := func(row int) []float32 {
+		return plan.Slice[float32](worker.Private, w.products+4*row*tile.Points*w.width, tile.Points*w.width)
+	}
+	finiteWeights := w.hadFiniteWeights(productsOf(0), columns)
 	for row := range b.rows() {
 		w.corner(point[:], b.firstRow+row)
+		args.Vectors = ints.CeilDiv(columns, w.ISA.Lanes())
+		if products := productsOf(row); !finiteWeights || !w.hadFiniteInputs(products) {
+			w.convolveDirectly(worker, point[:], products, columns)
+			args.Vectors = 0
+		}
 		for i, view := range w.epilogue.Used {
 			args.Out[i] = address(worker, &w.Views[view], point[:])
 		}

@@ -7,7 +7,6 @@ import (
 	"github.com/godnn/godnn/internal/cpu/jit"
 	"github.com/godnn/godnn/internal/cpu/vec"
 	"github.com/godnn/godnn/internal/expr"
-	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -162,6 +161,7 @@ func NewWeightsTransform(isa vec.ISA, t tensor.DType, stride int) (Transform[Wei
 // A call uses up Lines and Out.
 type OutputArgs struct {
 	From          uintptr // [Points][width]float32
+	Vectors       int     // of products to transform, or 0 if From has the results instead, as [Patch*Patch][width]float32
 	Lines, Pixels int     // of the patch that lie inside the result
 	Out           [MaxOutputs]uintptr
 	LineStride    [MaxOutputs]int
@@ -172,11 +172,10 @@ func NewOutputTransform(isa vec.ISA, e *Epilogue, columns, width int) (Transform
 	return newTransform[OutputArgs](isa, e.AppendKey(AppendKey([]byte("outputs"), columns, width)), func(b vec.Builder) {
 		var args OutputArgs
 		l, lanes := linear{emit.NewBlock(b)}, isa.Lanes()
-		vectors, pixelBytes := ints.CeilDiv(columns, lanes), 4*width
+		pixelBytes := 4 * width
 		// The results replace the first products.
 		b.Scalar(vec.Set, index, field(unsafe.Offsetof(args.From)))
-		b.Scalar(vec.Set, counter, vec.Imm(vectors))
-		b.Loop(counter, func() {
+		repeat(b, field(unsafe.Offsetof(args.Vectors)), func() {
 			at := func(i int) emit.Access { return floats(vec.At(index, i*pixelBytes), lanes) }
 			l.square(l.ofProducts, Span, at, at)
 			b.Scalar(vec.Plus, index, vec.Imm(4*lanes))

@@ -1,0 +1,78 @@
+package gemm
+
+import (
+	"math"
+	"unsafe"
+
+	"github.com/godnn/godnn/internal/cpu/plan"
+	"github.com/godnn/godnn/internal/cpu/tile"
+	"github.com/godnn/godnn/internal/kernel"
+	"github.com/godnn/godnn/tensor"
+)
+
+// Winograd's transforms add and subtract all pixels of a patch. They would spread a NaN to results whose window does not
+// hold it, and turn an infinity into NaN. A few products tell of such a patch, which is then summed directly.
+
+// hadFiniteInputs looks at the four corner points, which between them take in every pixel. Any column will do.
+func (w *winograd) hadFiniteInputs(products []float32) bool {
+	const right, bottom = tile.Span - 1, tile.Points - tile.Span
+	sum := products[0] + products[right*w.width] + products[bottom*w.width] + products[(bottom+right)*w.width]
+	return sum*0 == 0
+}
+
+// hadFiniteWeights looks at the point (1, 1), which takes in every weight of a column. Any patch will do.
+func (w *winograd) hadFiniteWeights(products []float32, columns int) bool {
+	var sum float32
+	for _, x := range products[(tile.Span+1)*w.width:][:columns] {
+		sum += x
+	}
+	return sum*0 == 0
+}
+
+// convolveDirectly writes the results of the patch at a point, as [Patch*Patch][width].
+func (w *winograd) convolveDirectly(worker *plan.Worker, point []int, results []float32, columns int) {
+	down, across := &w.sides[0], &w.sides[1]
+	origin, weights := w.source.Position(point[:len(w.source.Strides)]), w.weights.Position(point[:len(w.weights.Strides)])
+	for pixel := range tile.Patch * tile.Patch {
+		sums := results[pixel*w.width:][:columns]
+		clear(sums)
+		for tap := range tile.Taps * tile.Taps {
+			i, j := tap/tile.Taps, tap%tile.Taps
+			y, x := pixel/tile.Patch+i, pixel%tile.Patch+j
+			inside := down.contains(point[down.axis]+down.offset+y) && across.contains(point[across.axis]+across.offset+x)
+			from := origin + y*w.source.Strides[down.axis] + x*w.source.Strides[across.axis]
+			if w.addTap(worker, sums, inside, from, weights+i*down.tapStride+j*across.tapStride) {
+				break
+			}
+		}
+	}
+}
+
+// addTap adds the products of one pixel's channels, which are zero in the padding. It stops at a NaN, which settles
+// all sums, and reports that.
+func (w *winograd) addTap(worker *plan.Worker, sums []float32, inside bool, pixel, weights int) (settled bool) {
+	for channel := range w.channels {
+		var x float32
+		if inside {
+			x = loadFloat(worker, &w.source, pixel+channel)
+		}
+		for column := range sums {
+			sums[column] += x * loadFloat(worker, &w.weights, weights+channel*w.width+column)
+		}
+		if math.IsNaN(float64(x)) {
+			return true
+		}
+	}
+	return false
+}
+
+func loadFloat(worker *plan.Worker, v *kernel.View, position int) float32 {
+	switch base := worker.Buffers[v.Buffer]; v.Type {
+	case tensor.F16:
+		return (*tensor.Float16)(unsafe.Add(base, 2*position)).Float32()
+	case tensor.BF16:
+		return (*tensor.BFloat16)(unsafe.Add(base, 2*position)).Float32()
+	default:
+		return *(*float32)(unsafe.Add(base, 4*position))
+	}
+}
