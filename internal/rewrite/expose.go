@@ -1,42 +1,16 @@
 package rewrite
 
 import (
-	"context"
 	"slices"
 
 	"github.com/godnn/godnn/graph/dim"
 	"github.com/godnn/godnn/internal/expr"
 	"github.com/godnn/godnn/internal/funcs"
-	"github.com/godnn/godnn/internal/interpret"
 	"github.com/godnn/godnn/internal/ir"
 	"github.com/godnn/godnn/internal/lower"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )
-
-// foldSmallConstant computes a tiny constant now, so that other rules can see its value. Those of any size are
-// computed by kernels, after all rewrites.
-func foldSmallConstant(r *rewriter, n *ir.Node) *ir.Value {
-	const mostElements = 8
-	isSmall := func(v *ir.Value) bool {
-		elements, known := dim.Product(v.Dims...).Const()
-		return known && elements <= mostElements
-	}
-	if _, isHost := n.Op.(ir.Host); n.Stage != ir.Once || isHost {
-		return nil
-	}
-	if _, isConstant := n.Op.(ir.Constant); isConstant || slices.ContainsFunc(n.In, func(v *ir.Value) bool {
-		_, isConstant := v.Node.Op.(ir.Constant)
-		return !isConstant || !isSmall(v)
-	}) || !isSmall(n.Out[0]) {
-		return nil
-	}
-	out, err := interpret.Graph(context.Background(), &ir.Graph{Outputs: []ir.Port{{Value: n.Out[0]}}}, nil, nil)
-	if err != nil {
-		return nil
-	}
-	return r.named(ir.NewConstant(out[0]))
-}
 
 // stored adds a map whose result is rounded and saturated to a type, as a primitive's is.
 func (r *rewriter) stored(name string, program expr.Value, result ir.Type, in ...*ir.Value) *ir.Value {
@@ -76,7 +50,7 @@ func exposeElementwise(r *rewriter, n *ir.Node) *ir.Value {
 	return r.stored(f.Name, program, n.Out[0].Type, n.In...)
 }
 
-// exposeBatchNorm turns a batch normalization with given statistics into a product and a sum.
+// exposeBatchNorm turns a batch normalization with given statistics into elementwise steps.
 func exposeBatchNorm(r *rewriter, n *ir.Node) *ir.Value {
 	norm, ok := plain[op.BatchNorm](n.Out[0])
 	if !ok || !norm.GlobalStats || !sameType(n.In[0], n.Out[0]) || !isFloat(n.In[0]) {
@@ -88,13 +62,15 @@ func exposeBatchNorm(r *rewriter, n *ir.Node) *ir.Value {
 	if scale := n.Arg(op.Scale); scale != nil {
 		factor = r.mul(factor, scale)
 	}
-	offset := r.arithmetic("mul", func(x, y expr.Value) expr.Value { return x.Mul(y).Neg() }, factor, n.Arg(op.Mean))
-	if shift := n.Arg(op.Shift); shift != nil {
-		offset = r.add(offset, shift)
+	perChannel := func(v *ir.Value) *ir.Value {
+		return r.reshape(v, append([]dim.Dim{v.Last()}, ir.WithRank(nil, n.In[0].Rank()-2)...)...)
 	}
-	perChannel := append([]dim.Dim{factor.Last()}, ir.WithRank(nil, n.In[0].Rank()-2)...)
-	scaled := r.mul(n.In[0], r.reshape(factor, perChannel...))
-	return r.reshape(r.add(scaled, r.reshape(offset, perChannel...)), n.Out[0].Dims...)
+	// Merging the mean into the shift would lose digits where it is large, and give NaN for an infinite factor.
+	result := r.mul(r.arithmetic("sub", expr.Value.Sub, n.In[0], perChannel(n.Arg(op.Mean))), perChannel(factor))
+	if shift := n.Arg(op.Shift); shift != nil {
+		result = r.add(result, perChannel(shift))
+	}
+	return r.reshape(result, n.Out[0].Dims...)
 }
 
 // exposeMoves turns primitives into the nodes that rules and the planner know more about.

@@ -146,19 +146,6 @@ func modest(t tensor.DType) float64 {
 	return highest / 4
 }
 
-// exceeds reports whether any element of a tensor has a magnitude above a limit.
-func exceeds(t *tensor.Tensor, limit float64) bool {
-	if floats, err := tensor.Slice[float32](t); err == nil { // an embedding table is too long for At
-		return slices.ContainsFunc(floats, func(x float32) bool { return math.Abs(float64(x)) > limit })
-	}
-	for i := range t.Len() {
-		if math.Abs(t.At(i)) > limit {
-			return true
-		}
-	}
-	return false
-}
-
 func (r *narrower) hasHugeConstant(program expr.Value) bool {
 	return slices.ContainsFunc(expr.Schedule(program), func(v expr.Value) bool {
 		return v.Op() == expr.OpConst && v.Type().IsFloat() && math.Abs(v.Float()) > modest(r.narrow)

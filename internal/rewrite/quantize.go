@@ -1,6 +1,7 @@
 package rewrite
 
 import (
+	"math"
 	"slices"
 
 	"github.com/godnn/godnn/graph/dim"
@@ -22,7 +23,7 @@ func (r *rewriter) dequantized(v *ir.Value, views int) (q quantized, ok bool) {
 			q.zeroPoints = nil
 		}
 		return q, isReorder && q.scales != nil && q.elements.DType.IsInt() && q.elements.DType.Bits() <= 8 && isFloat(v) &&
-			n.Arg(op.Dst.Scales()) == nil && n.Arg(op.Dst.ZeroPoints()) == nil
+			n.Arg(op.Dst.Scales()) == nil && n.Arg(op.Dst.ZeroPoints()) == nil && canScaleSums(q.scales)
 	}
 	if !n.IsView() || views == 0 {
 		return q, false
@@ -38,6 +39,12 @@ func (r *rewriter) dequantized(v *ir.Value, views int) (q quantized, ok bool) {
 		}
 	}
 	return q, ok
+}
+
+// canScaleSums reports whether scales may apply to a sum rather than to its terms. An infinite one would hide their NaNs.
+func canScaleSums(scales *ir.Value) bool {
+	known := evaluate(scales.Viewed(), mostChannels)
+	return known == nil || !exceeds(known, math.MaxFloat32)
 }
 
 func isScalar(v *ir.Value) bool { return v == nil || dim.Product(v.Dims...) == one }

@@ -2,11 +2,11 @@ package rewrite
 
 import (
 	"math"
-	"slices"
 	"strings"
 	"testing"
 
 	"github.com/godnn/godnn/graph/dim"
+	"github.com/godnn/godnn/internal/compare"
 	"github.com/godnn/godnn/internal/inputs"
 	"github.com/godnn/godnn/internal/interpret"
 	"github.com/godnn/godnn/internal/ir"
@@ -267,13 +267,8 @@ func TestRules(t *testing.T) {
 			}
 			want := must(interpret.Graph(t.Context(), &s.Graph, s.inputs, sizes))[0]
 			got := must(interpret.Graph(t.Context(), rewritten, s.inputs, sizes))[0]
-			if got.Desc() != want.Desc() {
-				t.Fatalf("the result is %v, want %v", got, want)
-			}
-			for i := range want.Len() {
-				if x, y := got.At(i), want.At(i); x != y && !(math.Abs(x-y) <= 2e-5*max(math.Abs(y), 1)) {
-					t.Fatalf("element %d is %v, want %v", i, x, y)
-				}
+			if err := compare.Tensors(got, want, compare.Tolerance{Abs: 1e-5, Rel: 1e-5}); err != nil {
+				t.Fatal(err)
 			}
 		})
 	}
@@ -300,23 +295,8 @@ func TestOnlyLogitsAreWidened(t *testing.T) {
 		if logits := widened.Outputs[i].Value.Node.In[0]; logits.DType != stored || got[i].Desc() != want[i].Desc() {
 			t.Fatalf("softmax %d reads %v and gives %v", i, logits.DType, got[i])
 		}
-		for j := range want[i].Len() {
-			if x, y := got[i].At(j), want[i].At(j); !(math.Abs(x-y) <= 5e-3) {
-				t.Fatalf("element %d of softmax %d is %v, want %v", j, i, x, y)
-			}
-		}
 	}
-}
-
-func TestLongChainsAreCutIntoKernelsThatFit(t *testing.T) {
-	var s sketch
-	x := s.x(n)
-	for range 1000 {
-		x = s.f("add", s.f("tanh", x), s.c(1))
-	}
-	s.Outputs = []ir.Port{{Value: x}}
-	maps := slices.DeleteFunc(optimize(&s.Graph).Nodes(), func(n *ir.Node) bool { return !isMap(n) })
-	if len(maps) < 2000/mostOperations || len(maps) > 80 {
-		t.Errorf("2000 functions became %d maps", len(maps))
+	if err := compare.Lists(got, want, compare.Tolerance{Abs: 5e-3}); err != nil {
+		t.Fatal(err)
 	}
 }

@@ -23,6 +23,9 @@ func foldPad(r *rewriter, n *ir.Node) *ir.Value {
 	if !ok || !isZero(padded.In[1]) || !slices.Equal(slices.Concat(pad.Begin[:2], pad.End[:2]), make([]dim.Dim, 4)) {
 		return nil
 	}
+	if !isFinite(in[op.Weights]) { // a kernel may skip its padding, but zero times infinity is NaN
+		return nil
+	}
 	begin, end := p.Padding(conv.Pad, conv.PadEnd)
 	p.Pad, p.PadEnd = nil, nil
 	for i := range begin {
@@ -67,7 +70,7 @@ func foldAffine(r *rewriter, n *ir.Node) *ir.Value {
 		return nil
 	}
 	c := r.perChannel(n, other, axis)
-	if c == nil || isHugeOperand(n, other, o == expr.OpDiv) {
+	if c == nil || !isFoldable(c, o, v.Node.Arg(op.Weights).DType) {
 		return nil
 	}
 	r.name = v.Node.Name
@@ -91,23 +94,23 @@ func foldAffine(r *rewriter, n *ir.Node) *ir.Value {
 	return r.primitive(v.Node.Op.(ir.Primitive), in, v.Type)
 }
 
-// isHugeOperand reports whether a part of a map's program is a given constant, or the reciprocal of one, that f16 might
-// not hold. Weights may be stored in that type, and the product's result too, so it has to stay in the map.
-func isHugeOperand(n *ir.Node, part expr.Value, reciprocal bool) bool {
-	var numbers []float64
-	if part.Op() == expr.OpConst {
-		numbers = append(numbers, part.Float())
-	} else if c, ok := loaded(n, part).Viewed().Node.Op.(ir.Constant); ok {
-		for i := range c.Tensor.Len() {
-			numbers = append(numbers, c.Tensor.At(i))
-		}
+// isFoldable reports whether the weights and the bias can take in an operation with a constant. They and the product's
+// result may be stored in f16, so nothing may be huge. A weight must not overflow or vanish either, which would turn
+// infinities into NaN. Whatever stays in the map becomes the product's epilogue.
+func isFoldable(c *ir.Value, o expr.Op, weights tensor.DType) bool {
+	least, most := 0x1p-64, modest(tensor.F16)
+	switch {
+	case o == expr.OpAdd || o == expr.OpSub:
+		least = 0
+	case weights == tensor.F16:
+		least, most = 0x1p-6, 1
 	}
-	limit := modest(tensor.F16)
-	return slices.ContainsFunc(numbers, func(x float64) bool {
-		if reciprocal {
+	elements := evaluate(c.Viewed(), mostChannels)
+	return elements != nil && every(elements, func(x float64) bool {
+		if x = math.Abs(x); o == expr.OpDiv {
 			x = 1 / x
 		}
-		return math.Abs(x) > limit
+		return x == 0 || least <= x && x <= most
 	})
 }
 
