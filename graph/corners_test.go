@@ -6,6 +6,7 @@ import (
 	"github.com/godnn/godnn"
 	"github.com/godnn/godnn/graph"
 	"github.com/godnn/godnn/graph/dim"
+	"github.com/godnn/godnn/internal/compare"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )
@@ -53,14 +54,21 @@ func TestAPlanChecksTheOperationsThatWereRewrittenAway(t *testing.T) {
 }
 
 func TestAHugeConstantAfterAProductSurvivesLowPrecision(t *testing.T) {
+	exact := func(rows, columns int) *tensor.Tensor { // f16 holds these numbers and their products
+		return must(vector(tensor.F32, []float64{1, -2, 3, 0.5, -1, 4, 2, -3, 1.5, 1, -4, 2}[:rows*columns]...).Reshape(rows, columns))
+	}
 	for _, f := range []op.Func{op.Add(), op.Mul(), op.Div()} {
 		t.Run(f.Name, func(t *testing.T) {
 			var g graph.Graph
-			y := matMul(&g, g.Input("x", tensor.F32, batch, dim.Of(4)), g.Constant(random(1, 4, 2)))
+			y := matMul(&g, g.Input("x", tensor.F32, batch, dim.Of(4)), g.Constant(exact(4, 2)))
 			y = g.Apply(f, y, g.Constant(vector(tensor.F32, -1e9, 1e-9)))
 			g.Output("y", y)
 			g.Output("rectified", g.Apply(op.ReLU(), y))
-			agree(t, &g, compile(t, &g, cpu, graph.WithFPMath(op.F16)), 1e-2, random(2, 3, 4))
+			x := []*tensor.Tensor{exact(3, 4)}
+			got := must(compile(t, &g, cpu, graph.WithFPMath(op.F16)).Run(t.Context(), x...))
+			if err := compare.Lists(got, must(g.Reference(t.Context(), x, nil)), compare.Tolerance{Rel: 1e-6}); err != nil {
+				t.Error(err)
+			}
 		})
 	}
 }

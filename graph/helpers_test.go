@@ -2,13 +2,13 @@ package graph_test
 
 import (
 	"errors"
-	"math"
 	"strings"
 	"testing"
 
 	"github.com/godnn/godnn"
 	"github.com/godnn/godnn/graph"
 	"github.com/godnn/godnn/graph/dim"
+	"github.com/godnn/godnn/internal/compare"
 	"github.com/godnn/godnn/internal/inputs"
 	"github.com/godnn/godnn/internal/testenv"
 	"github.com/godnn/godnn/op"
@@ -85,22 +85,11 @@ func operations(p *graph.Plan) string {
 	return strings.Join(words, " ")
 }
 
-// requireClose compares each element, relative to the greatest of its tensor.
+// requireClose allows each element an error of tolerance*(its own size + the median size).
 func requireClose(t *testing.T, got, want []*tensor.Tensor, tolerance float64) {
 	t.Helper()
-	for i, w := range want {
-		if got[i].Desc() != w.Desc() {
-			t.Fatalf("output %d is %v, want %v", i, got[i], w)
-		}
-		scale := 1.0
-		for j := range w.Len() {
-			scale = max(scale, math.Abs(w.At(j)))
-		}
-		for j := range w.Len() {
-			if x, y := got[i].At(j), w.At(j); !(math.Abs(x-y) <= tolerance*scale) {
-				t.Fatalf("element %d of output %d (%v) is %v, want %v", j, i, w, x, y)
-			}
-		}
+	if err := compare.Lists(got, want, compare.Tolerance{Rel: tolerance, Typical: tolerance}); err != nil {
+		t.Fatal(err)
 	}
 }
 

@@ -3,14 +3,13 @@ package onnx_test
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"image/png"
-	"math"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
+	"github.com/godnn/godnn/internal/compare"
 	"github.com/godnn/godnn/internal/onnxtest"
 	"github.com/godnn/godnn/internal/testenv"
 	"github.com/godnn/godnn/onnx"
@@ -20,10 +19,7 @@ import (
 
 func within(tolerance float64) func(got, want *tensor.Tensor) error {
 	return func(got, want *tensor.Tensor) error {
-		if e := onnxtest.RelativeError(got, want); !(e <= tolerance) || got.DType() != want.DType() {
-			return fmt.Errorf("got %v, want %v, with a relative error of %.2g", got, want, e)
-		}
-		return nil
+		return compare.Tensors(got, want, compare.Network(tolerance))
 	}
 }
 
@@ -54,7 +50,7 @@ func TestSqueezeNetSeesACat(t *testing.T) {
 		t.Fatal(err)
 	}
 	for class, want := range map[int]float64{281: 0.952, 285: 0.047, 282: 0.001} {
-		if got := outputs[model.Outputs()[0].Name].At(class); !(math.Abs(got-want) < 0.005) {
+		if got := outputs[model.Outputs()[0].Name].At(class); !compare.Floats(got, want, compare.Tolerance{Abs: 0.005}) {
 			t.Errorf("class %d has the probability %v, want %v", class, got, want)
 		}
 	}

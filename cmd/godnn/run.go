@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/godnn/godnn"
+	"github.com/godnn/godnn/internal/compare"
 	"github.com/godnn/godnn/internal/runner"
 	"github.com/godnn/godnn/tensor"
 )
@@ -174,7 +175,7 @@ func (f *runFlags) compare(ctx context.Context, r *runReport, model *runner.Mode
 		return fmt.Errorf("the reference: %w", err)
 	}
 	for i, got := range outputs {
-		difference := runner.RelativeError(got, want[i])
+		difference := compare.RelativeError(got, want[i])
 		allowed := cmp.Or(f.tolerance, model.Tolerance(f.fpmath, got.DType()))
 		r.Outputs[i].Error = &difference
 		if difference > allowed {

@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/godnn/godnn/internal/backend"
+	"github.com/godnn/godnn/internal/compare"
 	"github.com/godnn/godnn/internal/lower"
 	"github.com/godnn/godnn/internal/primitive"
 	"github.com/godnn/godnn/internal/ref"
@@ -97,7 +98,7 @@ func repeated(values []float64, dims []int) ref.Array {
 
 func matches(got, want ref.Array) error {
 	for i, x := range got.Data {
-		if w := want.Data[i]; x != w && !(math.IsNaN(x) && math.IsNaN(w)) && !(math.Abs(x-w) < 1e-4) {
+		if w := want.Data[i]; !compare.Floats(x, w, compare.Tolerance{Abs: 1e-4}) {
 			return fmt.Errorf("element %d is %v, but is known to be %v", i, x, w)
 		}
 	}

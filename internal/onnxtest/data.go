@@ -9,7 +9,6 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"github.com/godnn/godnn/internal/onnxpb"
 	"github.com/godnn/godnn/tensor"
@@ -83,17 +82,4 @@ func Match(got, want *tensor.Tensor, rtol, atol float64) error {
 		return fmt.Errorf("the low bits of %v differ", want)
 	}
 	return nil
-}
-
-// RelativeError returns the L2 norm of got - want over that of want. It is NaN if their dims differ.
-func RelativeError(got, want *tensor.Tensor) float64 {
-	if got == nil || !slices.Equal(got.Dims(), want.Dims()) {
-		return math.NaN()
-	}
-	var difference, norm float64
-	for i := range want.Len() {
-		g, w := got.At(i), want.At(i)
-		difference, norm = difference+(g-w)*(g-w), norm+w*w
-	}
-	return math.Sqrt(difference / max(norm, math.SmallestNonzeroFloat64))
 }

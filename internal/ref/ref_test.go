@@ -2,11 +2,11 @@ package ref_test
 
 import (
 	"maps"
-	"math"
 	"math/rand/v2"
 	"strings"
 	"testing"
 
+	"github.com/godnn/godnn/internal/compare"
 	"github.com/godnn/godnn/internal/conformance"
 	"github.com/godnn/godnn/internal/ref"
 	"github.com/godnn/godnn/internal/suite"
@@ -85,7 +85,7 @@ func checkGradients(t *testing.T, b op.Backward) {
 			return loss()
 		}
 		got, want := 50*dot(grads[arg.Grad()].Data, direction), (lossAt(step)-lossAt(-step))/(2*step)
-		if inputs[arg] = origin; math.Abs(got-want) > 1e-5*(1+math.Abs(want)) {
+		if inputs[arg] = origin; !compare.Floats(got, want, compare.Near(1e-5)) {
 			t.Errorf("%v: the slope is %v, but finite differences give %v", arg, got, want)
 		}
 	}

@@ -6,9 +6,9 @@ import (
 
 	"github.com/godnn/godnn"
 	"github.com/godnn/godnn/graph"
+	"github.com/godnn/godnn/internal/compare"
 	"github.com/godnn/godnn/internal/inputs"
 	"github.com/godnn/godnn/internal/ir"
-	"github.com/godnn/godnn/internal/onnxtest"
 	"github.com/godnn/godnn/internal/testenv"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
@@ -40,8 +40,8 @@ func TestNetworksFuseAndFitF16(t *testing.T) {
 				t.Errorf("the constants take %d bytes in f16, and %d in f32", half.ConstantBytes(), strict.ConstantBytes())
 			}
 			want, got := must(strict.Run(t.Context(), in...))[0], must(half.Run(t.Context(), in...))[0]
-			if difference := onnxtest.RelativeError(got, want); !(difference < 5e-3) || math.Abs(want.At(0)-want.At(1)) < 1e-3 {
-				t.Errorf("f16 differs by %g from outputs such as %g and %g", difference, want.At(0), want.At(1))
+			if err := compare.Tensors(got, want, compare.Network(5e-3)); err != nil || math.Abs(want.At(0)-want.At(1)) < 1e-3 {
+				t.Errorf("f16 differs from outputs such as %g and %g: %v", want.At(0), want.At(1), err)
 			}
 		})
 	}

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"unsafe"
 
+	"github.com/godnn/godnn/internal/compare"
 	"github.com/godnn/godnn/internal/cpu/jit"
 	"github.com/godnn/godnn/internal/cpu/plan"
 	"github.com/godnn/godnn/internal/cpu/portable"
@@ -188,24 +189,10 @@ func (p *Problem) Compare(t *testing.T, compiled, reference *plan.Plan) {
 func (p *Problem) CompareBuffers(t *testing.T, name string, data, want [][]byte) {
 	t.Helper()
 	for i, b := range p.Buffers {
-		got, want := wrap(t, b, data[i]), wrap(t, b, want[i])
-		if at := p.firstDifference(got, want); at >= 0 {
-			t.Fatalf("%s: element %d of buffer %d is %v, want %v\n%+v", name, at, i, got.At(at), want.At(at), p.Loop)
+		relative := map[tensor.DType]float64{tensor.F32: 1e-5, tensor.F16: 2e-3, tensor.BF16: 1e-2}[b.Type]
+		tolerance := compare.Tolerance{Rel: relative, Abs: 0.1*relative + p.Tolerance}
+		if err := compare.Tensors(wrap(t, b, data[i]), wrap(t, b, want[i]), tolerance); err != nil {
+			t.Fatalf("%s: buffer %d: %v\n%+v", name, i, err, p.Loop)
 		}
 	}
-}
-
-func (p *Problem) firstDifference(got, want *tensor.Tensor) int {
-	if bytes.Equal(got.Bytes(), want.Bytes()) {
-		return -1
-	}
-	relative := map[tensor.DType]float64{tensor.F32: 1e-5, tensor.F16: 2e-3, tensor.BF16: 1e-2}[got.DType()]
-	for i := range got.Len() {
-		x, y := got.At(i), want.At(i)
-		if math.IsNaN(x) != math.IsNaN(y) ||
-			x != y && (math.IsInf(y, 0) || math.Abs(x-y) > relative*(math.Abs(y)+0.1)+p.Tolerance) {
-			return i
-		}
-	}
-	return -1
 }

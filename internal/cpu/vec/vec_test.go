@@ -6,6 +6,7 @@ import (
 	"testing"
 	"unsafe"
 
+	"github.com/godnn/godnn/internal/compare"
 	"github.com/godnn/godnn/internal/cpu/jit"
 )
 
@@ -81,7 +82,7 @@ func bits(x float32) uint32 { return math.Float32bits(x) }
 
 func float(x uint32) float32 { return math.Float32frombits(x) }
 
-func same(x, y float64) bool { return x == y || math.IsNaN(x) && math.IsNaN(y) }
+func same(x, y float64) bool { return compare.Floats(x, y, compare.Exact) }
 
 func TestParseISA(t *testing.T) {
 	for _, want := range All() {

@@ -2,12 +2,12 @@ package portable_test
 
 import (
 	"bytes"
-	"math"
 	"math/rand/v2"
 	"slices"
 	"testing"
 
 	"github.com/godnn/godnn/internal/backend"
+	"github.com/godnn/godnn/internal/compare"
 	"github.com/godnn/godnn/internal/cpu"
 	"github.com/godnn/godnn/internal/gpu"
 	"github.com/godnn/godnn/internal/gpu/cltest"
@@ -126,16 +126,9 @@ func (p *problem) compare(tb testing.TB, got, want map[int][]byte) {
 		d := p.buffers[i]
 		x := must(tensor.FromBytes(d.DType(), unfenced(tb, got[i]), d.Len()))
 		y := must(tensor.FromBytes(d.DType(), unfenced(tb, want[i]), d.Len()))
-		step := d.Len()>>23*64 | 1 // benchmarks look at a sample
-		squares := 0.0
-		for j := 0; j < d.Len(); j += step {
-			squares += y.At(j) * y.At(j) * float64(step) / float64(d.Len())
-		}
 		relative := tolerances[d.DType()]
-		for j := 0; j < d.Len(); j += step {
-			if !(math.Abs(x.At(j)-y.At(j)) <= relative*(math.Sqrt(squares)+math.Abs(y.At(j)))) {
-				tb.Fatalf("element %d of buffer %d is %v, want %v", j, i, x.At(j), y.At(j))
-			}
+		if err := compare.Tensors(x, y, compare.Tolerance{Rel: relative, Typical: relative}); err != nil {
+			tb.Fatalf("buffer %d: %v", i, err)
 		}
 	}
 }
