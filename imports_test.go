@@ -35,7 +35,7 @@ var layers = []string{
 	"internal/funcs",
 	"internal/expr internal/compare",
 	"tensor",
-	"internal/hostmem internal/option",
+	"internal/formula internal/hostmem internal/option",
 	"internal/atomicfile internal/errs internal/intern internal/ints internal/testenv",
 }
 

@@ -52,7 +52,7 @@ func Graph(ctx context.Context, g *ir.Graph, inputs []*tensor.Tensor, sizes map[
 	return outputs, nil
 }
 
-func evaluate(ctx context.Context, n *ir.Node, symbols map[string]int, values map[*ir.Value]*tensor.Tensor) (err error) {
+func evaluate(ctx context.Context, n *ir.Node, symbols *ir.Symbols, values map[*ir.Value]*tensor.Tensor) (err error) {
 	switch o := n.Op.(type) {
 	case ir.Input:
 		return nil
@@ -68,7 +68,7 @@ func evaluate(ctx context.Context, n *ir.Node, symbols map[string]int, values ma
 		in = append(in, values[v])
 	}
 	for _, v := range n.Out {
-		dims, err := ir.Eval(v.Dims, symbols)
+		dims, err := symbols.Sizes(v.Dims)
 		if err != nil {
 			return err
 		}
@@ -81,7 +81,7 @@ func evaluate(ctx context.Context, n *ir.Node, symbols map[string]int, values ma
 }
 
 // Node computes the results of a node that is neither an input nor a constant.
-func Node(ctx context.Context, n *ir.Node, symbols map[string]int, in, out []*tensor.Tensor) error {
+func Node(ctx context.Context, n *ir.Node, symbols *ir.Symbols, in, out []*tensor.Tensor) error {
 	switch o := n.Op.(type) {
 	case ir.Host:
 		if o.Func == nil {
@@ -150,7 +150,7 @@ func elementwise(program expr.Value, in []*tensor.Tensor, out *tensor.Tensor) {
 	}
 }
 
-func primitive(p ir.Primitive, symbols map[string]int, in, out []*tensor.Tensor) (err error) {
+func primitive(p ir.Primitive, symbols *ir.Symbols, in, out []*tensor.Tensor) (err error) {
 	results := slices.Clone(out)
 	if !p.Epilogue.Program.IsZero() {
 		if results[0], err = tensor.New(tensor.F64, out[0].Dims()...); err != nil {

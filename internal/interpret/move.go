@@ -68,7 +68,7 @@ func Copy(dst, src View, dims []int) {
 }
 
 // move computes the nodes that only move elements.
-func move(n *ir.Node, symbols map[string]int, in []*tensor.Tensor, out *tensor.Tensor) error {
+func move(n *ir.Node, symbols *ir.Symbols, in []*tensor.Tensor, out *tensor.Tensor) error {
 	dst, dims := Whole(out), out.Dims()
 	switch o := n.Op.(type) {
 	case ir.Reshape:
@@ -78,7 +78,7 @@ func move(n *ir.Node, symbols map[string]int, in []*tensor.Tensor, out *tensor.T
 	case ir.Expand:
 		Copy(dst, broadcast(in[0], len(dims)), dims)
 	case ir.Slice:
-		start, err := o.Start.Eval(symbols)
+		start, err := symbols.Size(o.Start)
 		if err != nil {
 			return err
 		}
@@ -92,7 +92,7 @@ func move(n *ir.Node, symbols map[string]int, in []*tensor.Tensor, out *tensor.T
 			dst.Offset += part.Desc().Dim(o.Axis) * dst.Strides[o.Axis]
 		}
 	case ir.Pad:
-		begin, err := ir.Eval(o.Begin, symbols)
+		begin, err := symbols.Sizes(o.Begin)
 		if err != nil {
 			return err
 		}

@@ -98,8 +98,8 @@ func integerAt(t *tensor.Tensor, i int) int64 {
 }
 
 // Tensor returns the values of the dims.
-func (s Sizes) Tensor(symbols map[string]int) (*tensor.Tensor, error) {
-	sizes, err := Eval(s.Dims, symbols)
+func (s Sizes) Tensor(symbols *Symbols) (*tensor.Tensor, error) {
+	sizes, err := symbols.Sizes(s.Dims)
 	if err != nil {
 		return nil, err
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/godnn/godnn/graph/dim"
 	"github.com/godnn/godnn/internal/errs"
 	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/formula"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -40,18 +41,6 @@ func (t Type) Last() dim.Dim { return t.Dims[len(t.Dims)-1] }
 // IsKnown reports whether dims have no symbols.
 func IsKnown(dims ...dim.Dim) bool {
 	return !slices.ContainsFunc(dims, func(d dim.Dim) bool { _, known := d.Const(); return !known })
-}
-
-// Eval returns the values of dims.
-func Eval(dims []dim.Dim, symbols map[string]int) ([]int, error) {
-	sizes := make([]int, len(dims))
-	for i, d := range dims {
-		var err error
-		if sizes[i], err = d.Eval(symbols); err != nil {
-			return nil, err
-		}
-	}
-	return sizes, nil
 }
 
 // Stage is the earliest time at which a value can be computed.
@@ -238,8 +227,7 @@ func (n *Node) Validate() error {
 			n.require(atMost, dim.Of(0), d)
 			if size, known := d.Const(); known {
 				sizes[i] = max(size, 0)
-			} else if len(d.Symbols()) == 0 {
-				_, err := d.Eval(nil)
+			} else if err := formula.Expr(d).Err(); err != nil {
 				return err
 			}
 		}

@@ -60,10 +60,10 @@ func rebind(o op.Op, desc func(op.Operand) tensor.Desc) op.Op {
 }
 
 // Bind returns the operation on descriptors, which are those of Args and then those of Results.
-func (p Primitive) Bind(descs []tensor.Desc, symbols map[string]int) (op.Op, error) {
+func (p Primitive) Bind(descs []tensor.Desc, symbols *Symbols) (op.Op, error) {
 	o, args := p.Op, slices.Concat(p.Args, p.Results)
 	if p.Pad != nil {
-		pads, err := Eval(slices.Concat(p.Pad, p.PadEnd), symbols)
+		pads, err := symbols.Sizes(slices.Concat(p.Pad, p.PadEnd))
 		if err != nil {
 			return nil, err
 		}

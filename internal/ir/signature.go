@@ -63,10 +63,10 @@ func symbolicOperation(n *Node) (o operation, ok bool) {
 	return o, !IsKnown(dims...)
 }
 
-func (o operation) check(symbols map[string]int) error {
+func (o operation) check(symbols *Symbols) error {
 	descs := make([]tensor.Desc, len(o.operands))
 	for i, t := range o.operands {
-		dims, err := Eval(t.Dims, symbols)
+		dims, err := symbols.Sizes(t.Dims)
 		if err != nil {
 			return err
 		}
@@ -80,13 +80,13 @@ func (o operation) check(symbols map[string]int) error {
 }
 
 // Bind returns the values of the symbols, from those given and from the dims of the inputs, and checks them.
-func (s *Signature) Bind(inputs []tensor.Desc, given map[string]int) (map[string]int, error) {
+func (s *Signature) Bind(inputs []tensor.Desc, given map[string]int) (*Symbols, error) {
 	if len(inputs) != len(s.Inputs) {
 		return nil, errs.Invalid("the graph takes %d inputs, but %d were given", len(s.Inputs), len(inputs))
 	}
-	symbols := map[string]int{}
+	values := map[string]int{}
 	for name, size := range given {
-		if symbols[name] = size; size < 0 {
+		if values[name] = size; size < 0 {
 			return nil, errs.Invalid("the size %q is negative (%d)", name, size)
 		}
 	}
@@ -96,13 +96,14 @@ func (s *Signature) Bind(inputs []tensor.Desc, given map[string]int) (map[string
 		}
 		for axis, d := range t.Dims {
 			name, isSymbol := d.Symbol()
-			if _, bound := symbols[name]; isSymbol && !bound {
-				symbols[name] = inputs[i].Dim(axis)
+			if _, bound := values[name]; isSymbol && !bound {
+				values[name] = inputs[i].Dim(axis)
 			}
 		}
 	}
+	symbols := NewSymbols(values)
 	for i, t := range s.Inputs {
-		sizes, err := Eval(t.Dims, symbols)
+		sizes, err := symbols.Sizes(t.Dims)
 		if err != nil {
 			return nil, fmt.Errorf("input %q: %w", s.Names[i], err)
 		}
@@ -120,9 +121,9 @@ func describeBound(t Type, sizes []int) string {
 	return fmt.Sprintf("%v, here %v,", t, Type{t.DType, dim.List(sizes...)})
 }
 
-func (s *Signature) check(symbols map[string]int) error {
+func (s *Signature) check(symbols *Symbols) error {
 	for _, c := range s.checks {
-		sizes, err := Eval([]dim.Dim{c.a, c.b}, symbols)
+		sizes, err := symbols.Sizes([]dim.Dim{c.a, c.b})
 		if err != nil {
 			return fmt.Errorf("%s: %w", c.node, err)
 		}

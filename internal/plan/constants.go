@@ -21,6 +21,7 @@ type storer struct {
 	recipes map[*ir.Node]recipe
 	stored  map[constantKey]*ir.Value
 	packed  map[string]map[op.Arg]tensor.Desc
+	samples []*ir.Symbols
 	missing []missing
 }
 
@@ -28,6 +29,7 @@ func (p *Program) storeConstants(ctx context.Context, g *ir.Graph) (*ir.Graph, e
 	s := storer{
 		Program: p, cache: p.options.Constants,
 		stored: map[constantKey]*ir.Value{}, packed: map[string]map[op.Arg]tensor.Desc{},
+		samples: []*ir.Symbols{ir.SampleSymbols(64), ir.SampleSymbols(1024), ir.SampleSymbols(1)},
 	}
 	if s.cache == nil {
 		s.cache = new(ConstantCache)
@@ -111,7 +113,7 @@ func (s *storer) weightLayouts(n *ir.Node, p ir.Primitive) map[op.Arg]tensor.Des
 		return nil
 	}
 	key := n.TypedKey() + fmt.Sprint(open)
-	for _, sample := range []int{64, 1024, 1} {
+	for _, sample := range s.samples {
 		if s.packed[key] == nil {
 			s.packed[key] = s.sampleLayouts(n, p, open, sample)
 		}
@@ -119,16 +121,10 @@ func (s *storer) weightLayouts(n *ir.Node, p ir.Primitive) map[op.Arg]tensor.Des
 	return s.packed[key]
 }
 
-func (s *storer) sampleLayouts(n *ir.Node, p ir.Primitive, open []op.Arg, sample int) map[op.Arg]tensor.Desc {
-	symbols := map[string]int{}
+func (s *storer) sampleLayouts(n *ir.Node, p ir.Primitive, open []op.Arg, symbols *ir.Symbols) map[op.Arg]tensor.Desc {
 	var descs []tensor.Desc
 	for _, v := range slices.Concat(n.In[:len(p.Args)], n.Out) {
-		for _, d := range slices.Concat(v.Dims, p.Pad, p.PadEnd) {
-			for _, name := range d.Symbols() {
-				symbols[name] = sample
-			}
-		}
-		dims, err := ir.Eval(v.Dims, symbols)
+		dims, err := symbols.Sizes(v.Dims)
 		if err != nil || len(dims) > 0 && slices.Min(dims) < 0 {
 			return nil
 		}

@@ -67,7 +67,7 @@ func (p *Program) foldBatch(ctx context.Context, host backend.Engine, batch []mi
 	defer func() { err = errors.Join(err, folder.workers.close()) }()
 	folder.runsOnce = true
 	folder.outline = newOutline(&g, nil)
-	plan, err := folder.newPlan(nil, nil, descs)
+	plan, err := folder.newPlan(ir.NewSymbols(nil), nil, descs)
 	if err != nil {
 		return err
 	}

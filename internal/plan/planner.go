@@ -16,7 +16,7 @@ import (
 // planner turns the nodes of a program into steps, for one value of each symbol.
 type planner struct {
 	*Program
-	symbols map[string]int
+	symbols *ir.Symbols
 	sizes   [][]int // of each shape
 	// homes has the values whose producers should write them straight into an output or a concatenation.
 	homes  map[*ir.Value]place
@@ -30,7 +30,7 @@ type planner struct {
 }
 
 // newPlan plans for inputs and outputs of the given layouts. With no outputs given, they are row-major.
-func (p *Program) newPlan(symbols map[string]int, inputs, outputs []tensor.Desc) (*Plan, error) {
+func (p *Program) newPlan(symbols *ir.Symbols, inputs, outputs []tensor.Desc) (*Plan, error) {
 	pl := &planner{
 		Program: p, symbols: symbols, homes: map[*ir.Value]place{}, places: slices.Clone(p.firstPlaces),
 		earlierJobs: *p.latestJobs.Load(), builders: newCrew(cpu.Threads(p.engine)), meter: p.newMeter(),
@@ -80,7 +80,7 @@ const maxElements = 1 << 40
 func (pl *planner) evaluateDims() error {
 	pl.sizes = make([][]int, len(pl.shapes))
 	for i, v := range pl.shapes {
-		dims, err := ir.Eval(v.Dims, pl.symbols)
+		dims, err := pl.symbols.Sizes(v.Dims)
 		if err != nil {
 			return nodeError(v.Node, err)
 		}
@@ -166,7 +166,7 @@ func (pl *planner) view(n *ir.Node) (place, error) {
 	case ir.Transpose:
 		return in.transpose(o.Axes), nil
 	case ir.Slice:
-		start, err := o.Start.Eval(pl.symbols)
+		start, err := pl.symbols.Size(o.Start)
 		return in.slice(o.Axis, start, dims[o.Axis], o.Step), err
 	case ir.Expand:
 		if expanded, ok := in.expand(dims); ok {

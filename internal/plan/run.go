@@ -8,6 +8,7 @@ import (
 
 	"github.com/godnn/godnn"
 	"github.com/godnn/godnn/internal/backend"
+	"github.com/godnn/godnn/internal/ir"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -17,7 +18,7 @@ type Plan struct {
 	ArenaSize       int
 
 	program     *Program
-	symbols     map[string]int
+	symbols     *ir.Symbols
 	steps       []*step // the hoisted ones first
 	kernelBytes int     // that a meter counted
 }

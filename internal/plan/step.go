@@ -58,7 +58,7 @@ func (s *step) appendBuffers(buffers []*buffer) []*buffer {
 }
 
 // compute does the step's work on host tensors.
-func (s *step) compute(ctx context.Context, symbols map[string]int, in, out []*tensor.Tensor) error {
+func (s *step) compute(ctx context.Context, symbols *ir.Symbols, in, out []*tensor.Tensor) error {
 	if s.isCopy {
 		copy(out[0].Bytes(), in[0].Bytes())
 		return nil
@@ -149,7 +149,7 @@ func (pl *planner) addPrimitive(n *ir.Node, p ir.Primitive) error {
 	}
 	s, work := pl.addStep(n, in, pl.allocateResults(n, pl.orderOf(n, in))), pl.work[n]
 	if p.Pad != nil { // the one thing that a symbol can change without changing a layout
-		pads, err := ir.Eval(slices.Concat(p.Pad, p.PadEnd), pl.symbols)
+		pads, err := pl.symbols.Sizes(slices.Concat(p.Pad, p.PadEnd))
 		if err != nil {
 			return err
 		}

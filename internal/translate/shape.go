@@ -134,10 +134,6 @@ func slice(n *node) value {
 		step := min(max(steps[i], -endless), endless)
 		require(step != 0, "a step cannot be 0")
 		start, count := n.sliceRange(starts[i], ends[i], size(x, axis), step)
-		if isLost(start) || isLost(count) {
-			known := dim.List(n.statics([]dim.Dim{starts[i], ends[i], size(x, axis)})...)
-			start, count = n.sliceRange(known[0], known[1], known[2], step)
-		}
 		x = n.slice(x, axis, start, count, step)
 	}
 	return x

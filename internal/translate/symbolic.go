@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/godnn/godnn/graph/dim"
+	"github.com/godnn/godnn/internal/formula"
 	"github.com/godnn/godnn/internal/host"
 	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/tensor"
@@ -23,12 +24,6 @@ var zero, one = dim.Of(0), dim.Of(1)
 func smallLen(v value) (int, bool) {
 	n, ok := volume(v).Const()
 	return n, ok && n <= maxSymbolic
-}
-
-// isLost reports whether a formula has become an error, as it does when it grows too long.
-func isLost(d dim.Dim) bool {
-	_, isConst := d.Const()
-	return !isConst && len(d.Symbols()) == 0
 }
 
 func constants(dims []dim.Dim) ([]int, bool) {
@@ -163,7 +158,8 @@ func (t *translator) fold(name string, result value, args []value) value {
 		for j, column := range columns {
 			x[j] = column[i%len(column)]
 		}
-		if elements[i] = f(x[0], x[1], x[2]); isLost(elements[i]) {
+		elements[i] = f(x[0], x[1], x[2])
+		if formula.Expr(elements[i]).Err() != nil || name == "mul" && outgrowsSizes(x[0], x[1], result.DType()) {
 			return result
 		}
 	}
@@ -178,6 +174,15 @@ func holdsSizes(dtype tensor.DType) bool {
 func isHuge(d dim.Dim) bool {
 	n, ok := d.Const()
 	return ok && (n > 1<<40 || n < -1<<40)
+}
+
+// outgrowsSizes reports whether a product is likely to be no size but a large float, or an integer that is meant to
+// wrap around, as in a hash. A formula would call either an overflow.
+func outgrowsSizes(x, y dim.Dim, dtype tensor.DType) bool {
+	_, xIsConst := x.Const()
+	_, yIsConst := y.Const()
+	largest := formula.Expr(x).LargestCoefficient() * formula.Expr(y).LargestCoefficient()
+	return largest >= math.MaxInt64 && (xIsConst || yIsConst || dtype.IsFloat())
 }
 
 // symbolicFunc returns what an elementwise function does to whole numbers, or nil.
