@@ -15,18 +15,10 @@ from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
 TRANSLATE = Path(__file__).parent.parent / "internal" / "translate"
 
 REFUSED = {
-    "Attention left_window_size",
-    "Attention right_window_size",
     "SimplifiedLayerNormalization output 1",
     "TfIdfVectorizer pool_strings",
     "ms.Attention input 6",
-    "ms.GroupQueryAttention causal",
-    "ms.GroupQueryAttention input 14",
-    "ms.GroupQueryAttention k_norm_epsilon",
     "ms.GroupQueryAttention output 3",
-    "ms.GroupQueryAttention q_norm_epsilon",
-    "ms.GroupQueryAttention qk_norm_epsilon",
-    "ms.GroupQueryAttention sliding_window_cache",
     "ms.MultiHeadAttention output 3",
 }
 

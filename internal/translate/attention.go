@@ -79,12 +79,12 @@ func (a attention) fused(t *translator) value {
 	if a.bias.IsValid() {
 		mask = a.masked(t, a.bias)
 	}
-	return t.op(fused, graph.Args{op.Queries: a.q, op.Keys: a.k, op.Values: a.v, op.Mask: mask})
+	return t.op(fused, graph.Args{op.Queries: a.q, op.Keys: a.k, op.Values: t.cast(a.v, a.q.DType()), op.Mask: mask})
 }
 
-// stepwise runs the attention with its scores in memory, and returns those too: as they are at first, with the bias
-// and the mask, after the cap, and after the softmax.
-func (a attention) stepwise(t *translator) (value, [4]value) {
+// stepwise runs the attention with its scores in memory, and returns those too: as they are at first, after the cap,
+// with the bias and the mask, and after the softmax, which has the given type.
+func (a attention) stepwise(t *translator, softmaxType tensor.DType) (value, [4]value) {
 	a.hideFuture(t)
 	perQueryHead := func(v value) value {
 		wide := t.unsqueeze(v, 2)
@@ -94,63 +94,107 @@ func (a attention) stepwise(t *translator) (value, [4]value) {
 	if scale == 0 {
 		scale = 1 / math.Sqrt(float64(t.static(size(a.q, 3))))
 	}
-	raw := t.scaled(t.matmul(a.q, t.flip(perQueryHead(a.k))), scale)
-	biased := t.plus(raw, a.bias)
-	capped := biased
+	dtype := a.q.DType()
+	// The product may be too large for 16 bits until it is scaled.
+	raw := t.cast(t.scaled(t.matmul(t.atLeastF32(a.q), t.flip(perQueryHead(t.atLeastF32(a.k)))), scale), dtype)
+	capped := raw
 	if limit := float64(a.softCap); limit != 0 {
-		capped = t.scaled(t.apply("tanh", t.scaled(biased, 1/limit)), limit)
+		capped = t.scaled(t.apply("tanh", t.scaled(raw, 1/limit)), limit)
 	}
-	capped = a.masked(t, capped)
-	weights := t.op(op.Softmax{Axis: -1, InfAsZero: true}, graph.Args{op.Src: capped})
-	return t.matmul(t.cast(weights, a.v.DType()), perQueryHead(a.v)), [4]value{raw, a.masked(t, biased), capped, weights}
+	masked := a.masked(t, t.plus(capped, a.bias))
+	weights := t.cast(t.op(op.Softmax{Axis: -1, InfAsZero: true}, graph.Args{op.Src: t.cast(masked, softmaxType)}), dtype)
+	return t.matmul(weights, perQueryHead(t.cast(a.v, dtype))), [4]value{raw, capped, masked, weights}
+}
+
+// softCap returns the attribute "softcap", or 0 if it caps nothing.
+func (n *node) softCap() float32 { return max(n.floatAttr("softcap", 0), 0) }
+
+// inHeads returns input i as batch × heads × length × channels. The attribute counts the heads of an input of rank 3.
+func (n *node) inHeads(i int, count string) value {
+	v := n.ranked(i, 3, 4)
+	if v.Rank() == 3 {
+		return n.toHeads(v, n.positive(count))
+	}
+	if heads := n.intAttr(count, 0); heads != 0 {
+		fixed, known := size(v, 1).Const()
+		require(!known || fixed == heads, "%s is %d, but input %d is %v", count, heads, i, v)
+	}
+	return v
+}
+
+// asInput undoes inHeads for a result that has the rank of the first input.
+func (n *node) asInput(v value) value {
+	if n.input(0).Rank() == 3 {
+		return n.fromHeads(v)
+	}
+	return v
 }
 
 func attentionRule(n *node) value {
-	flat := n.ranked(0, 3, 4).Rank() == 3
-	heads := func(i int, count string) value {
-		if flat {
-			return n.toHeads(n.input(i), n.positive(count))
-		}
-		return n.ranked(i, 4)
-	}
 	a := attention{
-		q: heads(0, "q_num_heads"), k: heads(1, "kv_num_heads"), v: heads(2, "kv_num_heads"),
-		causal: n.flag("is_causal"), scale: n.floatAttr("scale", 0), softCap: max(n.floatAttr("softcap", 0), 0),
+		q: n.inHeads(0, "q_num_heads"), k: n.inHeads(1, "kv_num_heads"), v: n.inHeads(2, "kv_num_heads"),
+		causal: n.flag("is_causal"), scale: n.floatAttr("scale", 0), softCap: n.softCap(),
+	}
+	if n.floatAttr("scale", 1) == 0 { // which package op would take for its default
+		a.q = n.scaled(a.q, 0)
 	}
 	a.remember(n.translator, n.optional(4), n.optional(5))
-	n.attentionMasks(&a)
-	var y, scores value
-	if n.wants(3) || a.softCap != 0 && a.bias.IsValid() {
-		var steps [4]value
-		y, steps = a.stepwise(n.translator)
-		scores = steps[checkAxis(n.intAttr("qk_matmul_output_mode", 0), len(steps))]
-	} else {
-		y = a.fused(n.translator)
+	n.applyMask(&a)
+	n.hideByPosition(&a)
+	mode, dtype := n.intAttr("qk_matmul_output_mode", 0), a.q.DType()
+	// The fused softmax has at least 32 bits, so only a request for fewer than the input has needs a step of its own.
+	softmaxType := n.typeAttr("softmax_precision", dtype)
+	if !n.wants(3) && softmaxType.Bits() >= dtype.Bits() {
+		return n.give(n.asInput(a.fused(n.translator)), a.k, a.v)
 	}
-	if flat {
-		y = n.fromHeads(y)
-	}
-	return n.give(y, a.k, a.v, scores)
+	y, scores := a.stepwise(n.translator, softmaxType)
+	return n.give(n.asInput(y), a.k, a.v, scores[mode])
 }
 
-func (n *node) attentionMasks(a *attention) {
-	keys := size(a.k, 2)
-	if n.has(3) {
-		mask, hidden := n.atLeast(3, 1), math.Inf(-1)
-		if mask.DType() == tensor.Bool {
-			hidden = 0
-		}
-		if n.Opset >= 24 && size(mask, -1) != one {
-			mask = n.padEnd(mask, mask.Rank()-1, keys, hidden)
-		}
-		if mask.DType() == tensor.Bool {
-			a.seen = mask
-		} else {
-			a.bias = n.cast(mask, a.q.DType())
-		}
+// applyMask reads attn_mask. Since opset 24 it hides the keys beyond its end, unless it broadcasts over them all.
+func (n *node) applyMask(a *attention) {
+	if !n.has(3) {
+		return
 	}
+	mask, hidden := n.atLeast(3, 1), math.Inf(-1)
+	if mask.DType() == tensor.Bool {
+		hidden = 0
+	} else {
+		mask = n.cast(mask, a.q.DType())
+	}
+	keys, length, last := size(a.k, 2), size(mask, -1), mask.Rank()-1
+	if n.Opset >= 24 && length != one && length != keys {
+		reach := length.Add(keys.Sub(one).Mul(one.Sub(n.differ(length, one))))
+		mask = n.padEnd(n.expand(mask, resized(mask, last, reach)...), last, keys, hidden)
+	}
+	if mask.DType() == tensor.Bool {
+		a.seen = mask
+	} else {
+		a.bias = mask
+	}
+}
+
+// hideByPosition applies nonpad_kv_seqlen and the window. Without a past, the queries are the last of the keys that
+// nonpad_kv_seqlen counts.
+func (n *node) hideByPosition(a *attention) {
+	left, right := n.intAttr("left_window_size", -1), n.intAttr("right_window_size", -1)
+	require(min(left, right) >= -1, "left_window_size and right_window_size are %d and %d, but must be at least -1", left, right)
+	queries, keys, first := size(a.q, 2), size(a.k, 2), n.size(a.past)
 	if n.has(6) {
 		a.hide(n.translator, n.within(keys, n.input(6)))
+		if !n.has(4) {
+			first = n.apply("sub", n.along(n.cast(n.input(6), tensor.S64), 0, 4), n.size(queries))
+			if a.causal {
+				a.causal, right = false, 0
+			}
+		}
+	}
+	ahead := n.apply("sub", n.diagonals(queries, keys), first)
+	if left >= 0 {
+		a.hide(n.translator, n.apply("ge", ahead, n.vector(-left)))
+	}
+	if right >= 0 {
+		a.hide(n.translator, n.apply("le", ahead, n.vector(right)))
 	}
 }
 
@@ -160,14 +204,29 @@ func (t *translator) within(keys dim.Dim, ends value) value {
 }
 
 func rotaryEmbedding(n *node) value {
-	x, cos, sin := n.ranked(0, 3, 4), n.input(1), n.input(2)
+	x, cos, sin := n.inHeads(0, "num_heads"), n.input(1), n.input(2)
 	if n.has(3) {
 		cos, sin = n.gather(cos, n.input(3), 0), n.gather(sin, n.input(3), 0)
 	}
-	if x.Rank() == 4 {
-		return n.rotate(x, cos, sin, n.flag("interleaved"))
+	pairs := n.rotaryPairs(x)
+	return n.asInput(n.rotate(x, n.ofWidth(cos, pairs), n.ofWidth(sin, pairs), n.flag("interleaved")))
+}
+
+// rotaryPairs returns the number of pairs of channels that turn in each head of x.
+func (n *node) rotaryPairs(x value) dim.Dim {
+	channels := n.intAttr("rotary_embedding_dim", 0)
+	require(channels >= 0 && channels%2 == 0, "rotary_embedding_dim is %d, but must be even and not negative", channels)
+	if channels == 0 {
+		return size(x, 3).Div(dim.Of(2))
 	}
-	return n.fromHeads(n.rotate(n.toHeads(x, n.positive("num_heads")), cos, sin, n.flag("interleaved")))
+	return dim.Of(channels / 2)
+}
+
+// ofWidth returns cosines or sines, which must have one column for each pair.
+func (t *translator) ofWidth(table value, pairs dim.Dim) value {
+	_, fixed := constants([]dim.Dim{size(table, -1), pairs})
+	require(!fixed || size(table, -1) == pairs, "%v must have a column for each of the %v pairs that turn", table, pairs)
+	return t.reshape(table, resized(table, table.Rank()-1, pairs)...)
 }
 
 // rotate turns pairs of the leading channels of each head. The cosines and sines are batch × length × pairs.

@@ -118,6 +118,14 @@ func (t *translator) widen(v value) value {
 	return t.cast(v, tensor.F64)
 }
 
+// atLeastF32 returns narrower floats in f32, and anything else as it is.
+func (t *translator) atLeastF32(v value) value {
+	if v.DType().IsFloat() && v.DType().Bits() < 32 {
+		return t.cast(v, tensor.F32)
+	}
+	return v
+}
+
 func (t *translator) reshape(v value, dims ...dim.Dim) value {
 	if slices.Equal(v.Dims(), dims) {
 		return v

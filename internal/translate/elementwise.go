@@ -99,7 +99,13 @@ func bitShift(n *node) value {
 	if n.stringAttr("direction", "LEFT") == "LEFT" {
 		return binary("shl")(n)
 	}
-	return binary("shr")(n)
+	x := n.input(0)
+	if lowest, _ := x.DType().Range(); lowest == 0 {
+		return binary("shr")(n)
+	}
+	// A negative number is shifted as its complement, so that copies of its sign come in.
+	sign := n.where(n.apply("lt", x, n.like(x, 0)), n.like(x, -1), n.like(x, 0))
+	return n.apply("xor", n.apply("shr", n.apply("xor", x, sign), n.input(1)), sign)
 }
 
 func mean(n *node) value {

@@ -14,7 +14,7 @@ import (
 var generatorRules = map[string]rule{
 	"Constant": constant, "ConstantOfShape": constantOfShape, "Range": rangeOf, "EyeLike": eyeLike, "AffineGrid": affineGrid,
 	"HannWindow":     cosineWindow(0.5, -0.5),
-	"HammingWindow":  cosineWindow(25.0/46, -21.0/46),
+	"HammingWindow":  hammingWindow,
 	"BlackmanWindow": cosineWindow(0.42, -0.5, 0.08),
 }
 
@@ -44,7 +44,7 @@ func constantOfShape(n *node) value {
 }
 
 func rangeOf(n *node) value {
-	start, step := n.reshape(n.input(0)), n.reshape(n.input(2))
+	start, step := n.atLeastF32(n.reshape(n.input(0))), n.atLeastF32(n.reshape(n.input(2)))
 	result := n.cast(n.iota(n.rangeLength(), 0, 1), start.DType())
 	if delta := n.number(2, 0); delta != 1 {
 		result = n.apply("mul", result, step)
@@ -52,7 +52,7 @@ func rangeOf(n *node) value {
 	if first, known := n.known(start); !known || first[0] != zero {
 		result = n.apply("add", result, start)
 	}
-	return result
+	return n.cast(result, n.input(0).DType())
 }
 
 func (n *node) rangeLength() dim.Dim {
@@ -95,6 +95,13 @@ func cosineWindow(terms ...float64) rule {
 		}
 		return n.cast(sum, n.typeAttr("output_datatype", tensor.F32))
 	}
+}
+
+func hammingWindow(n *node) value {
+	if n.Opset < 29 {
+		return cosineWindow(25.0/46, -21.0/46)(n)
+	}
+	return cosineWindow(float64(n.floatAttr("alpha", 0.54)), -float64(n.floatAttr("beta", 0.46)))(n)
 }
 
 func affineGrid(n *node) value {

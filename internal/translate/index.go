@@ -97,9 +97,19 @@ func pad(n *node) value {
 // pad adds elements around v, or removes them where an amount is negative.
 func (t *translator) pad(v value, begin, end []dim.Dim, mode string, fill value) value {
 	for axis := range begin {
-		before, after := zero.Sub(begin[axis]).Max(zero), zero.Sub(end[axis]).Max(zero)
-		v = t.slice(v, axis, before, size(v, axis).Sub(before).Sub(after), 1)
+		cropBegin, cropEnd := zero.Sub(begin[axis]).Max(zero), zero.Sub(end[axis]).Max(zero)
 		begin[axis], end[axis] = begin[axis].Max(zero), end[axis].Max(zero)
+		// A crop that is longer than v goes on into the padding at the other end.
+		overrun := func(crop, padding dim.Dim) dim.Dim {
+			if mode != "constant" || crop == zero || padding == zero {
+				return zero
+			}
+			return crop.Sub(size(v, axis)).Max(zero)
+		}
+		pastEnd, pastBegin := overrun(cropBegin, end[axis]), overrun(cropEnd, begin[axis])
+		cropBegin, cropEnd = cropBegin.Sub(pastEnd), cropEnd.Sub(pastBegin)
+		begin[axis], end[axis] = begin[axis].Sub(pastBegin), end[axis].Sub(pastEnd)
+		v = t.slice(v, axis, cropBegin, size(v, axis).Sub(cropBegin).Sub(cropEnd), 1)
 		if mode != "constant" && (begin[axis] != zero || end[axis] != zero) {
 			v = t.gather(v, t.paddedIndices(size(v, axis), begin[axis], end[axis], mode), axis)
 		}

@@ -49,13 +49,19 @@ func (n *node) flipped(v value, flag string) value {
 }
 
 func gemm(n *node) value {
-	a, b := n.flipped(n.ranked(0, 2), "transA"), n.flipped(n.ranked(1, 2), "transB")
-	alpha, beta := float64(n.floatAttr("alpha", 1)), float64(n.floatAttr("beta", 1))
-	var bias value
-	if n.has(2) && beta != 0 {
-		bias = n.scaled(n.ranked(2, 0, 1, 2), beta)
+	a, b := n.atLeast(0, 1), n.flipped(n.ranked(1, 2), "transB")
+	require(a.Rank() == 2 || n.Opset >= 29, "input 0 is %v, but must have rank 2 before opset 29", a)
+	if n.flag("transA") && a.Rank() > 1 {
+		a = n.flip(a)
 	}
-	if alpha == 1 && a.DType().IsFloat() {
+	alpha, beta, bias := float64(n.floatAttr("alpha", 1)), float64(n.floatAttr("beta", 1)), n.optional(2)
+	if bias.IsValid() && beta != 0 {
+		require(bias.Rank() <= a.Rank(), "input 2 is %v, but must have a rank of at most %d", bias, a.Rank())
+		bias = n.scaled(bias, beta)
+	} else {
+		bias = value{}
+	}
+	if alpha == 1 && a.DType().IsFloat() && a.Rank() == 2 {
 		return n.product(graph.Args{op.Src: a, op.Weights: b, op.Bias: bias}, a.DType())
 	}
 	return n.plus(n.scaled(n.matmul(a, b), alpha), bias)

@@ -14,9 +14,11 @@ var normRules = map[string]rule{
 	"MeanVarianceNormalization": meanVarianceNorm, "LpNormalization": lpNorm, "LRN": lrn,
 }
 
-// epsilon is never zero, which package op would take for its default.
+// leastEpsilon stands for zero, which package op would take for its default.
+const leastEpsilon = 0x1p-126
+
 func (a attributes) epsilon(otherwise float32) float32 {
-	return max(a.floatAttr("epsilon", otherwise), 0x1p-126)
+	return max(a.floatAttr("epsilon", otherwise), leastEpsilon)
 }
 
 func batchNorm(n *node) value {
@@ -79,14 +81,16 @@ func rmsNorm(n *node) value {
 }
 
 func meanVarianceNorm(n *node) value {
-	x, axes := n.input(0), n.intsAttr("axes")
-	if axes == nil {
+	x, axes := n.atLeastF32(n.input(0)), n.intsAttr("axes")
+	if n.Attr("axes") == nil {
 		axes = []int{0, 2, 3}
+	} else if len(axes) == 0 {
+		axes = ints.Range(0, x.Rank())
 	}
 	axes = checkAxes(axes, x.Rank())
 	centred := n.apply("sub", x, n.reduce(op.ReduceMean, x, axes...))
 	deviation := n.apply("sqrt", n.reduce(op.ReduceMean, n.apply("square", centred), axes...))
-	return n.apply("div", centred, n.call(op.Linear(1, 1e-9), deviation))
+	return n.cast(n.apply("div", centred, n.call(op.Linear(1, n.floatAttr("epsilon", 1e-9)), deviation)), n.input(0).DType())
 }
 
 func lpNorm(n *node) value {

@@ -13,7 +13,7 @@ import (
 // The versions of the default domain that the rules follow.
 const (
 	minOpset = 7
-	maxOpset = 25
+	maxOpset = 29
 )
 
 const microsoft = "com.microsoft."
@@ -97,11 +97,12 @@ var limits = []limit{
 		"an activation other than Relu, LeakyRelu, Tanh, Sigmoid, Clip or HardSigmoid", unusualFusion},
 	{microsoft + "FusedMatMul", "transBatchA or transBatchB", anyFlag("transBatchA", "transBatchB")},
 	{microsoft + "GatherBlockQuantized", raggedZeroPoints, nil},
-	{microsoft + "GroupQueryAttention", "head_sink or a quantized cache", hasInput(11, 12, 13)},
+	{microsoft + "GroupQueryAttention", "head_sink or a quantized cache", hasInput(gqaHeadSink, gqaKeyScale, gqaValueScale)},
 	{microsoft + "GroupQueryAttention", "smooth_softmax", func(a attributes) bool { return a.intAttr("smooth_softmax", 0) == 1 }},
 	{microsoft + "MatMulNBits", "g_idx", hasInput(4)},
 	{microsoft + "MultiHeadAttention", "past_sequence_length or cache_indirection", hasInput(8, 9)},
 	{microsoft + "RotaryEmbedding", "is_packed_batching", anyFlag("is_packed_batching")},
+	{microsoft + "RotaryEmbedding", "a scale other than 1", func(a attributes) bool { return a.floatAttr("scale", 1) != 1 }},
 	{microsoft + "SkipLayerNormalization " + microsoft + "SkipSimplifiedLayerNormalization",
 		"the outputs mean or inv_std_var", hasOutput(1, 2)},
 }

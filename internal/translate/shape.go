@@ -217,6 +217,11 @@ func depthToSpace(n *node) value {
 func spaceToDepth(n *node) value {
 	x, block := n.ranked(0, 4), dim.Of(n.positive("blocksize"))
 	batch, channels, height, width := size(x, 0), size(x, 1), size(x, 2).Div(block), size(x, 3).Div(block)
-	x = n.transpose(n.reshape(x, batch, channels, height, block, width, block), 0, 3, 5, 1, 2, 4)
+	x = n.reshape(x, batch, channels, height, block, width, block)
+	if n.stringAttr("mode", "DCR") == "DCR" {
+		x = n.transpose(x, 0, 3, 5, 1, 2, 4)
+	} else {
+		x = n.transpose(x, 0, 1, 3, 5, 2, 4)
+	}
 	return n.reshape(x, batch, dim.Product(channels, block, block), height, width)
 }

@@ -1,7 +1,6 @@
 package translate
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/godnn/godnn/graph"
@@ -67,7 +66,8 @@ func quantizedAttention(n *node) value {
 // selfAttention attends within queries, keys and values that lie side by side. Past holds both keys and values.
 func (n *node) selfAttention(qkv, mask, past, bias value) value {
 	widths := dim.List(n.intsAttr("qkv_hidden_sizes")...)
-	if len(widths) != 3 {
+	require(len(widths) == 0 || len(widths) == 3, "qkv_hidden_sizes must have 3 elements, but is %v", widths)
+	if len(widths) == 0 {
 		widths = slices.Repeat([]dim.Dim{size(qkv, 2).Div(dim.Of(3))}, 3)
 	}
 	parts, heads := n.splitAll(qkv, 2, widths), n.positive("num_heads")
@@ -86,23 +86,31 @@ func (n *node) selfAttention(qkv, mask, past, bias value) value {
 // attendPadded attends with an optional mask of padding, which lowers scores by a finite amount.
 func (n *node) attendPadded(a attention, mask value) value {
 	a.causal, a.scale = n.flag("unidirectional"), n.floatAttr("scale", 0)
+	queries, keys, penalty := size(a.q, 2), size(a.k, 2), n.like(a.q, float64(n.floatAttr("mask_filter_value", -10000)))
+	if a.causal && a.past.Add(queries) != keys { // the last query sees every key, as in a step of decoding
+		a.hideFuture(n.translator)
+		a.seen = n.apply("or", a.seen, n.apply("eq", n.iota(queries, 0, 2), n.size(queries.Sub(one))))
+	}
 	if mask.IsValid() {
-		penalty := n.like(a.q, float64(n.floatAttr("mask_filter_value", -10000)))
-		a.bias = n.plus(n.where(n.unpadded(mask, size(a.q, 0), size(a.k, 2)), n.like(a.q, 0), penalty), a.bias)
+		a.bias = n.plus(n.where(n.unpadded(mask, size(a.q, 0), keys), n.like(a.q, 0), penalty), a.bias)
 	}
 	return n.fromHeads(a.fused(n.translator))
 }
 
-const unusualPadding = "a mask whose rank is not 1, 2 or 3"
+const unusualPadding = "a mask of rank 4, or of 3 × batch + 2 indices"
 
 // unpadded reads a mask of padding: flags for each key, or for each query and key; or the end of each sequence, and
 // perhaps then the start of each.
 func (n *node) unpadded(mask value, batch, keys dim.Dim) value {
+	require(mask.Rank() > 0, "the mask cannot be a scalar")
 	switch mask.Rank() {
 	case 1:
 		seen := n.within(keys, n.slice(mask, 0, zero, batch, 1))
 		if n.static(n.differ(size(mask, 0), batch)) == 0 {
 			return seen
+		}
+		if n.static(n.differ(size(mask, 0), batch.Mul(dim.Of(3)).Add(dim.Of(2)))) == 0 {
+			unsupported(unusualPadding)
 		}
 		starts := n.slice(n.reshape(mask, batch.Add(batch)), 0, batch, batch, 1)
 		return n.apply("and", seen, n.apply("not", n.within(keys, starts)))
@@ -141,69 +149,22 @@ func multiHeadAttention(n *node) value {
 }
 
 func positionedRotary(n *node) value {
-	x, positions, cos := n.ranked(0, 3, 4), n.input(1), n.ranked(2, 2)
-	heads := x
-	if x.Rank() == 3 {
-		heads = n.toHeads(x, cmp.Or(n.intAttr("num_heads", 0), n.static(size(x, 2).Div(size(cos, 1).Mul(dim.Of(2))))))
+	x, positions, width := n.ranked(0, 3, 4), n.input(1), size(n.ranked(2, 2), 1)
+	if x.Rank() == 3 && n.intAttr("num_heads", 0) == 0 && n.intAttr("rotary_embedding_dim", 0) == 0 {
+		x = n.toHeads(x, n.static(size(x, 2).Div(width.Mul(dim.Of(2)))))
+	} else {
+		x = n.inHeads(0, "num_heads")
 	}
 	if positions.Rank() < 2 {
-		positions = n.apply("add", n.reshape(positions), n.iota(size(heads, 2), 1, 2))
+		positions = n.apply("add", n.reshape(positions), n.iota(size(x, 2), 1, 2))
 	}
-	y := n.rotate(heads, n.gather(cos, positions, 0), n.gather(n.ranked(3, 2), positions, 0), n.flag("interleaved"))
-	if x.Rank() == 3 {
-		return n.fromHeads(y)
+	pairs := n.rotaryPairs(x)
+	lookUp := func(table value) value {
+		// ONNX Runtime also takes a table as wide as a whole head needs, and reads it as if its rows were as short as those used.
+		if rows := size(table, 0); size(table, 1) != pairs && n.static(n.differ(size(table, 1), size(x, 3).Div(dim.Of(2)))) == 0 {
+			table = n.reshape(n.slice(n.flatten(table), 0, zero, rows.Mul(pairs), 1), rows, pairs)
+		}
+		return n.gather(n.ofWidth(table, pairs), positions, 0)
 	}
-	return y
-}
-
-// groupQueryAttention keeps a cache in which each entry of the batch has a length of its own.
-func groupQueryAttention(n *node) value {
-	a := n.groupedOperands()
-	length, total := size(a.q, 2), n.count(6)
-	ends := n.apply("add", n.along(n.cast(n.input(5), tensor.S64), 0, 2), n.size(one))
-	// A prompt starts at 0, and may be padded at its end. Later steps end where their sequences do.
-	starts := n.apply("mul", n.apply("max", n.apply("sub", ends, n.size(length)), n.size(zero)), n.size(n.differ(length, total)))
-	positions := n.apply("add", starts, n.iota(length, 1, 2))
-	if n.flag("do_rotary") {
-		at := cmp.Or(n.optional(9), positions)
-		cos, sin := n.gather(n.ranked(7, 2), at, 0), n.gather(n.ranked(8, 2), at, 0)
-		a.q, a.k = n.rotate(a.q, cos, sin, n.flag("rotary_interleaved")), n.rotate(a.k, cos, sin, n.flag("rotary_interleaved"))
-	}
-	if n.has(3) {
-		total = total.Max(size(n.ranked(3, 4), 2))
-		a.k, a.v = n.appendAt(n.input(3), a.k, starts, total), n.appendAt(n.ranked(4, 4), a.v, starts, total)
-	}
-	behind := n.apply("sub", n.unsqueeze(positions, 1, 3), n.iota(size(a.k, 2), 3, 4))
-	a.hide(n.translator, n.apply("ge", behind, n.size(zero)))
-	if window := n.intAttr("local_window_size", -1); window > 0 {
-		a.hide(n.translator, n.apply("lt", behind, n.size(dim.Of(window))))
-	}
-	if n.has(10) {
-		a.bias = n.padEnd(n.ranked(10, 4), 3, size(a.k, 2), 0)
-	}
-	return n.give(n.fromHeads(a.fused(n.translator)), a.k, a.v)
-}
-
-func (n *node) groupedOperands() attention {
-	heads, groups := n.positive("num_heads"), n.positive("kv_num_heads")
-	a := attention{scale: n.floatAttr("scale", 0), softCap: n.floatAttr("softcap", 0)}
-	if n.has(1) {
-		a.q, a.k, a.v = n.toHeads(n.input(0), heads), n.toHeads(n.input(1), groups), n.toHeads(n.input(2), groups)
-		return a
-	}
-	parts := n.parts(n.toHeads(n.input(0), heads+2*groups), 1, dim.List(heads, groups, groups)...)
-	a.q, a.k, a.v = parts[0], parts[1], parts[2]
-	return a
-}
-
-// appendAt returns a cache of the given length, in which each entry has its past up to its start, then what is
-// fresh, and then zeros.
-func (t *translator) appendAt(past, fresh, starts value, length dim.Dim) value {
-	old, count := size(past, 2), size(fresh, 2)
-	pool := t.concat(2, past, fresh, t.expand(t.like(fresh, 0), resized(fresh, 2, one)...))
-	place, start := t.iota(length, 2, 3), t.along(starts, 0, 3)
-	later := t.apply("add", t.apply("min", t.apply("sub", place, start), t.size(count)), t.size(old))
-	heads := t.reshape(t.iota(size(pool, 0).Mul(size(pool, 1)), 0, 1), size(pool, 0), size(pool, 1), one)
-	rows := t.apply("add", t.apply("mul", heads, t.size(size(pool, 2))), t.where(t.apply("lt", place, start), place, later))
-	return t.gather(t.matrix(pool, 3), rows, 0)
+	return n.asInput(n.rotate(x, lookUp(n.input(2)), lookUp(n.ranked(3, 2)), n.flag("interleaved")))
 }
