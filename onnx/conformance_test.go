@@ -6,11 +6,12 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
 
 	"github.com/godnn/godnn"
+	"github.com/godnn/godnn/internal/compare"
 	"github.com/godnn/godnn/internal/onnxtest"
 	"github.com/godnn/godnn/internal/testenv"
 	"github.com/godnn/godnn/onnx"
@@ -18,32 +19,45 @@ import (
 	"github.com/godnn/godnn/tensor"
 )
 
-// leastPassing is the number of ONNX 1.20's node cases that pass. The rest must be refused as unsupported.
-const leastPassing = 1567
+// refusedCases names the node cases that are refused as unsupported, each with the reasons. All others must pass.
+const refusedCases = "testdata/refused.txt"
 
 // randomCases expect the draws of one particular generator.
 var randomCases = regexp.MustCompile(`^test_bernoulli`)
 
-// matcher returns how to compare the results of a case. A few have results that ONNX's specification does not give.
+var castToNarrowInteger = regexp.MustCompile(`^test_cast(like)?_FLOAT(16)?_to_U?INT[24]`)
+
+// matcher returns how to compare the results of a case. docs/onnx.md lists those that differ from ONNX's own runner.
 func matcher(name string) func(got, want *tensor.Tensor) error {
 	switch {
-	case strings.HasPrefix(name, "test_dft_inverse"):
-		// Where the exact result is 0, these hold 2e-7 of rounding noise.
-		return func(got, want *tensor.Tensor) error { return onnxtest.Match(got, want, 1e-3, 1e-6) }
-	case strings.HasPrefix(name, "test_qlinearmatmul_") && strings.Contains(name, "_int8_"):
-		// These hold results that wrapped around. QLinearMatMul saturates, as it does in ONNX Runtime.
-		wrapped := map[int][]int{6: {5}, 12: {1, 2, 7, 8}}
+	case strings.HasPrefix(name, "test_dft_inverse"), strings.HasPrefix(name, "test_sce_small_loss_float32_sum"):
+		// The results are within 2e-7 of 0, which is the rounding noise of their operands.
+		return matching(compare.Tolerance{Rel: 1e-3, Abs: 2e-7})
+	case name == "test_attention_4d_causal_fp16_expanded":
+		// This holds a result that was rounded to f16 after each step.
+		return matching(compare.Tolerance{ULPs: 2})
+	case name == "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True":
+		// The last of the 9 windows on each axis has 4 of its 5 taps inside. This counts the fifth as padding.
 		return func(got, want *tensor.Tensor) error {
-			for _, i := range wrapped[want.Len()] {
-				want.Set(i, -128)
+			for i := range want.Len() {
+				for _, place := range []int{i % 9, i / 9 % 9, i / 81} {
+					if place == 8 {
+						want.Set(i, want.At(i)*5/4)
+					}
+				}
 			}
 			return matchAsONNXDoes(got, want)
 		}
-	case name == "test_l2normalization_axis_0":
-		// This holds 0/0 for a vector of zeros. Later specifications define that result as 0.
+	case castToNarrowInteger.MatchString(name):
+		// The inputs count up from -9 or -3. The result is undefined for those out of range.
 		return func(got, want *tensor.Tensor) error {
-			want.Set(5, 0)
-			want.Set(11, 0)
+			lowest, highest := want.DType().Range()
+			first := map[int]int{4: -9, 2: -3}[want.DType().Bits()]
+			for i := range min(got.Len(), want.Len()) {
+				if x := float64(first + i); x < lowest || x > highest {
+					want.Set(i, got.At(i))
+				}
+			}
 			return matchAsONNXDoes(got, want)
 		}
 	}
@@ -77,38 +91,77 @@ func testNodeCases(t *testing.T, every int, options ...onnx.Option) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	var ran, passed atomic.Int64
-	t.Cleanup(func() {
-		t.Logf("%d of %d cases pass", passed.Load(), ran.Load())
-		if int(ran.Load()) == len(cases) && passed.Load() < leastPassing {
-			t.Errorf("at least %d must pass", leastPassing)
+	refusals := make([]string, len(cases))
+	listed := readRefusals(t)
+	t.Cleanup(func() { checkRefusals(t, cases, refusals) })
+	for i, c := range cases {
+		want := listed[c.Name()]
+		refusals[i] = want
+		if i%every != 0 {
+			continue
 		}
-	})
-	for i := 0; i < len(cases); i += every {
-		c := cases[i]
 		t.Run(c.Name(), func(t *testing.T) {
 			t.Parallel()
-			if ran.Add(1); randomCases.MatchString(c.Name()) {
+			if randomCases.MatchString(c.Name()) {
 				t.Skip("its result is random")
 			}
+			refusals[i] = ""
 			switch err := checkFolder(t, filepath.Join(root, c.Name()), matcher(c.Name()), options...); {
 			case errors.Is(err, godnn.ErrUnsupported):
-				t.Skip(err)
+				refusals[i] = reasons(err)
 			case err != nil:
-				t.Error(err)
-			default:
-				passed.Add(1)
+				t.Fatal(err)
+			}
+			if refusals[i] != want && os.Getenv("GODNN_TEST_UPDATE") == "" {
+				t.Errorf("it is refused for %q, but %s says %q", refusals[i], refusedCases, want)
 			}
 		})
 	}
 }
 
+func readRefusals(t *testing.T) map[string]string {
+	text, err := os.ReadFile(refusedCases)
+	if err != nil {
+		t.Fatal(err)
+	}
+	listed := map[string]string{}
+	for line := range strings.Lines(string(text)) {
+		name, why, _ := strings.Cut(strings.TrimSpace(line), ": ")
+		listed[name] = why
+	}
+	return listed
+}
+
+// checkRefusals also notices a name that is no longer a case.
+func checkRefusals(t *testing.T, cases []os.DirEntry, refusals []string) {
+	var text []byte
+	for i, why := range refusals {
+		if why != "" {
+			text = fmt.Appendf(text, "%s: %s\n", cases[i].Name(), why)
+		}
+	}
+	testenv.Golden(t, refusedCases, string(text))
+}
+
+// placesInModel matches what an error says of where a part is, and not of what it is.
+var placesInModel = regexp.MustCompile(`(?s)^.*unsupported parts:\s*|(?-s), at node .*| "[^"]*"(, as an)`)
+
+// reasons returns the kinds of unsupported part that an error lists, on one line.
+func reasons(err error) string {
+	parts := strings.Split(placesInModel.ReplaceAllString(err.Error(), "$1"), "\n  ")
+	return strings.Join(slices.Compact(slices.Sorted(slices.Values(parts))), "; ")
+}
+
+func matching(tolerance compare.Tolerance) func(got, want *tensor.Tensor) error {
+	return func(got, want *tensor.Tensor) error { return compare.Tensors(got, want, tolerance) }
+}
+
 // matchAsONNXDoes has the tolerances of ONNX's own test runner.
 func matchAsONNXDoes(got, want *tensor.Tensor) error {
 	if want.DType() == tensor.BF16 {
-		return onnxtest.Match(got, want, 0x1p-6, 1e-7)
+		return compare.Tensors(got, want, compare.Tolerance{Rel: 0x1p-6, Abs: 1e-7})
 	}
-	return onnxtest.Match(got, want, 1e-3, 1e-7)
+	return compare.Tensors(got, want, compare.Tolerance{Rel: 1e-3, Abs: 1e-7})
 }
 
 // checkFolder runs the model of a folder in ONNX's test layout on each of its data sets.
