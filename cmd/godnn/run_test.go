@@ -126,6 +126,8 @@ func TestImageFlagsReachTheInput(t *testing.T) {
 func TestRunFailsWithOneClearMessage(t *testing.T) {
 	good := classifier("Tanh")
 	model := writeFile(t, "m.onnx", good)
+	newerType := new(onnxtest.Graph).InputOfType("x", onnxtest.Message{}.Bytes(1, onnxtest.Message{}.Int(1, 99))).
+		Output("x").Model(17)
 	type failure struct {
 		status int
 		want   string
@@ -136,6 +138,7 @@ func TestRunFailsWithOneClearMessage(t *testing.T) {
 		{exitFailure, "built-in networks are", []string{"resnet"}},
 		{exitFailure, "truncated", []string{writeFile(t, "m.onnx", good[:len(good)/2])}},
 		{exitFailure, "Unheard", []string{writeFile(t, "m.onnx", classifier("Unheard"))}},
+		{exitFailure, "type 99 tensor inputs are not", []string{writeFile(t, "m.onnx", newerType)}},
 		{exitFailure, "f32[1x3]", []string{model, "--input", writeNPY(t, onnxtest.Of([]float32{1, 2, 3}, 1, 3))}},
 		{exitFailure, "f32[4x5]", []string{model, "--shape", "x=4x5"}},
 		{exitFailure, "f32[5]", []string{writeFile(t, "m.onnx", anyImage), "--shape=5"}},

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/text/encoding/unicode"
+
 	"github.com/godnn/godnn/internal/onnxtest"
 	"github.com/godnn/godnn/tensor"
 )
@@ -35,7 +37,8 @@ func TestPaddingDoesNotReachTheEmbedding(t *testing.T) {
 	}
 	defer e.model.Close()
 	var out strings.Builder
-	if err := embedLines(t.Context(), e, strings.NewReader("Éast\r\neast north\nnorth north north east"), &out, 2); err != nil {
+	text, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String("Éast\r\neast north\nnorth north north east")
+	if err := embedLines(t.Context(), e, strings.NewReader(text), &out, 2); err != nil {
 		t.Fatal(err)
 	}
 	lines := json.NewDecoder(strings.NewReader(out.String()))

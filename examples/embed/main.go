@@ -14,7 +14,9 @@ import (
 	"io"
 	"log"
 	"os"
-	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 func main() {
@@ -35,12 +37,13 @@ func main() {
 
 func embedLines(ctx context.Context, e *embedder, in io.Reader, out io.Writer, batch int) error {
 	const longestLine = 16 << 20
+	in = transform.NewReader(in, unicode.BOMOverride(transform.Nop)) // Windows tools write UTF-16
 	lines, encoder := bufio.NewScanner(in), json.NewEncoder(out)
 	lines.Buffer(nil, longestLine)
 	for {
 		var texts []string
 		for len(texts) < batch && lines.Scan() {
-			texts = append(texts, strings.TrimPrefix(lines.Text(), "\ufeff"))
+			texts = append(texts, lines.Text())
 		}
 		if len(texts) == 0 {
 			return lines.Err()

@@ -17,6 +17,9 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
 	"github.com/godnn/godnn"
 	"github.com/godnn/godnn/onnx"
 	_ "github.com/godnn/godnn/opencl" // lets godnn.Open find GPUs
@@ -56,15 +59,22 @@ func run() error {
 		c.image.Scale, c.image.Mean, c.image.Std = 1.0/255, []float64{0.485, 0.456, 0.406}, []float64{0.229, 0.224, 0.225}
 	}
 	if *labels != "" {
-		text, err := os.ReadFile(*labels)
-		if err != nil {
+		if c.labels, err = readLabels(*labels); err != nil {
 			return err
 		}
-		c.labels = strings.Split(string(text), "\n")
 	}
 	http.Handle("POST /classify", c)
 	log.Printf("serving %s on http://%s/classify, with engine %v", *path, *address, engine)
 	return (&http.Server{Addr: *address, ReadTimeout: time.Minute}).ListenAndServe()
+}
+
+func readLabels(path string) ([]string, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	text, _, err := transform.String(unicode.BOMOverride(transform.Nop), string(data)) // Windows tools write UTF-16
+	return strings.Split(text, "\n"), err
 }
 
 // classifier is an HTTP handler. One model serves all requests at once.

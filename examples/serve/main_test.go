@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/godnn/godnn/internal/testenv"
@@ -37,6 +39,16 @@ func TestClassify(t *testing.T) {
 	}
 	if response := post(kitten[:100]); response.Code != http.StatusBadRequest {
 		t.Errorf("a truncated image gave status %d", response.Code)
+	}
+}
+
+func TestLabelsAsWindowsSavesThem(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "labels.txt")
+	for _, file := range []string{"\ufeffa\nb", "\xff\xfea\x00\n\x00b\x00"} {
+		testenv.Check(t, os.WriteFile(path, []byte(file), 0o600))
+		if got, err := readLabels(path); err != nil || !slices.Equal(got, []string{"a", "b"}) {
+			t.Errorf("%q gave %q, %v", file, got, err)
+		}
 	}
 }
 
