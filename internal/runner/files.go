@@ -58,7 +58,8 @@ func (m *Model) CheckWrites(o InputOptions, folder, trace string) error {
 	if err := used.claim(trace, "the trace"); err != nil {
 		return fmt.Errorf("--trace: %w", err)
 	}
-	if name := filepath.Base(trace); folder != "" && outputPattern.MatchString(name) && locate(trace).is(locate(within(folder, name))) {
+	name := filepath.Base(trace)
+	if folder != "" && outputPattern.MatchString(name) && locate(trace).is(locate(within(folder, name))) {
 		return errs.Invalid("--trace: %s would be taken for an output", trace)
 	}
 	return nil

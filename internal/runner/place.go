@@ -24,7 +24,7 @@ func follow(path string, links *int) place {
 	if info, err := os.Stat(path); err == nil {
 		return place{path: path, nearest: info}
 	}
-	folder, name := filepath.Split(strings.TrimRight(path, "/"+separator))
+	folder, name := filepath.Split(strings.TrimRight(filepath.FromSlash(path), separator))
 	if name == "" || path == "." {
 		return place{path: path}
 	}

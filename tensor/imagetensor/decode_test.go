@@ -44,7 +44,8 @@ func picture(letters string) image.Image {
 }
 
 func exif(orientation int) string {
-	return fmt.Sprintf("MM\x00\x2a\x00\x00\x00\x08\x00\x01\x01\x12\x00\x03\x00\x00\x00\x01\x00%c\x00\x00\x00\x00\x00\x00", orientation)
+	const header = "MM\x00\x2a\x00\x00\x00\x08"
+	return fmt.Sprintf(header+"\x00\x01\x01\x12\x00\x03\x00\x00\x00\x01\x00%c\x00\x00\x00\x00\x00\x00", orientation)
 }
 
 func xmp(orientation int) string {
@@ -153,11 +154,11 @@ func progressiveJPEG(lumaSampling byte) []byte {
 	const zero = "\x7f" // a DC difference of 0, or the end of a block, and padding
 	side := lumaSampling & 0xf
 	scan := func(header string, blocks byte) string {
-		data := segment(0xda, header) + zero
+		data := []byte(segment(0xda, header) + zero)
 		for i := range blocks - 1 {
-			data += string([]byte{0xff, 0xd0 + i%8}) + zero
+			data = append(data, 0xff, 0xd0+i%8, zero[0])
 		}
-		return data
+		return string(data)
 	}
 	oneCode := "\x01" + strings.Repeat("\x00", 16)
 	return []byte("\xff\xd8" + segment(0xdb, "\x00"+strings.Repeat("\x01", 64)) +
