@@ -106,9 +106,9 @@ func (s *Stream) Submit(work func() error, after ...*Event) (done *Event, err er
 	if s.queue.Options().OutOfOrder {
 		// Submissions that may run at once cannot share working memory.
 		shared := s.scratch
-		s.scratch = nil
+		s.scratch = backend.Workspace{}
 		defer func() {
-			err = errors.Join(err, s.dropScratch())
+			err = errors.Join(err, s.scratch.Close())
 			s.scratch = shared
 		}()
 	}

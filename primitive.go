@@ -127,12 +127,21 @@ func (p *Primitive) Op() op.Op {
 }
 
 // Desc returns the descriptor that the memory of an operand must have, or the zero Desc if there is no such operand.
-// For [op.Scratchpad] it gives the least size; without that operand, the stream provides the memory.
+// For [op.Scratchpad] it gives the least size; without that operand, the stream provides the memory. It always
+// provides what would exceed the device's limit for one buffer, and the size is then 0.
 func (p *Primitive) Desc(arg op.Arg) tensor.Desc {
 	if compiled := p.compiled.Load(); arg == op.Scratchpad && compiled != nil {
-		return tensor.Dense(tensor.U8, compiled.Scratch)
+		return tensor.Dense(tensor.U8, p.engine.scratchpadBytes(compiled))
 	}
 	return descOf(p.operands, arg)
+}
+
+// scratchpadBytes returns how much of a caller's scratchpad a primitive uses.
+func (e *Engine) scratchpadBytes(compiled *primitive.Primitive) int {
+	if !e.backend.Info().Holds(compiled.Scratch) {
+		return 0
+	}
+	return compiled.Scratch
 }
 
 // Implementation names the kernels, for logs and profiles. With dynamic dims, they are those of the latest run.
@@ -169,7 +178,7 @@ func (p *Primitive) bind(args Args) (*primitive.Primitive, error) {
 		}
 		current = current && m.desc.Equal(compiled.Operands[i].Desc)
 	}
-	if err := cmp.Or(p.checkSurplus(args), p.checkInPlace(args)); err != nil {
+	if err := p.checkSurplus(args); err != nil {
 		return nil, err
 	}
 	if current {
@@ -204,17 +213,6 @@ func (p *Primitive) checkSurplus(args Args) error {
 	for arg, m := range args {
 		if m != nil && arg != op.Scratchpad && descOf(p.operands, arg).IsZero() {
 			return errs.Invalid("%s: %v was given, but the operation was compiled without it", p.op.Kind(), arg)
-		}
-	}
-	return nil
-}
-
-// checkInPlace catches the plainest overlap, in the operations that would overwrite what they have yet to read.
-func (p *Primitive) checkInPlace(args Args) error {
-	switch p.op.(type) {
-	case op.Conv, op.Deconv, op.MatMul, op.InnerProduct, op.Pool, op.LRN, op.Resampling, op.Shuffle, op.Gather:
-		if dst := args[op.Dst]; dst == args[op.Src] || dst == args[op.Weights] {
-			return errs.Invalid("%s cannot run in place: dst needs memory of its own", p.op.Kind())
 		}
 	}
 	return nil

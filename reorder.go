@@ -20,6 +20,8 @@ import (
 //
 // The stream's engine does any conversion. If that is the CPU and some memory is on a device, the device does it
 // instead, before Reorder returns. Host memory must be left alone until the work has finished.
+//
+// Overlap is refused as in [Stream.Run], except that the CPU engine can shift a tensor whose layout has no gaps.
 func (s *Stream) Reorder(dst, src *Memory) error {
 	if err := errors.Join(s.usable(), dst.usable(), src.usable()); err != nil {
 		return fmt.Errorf("reorder: %w", err)
@@ -132,23 +134,23 @@ func reorderOnDevice(r op.Reorder, operands []op.Operand, args Args) error {
 
 // reorderStaged gives each operand that the device cannot reach a stand-in in the stream's working memory.
 func (s *Stream) reorderStaged(compiled *primitive.Primitive, args Args) error {
-	regions := make([]backend.Region, len(compiled.Operands))
-	standIns, total := map[int]int{}, primitive.Align(compiled.Scratch)
+	regions, sizes := make([]backend.Region, len(compiled.Operands)), slices.Clone(compiled.Pieces)
+	var staged []int
 	for i, operand := range compiled.Operands {
 		if regions[i] = args[operand.Arg].region; !s.engine.reaches(regions[i].Buffer) {
-			standIns[i] = total
-			total += primitive.Align(operand.Desc.Size())
+			staged, sizes = append(staged, i), append(sizes, operand.Desc.Size())
 		}
 	}
-	scratch, err := s.scratchpad(nil, total)
+	pieces, err := s.scratch.Carve(nil, s.engine.backend, sizes, 0)
 	if err != nil {
 		return fmt.Errorf("reorder: %w", err)
 	}
+	temps, scratch, standIns := pieces[:len(compiled.Temps)], pieces[len(compiled.Temps)], pieces[len(compiled.Pieces):]
 	var outputs []func() error
-	for _, i := range slices.Sorted(maps.Keys(standIns)) {
+	for j, i := range staged {
 		operand, extent := compiled.Operands[i], extentOf(compiled.Operands[i].Desc)
-		far, near := regions[i].At(extent.start), scratch.At(standIns[i]+extent.start)
-		regions[i] = scratch.At(standIns[i])
+		far, near := regions[i].At(extent.start), standIns[j].At(extent.start)
+		regions[i] = standIns[j]
 		// An output comes back whole, so what the kernels add to or leave alone has to be there first.
 		if !operand.Output || extent.gaps || reads(compiled, i) {
 			if err := s.backend.Copy(near, far, extent.size); err != nil {
@@ -159,8 +161,7 @@ func (s *Stream) reorderStaged(compiled *primitive.Primitive, args Args) error {
 			outputs = append(outputs, func() error { return s.backend.Copy(far, near, extent.size) })
 		}
 	}
-	regions, scratch = compiled.Bind(regions, scratch)
-	if err := compiled.Launch(s.backend, regions, scratch); err != nil {
+	if err := compiled.Launch(s.backend, append(regions, temps...), scratch); err != nil {
 		return err
 	}
 	for _, copyOut := range outputs {

@@ -20,8 +20,8 @@ var sharedStreams sync.Pool
 //	C = alpha * A·B + beta * C
 //
 // A is m×k, B is k×n and C is m×n. With transA or transB, the slice holds the transpose of its matrix. Each ld is
-// the distance between the rows of a slice. C must not overlap A or B. With a zero alpha A and B are not read, and
-// with a zero beta C is not.
+// the distance between the rows of a slice. A C that shares an element with A or B is refused; other blocks of the same
+// matrix are not. With a zero alpha A and B are not read, and with a zero beta C is not.
 //
 // It is safe for concurrent use. For a B that serves many products, an [op.MatMul] that packs it once is faster.
 func Sgemm(
@@ -53,7 +53,10 @@ func Sgemm(
 	if beta != 0 {
 		product.Post = append(product.Post, op.Accumulate(beta))
 	}
-	return runShared(product, Args{op.Src: src, op.Weights: weights, op.Dst: dst})
+	if err := runShared(product, Args{op.Src: src, op.Weights: weights, op.Dst: dst}); err != nil {
+		return fmt.Errorf("sgemm, with a as src, b as weights and c as dst: %w", err)
+	}
+	return nil
 }
 
 // matrix returns the memory of an argument of Sgemm.

@@ -25,7 +25,8 @@ type Stream struct {
 
 	// These are kept between runs, so that a run allocates nothing.
 	regions []backend.Region
-	scratch backend.Buffer
+	placed  []backend.Placed
+	scratch backend.Workspace
 }
 
 // StreamOption is a mode of a stream.
@@ -77,8 +78,10 @@ func (e *Engine) newStream(options []StreamOption, open func(backend.QueueOption
 //
 // The memory must be of the stream's engine, except that any operand of an [op.Reorder] may be of any engine.
 //
-// An elementwise operation, a softmax or a normalization can run in place: Dst may be the memory of a source that has
-// the same descriptor. Otherwise an output must not overlap another operand.
+// An elementwise operation, a softmax or a normalization can run in place: Dst may be the memory of an input that has
+// the same descriptor. So may the gradient of Src in the backward pass of an [op.Eltwise], a softmax or a
+// normalization. Any other output or scratchpad that shares bytes with an operand is refused, through whatever
+// handles. Views that only interleave, such as the left and right halves of a matrix, share none.
 func (s *Stream) Run(p *Primitive, args Args) error {
 	if err := s.usable(); err != nil {
 		return err
@@ -94,64 +97,79 @@ func (s *Stream) Run(p *Primitive, args Args) error {
 		return err
 	}
 	defer runtime.KeepAlive(args)
-	return s.logged(p, compiled, func() error {
-		return s.timed(p.op.Kind(), compiled.Name, func() error {
-			if p.isReorder() {
-				return s.reorder(compiled, args)
-			}
-			return s.launch(compiled, args)
-		})
-	})
-}
-
-// launch runs a primitive on memory that the engine reaches.
-func (s *Stream) launch(compiled *primitive.Primitive, args Args) error {
-	scratch, err := s.scratchpad(args[op.Scratchpad], compiled.Scratch)
-	if err != nil {
-		return fmt.Errorf("%s: %v: %w", compiled.Op.Kind(), op.Scratchpad, err)
-	}
 	s.regions = s.regions[:0]
 	for _, operand := range compiled.Operands {
 		s.regions = append(s.regions, args[operand.Arg].region)
 	}
-	s.regions, scratch = compiled.Bind(s.regions, scratch)
-	defer clear(s.regions)
+	defer func() { clear(s.regions) }()
+	s.placed = compiled.Place(s.placed[:0], s.regions)
+	if err := compiled.CheckOverlap(s.placed); err != nil {
+		return err
+	}
+	if !s.profiling && !s.engine.log.Times(p.op) {
+		return s.execute(p, compiled, args) // the closures below are allocated
+	}
+	return s.logged(p, compiled, func() error {
+		return s.timed(p.op.Kind(), compiled.Name, func() error { return s.execute(p, compiled, args) })
+	})
+}
+
+func (s *Stream) execute(p *Primitive, compiled *primitive.Primitive, args Args) error {
+	if p.isReorder() {
+		return s.reorder(compiled, args)
+	}
+	return s.launch(compiled, args)
+}
+
+// launch runs a primitive on s.regions, which the engine reaches.
+func (s *Stream) launch(compiled *primitive.Primitive, args Args) error {
+	scratch, err := s.bindScratch(compiled, args[op.Scratchpad])
+	if err != nil {
+		return fmt.Errorf("%s: %v: %w", compiled.Op.Kind(), op.Scratchpad, err)
+	}
 	return compiled.Launch(s.backend, s.regions, scratch)
 }
 
-// scratchpad returns the caller's working memory, or else the stream's own.
-func (s *Stream) scratchpad(given *Memory, bytes int) (backend.Region, error) {
+// bindScratch appends the temps to s.regions, and returns the kernels' own scratch. They lie in the caller's working
+// memory, or else in the stream's.
+func (s *Stream) bindScratch(compiled *primitive.Primitive, given *Memory) (scratch backend.Region, err error) {
 	if given != nil {
-		if err := given.usableBy(s.engine); err != nil {
-			return backend.Region{}, err
+		bytes := s.engine.scratchpadBytes(compiled)
+		if err := s.checkScratchpad(given, bytes, compiled.Operands); err != nil {
+			return scratch, err
 		}
-		if d := given.desc; d.Size() != d.DType().Bytes(d.Len()) {
-			return backend.Region{}, errs.Invalid("the memory is %v, but must be dense and have no offset", d)
+		if bytes > 0 {
+			s.regions, scratch = compiled.Bind(s.regions, given.region)
+			return scratch, nil
 		}
-		if given.desc.Size() < bytes {
-			return backend.Region{}, errs.Invalid("the memory has %d bytes, but %d are needed", given.desc.Size(), bytes)
-		}
-		return given.region, alignedTo(widestElement, given.region)
 	}
-	if bytes > 0 && (s.scratch == nil || s.scratch.Size() < bytes) {
-		if err := s.dropScratch(); err != nil {
-			return backend.Region{}, err
-		}
-		scratch, err := s.engine.backend.Alloc(bytes)
-		if err != nil {
-			return backend.Region{}, err
-		}
-		s.scratch = scratch
+	if compiled.Scratch == 0 {
+		s.regions, scratch = compiled.Bind(s.regions, scratch)
+		return scratch, nil
 	}
-	return backend.Region{Buffer: s.scratch}, nil
+	if s.regions, err = s.scratch.Carve(s.regions, s.engine.backend, compiled.Pieces, 0); err != nil {
+		return scratch, err
+	}
+	return s.regions[len(s.regions)-1], nil
 }
 
-func (s *Stream) dropScratch() error {
-	scratch := s.scratch
-	if s.scratch = nil; scratch == nil {
-		return nil
+func (s *Stream) checkScratchpad(given *Memory, bytes int, operands []op.Operand) error {
+	if err := given.usableBy(s.engine); err != nil {
+		return err
 	}
-	return scratch.Close()
+	if d := given.desc; d.Size() != d.DType().Bytes(d.Len()) {
+		return errs.Invalid("the memory is %v, but must be dense and have no offset", d)
+	}
+	if given.desc.Size() < bytes {
+		return errs.Invalid("the memory has %d bytes, but %d are needed", given.desc.Size(), bytes)
+	}
+	used := backend.Placed{Address: given.region.Address(), Footprint: backend.Solid(bytes)}
+	for i, operand := range operands {
+		if used.Overlaps(&s.placed[i]) {
+			return errs.Invalid("the memory overlaps %v", operand.Arg)
+		}
+	}
+	return alignedTo(widestElement, given.region)
 }
 
 // Fill queues the setting of every byte of the memory, padding included. Its layout must have no gaps.
@@ -184,7 +202,7 @@ func (s *Stream) Close() error {
 		return nil //nolint:nilerr // there is nothing left to close
 	}
 	s.closed = true
-	return errors.Join(s.dropScratch(), s.backend.Close())
+	return errors.Join(s.scratch.Close(), s.backend.Close())
 }
 
 func (s *Stream) open() error {

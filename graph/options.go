@@ -1,7 +1,6 @@
 package graph
 
 import (
-	"github.com/godnn/godnn"
 	"github.com/godnn/godnn/internal/plan"
 	"github.com/godnn/godnn/internal/rewrite"
 	"github.com/godnn/godnn/op"
@@ -44,15 +43,3 @@ func WithConstantCache(c *ConstantCache) Option {
 		}
 	}
 }
-
-// Allocator provides the arena of each run: the memory of all values between the inputs and the outputs. Concurrent
-// runs call it concurrently.
-type Allocator interface {
-	// Alloc returns memory of the graph's engine whose descriptor has at least the given size.
-	Alloc(bytes int) (*godnn.Memory, error)
-	// Free takes the memory back. It may be used again once the event has happened, as a nil one has.
-	Free(m *godnn.Memory, after *godnn.Event)
-}
-
-// WithAllocator takes arenas from an allocator. By default a compiled graph keeps one for each concurrent run.
-func WithAllocator(a Allocator) Option { return func(s *settings) { s.allocator = a } }

@@ -40,10 +40,10 @@ func (p *Plan) Inputs() []tensor.Desc { return slices.Clone(p.plan.Inputs) }
 func (p *Plan) Outputs() []tensor.Desc { return slices.Clone(p.plan.Outputs) }
 
 // ArenaBytes returns the working memory that one run needs.
-func (p *Plan) ArenaBytes() int { return p.plan.ArenaSize }
+func (p *Plan) ArenaBytes() int { return p.plan.ArenaBytes() }
 
 // Run computes the outputs. Each memory is the engine's, or a wrapped host tensor, which a device copies. An output may
-// be the memory of an input, at the cost of a copy, but must not overlap another output.
+// overlap an input, at the cost of a copy. Outputs that overlap each other are refused.
 //
 // When ctx ends, Run queues no further step and returns soon. It never writes to host memory after it returns. A
 // device goes on with the steps that are queued, which keep their memory alive and may still write to outputs in the
@@ -52,10 +52,8 @@ func (p *Plan) Run(ctx context.Context, inputs, outputs []*godnn.Memory) error {
 	if err := p.usable(); err != nil {
 		return err
 	}
-	call, arena, err := p.begin(inputs, outputs)
-	if arena != nil {
-		defer p.compiled.allocator.Free(arena, nil)
-	}
+	call, borrowed, err := p.begin(inputs, outputs)
+	defer p.repay(ctx, borrowed, nil) //nolint:errcheck // only a stream can fail
 	if err != nil {
 		return err
 	}
@@ -72,19 +70,11 @@ func (p *Plan) Enqueue(ctx context.Context, stream *godnn.Stream, inputs, output
 	} else if engine != p.compiled.engine {
 		return errs.Invalid("the stream does not belong to the graph's engine (%v)", p.compiled.engine)
 	}
-	call, arena, err := p.begin(inputs, outputs)
+	call, borrowed, err := p.begin(inputs, outputs)
 	if call.Stream = bridge.Stream(stream); err == nil {
 		err = p.plan.Run(ctx, call)
 	}
-	if arena == nil {
-		return err
-	}
-	done, recordErr := stream.Record()
-	if recordErr != nil {
-		recordErr = errors.Join(recordErr, stream.Wait(context.WithoutCancel(ctx)))
-	}
-	p.compiled.allocator.Free(arena, done)
-	return errors.Join(err, recordErr)
+	return errors.Join(err, p.repay(ctx, borrowed, stream))
 }
 
 func (p *Plan) usable() error {
@@ -92,25 +82,6 @@ func (p *Plan) usable() error {
 		return errs.Invalid("no plan was given")
 	}
 	return bridge.EngineUsable(p.compiled.engine)
-}
-
-// begin returns a call, and the arena that it has from the caller's allocator, if any.
-func (p *Plan) begin(inputs, outputs []*godnn.Memory) (call plan.Call, arena *godnn.Memory, err error) {
-	call = plan.Call{In: inputs, Out: outputs}
-	if p.compiled.allocator == nil || p.plan.ArenaSize == 0 {
-		return call, nil, nil
-	}
-	if arena, err = p.compiled.allocator.Alloc(p.plan.ArenaSize); err != nil {
-		return call, nil, err
-	}
-	if err := bridge.UsableBy(arena, p.compiled.engine); err != nil {
-		return call, arena, errs.Invalid("the allocator's memory: %w", err)
-	}
-	if size := arena.Desc().Size(); size < p.plan.ArenaSize {
-		return call, arena, errs.Invalid("the allocator gave %d bytes, but %d are needed", size, p.plan.ArenaSize)
-	}
-	call.Arena, err = bridge.Region(arena)
-	return call, arena, err
 }
 
 // Step describes a step of a plan.
@@ -145,10 +116,8 @@ func (p *Plan) Profile(ctx context.Context, inputs, outputs []*godnn.Memory) ([]
 	if err := p.usable(); err != nil {
 		return nil, err
 	}
-	call, arena, err := p.begin(inputs, outputs)
-	if arena != nil {
-		defer p.compiled.allocator.Free(arena, nil)
-	}
+	call, borrowed, err := p.begin(inputs, outputs)
+	defer p.repay(ctx, borrowed, nil) //nolint:errcheck // only a stream can fail
 	if err != nil {
 		return nil, err
 	}

@@ -281,3 +281,19 @@ func TestProfileNamesEachKernel(t *testing.T) {
 		requireClose(t, got, must(g.Reference(t.Context(), []*tensor.Tensor{x}, nil)), 1e-5)
 	})
 }
+
+// sameMemory is an allocator of one memory.
+type sameMemory struct{ *godnn.Memory }
+
+func (a sameMemory) Alloc(int) (*godnn.Memory, error) { return a.Memory, nil }
+func (sameMemory) Free(*godnn.Memory, *godnn.Event)   {}
+
+func TestAnArenaMustNotOverlapAnInput(t *testing.T) {
+	in, descs := wrap(random(1, 3, 8))
+	arena := must(cpu.Alloc(tensor.Dense(tensor.U8, 1<<16)))
+	p := must(compile(t, perceptron(), cpu, graph.WithAllocator(sameMemory{arena})).Plan(descs, nil))
+	out, _ := wrap(poisoned(t, p)...)
+	must(0, p.Run(t.Context(), in, out))
+	in[0] = must(arena.View(descs[0]))
+	requireError(t, p.Run(t.Context(), in, out), godnn.ErrInvalid, `the allocator's memory overlaps input "x"`)
+}

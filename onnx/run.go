@@ -8,6 +8,7 @@ import (
 
 	"github.com/godnn/godnn"
 	"github.com/godnn/godnn/graph"
+	"github.com/godnn/godnn/internal/backend"
 	"github.com/godnn/godnn/internal/errs"
 	"github.com/godnn/godnn/internal/translate"
 	"github.com/godnn/godnn/tensor"
@@ -27,7 +28,8 @@ func (m *Model) Run(ctx context.Context, inputs Tensors) (Tensors, error) {
 }
 
 // RunInto is like [Model.Run], but it reuses memory. Each output overwrites the tensor of its name in outputs if that
-// has the right type and dims, and is not also an input. Otherwise a new tensor takes its place.
+// has the right type and dims, and shares no bytes with an input or an earlier output. Otherwise a new tensor takes
+// its place.
 func (m *Model) RunInto(ctx context.Context, inputs, outputs Tensors) error {
 	return m.runOnHost(ctx, inputs, outputs, nil)
 }
@@ -44,25 +46,35 @@ func (m *Model) runOnHost(ctx context.Context, inputs, outputs Tensors, steps *[
 	if err != nil {
 		return err
 	}
+	var taken []*tensor.Tensor
 	place := func(i int, desc tensor.Desc) (translate.Datum, error) {
-		old := translate.Datum{Tensor: outputs[m.program.Outputs[i].Name]}
-		if old.Tensor != nil && old.Tensor.Desc().Equal(desc) && !slices.Contains(data, old) {
-			return old, nil
+		old := outputs[m.program.Outputs[i].Name]
+		if old == nil || !old.Desc().Equal(desc) ||
+			slices.ContainsFunc(data, func(d translate.Datum) bool { return overlap(d.Tensor, old) }) ||
+			slices.ContainsFunc(taken, func(t *tensor.Tensor) bool { return overlap(t, old) }) {
+			return translate.OnHost(i, desc)
 		}
-		return translate.OnHost(i, desc)
+		taken = append(taken, old)
+		return translate.Datum{Tensor: old}, nil
 	}
 	results, err := m.program.Run(ctx, translate.Call{Inputs: data, Place: place, Steps: steps})
-	for i, result := range results {
+	// Where a model lists an output twice, the first has the caller's tensor.
+	for i, result := range slices.Backward(results) {
 		outputs[m.program.Outputs[i].Name] = result.Tensor
 	}
 	return err
 }
 
+func overlap(a, b *tensor.Tensor) bool {
+	p, q := backend.PlacedBytes(a.Bytes()), backend.PlacedBytes(b.Bytes())
+	return p.Overlaps(&q)
+}
+
 // RunMemory runs the model on values that can stay on its engine between calls, such as a KV cache. Each is dense,
 // and is either the engine's memory or a host tensor under [godnn.Wrap].
 //
-// An output is written to the memory of its name in outputs, which must have the right type and dims, and may be an
-// input too. One that has no memory there is added in new memory of the engine, which the caller must close.
+// An output is written to the memory of its name in outputs, which must have the right type and dims, and may overlap an
+// input but no other output. One that has no memory there is added in new memory of the engine, which the caller must close.
 func (m *Model) RunMemory(ctx context.Context, inputs, outputs map[string]*godnn.Memory) error {
 	data, err := arrange(m, inputs, outputs, func(v *godnn.Memory) translate.Datum { return translate.Datum{Memory: v} })
 	if err != nil {
@@ -72,8 +84,8 @@ func (m *Model) RunMemory(ctx context.Context, inputs, outputs map[string]*godnn
 	place := func(i int, desc tensor.Desc) (d translate.Datum, err error) {
 		name := m.program.Outputs[i].Name
 		switch d.Memory = outputs[name]; {
-		case d.Memory == nil && added[name] != nil:
-			d.Memory = added[name]
+		case slices.ContainsFunc(m.program.Outputs[:i], func(port translate.Port) bool { return port.Name == name }):
+			return translate.OnHost(i, desc) // the model lists the output twice
 		case d.Memory == nil:
 			if d.Memory, err = m.engine.Alloc(desc); err == nil {
 				added[name] = d.Memory

@@ -31,6 +31,8 @@ type Info struct {
 	Engine string // what opens it: "cpu", "gpu:0", "ocl:1"
 	Name   string // of the device
 	Kind   string // "cpu" or "gpu"
+	// MaxBuffer is the most bytes that one buffer is sure to hold, or 0 if only the memory limits that.
+	MaxBuffer int
 }
 
 // Buffer is memory of an engine.

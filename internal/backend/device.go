@@ -79,6 +79,8 @@ type DeviceBuffer interface {
 	Kind() MemoryKind
 	// Handle returns the driver's handle, which for USM is the address.
 	Handle() uintptr
+	// Address returns that of the first byte.
+	Address() Address
 	// Map gives the host a range of bytes until unmap is called, even if the buffer is closed meanwhile. It does
 	// not wait for queued work.
 	Map(access Access, offset, bytes int) (mapped []byte, unmap func() error, err error)

@@ -27,6 +27,7 @@ type Options struct {
 }
 
 type engine struct {
+	name    string
 	threads int
 	isa     vec.ISA
 	noCode  error // why the processor's instruction set is not used
@@ -50,16 +51,14 @@ func New(o Options) (backend.Engine, error) {
 			e.isa = vec.Portable
 		}
 	}
+	e.name = fmt.Sprintf("%s (%v)", cmp.Or(cpuid.CPU.BrandName, runtime.GOARCH), e.isa)
+	if e.noCode != nil {
+		e.name += ", which forbids generated code"
+	}
 	return e, nil
 }
 
-func (e *engine) Info() backend.Info {
-	name := fmt.Sprintf("%s (%v)", cmp.Or(cpuid.CPU.BrandName, runtime.GOARCH), e.isa)
-	if e.noCode != nil {
-		name += ", which forbids generated code"
-	}
-	return backend.Info{Engine: "cpu", Name: name, Kind: "cpu"}
-}
+func (e *engine) Info() backend.Info { return backend.Info{Engine: "cpu", Name: e.name, Kind: "cpu"} }
 
 // Threads returns the most threads that work for an engine may use on the host.
 func Threads(of backend.Engine) int {

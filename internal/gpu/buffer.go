@@ -1,6 +1,7 @@
 package gpu
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"runtime"
@@ -46,12 +47,21 @@ func (e *Engine) supports(kind backend.MemoryKind) error {
 	return nil
 }
 
+// checkSize refuses a size for which the device has the memory, but not in one buffer.
+func (e *Engine) checkSize(bytes int) error {
+	if e.device.Refuses(int64(bytes)) && int64(bytes) <= e.device.GlobalMemory {
+		return errs.New(errs.ErrOutOfMemory, "out of memory: %d bytes are needed in one buffer, but the limit for one on %s is %d",
+			bytes, e.info.Engine, e.device.MaxAllocation)
+	}
+	return nil
+}
+
 // Alloc implements [backend.Engine].
 func (e *Engine) Alloc(bytes int) (backend.Buffer, error) { return e.AllocKind(bytes, e.memoryKind) }
 
 // AllocKind implements [backend.Device].
 func (e *Engine) AllocKind(bytes int, kind backend.MemoryKind) (backend.DeviceBuffer, error) {
-	if err := e.supports(kind); err != nil {
+	if err := cmp.Or(e.supports(kind), e.checkSize(bytes)); err != nil {
 		return nil, err
 	}
 	b := &Buffer{engine: e, size: bytes, kind: kind}
@@ -176,6 +186,17 @@ func (b *Buffer) Kind() backend.MemoryKind { return b.kind }
 
 // Handle returns the cl_mem, without retaining it, or the address of USM.
 func (b *Buffer) Handle() uintptr { return b.mem.Handle() | b.pointer.Address }
+
+// Address implements [backend.DeviceBuffer]. It sees through a caller's sub-buffer, and a buffer over host memory.
+func (b *Buffer) Address() backend.Address {
+	switch {
+	case b.kind != backend.BufferMemory:
+		return backend.Address{Offset: b.pointer.Address}
+	case b.info.Flags&cl.UseHostPtr != 0 && b.info.Host != 0:
+		return backend.Address{Offset: b.info.Host}
+	}
+	return backend.Address{Space: cmp.Or(b.info.Parent, b.mem.Handle()), Offset: uintptr(b.info.Offset)}
+}
 
 // Close implements [backend.Buffer].
 func (b *Buffer) Close() error {

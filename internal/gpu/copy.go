@@ -74,6 +74,14 @@ func (s *Stream) Copy(dst, src backend.Region, n int) error {
 		return fmt.Errorf("source: %w", err)
 	}
 	reachesDst, reachesSrc := s.engine.Reaches(dst.Buffer), s.engine.Reaches(src.Buffer)
+	a, b := dst.Address(), src.Address()
+	switch distance := int(a.Offset - b.Offset); {
+	case a.Space != b.Space || ints.Abs(distance) >= n:
+	case distance != 0:
+		return errs.Invalid("the source and the destination of a copy overlap")
+	case reachesDst && reachesSrc:
+		return nil
+	}
 	if reachesSrc && toHost != nil {
 		return s.download(toHost, from)
 	}
@@ -94,17 +102,7 @@ func (s *Stream) Copy(dst, src backend.Region, n int) error {
 }
 
 func (s *Stream) copyWithin(to, from place, n int) error {
-	distance := to.offset - from.offset
-	if to.kind != backend.BufferMemory {
-		distance += int(to.pointer.Address - from.pointer.Address)
-	}
-	sameSort := (to.kind == backend.BufferMemory) == (from.kind == backend.BufferMemory)
-	switch aliased := sameSort && to.mem.Handle() == from.mem.Handle(); {
-	case aliased && distance == 0:
-		return nil
-	case aliased && ints.Abs(distance) < n:
-		return errs.Invalid("the source and the destination of a copy overlap")
-	case !sameSort:
+	if (to.kind == backend.BufferMemory) != (from.kind == backend.BufferMemory) {
 		return s.copyByKernel(to, from, n)
 	}
 	return s.submit("copy", func(sync cl.Sync) error {

@@ -74,7 +74,7 @@ func engineName(system *cl.System, index int) string {
 
 func describe(d *cl.Device, engine string) backend.DeviceInfo {
 	info := backend.DeviceInfo{
-		Info:     backend.Info{Engine: engine, Name: d.Name, Kind: "cpu"},
+		Info:     backend.Info{Engine: engine, Name: d.Name, Kind: "cpu", MaxBuffer: int(d.MaxAllocation)},
 		Platform: d.Platform.Name, Driver: d.DriverVersion, ComputeUnits: d.ComputeUnits, Memory: d.GlobalMemory,
 		MemoryKinds: []backend.MemoryKind{backend.BufferMemory},
 	}

@@ -19,6 +19,9 @@ type pinnedBlock struct {
 }
 
 func (e *Engine) newPinnedBlock(bytes int) (*pinnedBlock, error) {
+	if err := e.checkSize(bytes); err != nil {
+		return nil, err
+	}
 	mem, err := e.context.NewBuffer(cl.ReadWrite|cl.AllocHostPtr, int64(bytes))
 	if err == nil {
 		var mapped []byte

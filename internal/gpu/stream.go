@@ -147,7 +147,10 @@ func (s *Stream) Wait(ctx context.Context) error {
 
 // drain waits for the queue, and lets go of all that its commands used.
 func (s *Stream) drain() error {
-	err := s.queue.Finish()
+	var err error
+	if s.busy.Load() || s.exposed.Load() {
+		err = s.queue.Finish()
+	}
 	for _, h := range s.held {
 		if err != nil {
 			_ = h.until.Wait()

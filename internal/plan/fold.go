@@ -48,7 +48,11 @@ func (p *Program) fold(ctx context.Context, all []missing) error {
 		const batchBytes = 12 << 20
 		count, bytes := 0, 0
 		for ; count < len(all) && bytes < batchBytes; count++ {
-			bytes += primitive.Align(all[count].desc.Size())
+			end := primitive.Align(bytes) + all[count].desc.Size()
+			if count > 0 && !p.engine.Info().Holds(end) {
+				break
+			}
+			bytes = end
 		}
 		batch := all[:count]
 		batches.Go(func() error { return p.foldBatch(ctx, host, batch, bytes) })
@@ -83,7 +87,9 @@ func (p *Program) foldBatch(ctx context.Context, host backend.Engine, batch []mi
 		call.Out = append(call.Out, bridge.NewMemory((*godnn.Engine)(nil), c.desc, result, nil).(*godnn.Memory))
 	}
 	if err = plan.Run(ctx, call); err == nil && !p.onHost {
-		buffer, err = p.upload(ctx, buffer)
+		if buffer, err = p.upload(ctx, buffer); err != nil && len(batch) == 1 {
+			return nodeError(batch[0].value.Node, err)
+		}
 	}
 	if err != nil {
 		return err

@@ -69,8 +69,13 @@ func (pl *planner) finishJobs() error {
 			s.job, s.declined = nil, s.job.err
 		case s.job.err != nil:
 			return nodeError(s.node, s.job.err)
-		case s.job.built.Scratch > 0:
-			s.scratch = &buffer{size: s.job.built.Scratch}
+		case s.job.built.Scratch == 0:
+		case pl.engine.Info().Holds(s.job.built.Scratch):
+			s.scratch = []*buffer{{size: s.job.built.Scratch}}
+		default:
+			for _, size := range s.job.built.Pieces {
+				s.scratch = append(s.scratch, &buffer{size: size})
+			}
 		}
 	}
 	pl.steps = slices.DeleteFunc(pl.steps, func(s *step) bool { return s.job != nil && len(s.job.built.Kernels) == 0 })

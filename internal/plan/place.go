@@ -28,7 +28,7 @@ type buffer struct {
 	port   int            // if external: the number of the input, or of the output after the inputs
 	region backend.Region // if fixed
 
-	first, last, offset int // if in the arena: the steps that it lives through, and where
+	first, last, arena, offset int // if in the arena: the steps that it lives through, and where
 }
 
 // place is where the elements of a value lie. Offset and strides count elements.

@@ -57,11 +57,14 @@ func (p *Program) newPlan(symbols *ir.Symbols, inputs, outputs []tensor.Desc) (*
 	}
 	slices.SortStableFunc(pl.steps, func(a, b *step) int { return int(a.stage()) - int(b.stage()) })
 	plan := &Plan{
-		Inputs: inputs, Outputs: outputs, ArenaSize: layOutArena(pl.steps),
+		Inputs: inputs, Outputs: outputs, ArenaSizes: layOutArenas(pl.steps, p.engine.Info()),
 		program: p, symbols: symbols, steps: pl.steps, kernelBytes: int(pl.meter.bytes.Load()),
 	}
-	if err := p.checkBudget(p.constantBytes + plan.kernelBytes + plan.ArenaSize + totalSize(outputs)); err != nil {
+	if err := p.checkBudget(p.constantBytes + plan.kernelBytes + plan.ArenaBytes() + totalSize(outputs)); err != nil {
 		return nil, err
+	}
+	for _, d := range slices.Concat(inputs, outputs) {
+		plan.portSizes = append(plan.portSizes, d.Size())
 	}
 	p.latestJobs.Store(new(pl.jobs))
 	return plan, nil

@@ -2,13 +2,10 @@ package plan
 
 import (
 	"fmt"
-	"slices"
-	"unsafe"
 
 	"github.com/godnn/godnn/internal/backend"
 	"github.com/godnn/godnn/internal/bridge"
 	"github.com/godnn/godnn/internal/errs"
-	"github.com/godnn/godnn/internal/primitive"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -27,20 +24,8 @@ func (p *Plan) portName(i int) string {
 	return fmt.Sprintf("output %q", p.program.graph.Outputs[i-len(p.Inputs)].Name)
 }
 
-func address(data []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(data))) }
-
-func isAligned(data []byte, t tensor.DType) bool { return address(data)%uintptr(t.Bytes(1)) == 0 }
-
-// overlap reports whether two inputs or outputs share any byte.
-func (r *run) overlap(i, j int) bool {
-	a, b := r.ports[i], r.ports[j]
-	hostA, aOnHost := a.Buffer.(backend.HostBuffer)
-	hostB, bOnHost := b.Buffer.(backend.HostBuffer)
-	if aOnHost != bOnHost || !aOnHost && a.Buffer != b.Buffer {
-		return false
-	}
-	distance := int(address(hostB)-address(hostA)) + b.Offset - a.Offset
-	return distance < r.port(i).Size() && -distance < r.port(j).Size()
+func isAligned(data []byte, t tensor.DType) bool {
+	return backend.AddressOf(data).Offset%uintptr(t.Bytes(1)) == 0
 }
 
 // needsStaging reports whether the kernels must work on a copy of an input or an output: because they cannot use its
@@ -49,9 +34,9 @@ func (r *run) needsStaging(i int) bool {
 	host, needs := r.ports[i].Buffer.(backend.HostBuffer)
 	needs = needs && (!r.program.onHost || !isAligned(host[r.ports[i].Offset:], r.port(i).DType()))
 	for input := 0; input < len(r.In) && i >= len(r.In) && !needs; input++ {
-		needs = r.overlap(input, i)
+		needs = r.placed[input].Overlaps(&r.placed[i])
 	}
-	return needs && r.port(i).Size() > 0
+	return needs && r.portSizes[i] > 0
 }
 
 // findPort checks the memory of an input or an output, and returns where it lies.
@@ -79,24 +64,52 @@ func (r *run) findPorts() (err error) {
 		return errs.Invalid("the graph has %d inputs and %d outputs, but %d and %d were given",
 			len(r.Inputs), len(r.Outputs), len(r.In), len(r.Out))
 	}
-	count, bytes := len(r.Inputs)+len(r.Outputs), 0
-	r.ports, r.reachable = slices.Grow(r.ports[:0], count)[:count], slices.Grow(r.reachable[:0], count)[:count]
-	for i := range count {
-		if r.ports[i], err = r.findPort(i); err != nil {
+	r.ports, r.placed, r.staged, r.stagedSizes = r.ports[:0], r.placed[:0], r.staged[:0], r.stagedSizes[:0]
+	for i, size := range r.portSizes {
+		region, err := r.findPort(i)
+		if err != nil {
 			return fmt.Errorf("%s: %w", r.portName(i), err)
 		}
-		if r.staged = append(r.staged[:i], r.needsStaging(i)); r.staged[i] {
-			bytes += primitive.Align(r.port(i).Size())
+		r.ports = append(r.ports, region)
+		r.placed = append(r.placed, backend.Placed{Address: region.Address(), Footprint: backend.Solid(size)})
+		for earlier := len(r.In); earlier < i; earlier++ {
+			if r.placed[earlier].Overlaps(&r.placed[i]) {
+				return errs.Invalid("%s overlaps %s", r.portName(i), r.portName(earlier))
+			}
+		}
+		if r.staged = append(r.staged, r.needsStaging(i)); !r.staged[i] {
+			size = 0
+		}
+		r.stagedSizes = append(r.stagedSizes, size)
+	}
+	if r.reachable, err = r.staging.Carve(r.reachable[:0], r.program.engine, r.stagedSizes, r.program.roomyBytes()); err != nil {
+		if i := len(r.reachable); !r.program.engine.Info().Holds(r.stagedSizes[i]) {
+			return fmt.Errorf("%s: %w", r.portName(i), err)
+		}
+		return fmt.Errorf("working memory: %w", err)
+	}
+	for i, region := range r.ports {
+		if !r.staged[i] {
+			r.reachable[i] = region
 		}
 	}
-	if err := r.program.reserve(&r.staging, bytes); err != nil {
-		return err
-	}
-	next := backend.Region{Buffer: r.staging}
-	for i := range count {
-		if r.reachable[i] = r.ports[i]; r.staged[i] {
-			r.reachable[i], next = next, next.At(primitive.Align(r.port(i).Size()))
+	return nil
+}
+
+// checkArenas refuses arenas of the caller's that overlap an input, an output or each other.
+func (r *run) checkArenas() error {
+	for i, region := range r.Arenas {
+		arena := backend.Placed{Address: region.Address(), Footprint: backend.Solid(r.ArenaSizes[i])}
+		for j := range r.placed {
+			switch {
+			case !arena.Overlaps(&r.placed[j]):
+			case j < len(r.ports):
+				return errs.Invalid("the allocator's memory overlaps %s", r.portName(j))
+			default:
+				return errs.Invalid("the allocator gave one run the same memory twice")
+			}
 		}
+		r.placed = append(r.placed, arena)
 	}
 	return nil
 }
@@ -105,7 +118,7 @@ func (r *run) findPorts() (err error) {
 func (r *run) transfer(first, end int, dst, src []backend.Region) error {
 	for i := first; i < end; i++ {
 		if r.staged[i] {
-			if err := r.Stream.Copy(dst[i], src[i], r.port(i).Size()); err != nil {
+			if err := r.Stream.Copy(dst[i], src[i], r.portSizes[i]); err != nil {
 				return fmt.Errorf("%s: %w", r.portName(i), err)
 			}
 		}

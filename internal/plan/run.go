@@ -15,12 +15,21 @@ import (
 // Plan is a program's steps for one shape. It never changes.
 type Plan struct {
 	Inputs, Outputs []tensor.Desc
-	ArenaSize       int
+	ArenaSizes      []int
 
 	program     *Program
 	symbols     *ir.Symbols
 	steps       []*step // the hoisted ones first
+	portSizes   []int   // of the inputs, and then the outputs
 	kernelBytes int     // that a meter counted
+}
+
+// ArenaBytes returns the size of all arenas.
+func (p *Plan) ArenaBytes() (bytes int) {
+	for _, size := range p.ArenaSizes {
+		bytes += size
+	}
+	return bytes
 }
 
 // Call is one run of a plan.
@@ -28,8 +37,8 @@ type Call struct {
 	In, Out []*godnn.Memory
 	// Stream, if set, takes the work, and Run does not wait for it.
 	Stream backend.Stream
-	// Arena, if set, is used instead of a pooled one.
-	Arena backend.Region
+	// Arenas, if set, are used instead of pooled ones.
+	Arenas []backend.Region
 	// after, if set, is called when a step has been queued, or with -1 before the first. All steps run then.
 	after func(step int)
 }
@@ -50,7 +59,7 @@ func (p *Plan) Run(ctx context.Context, call Call) (err error) {
 		return err
 	}
 	defer p.program.workers.put(w)
-	r, start := run{p, w, call, call.Stream == nil && call.Arena.Buffer == nil && !p.program.onHost}, time.Now()
+	r, start := run{p, w, call, call.Stream == nil && call.Arenas == nil && !p.program.onHost}, time.Now()
 	if err := r.prepare(); err != nil {
 		w.plan = nil
 		return err
@@ -75,18 +84,19 @@ func (r *run) prepare() error {
 	if err := cmp.Or(r.findPorts(), r.chooseStream()); err != nil {
 		return err
 	}
-	if r.Arena.Buffer != nil {
-		r.bind(r.Plan, r.Arena)
+	if r.Arenas != nil {
+		r.bind(r.Plan, r.Arenas)
 		r.plan = nil
-		return nil
+		return r.checkArenas()
 	}
 	if r.plan != r.Plan {
-		if err := r.program.reserve(&r.arena, r.ArenaSize); err != nil {
-			return err
+		var err error
+		if r.arenas, err = r.arena.Carve(r.arenas[:0], r.program.engine, r.ArenaSizes, r.program.roomyBytes()); err != nil {
+			return r.ArenaError(len(r.arenas), err)
 		}
-		r.bind(r.Plan, backend.Region{Buffer: r.arena})
+		r.bind(r.Plan, r.arenas)
 	}
-	if r.Arena.Buffer = r.arena; r.runs == 1 && !r.program.onHost {
+	if r.Arenas = r.arenas; r.runs == 1 && !r.program.onHost {
 		return r.ownKernels()
 	}
 	return nil
@@ -182,5 +192,5 @@ func (r *run) regionOf(p place) backend.Region {
 		offset, _ := p.bytes()
 		return r.reachable[p.buffer.port].At(offset)
 	}
-	return p.region(r.Arena)
+	return p.region(r.Arenas)
 }

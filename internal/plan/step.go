@@ -26,9 +26,10 @@ type step struct {
 	hoisted bool
 	in, out []place
 
-	upload  backend.HostBuffer
-	job     *job
-	scratch *buffer
+	upload backend.HostBuffer
+	job    *job
+	// scratch has one buffer for all of the job's working memory, or where that is too large one for each piece.
+	scratch []*buffer
 	// declined tells why the engine did not take the job.
 	declined error
 }
@@ -51,10 +52,7 @@ func (s *step) appendBuffers(buffers []*buffer) []*buffer {
 	for i := range len(s.in) + len(s.out) {
 		buffers = append(buffers, s.operand(i).buffer)
 	}
-	if s.scratch != nil {
-		buffers = append(buffers, s.scratch)
-	}
-	return buffers
+	return append(buffers, s.scratch...)
 }
 
 // compute does the step's work on host tensors.

@@ -1,8 +1,9 @@
 package plan
 
 import (
+	"cmp"
 	"errors"
-	"fmt"
+	"math"
 	"slices"
 	"sync"
 
@@ -12,7 +13,8 @@ import (
 // worker is what one run at a time needs. It stays bound to its latest plan.
 type worker struct {
 	stream         backend.Stream
-	arena, staging backend.Buffer
+	arena, staging backend.Workspace
+	arenas         []backend.Region // of the plan, in arena
 	// busy, if set, marks the end of the worker's latest run, on a stream that is not its own.
 	busy backend.Event
 
@@ -23,8 +25,10 @@ type worker struct {
 	isBrief bool
 	// ports has where the caller's inputs and outputs are, and reachable where the kernels find them.
 	ports, reachable []backend.Region
-	staged           []bool   // whether those two differ
-	launches         []launch // by step
+	staged           []bool           // whether those two differ
+	placed           []backend.Placed // the ports, and then any arenas of the caller's
+	stagedSizes      []int            // of each port, or 0
+	launches         []launch         // by step
 	patches          []patch
 }
 
@@ -88,7 +92,7 @@ func (p *pool) close() (err error) {
 	p.running.Lock()
 	defer p.running.Unlock()
 	for _, w := range p.idle {
-		for _, resource := range []interface{ Close() error }{w.arena, w.staging, w.busy, w.stream} {
+		for _, resource := range []interface{ Close() error }{&w.arena, &w.staging, w.busy, w.stream} {
 			if resource != nil {
 				err = errors.Join(err, resource.Close())
 			}
@@ -98,38 +102,26 @@ func (p *pool) close() (err error) {
 	return err
 }
 
-// reserve makes a buffer large enough. Once it has had to grow it leaves room, as the next length may be longer still.
-func (p *Program) reserve(b *backend.Buffer, bytes int) error {
-	if old := *b; bytes == 0 || old != nil && old.Size() >= bytes {
-		return nil
-	} else if old != nil {
-		if roomy := old.Size() + old.Size()/2; roomy > bytes && p.checkBudget(p.constantBytes+roomy) == nil {
-			bytes = roomy
-		}
-		*b = nil
-		if err := old.Close(); err != nil {
-			return err
-		}
-	}
-	grown, err := p.engine.Alloc(bytes)
-	if err != nil {
-		return fmt.Errorf("working memory: %w", err)
-	}
-	*b = grown
-	return nil
+// roomyBytes returns the size up to which working memory leaves room as it grows: the next length may be longer still.
+func (p *Program) roomyBytes() int {
+	return cmp.Or(p.options.MemoryLimit, math.MaxInt) - p.constantBytes
 }
 
-// region returns where a place lies, unless that is in an input or an output.
-func (p place) region(arena backend.Region) backend.Region {
-	offset, _ := p.bytes()
-	if p.buffer.storage == fixed {
-		return p.buffer.region.At(offset)
+// start returns where a buffer lies, unless that is in an input or an output.
+func (b *buffer) start(arenas []backend.Region) backend.Region {
+	if !b.isUsed {
+		return b.region
 	}
-	return arena.At(p.buffer.offset + offset)
+	return arenas[b.arena].At(b.offset)
+}
+
+func (p place) region(arenas []backend.Region) backend.Region {
+	offset, _ := p.bytes()
+	return p.buffer.start(arenas).At(offset)
 }
 
 // bind works out the arguments of every launch of a plan.
-func (w *worker) bind(plan *Plan, arena backend.Region) {
+func (w *worker) bind(plan *Plan, arenas []backend.Region) {
 	w.plan, w.runs, w.isBrief, w.patches = plan, 0, false, w.patches[:0]
 	w.launches = slices.Grow(w.launches[:0], len(plan.steps))[:len(plan.steps)]
 	for i, s := range plan.steps {
@@ -138,12 +130,9 @@ func (w *worker) bind(plan *Plan, arena backend.Region) {
 			continue
 		}
 		for _, operand := range s.job.operands {
-			l.buffers = append(l.buffers, s.operand(operand).region(arena))
+			l.buffers = append(l.buffers, s.operand(operand).region(arenas))
 		}
-		if l.scratch = (backend.Region{}); s.scratch != nil {
-			l.scratch = arena.At(s.scratch.offset)
-		}
-		l.buffers, l.scratch = s.job.built.Bind(l.buffers, l.scratch)
+		l.buffers, l.scratch = s.bindScratch(l.buffers, arenas)
 		l.kernels = s.job.built.Compiled
 		for j, operand := range s.job.operands {
 			if p := s.operand(operand); p.buffer.storage == external {
@@ -152,6 +141,20 @@ func (w *worker) bind(plan *Plan, arena backend.Region) {
 			}
 		}
 	}
+}
+
+// bindScratch appends the regions of the job's temps, and returns them with the kernels' own scratch.
+func (s *step) bindScratch(buffers, arenas []backend.Region) ([]backend.Region, backend.Region) {
+	switch len(s.scratch) {
+	case 0:
+		return s.job.built.Bind(buffers, backend.Region{})
+	case 1:
+		return s.job.built.Bind(buffers, s.scratch[0].start(arenas))
+	}
+	for _, piece := range s.scratch {
+		buffers = append(buffers, piece.start(arenas))
+	}
+	return buffers, buffers[len(buffers)-1]
 }
 
 // ownKernels gives each launch kernels of its own, whose arguments an engine can then leave bound.

@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 
@@ -23,10 +24,13 @@ type Primitive struct {
 	lower.Plan
 	// Compiled has the engine's form of each of the plan's kernels.
 	Compiled []backend.Kernel
-	// Scratch is the bytes of working memory that a run needs: the plan's temps, and then the kernels' own.
+	// Pieces has the bytes of each part of the working memory: the plan's temps, and last the kernels' own.
+	Pieces []int
+	// Scratch is the bytes of a region that holds all of the pieces.
 	Scratch int
 
-	offsets []int // of each temp in the scratch, and last of the kernels' own
+	measure    sync.Once
+	footprints []backend.Footprint // of the operands
 }
 
 // maxScratch is more than any machine has, and keeps the sum of the temps from overflowing.
@@ -52,7 +56,7 @@ func New(engine backend.Engine, o op.Op, epilogue lower.Epilogue) (*Primitive, e
 
 // Compile builds the kernels of a plan.
 func Compile(engine backend.Engine, plan lower.Plan) (*Primitive, error) {
-	p := &Primitive{Plan: plan, Compiled: make([]backend.Kernel, len(plan.Kernels)), offsets: []int{0}}
+	p := &Primitive{Plan: plan, Compiled: make([]backend.Kernel, len(plan.Kernels))}
 	var builds errgroup.Group
 	var last error
 	builds.SetLimit(runtime.GOMAXPROCS(0))
@@ -71,16 +75,15 @@ func Compile(engine backend.Engine, plan lower.Plan) (*Primitive, error) {
 	if err := cmp.Or(builds.Wait(), last); err != nil {
 		return nil, err
 	}
-	temps := 0
-	for _, size := range plan.Temps {
-		if temps += Align(size); temps > maxScratch {
+	own := 0
+	for _, k := range p.Compiled {
+		own = max(own, k.Scratch())
+	}
+	p.Pieces = append(slices.Clip(plan.Temps), own)
+	for _, size := range p.Pieces {
+		if p.Scratch = Align(p.Scratch) + size; p.Scratch > maxScratch {
 			return nil, errs.New(errs.ErrOutOfMemory, "the working memory would exceed %d bytes", maxScratch)
 		}
-		p.offsets = append(p.offsets, temps)
-	}
-	p.Scratch = temps
-	for _, k := range p.Compiled {
-		p.Scratch = max(p.Scratch, temps+k.Scratch())
 	}
 	return p, nil
 }
@@ -110,10 +113,10 @@ func (p *Primitive) Described(asked op.Op) verbose.Primitive {
 
 // Bind appends the regions of the temps to those of the operands. It returns these, and the scratch of the kernels.
 func (p *Primitive) Bind(operands []backend.Region, scratch backend.Region) ([]backend.Region, backend.Region) {
-	for _, offset := range p.offsets[:len(p.Temps)] {
-		operands = append(operands, scratch.At(offset))
+	for _, size := range p.Temps {
+		operands, scratch = append(operands, scratch), scratch.At(Align(size))
 	}
-	return operands, scratch.At(p.offsets[len(p.Temps)])
+	return operands, scratch
 }
 
 // Launch queues the kernels on what Bind returned.

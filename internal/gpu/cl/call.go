@@ -22,6 +22,9 @@ type Observer interface {
 	Reference(function string, handle uintptr, delta int)
 }
 
+// Ignored is what an Observer answers to make a call succeed without doing anything.
+const Ignored Status = 1
+
 var observer atomic.Pointer[Observer]
 
 // Observe installs o for the whole process, until the returned function is called.
@@ -49,8 +52,12 @@ func (d *driver) invoke(f function, args []uintptr) (uintptr, error) {
 	}
 	o := observer.Load()
 	if o != nil {
-		if err := info.before(*o, args); err != nil {
-			return 0, err
+		switch status := info.before(*o, args); status {
+		case Success:
+		case Ignored:
+			return 0, nil
+		default:
+			return 0, &Error{Function: info.name, Status: status}
 		}
 	}
 	if info.traits&takesSignals != 0 {
@@ -106,13 +113,12 @@ func (f *functionInfo) status(result uintptr, args []uintptr) Status {
 }
 
 // before reports a release ahead of the call, after which another thread may be given the same handle.
-func (f *functionInfo) before(o Observer, args []uintptr) error {
+func (f *functionInfo) before(o Observer, args []uintptr) Status {
 	if f.traits&releases != 0 {
 		o.Reference(f.name, args[len(args)-1], -1)
-	} else if status := o.Call(f.name); status != Success {
-		return &Error{Function: f.name, Status: status}
+		return Success
 	}
-	return nil
+	return o.Call(f.name)
 }
 
 func (f *functionInfo) after(o Observer, result uintptr, args []uintptr) {

@@ -49,6 +49,7 @@ const (
 	memType                = 0x1100
 	memFlags               = 0x1101
 	memSize                = 0x1102
+	memHostPtr             = 0x1103
 	memContext             = 0x1106
 	memAssociatedMemObject = 0x1107
 	memOffset              = 0x1108

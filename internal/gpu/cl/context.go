@@ -86,6 +86,7 @@ const (
 	ReadWrite     MemFlags = 1 << 0
 	WriteOnly     MemFlags = 1 << 1
 	ReadOnly      MemFlags = 1 << 2
+	UseHostPtr    MemFlags = 1 << 3 // the storage is memory of the caller's
 	AllocHostPtr  MemFlags = 1 << 4 // pinned host memory
 	HostWriteOnly MemFlags = 1 << 7
 	HostReadOnly  MemFlags = 1 << 8
@@ -110,6 +111,19 @@ func (c Context) NewBuffer(flags MemFlags, size int64) (Buffer, error) {
 	return Buffer{o, serials.Add(1)}, err
 }
 
+// WrapHost creates a buffer whose storage is memory that stays alive and in place.
+func (c Context) WrapHost(memory []byte) (Buffer, error) {
+	o, err := c.child(clCreateBuffer, c.handle, uintptr(ReadWrite|UseHostPtr), uintptr(len(memory)),
+		uintptr(unsafe.Pointer(&memory[0])))
+	return Buffer{o, serials.Add(1)}, err
+}
+
+// Refuses reports whether one allocation cannot have so many bytes. NVIDIA's driver does not keep to the limit that it
+// states, and Intel's GPUs can be told not to.
+func (d *Device) Refuses(size int64) bool {
+	return size > d.MaxAllocation && d.VendorID != VendorNVIDIA && d.sizeFlags(size) == 0
+}
+
 // sizeFlags lifts the limit that Intel's GPUs put on one allocation.
 func (d *Device) sizeFlags(size int64) MemFlags {
 	if size > d.MaxAllocation && d.VendorID == VendorIntel && d.IsGPU() {
@@ -124,6 +138,7 @@ type BufferInfo struct {
 	Flags  MemFlags
 	Parent uintptr // the cl_mem that it is a sub-buffer of, or zero
 	Offset int64   // in the parent
+	Host   uintptr // with UseHostPtr, the address of the first byte
 }
 
 // AdoptBuffer retains a caller's buffer, which must be in the context.
@@ -137,7 +152,7 @@ func (c Context) AdoptBuffer(handle uintptr) (Buffer, BufferInfo, error) {
 	}
 	info := BufferInfo{
 		Size: q.uint64(memSize), Flags: value[MemFlags](q, memFlags),
-		Parent: q.handle(memAssociatedMemObject), Offset: q.uint64(memOffset),
+		Parent: q.handle(memAssociatedMemObject), Offset: q.uint64(memOffset), Host: q.handle(memHostPtr),
 	}
 	o, err = o.adopt(q, clRetainMemObject)
 	return Buffer{o, serials.Add(1)}, info, err

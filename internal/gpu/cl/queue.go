@@ -47,8 +47,20 @@ func (q Queue) Release() { q.release(clReleaseCommandQueue) }
 // Flush sends the queued commands to the device.
 func (q Queue) Flush() error { return q.driver().call(clFlush, q.handle) }
 
-// Finish waits for all queued commands.
-func (q Queue) Finish() error { return q.driver().call(clFinish, q.handle) }
+// Finish waits for all queued commands, by the event of a marker: the clFinish of Mesa's rusticl may overlook commands
+// that were flushed. After an error, commands may still be running.
+func (q Queue) Finish() error {
+	var marker Event
+	err := q.Marker(Sync{Done: &marker})
+	if err == nil {
+		err = marker.Wait()
+		marker.Release()
+	}
+	if err != nil {
+		_ = q.driver().call(clFinish, q.handle) // all that is left to try
+	}
+	return err
+}
 
 // Sync orders a command. The zero Sync leaves that to the queue.
 type Sync struct {
