@@ -20,17 +20,34 @@ const (
 	CausalBottomRight
 )
 
+// Guard tells which queries of an [Attention] get weights of zero where softmax would give them NaN.
+type Guard uint8
+
+// GuardEmpty is for a query whose scores are all -Inf. GuardAll is also for one that has a score of NaN or +Inf.
+const (
+	GuardEmpty Guard = iota
+	GuardNone
+	GuardAll
+)
+
 // Attention is scaled dot-product attention, which never stores all its scores:
 //
-//	Dst = softmax(cap(Scale * Queries·Keysᵀ) + Mask) · Values
+//	Dst = softmax(mask(cap(Scale * Queries·Keysᵀ)) + Bias) · Values
 //
 // Queries is batch×H×L×D, Keys is batch×G×S×D, Values is batch×G×S×E, and Dst is batch×H×L×E. Each of the G heads
 // serves H/G consecutive heads of Queries. The batch dims of Keys and Values may be 1, and there may be no batch or
-// heads at all. A query that sees no key gives zeros.
+// heads at all. By default, a query that sees no key gives zeros.
+//
+// Keys and values that Causal hides take no part, whatever they hold. A Mask only changes scores, so a value of NaN or
+// Inf that it hides gives NaN, as its product with a weight of zero does.
 type Attention struct {
 	Queries, Keys, Values, Dst tensor.Desc
 	// Mask is optional, and broadcasts to batch×H×L×S. Floats are added to the scores; bools tell which keys are seen.
 	Mask tensor.Desc
+	// Fill replaces the scores that a Mask of bools hides. It defaults to -Inf.
+	Fill float32
+	// Bias is optional, and broadcasts as Mask does.
+	Bias tensor.Desc
 	// Scale defaults to 1/√D.
 	Scale float32
 	// With SoftCap, cap(x) is SoftCap * tanh(x/SoftCap). Without, it is x.
@@ -38,6 +55,7 @@ type Attention struct {
 	Causal  Causality
 	// Lookahead is the number of further keys that each causal query sees.
 	Lookahead int
+	Guard     Guard
 
 	Post   Post
 	Quant  Quant
@@ -52,6 +70,7 @@ func (a Attention) visit(v visitor) Op {
 	v.in(Keys, &a.Keys)
 	v.in(Values, &a.Values)
 	v.in(Mask, &a.Mask)
+	v.in(Bias, &a.Bias)
 	v.result(&a.Dst, &a.Post, &a.Quant)
 	return a
 }
@@ -60,7 +79,7 @@ func (a Attention) resolve() (Op, error) {
 	rank := a.Queries.Rank()
 	if err := cmp.Or(ranked(Queries, a.Queries, 2, tensor.MaxRank-2), ranked(Keys, a.Keys, rank, rank),
 		ranked(Values, a.Values, rank, rank), oneOf("Causal", a.Causal, CausalBottomRight),
-		oneOf("FPMath", a.FPMath, F16)); err != nil {
+		oneOf("Guard", a.Guard, GuardAll), oneOf("FPMath", a.FPMath, F16)); err != nil {
 		return nil, err
 	}
 	if a.Lookahead < -maxWindowValue || a.Lookahead > maxWindowValue {
@@ -76,10 +95,12 @@ func (a Attention) resolve() (Op, error) {
 	if a.Scale == 0 && depth > 0 {
 		a.Scale = float32(1 / math.Sqrt(float64(depth)))
 	}
+	a.Fill = cmp.Or(a.Fill, float32(math.Inf(-1)))
 	ending := func(dims []int, last int) []int { return append(slices.Clone(dims[:rank-1]), last) }
 	err := cmp.Or(shaped(Keys, a.Keys, ending(keys, depth)...),
 		shaped(Values, a.Values, ending(keys, a.Values.Dim(-1))...),
 		broadcastsTo(Mask, a.Mask, ending(queries, keys[rank-2])),
+		broadcastsTo(Bias, a.Bias, ending(queries, keys[rank-2])),
 		a.Post.result(&a.Dst, a.Queries.DType(), ending(queries, a.Values.Dim(-1))))
 	return a, err
 }

@@ -173,6 +173,8 @@ func attentions() []Case {
 	}
 	grouped("added mask", op.Attention{Mask: dense(f32, 2, 1, 1, 14), Scale: 0.5})
 	grouped("bool mask", op.Attention{Mask: dense(tensor.Bool, 9, 14), SoftCap: 2})
+	grouped("fill and bias", op.Attention{Mask: dense(tensor.Bool, 9, 14), Fill: -2, Bias: dense(f32, 4, 1, 14), Guard: op.GuardAll})
+	grouped("two added masks", op.Attention{Mask: dense(f32, 9, 14), Bias: dense(f32, 2, 1, 1, 14), Guard: op.GuardNone})
 	grouped("causal", op.Attention{Causal: op.CausalTopLeft})
 	grouped("cached keys", op.Attention{Causal: op.CausalBottomRight, Post: op.Post{op.ReLU()}})
 	grouped("blind queries", op.Attention{Causal: op.CausalTopLeft, Lookahead: -3})

@@ -28,6 +28,8 @@ type Case struct {
 	Op   op.Op
 	// Inputs replaces some of the seeded inputs. Values are repeated to fill an operand.
 	Inputs map[op.Arg][]float64
+	// Edit, if set, then changes the inputs in place.
+	Edit func(inputs map[op.Arg]ref.Array)
 	// Want, if set, is the first output to four decimals, known from elsewhere than the reference. It is repeated too.
 	Want []float64
 	// InPlace makes Dst share the memory of Src.
@@ -66,6 +68,9 @@ func (c Case) Check(t testing.TB, engine backend.Engine) (kernels string, err er
 	inputs := suite.Inputs(p.Op, 1)
 	for arg, values := range c.Inputs {
 		inputs[arg] = repeated(values, inputs[arg].Dims)
+	}
+	if c.Edit != nil {
+		c.Edit(inputs)
 	}
 	got, err := Execute(t, engine, p, inputs, c.InPlace)
 	if err == nil && c.Want != nil {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -24,6 +25,22 @@ func TestConformance(t *testing.T) {
 	for _, isa := range append(vec.Available(), vec.Portable) {
 		t.Run(isa.String(), func(t *testing.T) {
 			conformance.Run(t, must(New(Options{MaxISA: isa.String()})), conformance.Cases())
+		})
+	}
+}
+
+func TestAttentionOfValuesThatAreNotFinite(t *testing.T) {
+	// The keys take one block, or several.
+	cases := slices.Concat(conformance.NonFiniteAttentions(tensor.F32, 20, 23, 70), conformance.NonFiniteAttentions(tensor.F16, 7, 530, 5))
+	for _, isa := range append(vec.Available(), vec.Portable) {
+		t.Run(isa.String(), func(t *testing.T) {
+			engine := must(New(Options{MaxISA: isa.String()}))
+			for _, c := range cases {
+				kernels, err := c.Check(t, engine)
+				if err != nil || !strings.Contains(kernels, isa.String()+":attention") {
+					t.Errorf("%s on %s: %v", c.Name, kernels, err)
+				}
+			}
 		})
 	}
 }

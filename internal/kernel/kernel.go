@@ -131,7 +131,18 @@ type Loop struct {
 	BadIndex expr.Value
 }
 
-// Attention computes softmax(score(Q·Kᵀ))·V without storing the scores. A row with no finite score gives zeros.
+// Guard tells which rows of an attention get weights of zero where softmax would give NaN. Those weights still
+// multiply the values, so a value that is not finite gives NaN.
+type Guard uint8
+
+// The guards.
+const (
+	GuardEmpty Guard = iota // rows whose scores are all -Inf
+	GuardNone
+	GuardAll // also rows with a score of NaN or +Inf
+)
+
+// Attention computes softmax(score(Q·Kᵀ))·V without storing the scores.
 type Attention struct {
 	// Sizes has the batch axes and then four more: see [Attention.Axes]. Grouped heads are two batch axes.
 	Sizes []int
@@ -139,9 +150,11 @@ type Attention struct {
 	Views []View
 	// Score scales and masks the dot product of a query and a key, which is expr.Fold(0).
 	Score expr.Value
-	// With Causal set, query i sees only the keys up to i + Diagonal.
+	// With Causal set, query i sees only the keys up to i + Diagonal. Later keys and values take no part in its
+	// result, even if they are not finite.
 	Causal   bool
 	Diagonal int
+	Guard    Guard
 	Math     Math
 }
 
@@ -157,6 +170,15 @@ const (
 func (a *Attention) Axes() (query, key, depth, valueDepth int) {
 	n := len(a.Sizes)
 	return n - 4, n - 3, n - 2, n - 1
+}
+
+// Visible returns how many keys a query sees.
+func (a *Attention) Visible(query int) int {
+	_, key, _, _ := a.Axes()
+	if a.Causal {
+		return min(max(query+a.Diagonal+1, 0), a.Sizes[key])
+	}
+	return a.Sizes[key]
 }
 
 // Buffers implements [Kernel].

@@ -1,8 +1,6 @@
 package lower
 
 import (
-	"math"
-
 	"github.com/godnn/godnn/internal/errs"
 	"github.com/godnn/godnn/internal/expr"
 	"github.com/godnn/godnn/internal/ints"
@@ -43,24 +41,34 @@ func diagonal(o op.Attention) int {
 	return o.Lookahead
 }
 
-// score scales, caps and masks the dot product of a query and a key. The mask may be the zero Value.
-func score(o op.Attention, dot, mask expr.Value) expr.Value {
-	s := dot.Times(float64(o.Scale))
+// score scales, caps and masks the dot product of a query and a key. It also returns the elements that it loaded of
+// the mask and the bias.
+func (n *nest) score(o op.Attention, dot expr.Value, at ...index) (s expr.Value, loaded map[op.Arg]expr.Value) {
+	s = dot.Times(float64(o.Scale))
 	if limit := float64(o.SoftCap); limit != 0 {
 		s = dot.Times(float64(o.Scale) / limit).Tanh().Times(limit)
 	}
-	switch {
-	case mask.IsZero():
-		return s
-	case mask.Type() == expr.Bool:
-		return mask.Select(s, s.Const(math.Inf(-1)))
+	loaded = map[op.Arg]expr.Value{}
+	for _, arg := range maskArgs {
+		if !n.b.has(arg) {
+			continue
+		}
+		x := n.load(n.b.plain(n.b.input(arg)), at...)
+		loaded[arg] = x
+		if arg == op.Mask && x.Type() == expr.Bool {
+			s = x.Select(s, s.Const(float64(o.Fill)))
+		} else {
+			s = s.Add(x.Convert(s.Type()))
+		}
 	}
-	return s.Add(mask.Convert(s.Type()))
+	return s, loaded
 }
 
-// attentionInputs returns the queries, keys, values and mask, as the kernel can view them.
-func (b *builder) attentionInputs(o op.Attention) (queries, keys, values, mask array) {
-	for _, arg := range []op.Arg{op.Queries, op.Keys, op.Values, op.Mask, op.Dst} {
+var maskArgs = []op.Arg{op.Mask, op.Bias}
+
+// attentionInputs returns the queries, keys and values, as the kernel can view them.
+func (b *builder) attentionInputs(o op.Attention) (queries, keys, values array) {
+	for _, arg := range []op.Arg{op.Queries, op.Keys, op.Values, op.Mask, op.Bias, op.Dst} {
 		if b.follow(arg, tensor.Desc{}); b.descs[arg].DType() == tensor.F64 {
 			b.fail(errs.Unsupported("%v is f64, but attention computes in f32", arg))
 		}
@@ -68,11 +76,11 @@ func (b *builder) attentionInputs(o op.Attention) (queries, keys, values, mask a
 	if o.Queries.Dim(-1) == 0 {
 		b.fail(errs.Unsupported("queries is %v, which has no depth", o.Queries))
 	}
-	return b.dequantized(op.Queries), b.dequantized(op.Keys), b.dequantized(op.Values), b.plain(b.input(op.Mask))
+	return b.dequantized(op.Queries), b.dequantized(op.Keys), b.dequantized(op.Values)
 }
 
 func (b *builder) attention(o op.Attention) {
-	queries, keys, values, mask := b.attentionInputs(o)
+	queries, keys, values := b.attentionInputs(o)
 	dst := b.output(op.Dst)
 	result, unseen := dst, o.Keys.Dim(-2) == 0
 	if !b.storesAsIs(o.Post) || !dst.Type.IsFloat() || unseen {
@@ -87,13 +95,8 @@ func (b *builder) attention(o op.Attention) {
 		n.load(keys, h.key(key, depth)...)
 		n.load(values, h.key(key, valueDepth)...)
 		n.load(result, h.query(query, valueDepth)...)
-		var masked expr.Value
-		if !mask.absent() {
-			masked = n.load(mask, h.query(query, key)...)
-		}
-		k := &kernel.Attention{
-			Views: n.Views, Score: score(o, expr.Fold(0, expr.Float), masked), Math: kernel.Math(o.FPMath),
-		}
+		score, _ := n.score(o, expr.Fold(0, expr.Float), h.query(query, key)...)
+		k := &kernel.Attention{Views: n.Views, Score: score, Guard: kernel.Guard(o.Guard), Math: kernel.Math(o.FPMath)}
 		if o.Causal != op.NotCausal && diagonal(o) < o.Keys.Dim(-2)-1 {
 			k.Causal, k.Diagonal = true, diagonal(o)
 		}

@@ -92,7 +92,7 @@ func (b *builder) innerProductBackward(o op.InnerProduct, grad array) {
 
 // attentionBackward, unlike the forward pass, keeps whole matrices of scores.
 func (b *builder) attentionBackward(o op.Attention, grad array) {
-	queries, keys, values, mask := b.attentionInputs(o)
+	queries, keys, values := b.attentionInputs(o)
 	rows, columns := o.Queries.Dim(-2), o.Keys.Dim(-2)
 	matrix := func() array {
 		return b.temp(tensor.Dense(tensor.F32, append(o.Queries.Dims()[:o.Queries.Rank()-1], columns)...))
@@ -113,31 +113,40 @@ func (b *builder) attentionBackward(o op.Attention, grad array) {
 
 	n := b.nest()
 	at := n.over(products.dims, len(products.dims)-1)
-	var masked expr.Value
-	if !mask.absent() {
-		masked = n.load(mask, at...)
-	}
 	dot := n.load(products, at...)
-	scored := score(o, dot, masked)
+	scored, masks := n.score(o, dot, at...)
+	counts := expr.IntConst(expr.Bool, 1) // whether a share takes part in the result
 	if o.Causal != op.NotCausal {
 		ahead := n.counter(at[len(at)-1].plus(at[len(at)-2].times(-1)).shift(-diagonal(o)))
-		scored = ahead.LessEqual(ahead.Const(0)).Select(scored, dot.Const(math.Inf(-1)))
+		counts = ahead.LessEqual(ahead.Const(0))
+		scored = counts.Select(scored, dot.Const(math.Inf(-1)))
 	}
-	share := n.softmax(scored, false, true)
-	byScore := n.softmaxGradient(share, n.load(byShare, at...), false)
+	share, zero := n.softmax(scored, false, o.Guard != op.GuardNone), dot.Const(0)
+	counted := func(v expr.Value) expr.Value {
+		if o.Guard == op.GuardAll {
+			v = funcs.IsNaN(share).Select(zero, v)
+		}
+		return counts.Select(v, zero)
+	}
+	byScore := n.softmaxGradient(share, counted(n.load(byShare, at...)), false)
 	grads := funcs.Differentiate([]expr.Value{scored}, []expr.Value{byScore})
-	n.store(shares, share, at...)
+	n.store(shares, counted(share), at...)
 	n.store(byProduct, grads.By(dot), at...)
-	if b.has(op.Mask.Grad()) {
-		byMask := matrix()
-		n.store(byMask, grads.By(masked), at...)
-		defer func() {
-			n := b.nest()
-			at := n.over(byMask.dims)
-			n.sumGrad(op.Mask, n.load(byMask, at...), at...)
-		}()
+	byMasks := map[op.Arg]array{}
+	for _, arg := range maskArgs {
+		if b.has(arg.Grad()) {
+			byMasks[arg] = matrix()
+			n.store(byMasks[arg], grads.By(masks[arg]), at...)
+		}
 	}
 	n.emit()
+	for _, arg := range maskArgs {
+		if byMask, ok := byMasks[arg]; ok {
+			n := b.nest()
+			at := n.over(byMask.dims)
+			n.sumGrad(arg, n.load(byMask, at...), at...)
+		}
+	}
 
 	n, pair, query, key := meet(o.Queries.Dim(-1))
 	n.sumGrad(op.Queries, multiply(n.load(byProduct, pair...), n.load(keys, key...)), query...)

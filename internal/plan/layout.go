@@ -75,8 +75,9 @@ func (pl *planner) orderOf(n *ir.Node, in []place) []int {
 		return order
 	}
 	_, isMap := n.Op.(ir.Map)
+	leader := max(slices.Index(p.Args, op.Queries), 0)
 	for i, source := range in {
-		follows := i == 0 && !isMap || isMap && ints.Product(source.dims) == ints.Product(dims)
+		follows := i == leader && !isMap || isMap && ints.Product(source.dims) == ints.Product(dims)
 		if !follows || len(source.dims) != len(dims) || source.isBroadcast() {
 			continue
 		}

@@ -156,31 +156,3 @@ func (c *calculation) deconv(o op.Deconv) *node {
 		return stamps.put([]int{outputs, ints.Product(space)}, places)
 	})
 }
-
-func (c *calculation) attention(o op.Attention) *node {
-	queries, rank := c.in[op.Queries], o.Queries.Rank()
-	shared := func(n *node) *node { return n.stretch(slices.Concat(queries.Dims[:rank-2], n.Dims[rank-2:])) }
-	scores := dots(queries, shared(c.in[op.Keys])).mul(scalar(float64(o.Scale)))
-	if limit := scalar(float64(o.SoftCap)); o.SoftCap != 0 {
-		scores = scores.div(limit).call("tanh").mul(limit)
-	}
-	hidden := scalar(math.Inf(-1))
-	if o.Mask.DType() == tensor.Bool {
-		scores = scores.call("select", hidden, c.in[op.Mask])
-	} else {
-		scores = scores.plus(c.in[op.Mask])
-	}
-	if o.Causal != op.NotCausal {
-		rows, keys, ahead := o.Queries.Dim(-2), o.Keys.Dim(-2), o.Lookahead
-		if o.Causal == op.CausalBottomRight {
-			ahead += keys - rows
-		}
-		seen := Zeros(rows, keys)
-		for i := range seen.Data {
-			seen.Data[i] = truth(i%keys <= i/keys+ahead)
-		}
-		scores = scores.call("select", hidden, constant(seen))
-	}
-	c.valueType, c.scale = tensor.F64, RMS(c.in[op.Values].Data)
-	return matMul(softmax(scores, rank-1, false, true), shared(c.in[op.Values]))
-}

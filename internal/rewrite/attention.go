@@ -2,11 +2,13 @@ package rewrite
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"github.com/godnn/godnn/graph/dim"
 	"github.com/godnn/godnn/internal/expr"
 	"github.com/godnn/godnn/internal/funcs"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/ir"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
@@ -30,11 +32,12 @@ func withoutNaNGuard(v *ir.Value) *ir.Value {
 	return x
 }
 
-// scores is scale * product + mask. The mask may be nil.
+// scores is (scale*product where kept, and else fill) + bias. Either of kept and bias may be nil.
 type scores struct {
-	product *ir.Node
-	scale   float64
-	mask    *ir.Value
+	product    *ir.Node
+	scale      float64
+	kept, bias *ir.Value
+	fill       float32
 }
 
 // findScores looks behind a few scalings and maskings for a matrix product.
@@ -45,55 +48,82 @@ func (r *rewriter) findScores(v *ir.Value, depth int) (s scores, ok bool) {
 	if _, ok := plain[op.MatMul](v); ok {
 		return scores{product: v.Node, scale: 1}, v.Node.Arg(op.Bias) == nil
 	}
-	if x, c := unscaled(v); x != v {
+	if x, c := modestlyUnscaled(v); x != v {
 		s, ok = r.findScores(x, depth-1)
-		s.scale *= c
-		if s.mask != nil {
-			s.mask = r.mul(r.convert(s.mask, tensor.F32), r.scalar(tensor.F32, c))
+		s.scale, s.fill = s.scale*c, s.fill*float32(c)
+		if s.bias != nil {
+			s.bias = r.mul(r.convert(s.bias, tensor.F32), r.scalar(tensor.F32, c))
 		}
 		return s, ok
 	}
-	if x, fill, ok := r.maskedFill(v); ok {
+	if x, kept, fill := r.maskedFill(v); x != nil {
 		s, ok = r.findScores(x, depth-1)
-		s.mask = fill(s.mask)
-		return s, ok
+		return r.filled(s, kept, fill), ok
 	}
-	x, mask, ok := operands(v, expr.OpAdd)
+	x, bias, ok := operands(v, expr.OpAdd)
 	if !ok {
 		return s, false
 	}
 	if s, ok = r.findScores(x, depth-1); !ok {
-		s, ok = r.findScores(mask, depth-1)
-		mask = x
+		s, ok = r.findScores(bias, depth-1)
+		bias = x
 	}
-	if s.mask != nil {
-		mask = r.add(r.convert(mask, tensor.F32), s.mask)
+	if s.bias != nil {
+		bias = r.add(r.convert(bias, tensor.F32), s.bias)
 	}
-	s.mask = mask
+	s.bias = bias
 	return s, ok
 }
 
-// maskedFill matches the choice between x and a number so low that adding a score would not change it. The function
-// that it returns makes the same choice for a mask, or for zeros if that is nil. Adding two such masks would overflow.
-func (r *rewriter) maskedFill(v *ir.Value) (x *ir.Value, fill func(mask *ir.Value) *ir.Value, ok bool) {
-	const swallowsAnyScore = -1e30
+// modestlyUnscaled is unscaled for a factor that may move across a product or a sum. A very large or small one decides
+// whether that overflows.
+func modestlyUnscaled(v *ir.Value) (x *ir.Value, c float64) {
+	const limit = 1 << 10
+	if x, c = unscaled(v); math.Abs(c) >= 1.0/limit && math.Abs(c) <= limit {
+		return x, c
+	}
+	return v, 1
+}
+
+// maskedFill matches x where kept, and a number elsewhere. Otherwise x is nil.
+func (r *rewriter) maskedFill(v *ir.Value) (x, kept *ir.Value, fill float32) {
 	program, ok := programOf(v, expr.OpSelect)
 	if !ok || program.Args()[0].Op() != expr.OpInput {
-		return nil, nil, false
+		return nil, nil, 0
 	}
-	condition, choices := loaded(v.Node, program.Args()[0]), slices.Clone(program.Args()[1:])
-	for i, choice := range choices {
-		if low := choices[1-i]; choice.Op() != expr.OpInput || low.Op() != expr.OpConst || !(low.Float() <= swallowsAnyScore) {
-			continue
+	condition, yes, no := loaded(v.Node, program.Args()[0]), program.Args()[1], program.Args()[2]
+	switch {
+	case no.Op() == expr.OpConst:
+		return loaded(v.Node, yes), condition, float32(no.Float())
+	case yes.Op() == expr.OpConst:
+		kept = r.compute("not", tensor.Bool, func(x ...expr.Value) expr.Value { return x[0].Not() }, condition)
+		return loaded(v.Node, no), kept, float32(yes.Float())
+	}
+	return nil, nil, 0
+}
+
+// filled returns s where kept, and a number elsewhere.
+func (r *rewriter) filled(s scores, kept *ir.Value, fill float32) scores {
+	choose := func(condition, yes *ir.Value, no float32) *ir.Value {
+		return r.compute("select", tensor.F32, func(x ...expr.Value) expr.Value {
+			return x[0].Select(x[1], x[1].Const(float64(no)))
+		}, condition, cmp.Or(yes, r.scalar(tensor.F32, 0)))
+	}
+	switch {
+	case s.kept != nil && s.fill != fill: // the operation has one fill, so both become part of the bias
+		earlier := choose(s.kept, nil, s.fill)
+		if s.bias != nil {
+			earlier = r.add(earlier, s.bias)
 		}
-		return loaded(v.Node, choice), func(mask *ir.Value) *ir.Value {
-			return r.compute("select", tensor.F32, func(in ...expr.Value) expr.Value {
-				choices[i] = in[1]
-				return in[0].Select(choices[0], choices[1])
-			}, condition, cmp.Or(mask, r.scalar(tensor.F32, 0)))
-		}, true
+		s.bias, fill = choose(kept, earlier, fill), 0
+	case s.bias != nil:
+		s.bias = choose(kept, s.bias, 0)
 	}
-	return nil, nil, false
+	if s.kept != nil {
+		kept = r.compute("and", tensor.Bool, func(x ...expr.Value) expr.Value { return x[0].And(x[1]) }, s.kept, kept)
+	}
+	s.kept, s.fill = kept, fill
+	return s
 }
 
 // recognizeAttention finds softmax(Q·Kᵀ)·V, with any scales and masks.
@@ -104,22 +134,20 @@ func recognizeAttention(r *rewriter, n *ir.Node) *ir.Value {
 	if !ok || n.Arg(op.Bias) != nil || !r.isPrivate(n.Arg(op.Src)) {
 		return nil
 	}
-	weights, users := withoutNaNGuard(n.Arg(op.Src)), 2
-	if weights == n.Arg(op.Src) {
-		users = 1
-	}
+	weights := withoutNaNGuard(n.Arg(op.Src))
+	guarded := weights != n.Arg(op.Src)
 	softmax, ok := plain[op.Softmax](weights)
-	if !ok || !isFloat(weights) || softmax.Log || softmax.Axis != weights.Rank()-1 || r.users[weights] > users {
+	if !ok || !isFloat(weights) || softmax.Log || softmax.Axis != weights.Rank()-1 || r.users[weights] > 1+ints.Bit(guarded) {
 		return nil
 	}
 	s, ok := r.findScores(weights.Node.In[0], mostSteps)
 	if !ok {
 		return nil
 	}
-	queries, a := unscaled(s.product.Arg(op.Src))
-	keys, b := unscaled(s.product.Arg(op.Weights))
-	values, scale := n.Arg(op.Weights), float32(s.scale*a*b)
-	if scale == 0 || !isFloat(queries) || !isFloat(keys) || !isFloat(values) {
+	queries, a := modestlyUnscaled(s.product.Arg(op.Src))
+	keys, b := modestlyUnscaled(s.product.Arg(op.Weights))
+	values := n.Arg(op.Weights)
+	if !isFloat(queries) || !isFloat(keys) || !isFloat(values) {
 		return nil
 	}
 	// A mask may broadcast the scores to more than the queries and keys would give.
@@ -128,9 +156,21 @@ func recognizeAttention(r *rewriter, n *ir.Node) *ir.Value {
 		op.Queries: r.expand(queries, withLast(out.Dims, queries.Last())...),
 		op.Keys:    r.expand(r.swapLast(keys), slices.Concat(batch, []dim.Dim{length, queries.Last()})...),
 		op.Values:  r.expand(values, slices.Concat(batch, values.Dims[values.Rank()-2:])...),
-		op.Mask:    s.mask,
+		op.Mask:    s.kept,
+		op.Bias:    s.bias,
 	}
-	attention := op.Attention{Scale: scale}
+	attention := op.Attention{Scale: float32(s.scale * a * b), Guard: op.GuardNone}
+	if s.kept != nil {
+		const negligible = 1e-30 // stands for 0, which the operation would take for its default
+		attention.Fill = cmp.Or(s.fill, negligible)
+	} else {
+		in[op.Mask], in[op.Bias] = s.bias, nil
+	}
+	if guarded {
+		attention.Guard = op.GuardAll
+	} else if softmax.InfAsZero {
+		attention.Guard = op.GuardEmpty
+	}
 	if first, _ := plain[op.MatMul](s.product.Out[0]); first.FPMath == product.FPMath {
 		attention.FPMath = product.FPMath
 	}

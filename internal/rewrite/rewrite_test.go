@@ -221,7 +221,7 @@ var cases = []struct {
 	{"attention with two masks", only(recognizeAttention, mergeViews, dropIdleView), func(s *sketch) *ir.Value {
 		filled := s.f("select", s.f("div", s.f("add", s.x(5), s.scores()), s.k(2)), s.k(-3e38), s.typed(tensor.Bool, n, 5))
 		return s.matMul(s.softmax(filled), s.x(1, 2, 5, 6))
-	}, "expand mul select attention"},
+	}, "mul select expand attention"},
 	{"repeated heads", only(groupHeads), func(s *sketch) *ir.Value {
 		repeat := func() *ir.Value { return s.shape(s.expand(s.x(n, 2, 1, 5, 4), symbolic(n, 2, 3, 5, 4)...), n, 6, 5, 4) }
 		return s.op(op.Attention{}, args{op.Queries: s.x(n, 6, 2, 4), op.Keys: repeat(), op.Values: repeat()})

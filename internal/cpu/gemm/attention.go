@@ -128,11 +128,17 @@ func (a *attention) generate() (err error) {
 	sums := tile.Operand{Type: tensor.F32, Row: a.sumStride, Column: 1}
 	state := tile.Operand{Type: tensor.F32, Row: int(unsafe.Sizeof(tile.RowState{})) / 4}
 	total := sum
-	if a.Sizes[a.key] > a.keyBlock {
+	if a.keepsSums() {
 		total = input(1).FMA(input(2), sum)
+	}
+	if a.Sizes[a.key] > a.keyBlock {
 		a.summing.epilogue = storing(total, sums, sums, state)
 	}
-	a.finishing.epilogue = storing(total.Mul(input(3)), result, sums, state, state)
+	finish := []kernel.Store{{Value: total.Mul(input(3))}}
+	if a.Causal {
+		finish = append(finish, kernel.Store{View: 1, Value: total}) // for mayHaveLeaked
+	}
+	a.finishing.epilogue = storingAll(finish, result, sums, state, state)
 	for p, b := range map[*product]*panels{&a.scoring: &a.keys, &a.summing: &a.values, &a.finishing: &a.values} {
 		if p.epilogue != nil && err == nil {
 			spec := tile.Spec{ISA: a.ISA, StepA: 4, B: tile.Packed(b.width), Epilogue: p.epilogue}
@@ -141,6 +147,9 @@ func (a *attention) generate() (err error) {
 	}
 	return err
 }
+
+// keepsSums reports whether a block's values are added to sums in private memory.
+func (a *attention) keepsSums() bool { return a.Causal || a.Sizes[a.key] > a.keyBlock }
 
 // gaze is a thread's progress through one band of queries.
 type gaze struct {
@@ -160,30 +169,49 @@ func (a *attention) runTask(w *plan.Worker, task int) {
 		}
 		g.band = a.band(p.firstTile, p.endTile)
 		g.point[a.query] = g.firstRow
-		g.run()
+		g.run(false)
+		if a.Causal && g.mayHaveLeaked() {
+			g.run(true)
+		}
 	}
-}
-
-// visible returns how many keys a query sees.
-func (a *attention) visible(query int) int {
-	if a.Causal {
-		return min(max(query+a.Diagonal+1, 0), a.Sizes[a.key])
-	}
-	return a.Sizes[a.key]
 }
 
 func (g *gaze) private(offset int) uintptr { return uintptr(g.worker.Private) + uintptr(offset) }
 
-func (g *gaze) run() {
-	states := plan.Slice[tile.RowState](g.worker.Private, g.states, g.rows())
+func (g *gaze) rowStates() []tile.RowState {
+	return plan.Slice[tile.RowState](g.worker.Private, g.states, g.rows())
+}
+
+func (g *gaze) rowSums(row int) []float32 {
+	return plan.Slice[float32](g.worker.Private, g.sums+4*row*g.sumStride, g.Sizes[g.valueDepth])
+}
+
+func (g *gaze) rowScores(row, keys int) []float32 {
+	return plan.Slice[float32](g.worker.Private, g.scores+4*row*g.scoreStride, keys)
+}
+
+// seen returns how many keys of a block a row of the band sees.
+func (g *gaze) seen(row, first, keys int) int {
+	return max(min(g.Visible(g.firstRow+row)-first, keys), 0)
+}
+
+// mayHaveLeaked reports whether the band may have multiplied a hidden value that is not finite by its weight of zero.
+// The first query sees the fewest keys, so it has a NaN if any query has one from this cause.
+func (g *gaze) mayHaveLeaked() bool { return slices.ContainsFunc(g.rowSums(0), isNaN) }
+
+func isNaN(x float32) bool { return math.IsNaN(float64(x)) }
+
+// run computes the band. If it is careful, no query multiplies a value that causality hides from it.
+func (g *gaze) run(careful bool) {
+	states := g.rowStates()
 	for i := range states {
 		states[i] = tile.RowState{Greatest: -math.MaxFloat32}
 	}
-	if g.summing.epilogue != nil {
+	if g.keepsSums() {
 		clear(plan.Slice[float32](g.worker.Private, g.sums, g.rows()*g.sumStride))
 	}
 	g.pack(&g.queries, g.rows(), g.Sizes[g.depth])
-	end := min(ints.RoundUp(max(g.visible(g.end-1), 1), g.keys.width), g.Sizes[g.key])
+	end := min(ints.RoundUp(max(g.Visible(g.end-1), 1), g.keys.width), g.Sizes[g.key])
 	for first := 0; first < end; first += g.keyBlock {
 		g.point[g.key] = first
 		keys := min(g.keyBlock, end-first)
@@ -191,11 +219,40 @@ func (g *gaze) run() {
 		g.multiply(&g.scoring, g.private(g.queries.offset), g.queries.width, &g.keys, g.Sizes[g.depth], keys)
 		g.weigh(first, keys)
 		g.pack(&g.values, keys, g.Sizes[g.valueDepth])
+		if careful {
+			g.sumDiagonal(first, keys)
+		}
 		p := &g.summing
 		if first+keys == end {
 			p = &g.finishing
 		}
 		g.multiply(p, g.private(g.scores), g.scoreStride, &g.values, keys, g.Sizes[g.valueDepth])
+	}
+}
+
+// sumDiagonal adds the values of a block that not all queries see to the sums of those that do, and leaves zeros in
+// their place.
+func (g *gaze) sumDiagonal(first, keys int) {
+	v, states := &g.values, g.rowStates()
+	for row := range states {
+		sums := g.rowSums(row)
+		for i := range sums {
+			sums[i] *= states[row].Scale
+		}
+		states[row].Scale = 1
+	}
+	for column := 0; column < g.Sizes[g.valueDepth]; column += v.width {
+		panel := plan.Slice[float32](g.worker.Private, v.offset+column/v.width*v.stride, keys*v.width)
+		common := g.seen(0, first, keys)
+		for row := range states {
+			sums, weights := g.rowSums(row)[column:], g.rowScores(row, g.seen(row, first, keys))
+			for key := common; key < len(weights); key++ {
+				for i := range min(len(sums), v.width) {
+					sums[i] += weights[key] * panel[key*v.width+i]
+				}
+			}
+		}
+		clear(panel[common*v.width:])
 	}
 }
 
@@ -247,14 +304,29 @@ func (g *gaze) weigh(first, keys int) {
 	round := tile.SoftmaxVectors * g.ISA.Lanes()
 	padded, never := ints.RoundUp(keys, round), float32(math.Inf(-1))
 	for row := range g.rows() {
-		scores := plan.Slice[float32](g.worker.Private, g.scores+4*row*g.scoreStride, padded)
-		for i := max(min(g.visible(g.firstRow+row)-first, keys), 0); i < padded; i++ {
+		scores := g.rowScores(row, padded)
+		for i := g.seen(row, first, keys); i < padded; i++ {
 			scores[i] = never
 		}
 	}
 	g.softmax.Run(&tile.SoftmaxArgs{
 		Scores: g.private(g.scores), States: g.private(g.states), Rows: g.rows(), Stride: 4 * g.scoreStride, Rounds: padded / round,
 	})
+	g.guard(keys)
+}
+
+// guard corrects the rows that have no softmax, which that step treats as kernel.GuardEmpty does.
+func (g *gaze) guard(keys int) {
+	states := g.rowStates()
+	for row := range states {
+		switch s := &states[row]; {
+		case g.Guard == kernel.GuardNone && s.Total == 0:
+			s.Inverse = float32(math.NaN())
+		case g.Guard == kernel.GuardAll && isNaN(s.Total):
+			clear(g.rowScores(row, keys))
+			s.Scale, s.Inverse = 0, 0
+		}
+	}
 }
 
 var sum = expr.Fold(0, expr.Float)
@@ -263,6 +335,10 @@ func input(i int) expr.Value { return expr.Input(i, expr.Float) }
 
 // storing returns the epilogue that stores a float in the first of some operands, none of which it can refuse.
 func storing(value expr.Value, operands ...tile.Operand) *tile.Epilogue {
-	e, _ := tile.NewEpilogue([]kernel.Store{{Value: value}}, func(view int) tile.Operand { return operands[view] })
+	return storingAll([]kernel.Store{{Value: value}}, operands...)
+}
+
+func storingAll(stores []kernel.Store, operands ...tile.Operand) *tile.Epilogue {
+	e, _ := tile.NewEpilogue(stores, func(view int) tile.Operand { return operands[view] })
 	return e
 }

@@ -87,20 +87,30 @@ func (a *attention) run(w *plan.Worker, task int) {
 	for i := range states {
 		states[i].greatest = -math.MaxFloat32
 	}
-	for from, end := 0, a.visible(first+rows-1); from < end; from += maxLanes {
+	for from, end := 0, a.Visible(first+rows-1); from < end; from += maxLanes {
 		keys := min(maxLanes, end-from)
 		machines[kernel.Values].point[key], machines[scorePart].point[key] = from, from
 		gather(kernel.Keys, key, from, keys, d, k)
 		gather(kernel.Values, valueDepth, 0, width, keys, v)
 		clear(s)
 		multiplyFloats(matrix[float32]{s, maxLanes}, matrix[float32]{q, d}, matrix[float32]{k, d}, rows, keys, d)
+		seen := func(row int) int { return min(keys, max(a.Visible(first+row)-from, 0)) }
 		for i := range rows {
 			machines[scorePart].point[query] = first + i
-			seen := min(keys, max(a.visible(first+i)-from, 0))
-			scores := a.score(w, machines[scorePart], s[i*maxLanes:][:seen])
-			states[i].absorb(scores, s[i*keys:][:keys], out[i*width:][:width])
+			scores := a.score(w, machines[scorePart], s[i*maxLanes:][:seen(i)])
+			states[i].absorb(a.Guard, scores, s[i*keys:][:keys], out[i*width:][:width])
 		}
-		multiplyFloats(matrix[float32]{out, width}, matrix[float32]{s, keys}, matrix[float32]{v, keys}, rows, width, keys)
+		mix := func(row, rows, terms int) {
+			multiplyFloats(matrix[float32]{out[row*width:], width}, matrix[float32]{s[row*keys:], keys}, matrix[float32]{v, keys},
+				rows, width, terms)
+		}
+		if seen(0) == keys || !slices.ContainsFunc(v[:width*keys], notFinite) {
+			mix(0, rows, keys)
+			continue
+		}
+		for i := range rows { // a weight of zero would not hide such a value
+			mix(i, 1, seen(i))
+		}
 	}
 	for i := range rows {
 		machines[kernel.Result].point[query] = first + i
@@ -108,14 +118,7 @@ func (a *attention) run(w *plan.Worker, task int) {
 	}
 }
 
-// visible returns how many keys a query sees.
-func (a *attention) visible(query int) int {
-	_, key, _, _ := a.Axes()
-	if a.Causal {
-		return min(a.Sizes[key], query+a.Diagonal+1)
-	}
-	return a.Sizes[key]
-}
+func notFinite(x float32) bool { return x*0 != 0 }
 
 func (a *attention) score(w *plan.Worker, m *machine, products []float32) []float32 {
 	part := &a.parts[scorePart]
@@ -126,15 +129,12 @@ func (a *attention) score(w *plan.Worker, m *machine, products []float32) []floa
 }
 
 // absorb turns scores into weights, followed by zeros, and brings the sums so far to their scale.
-func (r *rowState) absorb(scores, weights, sums []float32) {
+func (r *rowState) absorb(guard kernel.Guard, scores, weights, sums []float32) {
 	greatest := r.greatest
 	for _, score := range scores {
 		greatest = max(greatest, score)
 	}
 	scale := float32(math.Exp(float64(r.greatest - greatest)))
-	for i := range sums {
-		sums[i] *= scale
-	}
 	clear(weights)
 	var total float32
 	for i, score := range scores {
@@ -142,17 +142,25 @@ func (r *rowState) absorb(scores, weights, sums []float32) {
 		total += weights[i]
 	}
 	r.greatest, r.total = greatest, r.total*scale+total
+	if guard == kernel.GuardAll && notFinite(r.total) {
+		clear(weights)
+		scale = 0
+	}
+	for i := range sums {
+		sums[i] *= scale
+	}
 }
 
 func (a *attention) store(w *plan.Worker, m *machine, sums []float32, total float32) {
 	part := &a.parts[kernel.Result]
+	if total == 0 && a.Guard != kernel.GuardNone || notFinite(total) && a.Guard == kernel.GuardAll {
+		total = 1 // the sums are of weights of zero
+	}
 	for done := 0; done < len(sums); done += maxLanes {
 		m.point[part.axis], m.hi = done, min(maxLanes, len(sums)-done)
 		lanes := active[float32](m, part.result)
 		for i := range lanes {
-			if lanes[i] = 0; total != 0 {
-				lanes[i] = sums[done+i] / total
-			}
+			lanes[i] = sums[done+i] / total
 		}
 		part.program.Run(w, m)
 	}

@@ -1,5 +1,6 @@
 {{define "attend"}}
 #define QUARTER(v, i) ((i) == 0 ? (v).s0 : (i) == 1 ? (v).s1 : (i) == 2 ? (v).s2 : (v).s3)
+{{.Guards}}
 {{$t := .Scores}}
 // A work-group takes a tile of queries through the keys, a tile at a time. For each query it keeps the greatest
 // score so far, and the total and the sums of values in weights that are relative to that score.
@@ -20,9 +21,17 @@ kernel GROUP_OF({{$t.Group}}) void attend(PARAMETERS) {
 	const idx query_origin = ((batch + 1) * {{.Int "query_tiles" .QueryTiles}} - 1 - strip) * QUERIES;
 	const idx value_origin = (group - strip * {{.Int "value_tiles" .ValueTiles}}) * {{.Mix.Columns}};
 	{{.Split "batch" .Batch}}
-	idx keys = {{.Size .Key}};
 	{{if .Causal}}
-	keys = min(keys, query_origin + QUERIES + {{.Int "diagonal" .Diagonal}});
+	// A hidden value that is not finite turns its weight of zero into NaN. Where that may have happened, each query
+	// has a further pass of its own, which reads no hidden value.
+	local int repeats;
+	if (item == 0) repeats = 0;
+	barrier(CLK_LOCAL_MEM_FENCE);
+	ROLLED for (int pass = 0; pass <= repeats; pass++) {
+	const idx keys = min({{.Size .Key}}, query_origin + (pass == 0 ? QUERIES : pass) + {{.Int "diagonal" .Diagonal}});
+	bool spoiled = false;
+	{{else}}
+	const idx keys = {{.Size .Key}};
 	{{end}}
 
 	float best[RESULTS], total[RESULTS];
@@ -57,8 +66,11 @@ kernel GROUP_OF({{$t.Group}}) void attend(PARAMETERS) {
 		UNROLL for (int i = 0; i < RESULTS; i++) {
 			const float base = peak[i] == -INFINITY ? 0 : peak[i], decay = exponential(best[i] - base);
 			best[i] = peak[i], total[i] *= decay;
-			UNROLL for (int j = 0; j < QUADS; j++) sums[i][j] *= decay;
-			UNROLL for (int j = 0; j < 4; j++) total[i] += masked[i][j] = exponential(masked[i][j] - base);
+			UNROLL for (int j = 0; j < QUADS; j++) sums[i][j] *= GUARDED(decay);
+			UNROLL for (int j = 0; j < 4; j++) {
+				const float weight = exponential(masked[i][j] - base);
+				total[i] += weight, masked[i][j] = GUARDED(weight);
+			}
 		}
 		UNROLL for (int i = 0; i < RESULTS; i += 4) {
 			UNROLL for (int j = 0; j < 4; j++) {
@@ -72,11 +84,20 @@ kernel GROUP_OF({{$t.Group}}) void attend(PARAMETERS) {
 
 	{{template "combine" .Totals}}
 	UNROLL for (int i = 0; i < RESULTS; i++) {
-		const float scale = total[i] == 0 ? 0 : 1 / total[i];
+		const float scale = INVERSE(total[i]);
+		{{if .Causal}}
+		if (pass > 0 && QUERY(i) != query_origin + pass - 1) continue;
+		UNROLL for (int j = 0; j < QUADS; j++) spoiled |= pass == 0 && scale == scale && any(sums[i][j] != sums[i][j]);
+		{{end}}
 		UNROLL for (int j = 0; j < 4 * QUADS; j += {{.Result.Width}}) {
 			const idx i{{.Query}} = QUERY(i), i{{.ValueDepth}} = value_origin + j / 4 * 4 * ACROSS + 4 * across + j % 4;
 			if (i{{.Query}} < {{.Size .Query}} && i{{.ValueDepth}} < {{.Size .ValueDepth}}) {{.Result.Store "none"}}
 		}
 	}
+	{{if .Causal}}
+	if (spoiled) atomic_max(&repeats, QUERIES);
+	barrier(CLK_LOCAL_MEM_FENCE);
+	}
+	{{end}}
 }
 {{end}}

@@ -2,6 +2,7 @@ package portable_test
 
 import (
 	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/godnn/godnn/internal/conformance"
@@ -10,6 +11,7 @@ import (
 	"github.com/godnn/godnn/internal/gpu/portable"
 	"github.com/godnn/godnn/internal/kernel"
 	"github.com/godnn/godnn/internal/testenv"
+	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -125,6 +127,22 @@ func TestEveryTile(t *testing.T) {
 		for _, choice := range ownChoices(e, p.kernel())[1:] {
 			k := must(e.CompileAs(p.kernel(), choice))
 			t.Run(k.Name(), func(t *testing.T) { p.compare(t, s.results(t, p, k), want) })
+		}
+	}
+}
+
+func TestAttentionOfValuesThatAreNotFinite(t *testing.T) {
+	e := open(t)
+	for plan, queries := range map[string]int{"ocl:attention": 70, "ocl:attention:decoding": 4} {
+		for _, c := range conformance.NonFiniteAttentions(f32, queries, 75, 12) {
+			t.Run(c.Name, func(t *testing.T) {
+				if a := c.Op.(op.Attention); a.Guard != op.GuardEmpty || a.Causal == op.NotCausal {
+					testenv.Long(t)
+				}
+				if kernels, err := c.Check(t, e); err != nil || !strings.HasSuffix(kernels, plan) {
+					t.Errorf("on %s: %v", kernels, err)
+				}
+			})
 		}
 	}
 }

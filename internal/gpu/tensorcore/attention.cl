@@ -7,6 +7,7 @@
 {{template "product" .Scoring}}
 {{template "product" .Weighing}}
 
+{{.Guards}}
 #define QUERIES {{.Queries}}
 #define KEYS {{.Keys}}
 #define DEPTH {{.Depth}}
@@ -41,6 +42,14 @@ INLINE uint pair(float first, float second) {
 	return bits;
 }
 
+// in_any_item is a barrier that tells whether a condition holds anywhere in the work-group.
+INLINE bool in_any_item(bool condition) {
+	int holds = condition;
+	asm volatile("{ .reg .pred p; setp.ne.s32 p, %0, 0; bar.red.or.pred p, 0, p; selp.s32 %0, 1, 0, p; }"
+		: "+r"(holds) :: "memory");
+	return holds;
+}
+
 kernel GROUP_OF(ITEMS) void attention(PARAMETERS) {
 	local uchar memory[QUERY_BYTES + 2 * STAGE_BYTES + TILE_ALIGNMENT];
 	const uint query_tile = first_tile(memory), stages = query_tile + QUERY_BYTES;
@@ -54,12 +63,19 @@ kernel GROUP_OF(ITEMS) void attention(PARAMETERS) {
 	const idx matrix = {{.Divide "group" "blocks" .Blocks}}, diagonal = keys;
 	const idx first_query = (group - matrix * {{.Int "blocks" .Blocks}}) * QUERIES;
 	{{- end}}
-	const idx end_key = min(keys, first_query + QUERIES + diagonal);
 	{{.Split "matrix" .Batch}}
 
+	{{- if .Causal}}
+	// A hidden value that is not finite turns its weight of zero into NaN. Where that may have happened, each query
+	// has a further pass of its own, which reads no hidden value.
+	ROLLED for (int pass = 0; pass <= QUERIES; pass++) {
+	{{- else}}
+	const int pass = 0;
+	{{- end}}
+	const idx end_key = min(keys, first_query + (pass == 0 ? QUERIES : pass) + diagonal);
 	#define COPY_KEYS(stage, key) \
-		copy_block(stages + (stage), KEYS, DEPTH, {{.Rows 1 .Key "(key)"}}, keys - (key)); \
-		copy_block(stages + (stage) + KEY_BYTES, KEYS, VALUE_DEPTH, {{.Rows 2 .Key "(key)"}}, keys - (key))
+		copy_block(stages + (stage), KEYS, DEPTH, {{.Rows 1 .Key "(key)"}}, end_key - (key)); \
+		copy_block(stages + (stage) + KEY_BYTES, KEYS, VALUE_DEPTH, {{.Rows 2 .Key "(key)"}}, end_key - (key))
 	if (end_key > 0) {
 		copy_block(query_tile, QUERIES, DEPTH, {{.Rows 0 .Query "first_query"}}, queries - first_query);
 		COPY_KEYS(0, 0);
@@ -89,7 +105,7 @@ kernel GROUP_OF(ITEMS) void attention(PARAMETERS) {
 		{{template "softmax" .}}
 
 		uint weights[KEYS / 16][FRAGMENTS][4];
-		EACH_SUM(KEYS / 2) weights[i / 4][f][i % 4] = pair(scores[f][2 * i], scores[f][2 * i + 1]);
+		EACH_SUM(KEYS / 2) weights[i / 4][f][i % 4] = pair(GUARDED(scores[f][2 * i]), GUARDED(scores[f][2 * i + 1]));
 		EACH_SUM(KEYS / 2) asm volatile("" : "+r"(weights[i / 4][f][i % 4]));
 		EACH_SUM(COLUMNS) SETTLE(result[f][i]);
 		begin_products();
@@ -99,18 +115,25 @@ kernel GROUP_OF(ITEMS) void attention(PARAMETERS) {
 		EACH_SUM(COLUMNS) SETTLE(result[f][i]);
 	}
 
+	bool spoiled = false;
 	EACH_ROW {
 		float sum = total[f][lower] + exchange_float(total[f][lower], 1);
 		sum += exchange_float(sum, 2);
-		const float scale = sum == 0 ? 0 : 1 / sum;
+		const float scale = INVERSE(sum);
+		const bool stored = ROW < queries && (pass == 0 || ROW == first_query + pass - 1);
+		EACH_OF_ROW(COLUMNS) spoiled |= stored && scale == scale && result[f][i] != result[f][i];
 		UNROLL for (int run = 0; run < (VALUE_DEPTH + 31) / 32; run++) {
 			float picked[8];
 			pick_run(picked, result[f], run, lower);
 			gather_spans(picked, 8);
 			const idx i{{.Query}} = ROW, i{{.Column}} = 32 * run + 8 * QUAD;
-			if (i{{.Query}} < queries && i{{.Column}} < VALUE_DEPTH) {{.Output.Store "0"}}
+			if (stored && i{{.Column}} < VALUE_DEPTH) {{.Output.Store "0"}}
 		}
 	}
+	{{- if .Causal}}
+	if (!in_any_item(spoiled || pass > 0)) break;
+	}
+	{{- end}}
 }
 {{end}}
 
@@ -136,6 +159,6 @@ EACH_ROW {
 	highest[f][lower] = high;
 	total[f][lower] *= fade;
 	EACH_OF_ROW(KEYS) total[f][lower] += scores[f][i] = power_of_two((scores[f][i] - base) * M_LOG2E_F);
-	EACH_OF_ROW(COLUMNS) result[f][i] *= fade;
+	EACH_OF_ROW(COLUMNS) result[f][i] *= GUARDED(fade);
 }
 {{end}}

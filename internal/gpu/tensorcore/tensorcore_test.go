@@ -14,6 +14,8 @@ import (
 	"github.com/godnn/godnn/internal/lower"
 	"github.com/godnn/godnn/internal/primitive"
 	"github.com/godnn/godnn/internal/suite"
+	"github.com/godnn/godnn/internal/testenv"
+	"github.com/godnn/godnn/tensor"
 )
 
 // forced is an engine that makes one choice for every kernel that offers it, and passes over faster tiers.
@@ -71,6 +73,27 @@ func TestTiersMatchTheReference(t *testing.T) {
 			t.Run(fmt.Sprint(p.name, "/", choice.Generator, "/", choice.Variant), func(t *testing.T) {
 				t.Parallel()
 				check(t, forced{engine, choice}, p)
+			})
+		}
+	}
+}
+
+func TestAttentionOfValuesThatAreNotFinite(t *testing.T) {
+	engine := openTensorCores(t)
+	for _, c := range slices.Concat(
+		conformance.NonFiniteAttentions(tensor.F16, 140, 270, 40), conformance.NonFiniteAttentions(tensor.BF16, 9, 70, 72),
+	) {
+		plan := testenv.Must(lower.Lower(engine, c.Op, lower.Epilogue{}))
+		choices := slices.DeleteFunc(engine.Choices(plan.Kernels[0]), func(c gpu.Choice) bool { return !isTier(c.Generator) })
+		if len(choices) == 0 {
+			t.Errorf("no tier takes %s", c.Name)
+		}
+		for _, choice := range choices {
+			t.Run(fmt.Sprint(c.Name, "/", choice.Generator, "/", choice.Variant), func(t *testing.T) {
+				t.Parallel()
+				if kernels, err := c.Check(t, forced{engine, choice}); err != nil || !strings.HasPrefix(kernels, choice.Generator+":") {
+					t.Errorf("on %s: %v", kernels, err)
+				}
 			})
 		}
 	}
