@@ -12,6 +12,7 @@ import (
 )
 
 // Reference computes the outputs without rewrites or kernels: a node at a time, in plain Go, with sums in float64.
+// Only an operation on integers that float64 cannot hold is left to the portable kernels.
 // It is slow, and serves to check a compiled graph. The sizes are as for [Compiled.Plan].
 func (g *Graph) Reference(ctx context.Context, inputs []*tensor.Tensor, sizes map[string]int) ([]*tensor.Tensor, error) {
 	whole, err := g.finished()

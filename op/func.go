@@ -31,9 +31,10 @@ import (
 //	add sub mul min max lt le gt ge eq ne and or xor
 //
 // Arguments of different types meet in the widest, floats being wider than integers. A function that is exact on
-// integers computes on them in 32 or 64 bits, and an integer divided by zero gives zero. A result rounds to nearest
-// and saturates when it is stored. An inferred Dst has the type of the first argument, unless the function is a cast
-// or gives bools.
+// integers computes on them in 32 or 64 bits, wrapping, and unsigned if one is a u64. Comparisons, min and max go by
+// value even so. An integer divided by zero gives zero, and is its own remainder. A result rounds to nearest and
+// saturates when it is stored. An inferred Dst has the type of the first argument, unless the function is a cast or
+// gives bools. docs/operations.md states the accuracy of each function.
 type Func struct {
 	// Name is oneDNN's name for the algorithm, such as "relu", "gelu_erf" or "add", where it has one.
 	Name        string

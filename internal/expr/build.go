@@ -3,6 +3,8 @@ package expr
 import (
 	"fmt"
 	"math"
+
+	"github.com/godnn/godnn/tensor"
 )
 
 // same returns the type that the arguments of an operation share.
@@ -55,6 +57,15 @@ func (v Value) FMA(w, addend Value) Value {
 	return apply(OpFMA, same(OpFMA, v, w), v, w, addend)
 }
 
+// MulHigh returns the upper half of the unsigned product of two Ints, from products of 16 bits, which vectors have.
+func (v Value) MulHigh(w Value) Value {
+	upper := func(x Value) Value { return x.ShiftRight(integer(16)) }
+	lower := func(x Value) Value { return x.And(integer(0xffff)) }
+	middle := upper(v).Mul(lower(w)).Add(upper(lower(v).Mul(lower(w))))
+	carry := lower(v).Mul(upper(w)).Add(lower(middle))
+	return upper(v).Mul(upper(w)).Add(upper(middle)).Add(upper(carry))
+}
+
 // Min returns the lesser of v and w.
 func (v Value) Min(w Value) Value { return v.unless(math.Inf(1), OpMin, w) }
 
@@ -69,6 +80,9 @@ func (v Value) Neg() Value { return apply(OpNeg, v.Type(), v) }
 
 // Abs returns the magnitude of v.
 func (v Value) Abs() Value { return apply(OpAbs, v.Type(), v) }
+
+// CopySign returns the magnitude of the float v with the sign of w.
+func (v Value) CopySign(w Value) Value { return binary(OpCopySign, v, w) }
 
 // Round returns the integer nearest to v, ties to even.
 func (v Value) Round() Value { return v.whole(OpRound) }
@@ -93,7 +107,7 @@ func (v Value) Or(w Value) Value { return binary(OpOr, v, w) }
 func (v Value) Xor(w Value) Value { return binary(OpXor, v, w) }
 
 // Not returns the opposite of a Bool, or the complement of an integer.
-func (v Value) Not() Value { return v.Xor(v.Const(-1)) }
+func (v Value) Not() Value { return v.Xor(IntConst(v.Type(), -1)) }
 
 // ShiftLeft returns v << count.
 func (v Value) ShiftLeft(count Value) Value { return v.unless(0, OpShiftLeft, count) }
@@ -131,6 +145,23 @@ func (v Value) Convert(t Type) Value {
 	return apply(OpConvert, t, v)
 }
 
+// Saturate returns the value of an integer type that is nearest to v, ties to even, as [TypeOf] that type.
+func (v Value) Saturate(t tensor.DType) Value {
+	to := TypeOf(t)
+	if v.Type().IsFloat() || !v.Type().IsWide() && to != ULong {
+		v = v.Round().Convert(to)
+	}
+	switch {
+	case v.Type() == to && t.Bits() >= 32 && t != tensor.U32:
+		return v
+	case t == tensor.S64:
+		return v.Min(IntConst(ULong, math.MaxInt64)).Convert(to)
+	case t == tensor.U64:
+		return v.Convert(Long).Max(Const(Long, 0)).Convert(to)
+	}
+	return v.Clamp(t.Range()).Convert(to)
+}
+
 // Bitcast returns the Int with the bits of a Float, or the other way round.
 func (v Value) Bitcast() Value {
 	if v.Type() == Float {
@@ -153,6 +184,9 @@ func (v Value) Sqrt() Value { return v.real(OpSqrt) }
 // Exp returns e to the power v.
 func (v Value) Exp() Value { return v.real(OpExp) }
 
+// Expm1 returns e to the power v, less 1.
+func (v Value) Expm1() Value { return v.real(OpExpm1) }
+
 // Log returns the natural logarithm of v.
 func (v Value) Log() Value { return v.real(OpLog) }
 
@@ -168,6 +202,14 @@ func (v Value) Sin() Value { return v.real(OpSin) }
 // Cos returns the cosine of v.
 func (v Value) Cos() Value { return v.real(OpCos) }
 
+// Mod returns the remainder of v / w that has the sign of v. That of an integer divided by zero is the integer.
+func (v Value) Mod(w Value) Value {
+	if !v.Type().IsFloat() {
+		return v.Sub(v.Div(w).Mul(w))
+	}
+	return binary(OpMod, v, w)
+}
+
 // Pow returns v to the power w. Small whole powers and the square root need no logarithm.
 func (v Value) Pow(w Value) Value {
 	const mostFactors = 8
@@ -175,13 +217,27 @@ func (v Value) Pow(w Value) Value {
 		switch n := w.Float(); {
 		case n == 0:
 			return v.Const(1)
-		case n == 0.5:
-			return v.Sqrt()
-		case n == -0.5, n < 0 && n >= -2 && n == math.Floor(n):
+		case n == 0.5: // unlike the root, it is positive at -0 and at -∞
+			return v.Equal(v.Const(math.Inf(-1))).Select(v.Const(math.Inf(1)), v.Sqrt().Abs())
+		case v.Type().IsFloat() && (n == -0.5 || n == -1):
 			return v.Const(1).Div(v.Pow(w.Neg()))
+		case v.Type().IsFloat() && n == -2:
+			return v.Const(1).Div(v).Pow(w.Neg())
 		case n > 0 && n <= mostFactors && n == math.Floor(n):
-			return v.Mul(v.Pow(w.Plus(-1)))
+			return v.Mul(v.Pow(w.Const(n - 1)))
 		}
 	}
 	return binary(OpPow, v, w)
+}
+
+// Radicand returns x, if v is x.Sqrt() or x to the power of a half.
+func (v Value) Radicand() (x Value, ok bool) {
+	switch {
+	case v.Op() == OpSqrt:
+		return v.Args()[0], true
+	case v.Op() == OpSelect && v.Args()[0].Op() == OpEqual && v.Type().IsFloat():
+		x = v.Args()[0].Args()[0]
+		return x, x.Type() == v.Type() && v == x.Pow(x.Const(0.5))
+	}
+	return v, false
 }

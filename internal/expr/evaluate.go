@@ -28,13 +28,18 @@ func evaluate(op Op, result Type, args [3]Value) node {
 	if op == OpShiftRight && result == Int {
 		x = int64(uint32(x))
 	}
+	if a.Type() == ULong && unsignedOps[op] != nil {
+		return intNode(result, int64(unsignedOps[op](uint64(x), uint64(y))))
+	}
 	return intNode(result, intOps[op](x, y))
 }
 
 func convert(v Value, to Type) node {
 	x := v.Float()
 	switch {
-	case !v.Type().IsFloat():
+	case v.Type() == ULong && to == Float:
+		return floatNode(Float, float64(float32(v.node.bits)))
+	case !v.Type().IsFloat() && to != Double:
 		return intNode(to, v.Int())
 	case to.IsFloat():
 		return floatNode(to, x)
@@ -44,13 +49,17 @@ func convert(v Value, to Type) node {
 		return intNode(to, 0)
 	case to == Int:
 		return intNode(Int, int64(min(max(x, math.MinInt32), math.MaxInt32)))
+	case to == ULong && x >= math.MaxUint64:
+		return intNode(ULong, -1)
+	case to == ULong:
+		return intNode(ULong, int64(uint64(max(x, 0))))
 	case x >= math.MaxInt64:
 		return intNode(Long, math.MaxInt64)
 	}
 	return intNode(Long, int64(max(x, math.MinInt64)))
 }
 
-func truth[T int64 | float64](b bool) T {
+func truth[T int64 | uint64 | float64](b bool) T {
 	if b {
 		return 1
 	}
@@ -72,14 +81,17 @@ var floatOps = [...]func(x, y, z float64) float64{
 	OpLess:      func(x, y, _ float64) float64 { return truth[float64](x < y) },
 	OpLessEqual: func(x, y, _ float64) float64 { return truth[float64](x <= y) },
 	OpEqual:     func(x, y, _ float64) float64 { return truth[float64](x == y) },
-	OpPow:       func(x, y, _ float64) float64 { return math.Pow(x, y) },
+	OpPow:       func(x, y, _ float64) float64 { return Pow(x, y) },
+	OpMod:       func(x, y, _ float64) float64 { return Mod(x, y) },
+	OpCopySign:  func(x, y, _ float64) float64 { return math.Copysign(x, y) },
 	OpFMA:       math.FMA,
 	OpAbs:       unary(math.Abs),
 	OpSqrt:      unary(math.Sqrt),
 	OpRound:     unary(math.RoundToEven),
 	OpFloor:     unary(math.Floor),
-	OpExp:       unary(math.Exp),
-	OpLog:       unary(math.Log),
+	OpExp:       unary(Exp),
+	OpExpm1:     unary(math.Expm1),
+	OpLog:       unary(Log),
 	OpTanh:      unary(math.Tanh),
 	OpErf:       unary(math.Erf),
 	OpSin:       unary(math.Sin),
@@ -102,12 +114,18 @@ var intOps = [...]func(x, y int64) int64{
 	OpLess:       func(x, y int64) int64 { return truth[int64](x < y) },
 	OpLessEqual:  func(x, y int64) int64 { return truth[int64](x <= y) },
 	OpEqual:      func(x, y int64) int64 { return truth[int64](x == y) },
-	OpDiv: func(x, y int64) int64 {
-		if y == 0 {
-			return 0
-		}
-		return x / y
-	},
+	OpPow:        WholePow[int64],
+	OpDiv:        Quotient[int64],
+}
+
+// unsignedOps has the operations that differ for a ULong.
+var unsignedOps = [len(opNames)]func(x, y uint64) uint64{
+	OpMin:       func(x, y uint64) uint64 { return min(x, y) },
+	OpMax:       func(x, y uint64) uint64 { return max(x, y) },
+	OpAbs:       func(x, _ uint64) uint64 { return x },
+	OpLess:      func(x, y uint64) uint64 { return truth[uint64](x < y) },
+	OpLessEqual: func(x, y uint64) uint64 { return truth[uint64](x <= y) },
+	OpDiv:       Quotient[uint64],
 }
 
 // Interpreter evaluates a program without folds and gathers on one element after another. It is plain and slow.

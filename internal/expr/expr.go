@@ -22,9 +22,10 @@ const (
 	Bool                   // true or false
 	Long                   // 64 bits, signed
 	Double                 // 64 bits
+	ULong                  // 64 bits, unsigned
 )
 
-// TypeOf returns the type that elements of t are loaded as. A u64 keeps its bits.
+// TypeOf returns the type that elements of t are loaded as.
 func TypeOf(t tensor.DType) Type {
 	switch {
 	case t == tensor.Bool:
@@ -33,7 +34,9 @@ func TypeOf(t tensor.DType) Type {
 		return Double
 	case t.IsFloat():
 		return Float
-	case t.Bits() == 64 || t == tensor.U32:
+	case t == tensor.U64:
+		return ULong
+	case t == tensor.S64 || t == tensor.U32:
 		return Long
 	}
 	return Int
@@ -42,14 +45,17 @@ func TypeOf(t tensor.DType) Type {
 // IsFloat reports whether t is Float or Double.
 func (t Type) IsFloat() bool { return t == Float || t == Double }
 
+// IsWide reports whether t has 64 bits.
+func (t Type) IsWide() bool { return t >= Long }
+
 func (t Type) String() string {
-	return [...]string{"none", "float", "int", "bool", "long", "double"}[t]
+	return [...]string{"none", "float", "int", "bool", "long", "double", "ulong"}[t]
 }
 
 // Op is what a Value computes.
 type Op uint8
 
-// Every emitter implements the operations up to OpBitcast. The rest are derived: see [Expand].
+// Every emitter implements the operations up to OpBitcast. The rest are derived: see [Define].
 const (
 	OpConst  Op = iota + 1
 	OpInput     // the element of input number Index
@@ -65,6 +71,7 @@ const (
 	OpMax // NaN if either is
 	OpNeg
 	OpAbs
+	OpCopySign // the magnitude of the float a with the sign of b
 	OpSqrt
 	OpRound // to the nearest integer, ties to even
 	OpFloor
@@ -81,18 +88,20 @@ const (
 	OpBitcast // between Float and Int
 
 	OpExp
+	OpExpm1
 	OpLog
 	OpTanh
 	OpErf
 	OpSin
 	OpCos
-	OpPow
+	OpPow // of integers too, whose exponent counts as unsigned
+	OpMod // the exact remainder of floats, with the sign of a
 )
 
 var opNames = [...]string{
-	"none", "const", "input", "fold", "gather", "add", "sub", "mul", "div", "fma", "min", "max", "neg", "abs", "sqrt",
-	"round", "floor", "and", "or", "xor", "shl", "shr", "less", "lessEqual", "equal", "select", "convert", "bitcast",
-	"exp", "log", "tanh", "erf", "sin", "cos", "pow",
+	"none", "const", "input", "fold", "gather", "add", "sub", "mul", "div", "fma", "min", "max", "neg", "abs",
+	"copysign", "sqrt", "round", "floor", "and", "or", "xor", "shl", "shr", "less", "lessEqual", "equal",
+	"select", "convert", "bitcast", "exp", "expm1", "log", "tanh", "erf", "sin", "cos", "pow", "mod",
 }
 
 func (op Op) String() string { return opNames[op] }
@@ -142,18 +151,20 @@ func floatNode(t Type, x float64) node {
 	}
 }
 
-// IntConst returns n as a constant of a type, exactly where the type is Long.
+// IntConst returns n as a constant of a type, exactly where the type is Long. A ULong takes its bits.
 func IntConst(t Type, n int64) Value { return Value{nodes.Get(intNode(t, n))} }
 
 func intNode(t Type, n int64) node {
 	switch t {
-	case Float, Double:
+	case Float:
+		return floatNode(t, float64(float32(n)))
+	case Double:
 		return floatNode(t, float64(n))
 	case Bool:
 		n = int64(min(uint64(n), 1))
 	case Int:
 		n = int64(int32(n))
-	case Long:
+	case Long, ULong:
 	}
 	return node{op: OpConst, typ: t, bits: uint64(n)}
 }
@@ -186,13 +197,16 @@ func (v Value) Index() int { return int(v.node.bits) }
 
 // Float returns the value of a constant.
 func (v Value) Float() float64 {
-	if v.Type().IsFloat() {
+	switch {
+	case v.Type().IsFloat():
 		return math.Float64frombits(v.node.bits)
+	case v.Type() == ULong:
+		return float64(v.node.bits)
 	}
 	return float64(v.Int())
 }
 
-// Int returns the value of an Int, Long or Bool constant.
+// Int returns the value of an Int, Long or Bool constant, or the bits of a ULong.
 func (v Value) Int() int64 { return int64(v.node.bits) }
 
 // Is reports whether v is the constant x.

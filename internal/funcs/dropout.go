@@ -14,24 +14,12 @@ func Survives(index, k0, k1 expr.Value, probability float32) expr.Value {
 		c[1] = index.ShiftRight(index.Const(2 + 32)).Convert(expr.Int)
 	}
 	for range 10 {
-		high0, low0 := wideProduct(c[0], 0xD2511F53)
-		high1, low1 := wideProduct(c[2], 0xCD9E8D57)
-		c = [4]value{high1.Xor(c[1]).Xor(k0), low1, high0.Xor(c[3]).Xor(k1), low0}
+		m0, m1 := word(0xD2511F53), word(0xCD9E8D57)
+		c = [4]value{c[2].MulHigh(m1).Xor(c[1]).Xor(k0), c[2].Mul(m1), c[0].MulHigh(m0).Xor(c[3]).Xor(k1), c[0].Mul(m0)}
 		k0, k1 = k0.Add(word(0x9E3779B9)), k1.Add(word(0xBB67AE85))
 	}
 	unset := func(bit uint32) value { return index.Convert(expr.Int).And(word(bit)).Equal(word(0)) }
 	random := unset(2).Select(unset(1).Select(c[0], c[1]), unset(1).Select(c[2], c[3]))
 	const fraction = 24
 	return word(uint32(probability * (1 << fraction))).LessEqual(random.ShiftRight(word(32 - fraction)))
-}
-
-// wideProduct returns the halves of the unsigned 64-bit product, from products of 16 bits, which vectors have.
-func wideProduct(x value, factor uint32) (high, low value) {
-	word := func(n uint32) value { return expr.IntConst(expr.Int, int64(n)) }
-	upper := func(v value) value { return v.ShiftRight(word(16)) }
-	lower := func(v value) value { return v.And(word(0xffff)) }
-	f0, f1 := word(factor&0xffff), word(factor>>16)
-	middle := upper(x).Mul(f0).Add(upper(lower(x).Mul(f0)))
-	carry := lower(x).Mul(f1).Add(lower(middle))
-	return upper(x).Mul(f1).Add(upper(middle)).Add(upper(carry)), x.Mul(word(factor))
 }

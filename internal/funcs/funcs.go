@@ -24,6 +24,7 @@ type domain uint8
 const (
 	reals   domain = iota // to one floating-point type
 	numbers               // to one type, which is an integer if all are integers or Bools
+	ordered               // as numbers, but a signed integer that meets a ULong stays signed
 	bits                  // to one type; floats are refused
 	asIs
 )
@@ -70,11 +71,14 @@ func (c Call) Apply(args ...expr.Value) (expr.Value, error) {
 			return expr.Value{}, errs.Invalid("%s takes integers or bools, not floats", c.Name)
 		case f.domain == reals:
 			t = realType(t)
-		case f.domain == numbers && t == expr.Bool:
+		case f.domain != bits && t == expr.Bool:
 			t = expr.Int
 		}
 		for i, arg := range args {
 			converted[i] = arg.Convert(t)
+			if f.domain == ordered && t == expr.ULong && arg.Type() != t {
+				converted[i] = arg.Convert(expr.Long)
+			}
 		}
 	}
 	return f.define(arguments{converted[0], converted[1], converted[2], float64(c.Alpha), float64(c.Beta), c.Type}), nil
@@ -83,7 +87,7 @@ func (c Call) Apply(args ...expr.Value) (expr.Value, error) {
 // Computable reports whether kernels can load elements of a type.
 func Computable(t tensor.DType) bool { return t.Bits() > 8 || t.Bits() >= 4 && !t.IsFloat() }
 
-var promotion = [...]int{expr.Bool: 1, expr.Int: 2, expr.Long: 3, expr.Float: 4, expr.Double: 5}
+var promotion = [...]int{expr.Bool: 1, expr.Int: 2, expr.Long: 3, expr.ULong: 4, expr.Float: 5, expr.Double: 6}
 
 // Common returns the type that some values meet in.
 func Common(values ...expr.Value) expr.Type {
@@ -91,7 +95,7 @@ func Common(values ...expr.Value) expr.Type {
 }
 
 func realType(t expr.Type) expr.Type {
-	if t == expr.Long || t == expr.Double {
+	if t.IsWide() {
 		return expr.Double
 	}
 	return expr.Float
@@ -108,7 +112,10 @@ func Promote(a, b expr.Value) (x, y expr.Value) {
 
 // Storable returns v in a type that a kernel can store as t. The store itself rounds and saturates.
 func Storable(v expr.Value, t tensor.DType) expr.Value {
-	if t.IsInt() && promotion[v.Type()] > promotion[expr.TypeOf(t)] {
+	switch {
+	case t.IsInt() && !v.Type().IsFloat() && (t == tensor.U64 || v.Type() == expr.ULong):
+		return v.Saturate(t)
+	case t.IsInt() && promotion[v.Type()] > promotion[expr.TypeOf(t)]:
 		return v
 	}
 	return v.Convert(expr.TypeOf(t))
@@ -119,14 +126,17 @@ func Stored(v expr.Value, t tensor.DType) expr.Value {
 	if !t.IsInt() {
 		return Cast(v, t)
 	}
-	if v = Storable(v, t).Round(); t.Bits() < 32 || v.Type() != expr.TypeOf(t) && t.Bits() == 32 {
-		v = v.Clamp(t.Range())
+	if t.Bits() < 32 {
+		return Storable(v, t).Round().Clamp(t.Range()).Convert(expr.Int)
 	}
-	return v.Convert(expr.TypeOf(t))
+	return v.Saturate(t)
 }
 
 // Cast converts as Go and C do: a float truncates to an integer, and an integer wraps.
 func Cast(v expr.Value, t tensor.DType) expr.Value {
+	if t == tensor.U64 && v.Type().IsFloat() {
+		return v.Less(v.Const(0)).Select(v.Convert(expr.Long).Convert(expr.ULong), v.Convert(expr.ULong))
+	}
 	v = v.Convert(expr.TypeOf(t))
 	switch {
 	case t == tensor.F16:
@@ -147,9 +157,9 @@ func Cast(v expr.Value, t tensor.DType) expr.Value {
 // that the surplus bits fall off.
 func roundFraction(v expr.Value, fraction int, leastNormal, highest float64) expr.Value {
 	const exponentBits, float32Fraction = 0x7f800000, 23
-	size := withSignOf(v, v)
+	size := magnitude(v)
 	power := size.Bitcast().And(expr.IntConst(expr.Int, exponentBits)).Bitcast().Clamp(leastNormal, highest)
 	great := power.Times(float64(int(1) << (float32Fraction - fraction)))
 	size = size.Add(great).Sub(great)
-	return withSignOf(v, v.Const(highest).Less(size).Select(v.Const(inf), size))
+	return v.Const(highest).Less(size).Select(v.Const(inf), size).CopySign(v)
 }

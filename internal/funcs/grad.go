@@ -76,6 +76,12 @@ func partials(node, g value) [3]value {
 		return [3]value{g.Neg()}
 	case expr.OpAbs:
 		return [3]value{g.Mul(sign(x))}
+	case expr.OpCopySign:
+		return [3]value{g.Mul(g.Const(1).CopySign(x)).Mul(g.Const(1).CopySign(y))}
+	case expr.OpMod:
+		return [3]value{g, steep(g.Mul(node.Sub(x).Div(y).Round()))}
+	case expr.OpExpm1:
+		return [3]value{steep(g.Mul(x.Exp()))}
 	case expr.OpConvert:
 		return [3]value{g}
 	case expr.OpSqrt:

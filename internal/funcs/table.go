@@ -22,11 +22,11 @@ func binary(d domain, f func(x, y value) value) function {
 // in Max takes the gradient of the second argument, and a tie in Min that of the first.
 var table = map[string]function{
 	"relu":        {1, numbers, relu},
-	"elu":         {1, reals, func(a arguments) value { return ifPositive(a.x, a.x, a.x.Exp().Plus(-1).Times(a.alpha)) }},
+	"elu":         {1, reals, func(a arguments) value { return ifPositive(a.x, a.x, a.x.Expm1().Times(a.alpha)) }},
 	"linear":      {1, reals, linear},
 	"pow":         {1, reals, func(a arguments) value { return a.x.Pow(a.x.Const(a.beta)).Times(a.alpha) }},
-	"clip":        {1, reals, func(a arguments) value { return a.x.Clamp(a.alpha, a.beta) }},
-	"clip_v2":     {1, reals, func(a arguments) value { return clampOpen(a.x, a.alpha, a.beta) }},
+	"clip":        {1, numbers, clip(value.Clamp)},
+	"clip_v2":     {1, numbers, clip(clampOpen)},
 	"swish":       {1, reals, func(a arguments) value { return timesLogistic(a.x, a.x.Times(-a.alpha)) }},
 	"soft_relu":   {1, reals, softReLU},
 	"hardsigmoid": {1, reals, func(a arguments) value { return clampOpen(linear(a), 0, 1) }},
@@ -65,26 +65,26 @@ var table = map[string]function{
 	"cosh":  unary(reals, cosh),
 	"tanh":  unary(reals, value.Tanh),
 	"asinh": unary(reals, asinh),
-	"acosh": unary(reals, func(x value) value { return x.Plus(-1).Sqrt().FMA(x.Plus(1).Sqrt(), x).Log() }),
-	"atanh": unary(reals, func(x value) value { return log1p(x).Sub(log1p(x.Neg())).Times(0.5) }),
+	"acosh": unary(reals, acosh),
+	"atanh": unary(reals, atanh),
 
 	"add":       binary(numbers, value.Add),
 	"sub":       binary(numbers, value.Sub),
 	"mul":       binary(numbers, value.Mul),
 	"div":       binary(reals, value.Div),
 	"div_trunc": binary(numbers, func(x, y value) value { return trunc(x.Div(y)) }),
-	"fmod":      binary(numbers, fmod),
+	"fmod":      binary(numbers, value.Mod),
 	"mod":       binary(numbers, mod),
-	"power":     binary(numbers, power),
-	"min":       binary(numbers, value.Min),
-	"max":       binary(numbers, value.Max),
+	"power":     binary(ordered, power),
+	"min":       binary(ordered, least),
+	"max":       binary(ordered, greatest),
 	"prelu":     binary(numbers, func(x, slope value) value { return ifPositive(x, x, x.Mul(slope)) }),
-	"lt":        binary(numbers, value.Less),
-	"le":        binary(numbers, value.LessEqual),
-	"gt":        binary(numbers, func(x, y value) value { return y.Less(x) }),
-	"ge":        binary(numbers, func(x, y value) value { return y.LessEqual(x) }),
-	"eq":        binary(numbers, value.Equal),
-	"ne":        binary(numbers, func(x, y value) value { return x.Equal(y).Not() }),
+	"lt":        binary(ordered, less),
+	"le":        binary(ordered, lessEqual),
+	"gt":        binary(ordered, func(x, y value) value { return less(y, x) }),
+	"ge":        binary(ordered, func(x, y value) value { return lessEqual(y, x) }),
+	"eq":        binary(ordered, equal),
+	"ne":        binary(ordered, func(x, y value) value { return equal(x, y).Not() }),
 	"select":    {3, asIs, func(a arguments) value { return a.z.Convert(expr.Bool).Select(Promote(a.x, a.y)) }},
 
 	"not": unary(bits, value.Not),
@@ -100,7 +100,8 @@ func IsNaN(x expr.Value) expr.Value { return x.LessEqual(x.Const(inf)).Not() }
 
 func ifPositive(x, yes, no value) value { return x.Const(0).Less(x).Select(yes, no) }
 
-func withSignOf(x, size value) value { return x.Less(x.Const(0)).Select(size.Neg(), size) }
+// magnitude is Abs with a slope at zero, for the odd functions that give it its sign back.
+func magnitude(x value) value { return x.CopySign(x.Const(1)) }
 
 func oneMinus(x value) value { return x.Const(1).Sub(x) }
 
@@ -112,7 +113,7 @@ func trunc(x value) value {
 	if !x.Type().IsFloat() {
 		return x
 	}
-	return withSignOf(x, x.Abs().Floor())
+	return x.Abs().Floor().CopySign(x)
 }
 
 func relu(a arguments) value {
@@ -124,6 +125,16 @@ func relu(a arguments) value {
 }
 
 func linear(a arguments) value { return a.x.FMA(a.x.Const(a.alpha), a.x.Const(a.beta)) }
+
+// clip keeps integers exact where both bounds are whole.
+func clip(clamp func(x value, low, high float64) value) func(arguments) value {
+	return func(a arguments) value {
+		if a.alpha != math.Floor(a.alpha) || a.beta != math.Floor(a.beta) {
+			a.x = Real(a.x)
+		}
+		return clamp(a.x, a.alpha, a.beta)
+	}
+}
 
 // clampOpen is Clamp with no gradient at either end.
 func clampOpen(x value, low, high float64) value { return x.Const(high).Min(x.Max(x.Const(low))) }
@@ -158,27 +169,43 @@ func geluTanh(x value) value {
 	return timesLogistic(x, x.Mul(x.Mul(x).FMA(x.Const(0.044715*k), x.Const(k))))
 }
 
-// log1p returns ln(1 + x), with back in it the part of x that rounding the sum lost.
-func log1p(x value) value {
+func log1p(x value) value { return x.Plus(1).Log().Add(lostByLog1p(x)) }
+
+// lostByLog1p returns what ln(1 + x) loses by rounding the sum.
+func lostByLog1p(x value) value {
 	sum := x.Plus(1)
-	return sum.Log().Add(x.Sub(sum.Plus(-1)).Div(sum.Max(x.Const(0.5))))
+	return x.Sub(sum.Plus(-1)).Div(sum.Max(x.Const(0.5)))
 }
 
+// cosh squares e^(x/2), which is finite for as long as the result is.
 func cosh(x value) value {
-	e := x.Abs().Plus(-math.Ln2).Exp()
-	return e.Add(x.Const(0.25).Div(e))
+	root := x.Abs().Times(0.5).Exp()
+	half := root.Times(0.5).Mul(root)
+	return x.Const(0.25).Div(half).Add(half)
+}
+
+// area returns ln(1 + t), which for a huge x is ln 2x. That needs no t, which may have overflowed.
+func area(x, t value) value {
+	huge := x.Const(1e9).Less(x)
+	return huge.Select(x, t.Plus(1)).Log().Add(huge.Select(x.Const(math.Ln2), lostByLog1p(t)))
 }
 
 func asinh(x value) value {
-	size := withSignOf(x, x)
+	size := magnitude(x)
 	square := size.Mul(size)
-	moderate := log1p(size.Add(square.Div(square.Plus(1).Sqrt().Plus(1))))
-	return withSignOf(x, x.Const(1e9).Less(size).Select(size.Log().Plus(math.Ln2), moderate))
+	return area(size, size.Add(square.Div(square.Plus(1).Sqrt().Plus(1)))).CopySign(x)
+}
+
+func acosh(x value) value { return area(x, x.Plus(-1).Sqrt().FMA(x.Plus(1).Sqrt(), x.Plus(-1))) }
+
+func atanh(x value) value {
+	size := magnitude(x)
+	return log1p(size).Sub(log1p(size.Neg())).Times(0.5).CopySign(x)
 }
 
 // atan brings its argument below tan(π/16), by reflecting it and halving the angle twice, and sums the series there.
 func atan(x value) value {
-	size, one := withSignOf(x, x), x.Const(1)
+	size, one := magnitude(x), x.Const(1)
 	steep := one.Less(size)
 	t := steep.Select(one.Div(size), size)
 	for range 2 {
@@ -193,40 +220,34 @@ func atan(x value) value {
 		series = series.FMA(t.Mul(t).Neg(), x.Const(4/float64(2*n+1)))
 	}
 	angle := t.Mul(series)
-	return withSignOf(x, steep.Select(x.Const(math.Pi/2).Sub(angle), angle))
-}
-
-// fmod returns the remainder that has the sign of x.
-func fmod(x, y value) value {
-	quotient := trunc(x.Div(y))
-	return quotient.Equal(x.Const(0)).Select(x, quotient.Neg().FMA(y, x))
+	return steep.Select(x.Const(math.Pi/2).Sub(angle), angle).CopySign(x)
 }
 
 // mod returns the remainder that has the sign of y.
 func mod(x, y value) value {
-	r, zero := fmod(x, y), x.Const(0)
+	r, zero := x.Mod(y), x.Const(0)
+	if x.Type().IsFloat() { // so that a zero has that sign too
+		sign := x.Const(1).CopySign(y)
+		r = r.Mul(sign)
+		return r.Add(r.Less(zero).Select(y.Abs(), zero)).Mul(sign)
+	}
 	opposite := r.Less(zero).And(zero.Less(y)).Or(zero.Less(r).And(y.Less(zero)))
 	return opposite.Select(r.Add(y), r)
 }
 
-// power raises integers by squaring, which is exact for every exponent whose result can fit.
+// power truncates the negative powers of integers.
 func power(x, y value) value {
 	if x.Type().IsFloat() {
 		return x.Pow(y)
 	}
-	one, result := x.Const(1), x.Const(1)
-	for bit, factor := 1, x; bit < 64; bit, factor = 2*bit, factor.Mul(factor) {
-		result = y.And(y.Const(float64(bit))).Equal(y.Const(0)).Select(result, result.Mul(factor))
-	}
-	vanishes := y.Less(y.Const(0)).And(one.Less(x.Abs())).Or(x.Equal(x.Const(0)).And(y.Equal(y.Const(0)).Not()))
-	return vanishes.Select(x.Const(0), result)
+	return isNegative(y).And(x.Abs().Equal(x.Const(1)).Not()).Select(x.Const(0), x.Pow(y.Convert(x.Type())))
 }
 
 // shift gives zero for a count outside the width, where processors differ.
 func shift(by func(x, count value) value) func(x, count value) value {
 	return func(x, count value) value {
 		width := 64.0
-		if x.Type() != expr.Long {
+		if !x.Type().IsWide() {
 			width, x, count = 32, x.Convert(expr.Int), count.Convert(expr.Int)
 		}
 		held := count.And(count.Const(width - 1))

@@ -89,7 +89,7 @@ func Node(ctx context.Context, n *ir.Node, symbols *ir.Symbols, in, out []*tenso
 		}
 		return o.Func(ctx, in, out)
 	case ir.Primitive:
-		return primitive(o, symbols, in, out)
+		return primitive(ctx, o, symbols, in, out)
 	case ir.Map:
 		elementwise(o.Program, in, out[0])
 	case ir.Iota:
@@ -150,7 +150,7 @@ func elementwise(program expr.Value, in []*tensor.Tensor, out *tensor.Tensor) {
 	}
 }
 
-func primitive(p ir.Primitive, symbols *ir.Symbols, in, out []*tensor.Tensor) (err error) {
+func primitive(ctx context.Context, p ir.Primitive, symbols *ir.Symbols, in, out []*tensor.Tensor) (err error) {
 	results := slices.Clone(out)
 	if !p.Epilogue.Program.IsZero() {
 		if results[0], err = tensor.New(tensor.F64, out[0].Dims()...); err != nil {
@@ -178,6 +178,11 @@ func primitive(p ir.Primitive, symbols *ir.Symbols, in, out []*tensor.Tensor) (e
 	}
 	for i, arg := range p.Results {
 		ref.Encode(results[i].Desc(), arrays[arg], results[i].Bytes())
+	}
+	if slices.ContainsFunc(slices.Concat(in[:len(p.Args)], results), exceedsFloat64) {
+		if err := exactly(ctx, o, p, in, results); err != nil {
+			return err
+		}
 	}
 	if program := p.Epilogue.Program; !program.IsZero() {
 		elementwise(funcs.Storable(program, out[0].DType()), append(results[:1], in[len(p.Args):]...), out[0])

@@ -67,7 +67,7 @@ func NewCast(v *Value, to tensor.DType) *Node {
 	switch {
 	case v.DType == to:
 		return NewReshape(v, v.Dims)
-	case funcs.Computable(v.DType) && funcs.Computable(to) && (v.DType != tensor.U64 || !to.IsFloat()):
+	case funcs.Computable(v.DType) && funcs.Computable(to):
 		return NewMap(Map{"cast", funcs.Cast(Elements(v)[0], to)}, to, v)
 	}
 	return New(Host{"cast", castOnHost}, []*Value{v}, Type{to, v.Dims})

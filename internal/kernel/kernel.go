@@ -102,7 +102,7 @@ type Fold struct {
 }
 
 // Store writes a value through a view. A float going to an integer type is rounded to nearest even, NaN giving 0.
-// Integers saturate, except that a Long keeps its bits in a U64. Types narrower than a byte are never stored.
+// Integers saturate. Types narrower than a byte are never stored.
 type Store struct {
 	View  int
 	Value expr.Value

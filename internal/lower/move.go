@@ -52,6 +52,9 @@ func gathered(o op.Gather, at []index) (indices, src []index) {
 func (n *nest) pickedIndex(o op.Gather, at []index) expr.Value {
 	size := o.Src.Dim(o.Axis)
 	i := n.load(n.b.input(op.Indices), at...)
+	if i.Type() == expr.ULong {
+		i = i.Saturate(tensor.S64)
+	}
 	if size >= math.MaxInt32 {
 		i = i.Convert(expr.Long)
 	} else if i.Type() == expr.Long {

@@ -247,6 +247,7 @@ func (n *nest) clips(axis int) bool {
 
 var tempTypes = [...]tensor.DType{
 	expr.Float: tensor.F32, expr.Int: tensor.S32, expr.Bool: tensor.Bool, expr.Long: tensor.S64, expr.Double: tensor.F64,
+	expr.ULong: tensor.U64,
 }
 
 // ahead computes a value that uses no fold in a kernel of its own, once for each point that it varies at.

@@ -100,7 +100,10 @@ func absPower(x expr.Value, p float32) expr.Value {
 }
 
 func power(x expr.Value, p float64) expr.Value {
-	if p == -0.75 { // as LRN usually has it
+	switch p {
+	case 0.5:
+		return x.Sqrt()
+	case -0.75: // as LRN usually has it
 		return x.Const(1).Div(x.Sqrt().Mul(x.Sqrt().Sqrt()))
 	}
 	return x.Pow(x.Const(p))

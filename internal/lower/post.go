@@ -56,7 +56,7 @@ func bind(program expr.Value, input func(i int) expr.Value) expr.Value {
 			return v
 		}
 		given := input(v.Index())
-		if v.Type() == expr.Int || v.Type() == expr.Long {
+		if !v.Type().IsFloat() && v.Type() != expr.Bool {
 			given = given.Round()
 		}
 		return given.Convert(v.Type())

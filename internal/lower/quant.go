@@ -46,6 +46,9 @@ func (n *nest) centred(q quantized, at ...index) expr.Value {
 		return v
 	}
 	v, zero := funcs.Promote(number(v), n.load(q.zeroPoints, at...))
+	if v.Type() == expr.ULong { // the difference may be negative
+		v, zero = n.load(q.array, at...).Convert(expr.Double), n.load(q.zeroPoints, at...).Convert(expr.Double)
+	}
 	return v.Sub(zero)
 }
 

@@ -18,6 +18,21 @@ func choose(condition bool, yes, no float64) float64 {
 	return no
 }
 
+// exp and log avoid the ends of the range, where package math is wrong on amd64.
+func exp(x float64) float64 {
+	if x > 709 {
+		return math.Exp(x/2) * math.Exp(x/2)
+	}
+	return math.Exp(x)
+}
+
+func log(x float64) float64 {
+	if x < 1e-300 {
+		return 2 * math.Log(math.Sqrt(x))
+	}
+	return math.Log(x)
+}
+
 func logistic(x float64) float64 { return 1 / (1 + math.Exp(-x)) }
 
 func softplus(x float64) float64 { return max(x, 0) + math.Log1p(math.Exp(-math.Abs(x))) }
@@ -60,8 +75,8 @@ var plainRules = map[string]rule{
 	"square":     one(func(x f64) f64 { return x * x }, func(x f64) f64 { return 2 * x }),
 	"reciprocal": one(func(x f64) f64 { return 1 / x }, func(x f64) f64 { return -1 / (x * x) }),
 	"sqrt":       one(math.Sqrt, func(x f64) f64 { return 0.5 / math.Sqrt(x) }),
-	"exp":        one(math.Exp, math.Exp),
-	"log":        one(math.Log, func(x f64) f64 { return 1 / x }),
+	"exp":        one(exp, exp),
+	"log":        one(log, func(x f64) f64 { return 1 / x }),
 	"erf":        one(math.Erf, func(x f64) f64 { return 2 / math.SqrtPi * math.Exp(-x*x) }),
 	"sin":        one(math.Sin, math.Cos),
 	"cos":        one(math.Cos, func(x f64) f64 { return -math.Sin(x) }),
@@ -102,17 +117,14 @@ var plainRules = map[string]rule{
 	"fmod":      two(math.Mod, func(x, y f64) (f64, f64) { return 1, -math.Trunc(x / y) }),
 	"mod": two(func(x, y f64) f64 {
 		r := math.Mod(x, y)
-		return choose(r*y < 0, r+y, r)
+		return math.Copysign(choose(sign(r)*sign(y) < 0, r+y, r), y)
 	}, func(x, y f64) (f64, f64) { return 1, -math.Floor(x / y) }),
-	"lt":  two(func(x, y f64) f64 { return truth(x < y) }, nil),
-	"le":  two(func(x, y f64) f64 { return truth(x <= y) }, nil),
-	"gt":  two(func(x, y f64) f64 { return truth(x > y) }, nil),
-	"ge":  two(func(x, y f64) f64 { return truth(x >= y) }, nil),
-	"eq":  two(func(x, y f64) f64 { return truth(x == y) }, nil),
-	"ne":  two(func(x, y f64) f64 { return truth(x != y) }, nil),
-	"and": two(func(x, y f64) f64 { return f64(int64(x) & int64(y)) }, nil),
-	"or":  two(func(x, y f64) f64 { return f64(int64(x) | int64(y)) }, nil),
-	"xor": two(func(x, y f64) f64 { return f64(int64(x) ^ int64(y)) }, nil),
+	"lt": two(func(x, y f64) f64 { return truth(x < y) }, nil),
+	"le": two(func(x, y f64) f64 { return truth(x <= y) }, nil),
+	"gt": two(func(x, y f64) f64 { return truth(x > y) }, nil),
+	"ge": two(func(x, y f64) f64 { return truth(x >= y) }, nil),
+	"eq": two(func(x, y f64) f64 { return truth(x == y) }, nil),
+	"ne": two(func(x, y f64) f64 { return truth(x != y) }, nil),
 	"select": {
 		func(x, y, z f64) f64 { return choose(z != 0, x, y) },
 		func(_, _, z f64) [3]f64 { return [3]f64{truth(z != 0), truth(z == 0)} },
@@ -171,20 +183,33 @@ func integerRule(f op.Func, t tensor.DType) (rule, bool) {
 		return rule{}, false
 	}
 	width := uint64(t.Bits())
+	bitsOf := func(x f64) uint64 { return uint64(int64(min(x, 0))) | uint64(max(x, 0)) }
+	valueOf := func(n uint64) f64 { return choose(t == tensor.U64, f64(n), f64(int64(n))) }
+	bitwise := func(f func(x, y uint64) uint64) rule {
+		return two(func(x, y f64) f64 { return valueOf(f(bitsOf(x), bitsOf(y))) }, nil)
+	}
 	shift := func(by func(x, count uint64) uint64) rule {
 		return two(func(x, y f64) f64 {
 			unused := 64 - width
 			return choose(y < 0 || y >= f64(width), 0,
-				f64(int64(by(uint64(int64(x))<<unused>>unused, uint64(y))<<unused)>>unused))
+				valueOf(uint64(int64(by(bitsOf(x)<<unused>>unused, uint64(y))<<unused)>>unused)))
 		}, nil)
 	}
 	switch plain := plainRules[f.Name].value; f.Name {
 	case "not":
-		return one(func(x f64) f64 { return choose(t == tensor.Bool, 1-x, -1-x) }, nil), true
+		return one(func(x f64) f64 { return choose(t == tensor.Bool, 1-x, valueOf(^bitsOf(x))) }, nil), true
+	case "and":
+		return bitwise(func(x, y uint64) uint64 { return x & y }), true
+	case "or":
+		return bitwise(func(x, y uint64) uint64 { return x | y }), true
+	case "xor":
+		return bitwise(func(x, y uint64) uint64 { return x ^ y }), true
 	case "shl":
 		return shift(func(x, count uint64) uint64 { return x << count }), true
 	case "shr":
 		return shift(func(x, count uint64) uint64 { return x >> count }), true
+	case "add", "sub", "neg":
+		return two(func(x, y f64) f64 { return wrapped(plain(x, y, 0), t) }, nil), t == tensor.U64
 	case "div_trunc":
 		return two(func(x, y f64) f64 { return choose(y == 0, 0, plain(x, y, 0)) }, nil), true
 	case "mod", "fmod":
@@ -199,21 +224,30 @@ func cast(x float64, from, to tensor.DType) float64 {
 	if !to.IsInt() {
 		return Rounder(to)(x)
 	}
-	if from.IsFloat() {
+	if from.IsFloat() && x < 0 && to == tensor.U64 {
+		x = Rounder(tensor.S64)(math.Trunc(x))
+	} else if from.IsFloat() {
 		x = Rounder(meet(to, tensor.S32))(math.Trunc(x))
 	}
-	if lowest, highest := to.Range(); to.Bits() < 64 {
+	return wrapped(x, to)
+}
+
+// wrapped returns the value of an integer type that has the low bits of x. In 64 bits, the greatest value rounds up.
+func wrapped(x float64, to tensor.DType) float64 {
+	if lowest, highest := to.Range(); x < lowest || x > highest {
 		span := highest - lowest + 1
 		return x - span*math.Floor((x-lowest)/span)
 	}
 	return x
 }
 
-// meet returns the type that stands for how a function sees its arguments: Bool, S32, S64 or F64.
+// meet returns the type that stands for how a function sees its arguments: Bool, S32, S64, U64 or F64.
 func meet(types ...tensor.DType) tensor.DType {
 	switch {
 	case slices.ContainsFunc(types, tensor.DType.IsFloat):
 		return tensor.F64
+	case slices.Contains(types, tensor.U64):
+		return tensor.U64
 	case slices.ContainsFunc(types, func(t tensor.DType) bool { return t.Bits() == 64 || t == tensor.U32 }):
 		return tensor.S64
 	case slices.ContainsFunc(types, tensor.DType.IsInt):

@@ -57,7 +57,7 @@ func exposeBatchNorm(r *rewriter, n *ir.Node) *ir.Value {
 		return nil
 	}
 	factor := r.compute("rsqrt", tensor.F32, func(x ...expr.Value) expr.Value {
-		return funcs.Real(x[0]).Plus(float64(norm.Epsilon)).Pow(funcs.Real(x[0]).Const(-0.5))
+		return funcs.Real(x[0]).Const(1).Div(funcs.Real(x[0]).Plus(float64(norm.Epsilon)).Sqrt())
 	}, n.Arg(op.Variance))
 	if scale := n.Arg(op.Scale); scale != nil {
 		factor = r.mul(factor, scale)

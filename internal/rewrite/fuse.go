@@ -123,10 +123,8 @@ func takesEpilogue(v *ir.Value) bool {
 
 // isNarrow reports whether a program keeps to 32 bits, as the fast kernels' epilogues do.
 func isNarrow(program expr.Value) bool {
-	return !slices.ContainsFunc(expr.Schedule(program), func(v expr.Value) bool { return isWide(v.Type()) })
+	return !slices.ContainsFunc(expr.Schedule(program), func(v expr.Value) bool { return v.Type().IsWide() })
 }
-
-func isWide(t expr.Type) bool { return t == expr.Long || t == expr.Double }
 
 // fuseEpilogue computes a map as the primitive that feeds it stores its result.
 func fuseEpilogue(r *rewriter, n *ir.Node) *ir.Value {

@@ -50,10 +50,11 @@ func recognizeRMSNorm(r *rewriter, n *ir.Node) *ir.Value {
 		program = program.Args()[1]
 	}
 	squares, axes := reduced(meanSquare, op.ReduceMean)
-	if program.Op() != expr.OpSqrt || len(axes) == 0 || axes[0] != x.Rank()-len(axes) || !sameType(x, out) {
+	radicand, isRoot := program.Radicand()
+	if !isRoot || len(axes) == 0 || axes[0] != x.Rank()-len(axes) || !sameType(x, out) {
 		return nil
 	}
-	part, epsilon, ok := withConstant(program.Args()[0], expr.OpAdd)
+	part, epsilon, ok := withConstant(radicand, expr.OpAdd)
 	if a, b, _ := operands(squares, expr.OpMul); !ok || part.Op() != expr.OpInput || a != x || b != x || !(epsilon > 0) {
 		return nil
 	}

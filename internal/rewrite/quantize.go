@@ -97,7 +97,7 @@ func exposeQuantization(r *rewriter, n *ir.Node) *ir.Value {
 		return nil
 	}
 	for _, v := range n.In {
-		if !slices.Equal(ir.Broadcast(v.Dims, out.Dims), out.Dims) || isWide(expr.TypeOf(v.DType)) ||
+		if !slices.Equal(ir.Broadcast(v.Dims, out.Dims), out.Dims) || expr.TypeOf(v.DType).IsWide() ||
 			v.Rank() > 0 && !slices.EqualFunc(v.Dims, out.Dims, func(a, b dim.Dim) bool { return a == b || a == one }) {
 			return nil
 		}

@@ -128,6 +128,9 @@ func mod(n *node) value {
 }
 
 func pow(n *node) value {
+	if n.input(0).DType().IsInt() && n.input(1).DType().IsInt() {
+		return binary("power")(n)
+	}
 	x, y := n.widen(n.input(0)), n.input(1)
 	if volume(y) == one && y.IsConstant() && y.Rank() <= x.Rank() {
 		if exponent := n.evaluate(y).At(0); exponent == float64(float32(exponent)) && x == n.input(0) {
@@ -137,12 +140,7 @@ func pow(n *node) value {
 	if x.DType() != y.DType() && x.DType().Bits() < 32 {
 		x = n.cast(x, tensor.F32)
 	}
-	power := n.apply("power", x, n.cast(y, x.DType()))
-	if n.input(0).DType().IsInt() && y.DType().IsInt() {
-		// The exact power is whole unless the exponent is negative, and the computed one may fall just short of it.
-		power = n.where(n.apply("lt", y, n.like(y, 0)), power, n.apply("round", power))
-	}
-	return n.cast(power, n.input(0).DType())
+	return n.cast(n.apply("power", x, n.cast(y, x.DType())), n.input(0).DType())
 }
 
 // fusedActivations are those that ONNX Runtime's optimizer folds into another node.
@@ -192,9 +190,12 @@ func selu(n *node) value {
 }
 
 func celu(n *node) value {
-	x := n.input(0)
-	alpha := n.like(x, float64(n.floatAttr("alpha", 1)))
-	negative := n.apply("mul", alpha, n.apply("sub", n.apply("exp", n.apply("div", x, alpha)), n.like(x, 1)))
+	x, alpha := n.input(0), float64(n.floatAttr("alpha", 1))
+	scaled := n.apply("div", x, n.like(x, math.Abs(alpha)))
+	negative := n.scaled(n.call(op.Func{Name: "elu", Alpha: 1}, scaled), math.Abs(alpha))
+	if alpha < 0 { // 1 - e^-z is e^-z (e^z - 1)
+		negative = n.apply("mul", negative, n.apply("exp", n.apply("neg", scaled)))
+	}
 	return n.where(n.apply("gt", x, n.like(x, 0)), x, negative)
 }
 

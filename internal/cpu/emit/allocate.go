@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/godnn/godnn/internal/cpu/vec"
+	"github.com/godnn/godnn/internal/expr"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -243,6 +244,8 @@ func (a *allocator) emit(v Value, in *instruction) {
 	case isBlend:
 		mask, no, yes := a.register(x), a.register(z), a.source(y)
 		a.b.Blend(a.result(v, x, y, z), mask, yes, no)
+	case isAmend:
+		a.emitAmend(v, in)
 	case isCustom:
 		first := noRegister
 		if x != 0 {
@@ -268,6 +271,18 @@ func (a *allocator) emitBinary(v Value, op vec.Op, x, y Value) {
 	}
 	second := a.source(y)
 	a.b.Binary(op, a.result(v, x, y), first, second)
+}
+
+func (a *allocator) emitAmend(v Value, in *instruction) {
+	usual, test := a.register(in.args[0]), a.register(in.args[1])
+	args := []vec.Source{a.source(in.args[2])}
+	if in.args[3] != 0 {
+		args = append(args, a.source(in.args[3]))
+	}
+	dst := a.result(v, in.args[0])
+	a.b.Move(dst, usual)
+	code := derivedOf(expr.Op(in.code), expr.Type(in.extra))
+	a.b.Amend(dst, test, code.rareBits, &code.fallback, args...)
 }
 
 func (a *allocator) emitUpdate(total vec.V, op vec.Op, x, y Value) {

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"unsafe"
 
+	"github.com/godnn/godnn/internal/compare"
 	"github.com/godnn/godnn/internal/cpu/emit"
 	"github.com/godnn/godnn/internal/cpu/jit"
 	"github.com/godnn/godnn/internal/cpu/vec"
@@ -101,7 +102,7 @@ func check(t *testing.T, isa vec.ISA, random *rand.Rand, programs []expr.Value, 
 				return v
 			}).Convert(expr.Float).Float()
 			got := float64(args.out[4*(point*lanes+lane)+i])
-			if got != want && math.IsNaN(got) != math.IsNaN(want) || math.Abs(got-want) > tolerance*math.Abs(want) {
+			if !compare.Floats(got, want, compare.Tolerance{Rel: tolerance}) {
 				t.Fatalf("%v: output %d at %v is %v, want %v", isa, i, leaves, got, want)
 			}
 		}
@@ -119,6 +120,9 @@ func TestEpilogues(t *testing.T) {
 			check(t, isa, random, randomPrograms(random), 0)
 		}
 		check(t, isa, random, []expr.Value{x.Exp(), x.Log(), y.Tanh().Mul(x.Erf()), x.Abs().Pow(y)}, 1e-5)
+		// These take their fallbacks while every register is in use.
+		huge := x.Times(0x1p40)
+		check(t, isa, random, []expr.Value{huge.Sin(), huge.Mod(y), x.Pow(y), y.Times(0x1p16).Cos()}, 1e-6)
 	}
 }
 

@@ -27,6 +27,7 @@ const (
 	isSelect  // args[2] where args[0] code args[1], else args[3]
 	isBlend   // args[1] where args[0], else args[2]
 	isCustom  // extra numbers the function that emits it
+	isAmend   // args[0], amended where args[1] says by the fallback of expr.Op code of expr.Type extra on the other two
 	isStore   // extra numbers the access
 	isUpdate  // combines args[0] into register extra by the vec.Op in code; args[1] is a factor, or its NaNs
 )

@@ -68,23 +68,6 @@ func (p *Program) measure() {
 	}
 }
 
-// derived holds exp, erf and the like, compiled once from their definitions.
-var derived sync.Map // of expr.Op to *Program
-
-func derivedProgram(op expr.Op) *Program {
-	if p, ok := derived.Load(op); ok {
-		return p.(*Program)
-	}
-	x, y := expr.Input(0, expr.Float), expr.Input(1, expr.Float)
-	call := map[expr.Op]expr.Value{
-		expr.OpExp: x.Exp(), expr.OpLog: x.Log(), expr.OpTanh: x.Tanh(), expr.OpErf: x.Erf(),
-		expr.OpSin: x.Sin(), expr.OpCos: x.Cos(), expr.OpPow: x.Pow(y),
-	}[op]
-	p, _ := Compile(nil, expr.Expand(call)) // the definitions use only what is supported
-	derived.Store(op, p)
-	return p
-}
-
 type compiler struct {
 	graph
 	given  func(expr.Value) bool
@@ -112,7 +95,7 @@ var (
 
 // BinaryOp returns the vector operation that is op on a type, if there is one.
 func BinaryOp(op expr.Op, t expr.Type) (vec.Op, bool) {
-	ops := [...]map[expr.Op]vec.Op{expr.Float: floatOps, expr.Int: intOps, expr.Bool: boolOps, expr.Double: nil}
+	ops := [...]map[expr.Op]vec.Op{expr.Float: floatOps, expr.Int: intOps, expr.Bool: boolOps, expr.ULong: nil}
 	found, ok := ops[t][op]
 	return found, ok
 }
@@ -142,7 +125,7 @@ func (c *compiler) isGiven(v expr.Value) bool { return c.given != nil && c.given
 
 func (c *compiler) lowerNew(v expr.Value) Value {
 	switch op := v.Op(); {
-	case v.Type() == expr.Long || v.Type() == expr.Double:
+	case v.Type().IsWide():
 		return c.refuse(v)
 	case op == expr.OpConst:
 		return c.Const(Constant(v))
@@ -163,8 +146,7 @@ func (c *compiler) lowerNew(v expr.Value) Value {
 	case op == expr.OpConvert:
 		return c.Convert(args[0], v.Args()[0].Type(), v.Type())
 	case op > expr.OpBitcast:
-		p := derivedProgram(op)
-		return c.inline(nil, p, 1, func(_, leaf int, _ Value) Value { return args[p.leaves[leaf].Index()] })[p.outputs[0]]
+		return c.derived(op, v.Type(), args[0], args[1])
 	case v.Args()[0].Type() == expr.Float:
 		return c.floatOp(v, args[0], args[1], args[2])
 	default:
@@ -184,8 +166,9 @@ func (c *compiler) leaf(v expr.Value, offsets Value) Value {
 	return c.append(instruction{kind: isLeaf, extra: uint32(len(c.leaves) - 1), args: [4]Value{offsets}})
 }
 
+const signBit = 1 << 31
+
 func (c *compiler) floatOp(v expr.Value, x, y, z Value) Value {
-	const signBit = 1 << 31
 	switch op := v.Op(); op {
 	case expr.OpFMA:
 		return c.MulAdd(x, y, z)
@@ -198,7 +181,12 @@ func (c *compiler) floatOp(v expr.Value, x, y, z Value) Value {
 	case expr.OpNeg:
 		return c.Binary(vec.Xor, x, c.Const(signBit))
 	case expr.OpAbs:
-		return c.Binary(vec.And, x, c.Const(signBit-1))
+		return c.masked(x, signBit-1)
+	case expr.OpCopySign:
+		if sign := c.masked(y, signBit); sign != c.Const(0) {
+			return c.Binary(vec.Or, c.masked(x, signBit-1), sign)
+		}
+		return c.masked(x, signBit-1)
 	case expr.OpSqrt, expr.OpRound, expr.OpFloor:
 		return c.Unary(floatFunctions[op], x)
 	case expr.OpLess, expr.OpLessEqual, expr.OpEqual:
@@ -214,6 +202,14 @@ func (c *compiler) binary(v expr.Value, x, y Value) Value {
 		return c.refuse(v)
 	}
 	return c.Binary(op, x, y)
+}
+
+// masked returns some bits of x.
+func (g *graph) masked(x Value, mask vec.Const) Value {
+	if in := g.code[x]; in.kind == isConst {
+		return g.Const(vec.Const(in.extra) & mask)
+	}
+	return g.Binary(vec.And, x, g.Const(mask))
 }
 
 // sum fuses an addition with a product that it takes.

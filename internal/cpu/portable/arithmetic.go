@@ -10,7 +10,7 @@ import (
 
 type (
 	float   interface{ float32 | float64 }
-	integer interface{ int32 | int64 }
+	integer interface{ int32 | int64 | uint64 }
 	number  interface{ float | integer }
 )
 
@@ -31,6 +31,8 @@ func kindOf(t expr.Type) kind {
 		return floats[float64]{}
 	case expr.Long:
 		return integers[int64]{}
+	case expr.ULong:
+		return integers[uint64]{}
 	default:
 		return integers[int32]{}
 	}
@@ -171,6 +173,8 @@ func (numbers[T]) convert(to expr.Type, dst, src register) step {
 		return cast[int32, T](dst, src)
 	case expr.Long:
 		return cast[int64, T](dst, src)
+	case expr.ULong:
+		return cast[uint64, T](dst, src)
 	default:
 		return each(dst, [3]register{src}, func(x, _ T) int32 { return truth(x != 0) })
 	}
@@ -180,8 +184,12 @@ type floats[T float] struct{ numbers[T] }
 
 var functions = map[expr.Op]func(float64) float64{
 	expr.OpAbs: math.Abs, expr.OpSqrt: math.Sqrt, expr.OpRound: math.RoundToEven, expr.OpFloor: math.Floor,
-	expr.OpExp: math.Exp, expr.OpLog: math.Log, expr.OpTanh: math.Tanh, expr.OpErf: math.Erf,
-	expr.OpSin: math.Sin, expr.OpCos: math.Cos,
+	expr.OpExp: expr.Exp, expr.OpLog: expr.Log, expr.OpTanh: math.Tanh, expr.OpErf: math.Erf,
+	expr.OpSin: math.Sin, expr.OpCos: math.Cos, expr.OpExpm1: math.Expm1,
+}
+
+var functionsOfTwo = map[expr.Op]func(x, y float64) float64{
+	expr.OpPow: expr.Pow, expr.OpMod: expr.Mod, expr.OpCopySign: math.Copysign,
 }
 
 func (f floats[T]) apply(op expr.Op, dst register, args [3]register) step {
@@ -198,8 +206,13 @@ func (f floats[T]) apply(op expr.Op, dst register, args [3]register) step {
 				d[i] = x[i] / y
 			}
 		})
-	case op == expr.OpPow:
-		return each(dst, args, func(x, y T) T { return T(math.Pow(float64(x), float64(y))) })
+	case functionsOfTwo[op] != nil:
+		function := functionsOfTwo[op]
+		return lanewise(dst, args, func(d, x, y []T) {
+			for i, y := range y[:len(d)] {
+				d[i] = T(function(float64(x[i]), float64(y)))
+			}
+		})
 	default:
 		return f.numbers.apply(op, dst, args)
 	}
@@ -211,6 +224,8 @@ func (f floats[T]) convert(to expr.Type, dst, src register) step {
 		return each(dst, [3]register{src}, func(x, _ T) int32 { return saturate[int32](float64(x), math.MaxInt32) })
 	case expr.Long:
 		return each(dst, [3]register{src}, func(x, _ T) int64 { return saturate[int64](float64(x), math.MaxInt64) })
+	case expr.ULong:
+		return each(dst, [3]register{src}, func(x, _ T) uint64 { return saturate[uint64](float64(x), math.MaxUint64) })
 	default:
 		return f.numbers.convert(to, dst, src)
 	}
@@ -233,7 +248,7 @@ func (n integers[T]) apply(op expr.Op, dst register, args [3]register) step {
 	unsigned := ^uint64(0) >> (64 - 8*unsafe.Sizeof(T(0)))
 	switch op {
 	case expr.OpAbs:
-		return each(dst, args, func(x, _ T) T { return max(x, -x) })
+		return each(dst, args, func(x, _ T) T { return max(x, 0) - min(x, 0) })
 	case expr.OpAnd:
 		return each(dst, args, func(x, y T) T { return x & y })
 	case expr.OpOr:
@@ -245,12 +260,9 @@ func (n integers[T]) apply(op expr.Op, dst register, args [3]register) step {
 	case expr.OpShiftRight:
 		return each(dst, args, func(x, y T) T { return T(uint64(x) & unsigned >> uint64(y)) })
 	case expr.OpDiv:
-		return each(dst, args, func(x, y T) T {
-			if y == 0 {
-				return 0
-			}
-			return x / y
-		})
+		return each(dst, args, expr.Quotient[T])
+	case expr.OpPow:
+		return each(dst, args, expr.WholePow[T])
 	default:
 		return n.numbers.apply(op, dst, args)
 	}

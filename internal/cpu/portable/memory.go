@@ -100,7 +100,7 @@ var movers = map[tensor.DType]struct{ load, store mover }{
 	tensor.F16:  {decoding(tensor.Float16.Float32), encoding(tensor.ToFloat16)},
 	tensor.BF16: {decoding(tensor.BFloat16.Float32), encoding(tensor.ToBFloat16)},
 	tensor.S64:  {readSame[int64], writeSame[int64]},
-	tensor.U64:  {readSame[int64], writeSame[int64]},
+	tensor.U64:  {readSame[uint64], writeSame[uint64]},
 	tensor.U32:  {read[uint32, int64], write[uint32, int64]},
 	tensor.S32:  {readSame[int32], writeSame[int32]},
 	tensor.S16:  {read[int16, int32], write[int16, int32]},
@@ -186,7 +186,7 @@ func (c *compiler) gather(v kernel.View, dst, index register, indexType expr.Typ
 		for ; m.lo < hi; m.lo++ {
 			m.hi = m.lo + 1
 			steps := int64(active[int32](m, index)[0])
-			if indexType == expr.Long {
+			if indexType.IsWide() {
 				steps = active[int64](m, index)[0]
 			}
 			if steps >= 0 && steps < int64(v.Limit) {
@@ -199,20 +199,8 @@ func (c *compiler) gather(v kernel.View, dst, index register, indexType expr.Typ
 
 // storable returns v in the type that t is loaded as, rounded and held within the range of t.
 func storable(v expr.Value, t tensor.DType) expr.Value {
-	to := expr.TypeOf(t)
-	switch {
-	case !t.IsInt(), t == tensor.U64 && v.Type() == expr.Long:
-		return v.Convert(to)
-	case t == tensor.U64:
-		const half = 1 << 63
-		x := v.Convert(expr.Double).Round()
-		upper := x.Plus(-half).Convert(to).Xor(expr.IntConst(to, math.MinInt64))
-		return x.Const(half).LessEqual(x).Select(upper, x.Convert(to).Max(expr.Const(to, 0)))
-	case v.Type() != expr.Long:
-		v = v.Round().Convert(to)
+	if t.IsInt() {
+		return v.Saturate(t)
 	}
-	if t == tensor.S64 || t == tensor.S32 && v.Type() == expr.Int {
-		return v
-	}
-	return v.Clamp(t.Range()).Convert(to)
+	return v.Convert(expr.TypeOf(t))
 }

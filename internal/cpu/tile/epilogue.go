@@ -58,7 +58,7 @@ func Views(stores []kernel.Store) []int {
 // Check reports why programs cannot run on a tile, if they cannot.
 func Check(values ...expr.Value) error {
 	for _, v := range expr.Schedule(values...) {
-		if v.Op() == expr.OpGather || v.Type() == expr.Long || v.Type() == expr.Double {
+		if v.Op() == expr.OpGather || v.Type().IsWide() {
 			return errs.Unsupported("a tile cannot compute a %v of type %v", v.Op(), v.Type())
 		}
 	}

@@ -21,6 +21,7 @@ type avx struct {
 	reserved    int // bytes of the spill area in use
 	tails       []int
 	setup, body x86.Label
+	detours     []detour
 }
 
 // Mask register 1 is scratch. Those after it hold the lane counts in avx.tails, and are set once, on entry.
@@ -62,6 +63,7 @@ func (b *avx) ISA() ISA { return b.isa }
 func (b *avx) Finish() ([]byte, error) {
 	b.Emit(x86.Vzeroupper)
 	b.Emit(x86.Ret)
+	b.emitDetours()
 	if b.evex {
 		b.Assembler.Bind(b.setup)
 		for i, n := range b.tails {

@@ -48,6 +48,16 @@ type Arithmetic interface {
 	Select(cond Cond, dst, a V, b, yes Source, no V)
 	// Blend sets dst to yes where the mask is set, and to no elsewhere.
 	Blend(dst, mask V, yes Source, no V)
+	// Amend lets a routine replace dst, if any lane of test has any of some bits set. That costs two or three instructions
+	// if none has, and dozens more than the routine's own otherwise.
+	Amend(dst, test V, bits Const, r *Routine, args ...Source)
+}
+
+// Routine is code that is seldom run, of which a function holds one copy, out of line.
+type Routine struct {
+	// Generate emits it. The operands are the old dst, where it leaves the new one, and then the args. It may overwrite
+	// the vector registers from first on, and no scalar one.
+	Generate func(b Builder, first V, operands []Mem)
 }
 
 // Memory moves the first n lanes, and touches no byte before the first element or after the last.

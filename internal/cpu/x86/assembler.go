@@ -90,6 +90,16 @@ func (a *Assembler) Jump(when Condition, to Label) {
 	default:
 		a.code = append(a.code, 0x0f, 0x80|byte(when))
 	}
+	a.displacement(to)
+}
+
+// Call goes to the label, from where [Ret] comes back.
+func (a *Assembler) Call(to Label) {
+	a.code = append(a.code, 0xe8)
+	a.displacement(to)
+}
+
+func (a *Assembler) displacement(to Label) {
 	a.jumps = append(a.jumps, jump{len(a.code), to})
 	a.append32(-len(a.code) - 4)
 }

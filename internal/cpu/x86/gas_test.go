@@ -206,6 +206,9 @@ func TestJumpsAndConstantsMatchGNUAs(t *testing.T) {
 			fmt.Fprintf(source, "%s top\n{disp32} %[1]s end\n", name)
 		}
 	}
+	a.Call(top)
+	a.Call(end)
+	source.WriteString("call top\ncall end\n")
 	a.Bind(end)
 	one, ones := []byte{1, 0, 0, 0}, bytes.Repeat([]byte{1}, 32)
 	a.Emit(Vaddps, Vector(1, 64), Vector(20, 64), a.Constant(one).Broadcast())

@@ -43,6 +43,8 @@ var (
 	Vgatherdps   = define("vgatherdps", "V S4 H: vex 66 0F38 92", "V S4: evex 66 0F38 92")
 	Kmovd        = define("kmovd", "K M4: vex W1 66 0F 90")
 	Vpmovm2d     = define("vpmovm2d", "V N: evex nomask F3 0F38 38")
+	Kortestw     = define("kortestw", "K N: vex 0F 98")
+	Vptest       = define("vptest", "V W: vex 66 0F38 17")
 	Vptestmd     = define("vptestmd", "K H W: evex b32 66 0F38 27")
 )
 

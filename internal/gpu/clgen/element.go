@@ -22,7 +22,7 @@ var formats = map[tensor.DType]format{
 	tensor.F64:  {decode: "as_double((ulong)%s)", encode: "as_ulong((double)%s)"},
 	tensor.Bool: {decode: "(%s != 0)", encode: "(%s != 0)"},
 	tensor.S64:  {decode: "(long)%s", integer: "long"},
-	tensor.U64:  {decode: "(long)%s", integer: "ulong"},
+	tensor.U64:  {decode: "(ulong)%s", integer: "ulong"},
 	tensor.S32:  {decode: "(int)%s", integer: "int"},
 	tensor.U32:  {decode: "(long)%s", integer: "uint"},
 	tensor.S16:  {decode: "(int)(short)%s", integer: "short"},
@@ -44,7 +44,7 @@ func Encode(t tensor.DType, value string, from expr.Type) string {
 		return fmt.Sprintf(f.encode, value)
 	case from.IsFloat():
 		value = saturate(f.integer, "rint("+value+")")
-	case t != tensor.U64 || from != expr.Long:
+	default:
 		value = fmt.Sprintf("convert_%s_sat(%s)", f.integer, value)
 	}
 	if t.IsSigned() {

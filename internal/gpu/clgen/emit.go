@@ -1,6 +1,7 @@
 package clgen
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"strings"
@@ -91,7 +92,7 @@ func (b *Builder) Constant(v expr.Value) string {
 		if t == expr.Float {
 			f.bits = uint64(math.Float32bits(float32(v.Float())))
 		}
-		if t == expr.Long || t == expr.Double {
+		if t.IsWide() {
 			f.bytes = 8
 		}
 		b.constants[v] = b.field(f)
@@ -111,6 +112,7 @@ var (
 		expr.OpAbs: "fabs($a)", expr.OpSqrt: "sqrt($a)", expr.OpRound: "rint($a)", expr.OpFloor: "floor($a)",
 		expr.OpExp: "exp($a)", expr.OpLog: "log($a)", expr.OpTanh: "tanh($a)", expr.OpErf: "erf($a)",
 		expr.OpSin: "sin($a)", expr.OpCos: "cos($a)", expr.OpPow: "pow($a, $b)",
+		expr.OpExpm1: "expm1($a)", expr.OpMod: "fmod($a, $b)", expr.OpCopySign: "copysign($a, $b)",
 	}
 	floatOps = map[expr.Op]string{
 		expr.OpMin: "least($a, $b)", expr.OpMax: "greatest($a, $b)", expr.OpExp: "exponential($a)",
@@ -123,12 +125,14 @@ var (
 		expr.OpDiv: "$b == 0 ? 0 : $b == -1 ? ($t)-(u$t)$a : $a / $b",
 		expr.OpAnd: "$a & $b", expr.OpOr: "$a | $b", expr.OpXor: "$a ^ $b",
 		expr.OpShiftLeft: "($t)((u$t)$a << $b)", expr.OpShiftRight: "($t)((u$t)$a >> $b)",
+		expr.OpPow: "($t)whole_power($a, (u$t)$b)",
 	}
+	unsignedOps = map[expr.Op]string{expr.OpDiv: "$b == 0 ? 0 : $a / $b"}
 )
 
-// The prelude's functions that replace an operation on floats, where its last bits can matter and where they cannot.
+// The functions that replace an operation on floats, where its last bits can matter and where they cannot.
 var (
-	exactFunctions = map[expr.Op]string{expr.OpDiv: "exact_quotient", expr.OpSqrt: "exact_root"}
+	exactFunctions = map[expr.Op]string{expr.OpDiv: "exact_quotient", expr.OpSqrt: "exact_root", expr.OpExp: "exp"}
 	roughFunctions = map[expr.Op]string{expr.OpErf: "rough_erf", expr.OpLog: "rough_log", expr.OpPow: "rough_pow"}
 )
 
@@ -165,6 +169,8 @@ func (b *Builder) Apply(op expr.Op, t expr.Type, args ...string) string {
 		form = floatOps[op]
 	case t.IsFloat():
 		form = realOps[op]
+	case t == expr.ULong:
+		form = cmp.Or(unsignedOps[op], strings.ReplaceAll(integerOps[op], "u$t", "$t"))
 	default:
 		form = integerOps[op]
 	}

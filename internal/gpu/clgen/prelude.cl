@@ -234,6 +234,13 @@ INLINE float exact_root(float x) {
 	return fabs(refined) < INFINITY ? refined : rough;
 }
 
+// Wraps, as products do.
+INLINE ulong whole_power(ulong x, ulong y) {
+	ulong result = 1;
+	for (; y; y >>= 1, x *= x) result *= y & 1 ? x : 1;
+	return result;
+}
+
 // WARP neighbouring work-items can exchange values without local memory, if all of them take part.
 #if SM >= 30
 #define WARP 32
@@ -247,4 +254,5 @@ INLINE int exchange_int(int x, int distance) {
 #endif
 #define exchange_float(x, d) as_float(exchange_int(as_int(x), d))
 #define exchange_long(x, d) as_long((int2)(exchange_int(as_int2(x).lo, d), exchange_int(as_int2(x).hi, d)))
+#define exchange_ulong(x, d) as_ulong(exchange_long(x, d))
 #define exchange_double(x, d) as_double(exchange_long(x, d))

@@ -120,5 +120,6 @@ func aligned(bytes int) int { return ints.RoundUp(bytes, backend.Alignment) }
 func scratchType(t expr.Type) tensor.DType {
 	return [...]tensor.DType{
 		expr.Float: tensor.F32, expr.Int: tensor.S32, expr.Bool: tensor.S32, expr.Long: tensor.S64, expr.Double: tensor.F64,
+		expr.ULong: tensor.U64,
 	}[t]
 }
