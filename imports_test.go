@@ -17,7 +17,7 @@ const module = "github.com/godnn/godnn"
 // layers lists the packages from the top down, as docs/architecture.md does. A package imports only from its own
 // entry, which covers the folders beneath it, and from later layers. "." is the root package.
 var layers = []string{
-	"cmd bench examples api",
+	"cmd bench examples api internal/replay",
 	"internal/runner internal/bench internal/dnnl",
 	"internal/zoo internal/inputs internal/onnxtest",
 	"onnx internal/npy tensor/imagetensor",

@@ -1,6 +1,10 @@
 package vec
 
 import (
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"path/filepath"
 	"sync"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -73,8 +77,14 @@ func appendFunction(image []byte, isa ISA, generate func(Builder)) ([]byte, erro
 	defer builders.Put(b)
 	generate(b)
 	machineCode, err := b.Finish()
+	if dir := os.Getenv(DumpVariable); dir != "" && err == nil {
+		err = os.WriteFile(filepath.Join(dir, fmt.Sprintf("%.8x.bin", sha256.Sum256(machineCode))), machineCode, 0o666)
+	}
 	return append(image, machineCode...), err
 }
+
+// DumpVariable is the environment variable that names a folder to get a copy of each function, named by its hash.
+const DumpVariable = "GODNN_JIT_DUMP"
 
 // Forget empties the cache of [Shared], so that what follows pays for all its code.
 func Forget() { shared.Purge() }

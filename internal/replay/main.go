@@ -1,0 +1,26 @@
+// Command replay writes down the code that godnn generates for the conformance cases and the built-in networks, and
+// compares two such records. A refactoring shows with it that no kernel changed: see .ci/same-code.
+//
+//	replay record DIR
+//	replay compare BEFORE AFTER
+package main
+
+import (
+	"log"
+	"os"
+)
+
+func main() {
+	var err error
+	switch args := os.Args[1:]; {
+	case len(args) == 2 && args[0] == "record":
+		err = record(args[1])
+	case len(args) == 3 && args[0] == "compare":
+		err = compare(os.Stdout, os.DirFS(args[1]), os.DirFS(args[2]))
+	default:
+		log.Fatal("usage: replay record DIR | replay compare BEFORE AFTER")
+	}
+	if err != nil {
+		log.Fatal(err)
+	}
+}
