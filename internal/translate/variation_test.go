@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/godnn/godnn"
+	"github.com/godnn/godnn/internal/compare"
 	"github.com/godnn/godnn/internal/onnxpb"
 	"github.com/godnn/godnn/internal/onnxtest"
 	"github.com/godnn/godnn/internal/testenv"
@@ -94,14 +95,21 @@ func (c *nodeCase) makeSymbolic() {
 	}
 }
 
-// nearly lets a quantized value that lies halfway between two steps, as some cases have it, round either way.
-func nearly(got, want *tensor.Tensor, quantized bool) error {
-	if quantized && want.DType().IsInt() && got.DType() == want.DType() {
+// nearly allows for the rounding in which two forms of the named case may differ.
+func nearly(got, want *tensor.Tensor, name string) error {
+	tolerance := compare.Tolerance{Rel: 4e-3, Abs: 1e-5}
+	switch {
+	case strings.Contains(name, "quantizelinear") && want.DType().IsInt() && got.DType() == want.DType():
+		// Some cases have a value that lies halfway between two steps.
 		got, _ = got.Convert(tensor.F64)
 		want, _ = want.Convert(tensor.F64)
-		return onnxtest.Match(got, want, 0, 1)
+		tolerance = compare.Tolerance{Abs: 1}
+	case strings.Contains(name, "small_log_probability_float16"):
+		tolerance.Abs = 1e-4 // unfused, the sum under the logarithm rounds to 1
+	case want.DType() == tensor.BF16:
+		tolerance = compare.Tolerance{ULPs: 1, Abs: 1e-5}
 	}
-	return onnxtest.Match(got, want, 4e-3, 1e-5)
+	return compare.Tensors(got, want, tolerance)
 }
 
 func TestCasesInOtherForms(t *testing.T) {
@@ -121,7 +129,7 @@ func TestCasesInOtherForms(t *testing.T) {
 			change(&c, &config)
 			got, err := c.run(t.Context(), config)
 			for i := range got {
-				err = errors.Join(err, nearly(got[i].Tensor, want[i].Tensor, strings.Contains(t.Name(), "quantizelinear")))
+				err = errors.Join(err, nearly(got[i].Tensor, want[i].Tensor, t.Name()))
 			}
 			if err != nil {
 				t.Errorf("%s: %v", form, err)
