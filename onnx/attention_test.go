@@ -180,6 +180,15 @@ func TestAttentionHidesKeysByPosition(t *testing.T) {
 	})
 }
 
+func TestAttentionIgnoresKeysThatArePadding(t *testing.T) {
+	q, k, v, bias := randomRows(1, 2, channels), randomRows(2, 4, channels), randomRows(3, 4, channels), randomRows(4, 2, 4)
+	want := scores(q, k[:3]).each(func(i, j int, x float64) float64 { return x + bias[i][j] }).attend(v).head()
+	k[3][0] = math.NaN()
+	onBothEngines(t, func(t *testing.T, engine onnx.Option) {
+		expectNode(t, engine, "Attention", nil, operands{0: q.head(), 1: k.head(), 2: v.head(), 3: bias.as(2, 4), 6: onnxtest.Ints(3)}, want)
+	})
+}
+
 func TestAttentionCapsBeforeItMasks(t *testing.T) {
 	q, k, v := randomRows(1, 3, channels), randomRows(2, 4, channels), randomRows(3, 4, channels)
 	bias := randomRows(4, 3, 4).only(func(i, j int) bool { return j < 2*i }) // the first query sees nothing
@@ -273,6 +282,17 @@ func TestGroupQueryAttentionSlidesItsCache(t *testing.T) {
 			expectNode(t, engine, gqa, set, in, want[c.from:c.to].flat(), cache(k, c.to), cache(v, c.to))
 		}
 	})
+}
+
+func TestSlidingCacheOfDynamicCapacityMustHoldTheWindow(t *testing.T) {
+	model := open(t, new(builder).Input("x", tensor.F32, 1, 1, channels).Input("past", tensor.F32, 1, 1, "capacity", channels).
+		Const("last", onnxtest.Of([]int32{0})).Const("total", onnxtest.Scalar(int32(1))).
+		Node("y", gqa, "x x x past past last total", oneHead(attrs{"local_window_size": 3, "sliding_window_cache": 1})).
+		Output("y").Model(21))
+	x := randomRows(1, 1, channels).flat()
+	expect(t, model, onnx.Tensors{"x": x, "past": randomRows(2, 3, channels).head()}, x)
+	_, err := model.Run(t.Context(), onnx.Tensors{"x": x, "past": randomRows(2, 2, channels).head()})
+	expectError(t, err, godnn.ErrInvalid, "capacity")
 }
 
 func TestGroupQueryAttentionOfAPaddedChunk(t *testing.T) {

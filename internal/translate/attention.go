@@ -56,14 +56,6 @@ func (a *attention) hideFuture(t *translator) {
 	}
 }
 
-// masked returns scores with -Inf for the keys that are hidden.
-func (a *attention) masked(t *translator, scores value) value {
-	if !a.seen.IsValid() {
-		return scores
-	}
-	return t.where(a.seen, scores, t.like(scores, math.Inf(-1)))
-}
-
 // fused runs the attention as one operation, which adds the bias after any cap.
 func (a attention) fused(t *translator) value {
 	fused := op.Attention{Scale: a.scale, SoftCap: a.softCap}
@@ -75,11 +67,11 @@ func (a attention) fused(t *translator) value {
 	default:
 		a.hideFuture(t)
 	}
-	mask := a.seen
-	if a.bias.IsValid() {
-		mask = a.masked(t, a.bias)
+	args := graph.Args{op.Queries: a.q, op.Keys: a.k, op.Values: t.cast(a.v, a.q.DType()), op.Mask: a.bias}
+	if a.seen.IsValid() {
+		args[op.Mask], args[op.Bias] = a.seen, a.bias
 	}
-	return t.op(fused, graph.Args{op.Queries: a.q, op.Keys: a.k, op.Values: t.cast(a.v, a.q.DType()), op.Mask: mask})
+	return t.op(fused, args)
 }
 
 // stepwise runs the attention with its scores in memory, and returns those too: as they are at first, after the cap,
@@ -101,7 +93,10 @@ func (a attention) stepwise(t *translator, softmaxType tensor.DType) (value, [4]
 	if limit := float64(a.softCap); limit != 0 {
 		capped = t.scaled(t.apply("tanh", t.scaled(raw, 1/limit)), limit)
 	}
-	masked := a.masked(t, t.plus(capped, a.bias))
+	masked := t.plus(capped, a.bias)
+	if a.seen.IsValid() {
+		masked = t.where(a.seen, masked, t.like(masked, math.Inf(-1)))
+	}
 	weights := t.cast(t.op(op.Softmax{Axis: -1, InfAsZero: true}, graph.Args{op.Src: t.cast(masked, softmaxType)}), dtype)
 	return t.matmul(weights, perQueryHead(t.cast(a.v, dtype))), [4]value{raw, capped, masked, weights}
 }

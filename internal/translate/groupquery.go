@@ -172,12 +172,13 @@ func (n *node) extendCache(a *attention, c chunk) {
 // keys than fit, so it returns the new cache apart from them, and their positions.
 func (n *node) slideCache(a *attention, c chunk, window int) (keys, values, positions value) {
 	keys, values = n.ranked(gqaPastKey, 4), n.ranked(gqaPastValue, 4)
-	capacity := n.static(size(keys, 2))
-	require(0 < window && window <= capacity,
-		"sliding_window_cache needs a local_window_size from 1 to the cache's %d positions, not %d", capacity, window)
+	capacity, reach := size(keys, 2), dim.Of(window)
+	require(window > 0 && n.less(capacity, reach) != one,
+		"sliding_window_cache needs a local_window_size from 1 to the cache's %v positions, not %d", capacity, window)
 	freshKeys, freshValues := n.reshape(a.k, resized(a.k, 2, size(a.q, 2))...), a.v
 	// A full cache evicts all that the window has left behind, so positions leave it in blocks.
-	block := n.vector(capacity - window + 1)
+	// The slice has each run check that a dynamic capacity holds the window.
+	block := n.apply("sub", n.size(capacity), n.slice(n.iota(capacity, 0, 1), 0, reach.Sub(one), one, 1))
 	evicted := func(length value) value {
 		excess := n.apply("max", n.apply("sub", length, n.vector(window)), n.size(zero))
 		return n.apply("mul", n.apply("div_trunc", excess, block), block)
@@ -187,7 +188,7 @@ func (n *node) slideCache(a *attention, c chunk, window int) (keys, values, posi
 	splice := func(rows value) (keyRows, valueRows value) {
 		return n.spliced(keys, freshKeys, kept, count, rows), n.spliced(values, freshValues, kept, count, rows)
 	}
-	seen := n.iota(dim.Of(capacity).Add(size(a.q, 2)), 1, 2)
+	seen := n.iota(capacity.Add(size(a.q, 2)), 1, 2)
 	a.k, a.v = splice(seen)
 	positions = n.unsqueeze(n.apply("add", seen, oldest), 1, 2)
 	if n.has(gqaBias) {
@@ -196,7 +197,7 @@ func (n *node) slideCache(a *attention, c chunk, window int) (keys, values, posi
 		columns := n.apply("min", positions, n.size(size(bias, 3).Sub(one)))
 		a.bias = n.gatherElements(bias, n.expand(columns, resized(bias, 3, size(a.k, 2))...), 3)
 	}
-	keys, values = splice(n.apply("add", n.iota(dim.Of(capacity), 1, 2), n.apply("sub", evicted(c.ends), oldest)))
+	keys, values = splice(n.apply("add", n.iota(capacity, 1, 2), n.apply("sub", evicted(c.ends), oldest)))
 	return keys, values, positions
 }
 
