@@ -82,15 +82,15 @@ var blocks = []block{
 	}},
 	{"pad to a window and crop", "m=Mod n 7; d=Sub 7 m; e=Mod d 7; p=Concat 0 e; q=Pad x p - 2; r=Neg q; y=Slice r 0 n 2",
 		func(x []float32) []float32 { return tabulate(len(x), func(i int) float32 { return -x[i] }) }},
+	{"padding by parity", "m=Mod n 2; p=Concat m 1; q=Pad x p - 2; c=Conv q filter; y=Add c half", func(x []float32) []float32 {
+		y := convolved(x, len(x)%2, (len(x)+1)/2)
+		return tabulate(len(y), func(i int) float32 { return y[i] + 0.5 })
+	}},
 	{"flip windows, with a residual", "m=Mod n 7; d=Sub 7 m; e=Mod d 7; p=Concat 0 e; q=Pad x p - 2; s=Concat 1 -1 7; " +
 		"w=Reshape q s; f=Slice w -1 -8 2 -1; t=Concat 1 1 -1; r=Reshape f t; c=Slice r 0 n 2; a=Add c x; y=Mul a half",
 		func(x []float32) []float32 {
 			return tabulate(len(x), func(i int) float32 { return (orZero(x, i/7*7+6-i%7) + x[i]) / 2 })
 		}},
-	{"padding by parity", "m=Mod n 2; p=Concat m 1; q=Pad x p - 2; c=Conv q filter; y=Add c half", func(x []float32) []float32 {
-		y := convolved(x, len(x)%2, (len(x)+1)/2)
-		return tabulate(len(y), func(i int) float32 { return y[i] + 0.5 })
-	}},
 	{"same padding", samePadding + "y=Conv q filter", same},
 	{"same padding and upsampling", samePadding + "r=Conv q filter; y=Resize r - up",
 		func(x []float32) []float32 { return twice(same(x)) }},
@@ -193,6 +193,9 @@ func TestAHundredComputedSizesInARow(t *testing.T) {
 			}
 		})
 		t.Run(names[i]+"/opencl", func(t *testing.T) {
+			if i >= 3 {
+				testenv.Long(t)
+			}
 			expectRow(t, open(t, deepModel("n", row), onnx.WithEngine(openCL(t))), row, 211)
 		})
 	}
@@ -211,7 +214,7 @@ func TestComputedSizesCostLinearly(t *testing.T) {
 	names, rows := deepRows(1000)
 	for i, row := range rows {
 		t.Run(names[i], func(t *testing.T) {
-			if i >= 2 && names[i] != "mixture" {
+			if i > 0 && names[i] != "mixture" {
 				testenv.Long(t)
 			}
 			costs := func(row []block) (opening, planning float64) {

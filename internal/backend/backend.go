@@ -75,7 +75,8 @@ type Kernel interface {
 
 // Stream runs work in order. It has one user at a time. Work may finish, and fail, as late as Wait.
 type Stream interface {
-	// Launch runs a kernel on regions that are indexed by View.Buffer. It keeps neither slice nor allocates.
+	// Launch runs a kernel on regions that are indexed by View.Buffer. It keeps neither slice nor allocates,
+	// and looks only at the regions that the kernel uses: an operation may have thousands, and as many kernels.
 	Launch(k Kernel, buffers []Region, scratch Region) error
 	// Copy moves bytes within the engine, or between it and a HostBuffer.
 	Copy(dst, src Region, bytes int) error

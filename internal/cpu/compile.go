@@ -41,24 +41,27 @@ type compiled struct {
 	*plan.Plan
 	name     string
 	declined []string
+	// buffers has the numbers of those that the kernel uses, which may be few of those of its operation.
+	buffers []int
 }
 
 func (e *engine) Compile(k kernel.Kernel) (backend.Kernel, error) {
 	if l, ok := k.(*kernel.Loop); ok {
-		return firstThatAccepts(e, loops, l)
+		return firstThatAccepts(e, loops, l, l.Views)
 	}
-	return firstThatAccepts(e, attentions, k.(*kernel.Attention))
+	a := k.(*kernel.Attention)
+	return firstThatAccepts(e, attentions, a, a.Views)
 }
 
 func (e *engine) compilePart(l *kernel.Loop) (*plan.Plan, error) {
-	part, err := firstThatAccepts(e, loops, l)
+	part, err := firstThatAccepts(e, loops, l, l.Views)
 	if err != nil {
 		return nil, err
 	}
 	return part.(*compiled).Plan, nil
 }
 
-func firstThatAccepts[K kernel.Kernel](e *engine, list []implementation[K], k K) (backend.Kernel, error) {
+func firstThatAccepts[K kernel.Kernel](e *engine, list []implementation[K], k K, views []kernel.View) (backend.Kernel, error) {
 	var declined []string
 	if e.noCode != nil {
 		declined = append(declined, fmt.Sprint("generated code: ", e.noCode))
@@ -74,10 +77,20 @@ func firstThatAccepts[K kernel.Kernel](e *engine, list []implementation[K], k K)
 		if p, err := candidate.compile(t, k); err != nil {
 			declined = append(declined, fmt.Sprintf("%v:%s: %v", t.ISA, candidate.name, err))
 		} else if p != nil {
-			return &compiled{p, t.ISA.String() + ":" + p.Name, declined}, nil
+			return &compiled{p, t.ISA.String() + ":" + p.Name, declined, buffersOf(views)}, nil
 		}
 	}
 	return nil, errs.Unsupported("no CPU implementation takes the kernel: %s", strings.Join(declined, "; "))
+}
+
+func buffersOf(views []kernel.View) []int {
+	numbers := make([]int, 0, len(views))
+	for _, v := range views {
+		if v.Buffer != kernel.Counter {
+			numbers = append(numbers, v.Buffer)
+		}
+	}
+	return numbers
 }
 
 func (c *compiled) Name() string                   { return c.name }

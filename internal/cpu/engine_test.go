@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"unsafe"
 
 	"github.com/godnn/godnn/internal/backend"
 	"github.com/godnn/godnn/internal/conformance"
@@ -116,6 +117,24 @@ func TestLaunchDoesNotAllocate(t *testing.T) {
 		if n := testing.AllocsPerRun(5, func() { launch() }); n != 0 {
 			t.Errorf("%s allocates %v times", k.Name(), n)
 		}
+	}
+}
+
+// An operation may have as many kernels as buffers, so a launch that looked at each would make it quadratic.
+func TestLaunchLooksOnlyAtItsOwnBuffers(t *testing.T) {
+	e := must(New(Options{}))
+	k, data := convolution(t, e)
+	regions := slices.Repeat([]backend.Region{{Buffer: backend.HostBuffer{0}, Offset: -1}}, 1000) // these have no address
+	for i, d := range data {
+		regions[i] = backend.Region{Buffer: backend.HostBuffer(bytes.Clone(d))}
+	}
+	s := &stream{launch: new(launch)}
+	testenv.Check(t, s.Launch(k, regions, backend.Region{Buffer: must(e.Alloc(k.Scratch()))}))
+	if !bytes.Equal(bytesOf(regions[len(data)-1]), launcher(t, e, k, data)()) {
+		t.Error("the other buffers changed the result")
+	}
+	if kept := s.launch.buffers; len(kept) == len(regions) || !slices.Equal(kept, make([]unsafe.Pointer, len(kept))) {
+		t.Errorf("the launch keeps the addresses %v", kept)
 	}
 }
 

@@ -27,8 +27,8 @@ type stream struct {
 // launch is the job that the pool runs. Its memory passes from closed streams to new ones.
 type launch struct {
 	team     pool.Team
-	workers  []worker // by seat
-	buffers  []unsafe.Pointer
+	workers  []worker         // by seat
+	buffers  []unsafe.Pointer // by number; nil unless the running kernel uses it
 	shared   unsafe.Pointer
 	private  int
 	run      func(*plan.Worker, int)
@@ -71,10 +71,11 @@ func (s *stream) Launch(k backend.Kernel, buffers []backend.Region, scratch back
 	if s.launch == nil {
 		s.launch = launches.Get().(*launch)
 	}
-	l, p := s.launch, k.(*compiled).Plan
-	l.buffers, l.private = l.buffers[:0], p.Private
-	for _, r := range buffers {
-		l.buffers = append(l.buffers, addressOf(r))
+	l, c := s.launch, k.(*compiled)
+	p := c.Plan
+	l.private = p.Private
+	for _, number := range c.buffers {
+		l.bind(number, buffers[number])
 	}
 	if p.Shared > 0 || len(p.Temporaries) > 0 {
 		l.bindScratch(p, scratch.At(int(-uintptr(addressOf(scratch))&(cacheLine-1))))
@@ -91,7 +92,7 @@ func (s *stream) Launch(k backend.Kernel, buffers []backend.Region, scratch back
 		l.phases++
 		l.team.Run(l, phase.Tasks, width)
 	}
-	l.forget()
+	l.forget(c)
 	if l.badIndex.Load() {
 		l.badIndex.Store(false)
 		return errs.Invalid("an index is out of range")
@@ -99,22 +100,31 @@ func (s *stream) Launch(k backend.Kernel, buffers []backend.Region, scratch back
 	return nil
 }
 
+func (l *launch) bind(number int, r backend.Region) {
+	for len(l.buffers) <= number {
+		l.buffers = append(l.buffers, nil)
+	}
+	l.buffers[number] = addressOf(r)
+}
+
 func (l *launch) bindScratch(p *plan.Plan, scratch backend.Region) {
 	l.shared = addressOf(scratch)
 	used := p.Shared
 	for _, t := range p.Temporaries {
-		for len(l.buffers) <= t.Buffer {
-			l.buffers = append(l.buffers, nil)
-		}
 		used = ints.RoundUp(used, cacheLine)
-		l.buffers[t.Buffer] = addressOf(scratch.At(used))
+		l.bind(t.Buffer, scratch.At(used))
 		used += t.Bytes
 	}
 }
 
 // forget lets the collector have the caller's memory and the kernel.
-func (l *launch) forget() {
-	clear(l.buffers)
+func (l *launch) forget(c *compiled) {
+	for _, number := range c.buffers {
+		l.buffers[number] = nil
+	}
+	for _, t := range c.Temporaries {
+		l.buffers[t.Buffer] = nil
+	}
 	if l.shared != nil {
 		for i := range l.workers {
 			l.workers[i].Shared = nil

@@ -22,7 +22,8 @@ type builder struct {
 
 	descs   map[op.Arg]tensor.Desc // with the layouts chosen so far
 	buffers map[op.Arg]int
-	outputs map[op.Arg]array // where kernels store each output
+	owners  map[op.Arg]op.Arg // in a backward pass, the operand that each gradient is by
+	outputs map[op.Arg]array  // where kernels store each output
 	staged  map[stagingKey]array
 	packed  map[int]bool // the buffers that hold weights in the engine's packing
 

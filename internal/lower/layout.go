@@ -112,16 +112,12 @@ func (b *builder) followSources(sources ...op.Arg) {
 
 // desc returns an operand's descriptor. If its layout is still free, it now follows Dst, or as a gradient, its operand.
 func (b *builder) desc(arg op.Arg) tensor.Desc {
-	if b.descs[arg].IsAny() && arg == arg.Grad() {
-		for owner := range b.descs {
-			if owner != arg && owner.Grad() == arg {
-				model := b.desc(owner)
-				if buffer, read := b.buffers[owner]; read && b.packed[buffer] {
-					model = tensor.Desc{}
-				}
-				b.follow(arg, model)
-			}
+	if owner, ok := b.owners[arg]; ok && b.descs[arg].IsAny() {
+		model := b.desc(owner)
+		if buffer, read := b.buffers[owner]; read && b.packed[buffer] {
+			model = tensor.Desc{}
 		}
+		b.follow(arg, model)
 	}
 	b.follow(arg, b.descs[op.Dst])
 	return b.descs[arg]

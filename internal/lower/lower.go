@@ -53,7 +53,12 @@ func Lower(target Target, o op.Op, epilogue Epilogue) (Plan, error) {
 	forward := o
 	if backward, ok := o.(op.Backward); ok {
 		forward = backward.Forward
-		b.describe(op.Operands(forward))
+		operands := op.Operands(forward)
+		b.describe(operands)
+		b.owners = make(map[op.Arg]op.Arg, len(operands))
+		for _, operand := range operands {
+			b.owners[operand.Arg.Grad()] = operand.Arg
+		}
 	}
 	if b.err == nil {
 		b.chooseLayouts(forward)

@@ -211,6 +211,9 @@ func (b *builder) rnn(o op.RNN) {
 	}
 	pass := forwardPass{network: r, weights: r.packed(op.Weights, false), stateWeights: r.packed(op.StateWeights, false),
 		projection: r.packed(op.ProjectionWeights, false), between: r.temp(r.directions, r.batch, r.gates, r.hidden)}
+	if o.Algorithm == op.GRU {
+		pass.resetState = r.temp(r.directions, r.batch, r.hidden)
+	}
 	for layer := range r.layers {
 		for d := range r.directions {
 			pass.projectInputs(r.inDirection(layer, d))
@@ -227,6 +230,8 @@ type forwardPass struct {
 	weights, stateWeights, projection array
 	// between carries values from one kernel of a step to the next. It is D×N×G×H.
 	between array
+	// resetState is what the last gate of a GRU sees of the state. It is D×N×H, and serves every step.
+	resetState array
 }
 
 // projectInputs starts the input of each gate at every step, in one contraction.
@@ -291,10 +296,12 @@ func (p forwardPass) recur(layer, step int) {
 		return
 	}
 	multiply(0, 2, moment.stateBefore)
-	multiply(2, 1, func(m moment, k index) expr.Value {
-		reset := m.load(p.records, m.field(fixed(1), k)...).Add(m.load(p.between, m.direction, m.sample, fixed(1), k))
-		return m.ahead(funcs.Logistic(reset).Mul(m.stateBefore(k)))
-	})
+	m := p.atStep(layer, step)
+	channel := m.kept(p.hidden)
+	reset := m.load(p.records, m.field(fixed(1), channel)...).Add(m.load(p.between, m.direction, m.sample, fixed(1), channel))
+	m.store(p.resetState, funcs.Logistic(reset).Mul(m.stateBefore(channel)), m.direction, m.sample, channel)
+	m.emit()
+	multiply(2, 1, func(m moment, k index) expr.Value { return m.load(p.resetState, m.direction, m.sample, k) })
 }
 
 // deliver stores the outputs from the records.

@@ -20,6 +20,7 @@ type backwardPass struct {
 	// byScore, and the terms that gradients of weights need, are D×T×N×H.
 	byScore, unprojected, resetState array
 	byPeephole                       array // D×T×N×3×H
+	states                           array // D×T×N×C, the h that each step starts from
 }
 
 func (b *builder) rnnBackward(o op.RNN) {
@@ -41,6 +42,7 @@ func (b *builder) rnnBackward(o op.RNN) {
 		byMemory: r.temp(r.directions, r.batch, r.hidden), byInput: each(true, r.gates, r.hidden),
 		unprojected: each(b.has(op.ProjectionWeights), r.hidden), resetState: each(o.Algorithm == op.GRU, r.hidden),
 		byPeephole: each(b.has(op.PeepholeWeights.Grad()), 3, r.hidden),
+		states:     each(b.has(op.StateWeights.Grad()), o.StateWeights.Dim(2)),
 	}
 	if p.byRecurrent = p.byInput; o.Algorithm == op.GRULinearBeforeReset {
 		p.byRecurrent = each(true, r.gates, r.hidden)
@@ -221,15 +223,14 @@ func (p backwardPass) parameters(layer int) {
 
 // statesBefore returns the h that each step of a layer starts from, as D×T×N×C.
 func (p backwardPass) statesBefore(layer int) array {
-	states := p.temp(p.directions, p.steps, p.batch, p.StateWeights.Dim(2))
 	for first, count := range []int{1, p.steps - 1} {
 		m := p.atStep(layer, first)
 		m.step = m.kept(count).shift(first)
 		channel := m.kept(p.StateWeights.Dim(2))
-		m.store(states, m.stateBefore(channel), m.now(channel)...)
+		m.store(p.states, m.stateBefore(channel), m.now(channel)...)
 		m.emit()
 	}
-	return states
+	return p.states
 }
 
 // passDown computes the gradient by a layer's input, which is the h of the layer below, or Src.

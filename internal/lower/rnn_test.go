@@ -1,0 +1,44 @@
+package lower_test
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/godnn/godnn/internal/conformance"
+	"github.com/godnn/godnn/internal/lower"
+	"github.com/godnn/godnn/internal/testenv"
+	"github.com/godnn/godnn/op"
+	"github.com/godnn/godnn/tensor"
+)
+
+// A temp for each step would cost memory, and a region to bind in each run.
+func TestRNNStepsShareTheirTemps(t *testing.T) {
+	blocked := func(dims ...int) tensor.Desc {
+		return tensor.Blocked(tensor.F32, dims, tensor.Dense(tensor.F32, dims...).Order(), tensor.Block{Axis: len(dims) - 1, Size: 8})
+	}
+	for algorithm, gates := range map[op.RNNAlgorithm]int{op.Vanilla: 1, op.LSTM: 4, op.GRU: 3, op.GRULinearBeforeReset: 3} {
+		for _, layout := range []func(dims ...int) tensor.Desc{anyF32, blocked} {
+			for _, size := range []struct{ batch, hidden int }{{1, 1}, {1, 16}, {3, 21}} {
+				n, h := size.batch, size.hidden
+				counts := func(layers, steps int) (temps string, kernels int) {
+					forward := op.RNN{
+						Algorithm: algorithm, Direction: op.BidirectionalSum, Src: layout(steps, n, h), State: layout(layers, 2, n, h),
+						Weights: layout(layers, 2, h, gates, h), StateWeights: layout(layers, 2, h, gates, h),
+						Lengths: tensor.Dense(tensor.S32, n),
+					}
+					backward, _ := conformance.Differentiated(forward)
+					for _, o := range []op.Op{forward, backward} {
+						plan := testenv.Must(lower.Lower(tiles{}, o, lower.Epilogue{}))
+						temps, kernels = fmt.Sprint(temps, " ", len(plan.Temps)), kernels+len(plan.Kernels)
+					}
+					return temps, kernels
+				}
+				temps, kernels := counts(2, 4)
+				if moreTemps, moreKernels := counts(4, 20); moreTemps != temps || moreKernels > 10*kernels {
+					t.Errorf("algorithm %d on %v: 8 steps have%s temps forward and backward, and %d kernels; 80 have%s, and %d",
+						algorithm, layout(n, h), temps, kernels, moreTemps, moreKernels)
+				}
+			}
+		}
+	}
+}
