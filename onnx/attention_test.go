@@ -185,7 +185,8 @@ func TestAttentionIgnoresKeysThatArePadding(t *testing.T) {
 	want := scores(q, k[:3]).each(func(i, j int, x float64) float64 { return x + bias[i][j] }).attend(v).head()
 	k[3][0] = math.NaN()
 	onBothEngines(t, func(t *testing.T, engine onnx.Option) {
-		expectNode(t, engine, "Attention", nil, operands{0: q.head(), 1: k.head(), 2: v.head(), 3: bias.as(2, 4), 6: onnxtest.Ints(3)}, want)
+		in := operands{0: q.head(), 1: k.head(), 2: v.head(), 3: bias.as(2, 4), 6: onnxtest.Ints(3)}
+		expectNode(t, engine, "Attention", nil, in, want)
 	})
 }
 
