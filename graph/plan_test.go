@@ -297,3 +297,23 @@ func TestAnArenaMustNotOverlapAnInput(t *testing.T) {
 	in[0] = must(arena.View(descs[0]))
 	requireError(t, p.Run(t.Context(), in, out), godnn.ErrInvalid, `the allocator's memory overlaps input "x"`)
 }
+
+// The positions depend on no input, so that only the first of consecutive runs would look them up.
+func TestABadHoistedIndexFailsEveryRun(t *testing.T) {
+	onEngines(t, func(t *testing.T, engine *godnn.Engine) {
+		var g graph.Graph
+		x := g.Input("x", tensor.F32, batch)
+		g.Label("positions")
+		places := g.Op(op.Gather{}, graph.Args{op.Src: g.Constant(random(1, 4)), op.Indices: g.Iota(batch)})
+		g.Label("")
+		g.Output("y", g.Apply(op.Add(), x, places))
+		in, descs := wrap(random(2, 5))
+		p, stream := must(compile(t, &g, engine).Plan(descs, nil)), must(engine.NewStream())
+		defer stream.Close()
+		out, _ := wrap(poisoned(t, p)...)
+		for range 3 {
+			err := errors.Join(p.Enqueue(t.Context(), stream, in, out), stream.Wait(t.Context()))
+			requireError(t, err, godnn.ErrInvalid, `node "positions"`, "index 4 is out of range [-4, 3]")
+		}
+	})
+}

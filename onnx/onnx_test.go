@@ -141,17 +141,6 @@ func TestInputWithAnInitializerIsAConstant(t *testing.T) {
 	expectError(t, err, godnn.ErrInvalid, `takes the inputs ["x"]`)
 }
 
-func TestIndicesOutOfRange(t *testing.T) {
-	for operator, set := range map[string]attrs{"Gather": {"axis": 1}, "GatherElements": {"axis": 1}, "GatherND": nil} {
-		model := open(t, new(builder).Input("i", tensor.S64, 1, 2).Const("table", onnxtest.Random(1, 1, 3, 2)).
-			Node("y", operator, "table i", set).Output("y").Model(17))
-		for _, index := range []int64{2, -3, 1 << 40} {
-			_, err := model.Run(t.Context(), onnx.Tensors{"i": onnxtest.Of([]int64{1, index}, 1, 2)})
-			expectError(t, err, godnn.ErrInvalid, "index")
-		}
-	}
-}
-
 func TestEveryUnsupportedPartIsListed(t *testing.T) {
 	sequence := onnxtest.Message{}.Bytes(4, nil)
 	_, err := onnx.OpenBytes(new(builder).Input("x", tensor.F32, 1).InputOfType("list", sequence).

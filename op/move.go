@@ -114,7 +114,8 @@ func (s Shuffle) resolve() (Op, error) {
 //
 //	Dst[a, i, b] = Src[a, Indices[i], b]
 //
-// Indices is s32 or s64. A negative index counts from the end, and one outside the axis fails the run.
+// Indices is s32 or s64. A negative index counts from the end, and one outside the axis fails the run with an error
+// that shows it.
 type Gather struct {
 	Src, Indices, Dst tensor.Desc
 	Axis              int

@@ -107,6 +107,8 @@ type Queue interface {
 	// Branch calls work. What that queues waits for the events and for earlier work outside of branches. In an
 	// out-of-order queue it does not wait for other branches. Later work outside of branches waits for it.
 	Branch(after []Event, work func() error) error
+	// SetOrigin says on whose behalf the next kernels are launched. It may be nil, as it is at first.
+	SetOrigin(Origin)
 	// Commands returns the number of timings that Timings would return.
 	Commands() int
 	// Timings returns and forgets the commands of a profiling queue, in order. Call it after Wait.
@@ -114,6 +116,14 @@ type Queue interface {
 	// Measure calls work without waiting for what that queues. It calls report with the device's time for that
 	// once it has ended, at the latest in Wait. The queue is Measurable.
 	Measure(work func() error, report func(time.Duration)) error
+}
+
+// Origin is told by a Queue's Wait how its kernels' checks of their indices came out. It is comparable.
+type Origin interface {
+	// Failed returns the error for Wait to report.
+	Failed(error) error
+	// Passed says that no index was out of range.
+	Passed()
 }
 
 // Event is a point in a Queue. It is safe for concurrent use, and is closed when it is collected.

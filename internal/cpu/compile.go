@@ -43,6 +43,7 @@ type compiled struct {
 	declined []string
 	// buffers has the numbers of those that the kernel uses, which may be few of those of its operation.
 	buffers []int
+	checks  *kernel.Loop // the kernel, if it checks indices
 }
 
 func (e *engine) Compile(k kernel.Kernel) (backend.Kernel, error) {
@@ -77,7 +78,11 @@ func firstThatAccepts[K kernel.Kernel](e *engine, list []implementation[K], k K,
 		if p, err := candidate.compile(t, k); err != nil {
 			declined = append(declined, fmt.Sprintf("%v:%s: %v", t.ISA, candidate.name, err))
 		} else if p != nil {
-			return &compiled{p, t.ISA.String() + ":" + p.Name, declined, buffersOf(views)}, nil
+			c := &compiled{Plan: p, name: t.ISA.String() + ":" + p.Name, declined: declined, buffers: buffersOf(views)}
+			if l, ok := any(k).(*kernel.Loop); ok && !l.BadIndex.IsZero() {
+				c.checks = l
+			}
+			return c, nil
 		}
 	}
 	return nil, errs.Unsupported("no CPU implementation takes the kernel: %s", strings.Join(declined, "; "))

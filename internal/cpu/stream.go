@@ -12,7 +12,6 @@ import (
 	"github.com/godnn/godnn/internal/backend"
 	"github.com/godnn/godnn/internal/cpu/plan"
 	"github.com/godnn/godnn/internal/cpu/pool"
-	"github.com/godnn/godnn/internal/errs"
 	"github.com/godnn/godnn/internal/ints"
 )
 
@@ -95,7 +94,7 @@ func (s *stream) Launch(k backend.Kernel, buffers []backend.Region, scratch back
 	l.forget(c)
 	if l.badIndex.Load() {
 		l.badIndex.Store(false)
-		return errs.Invalid("an index is out of range")
+		return badIndexError(c.checks, buffers)
 	}
 	return nil
 }

@@ -31,3 +31,11 @@ func Invalid(format string, args ...any) error { return New(ErrInvalid, format, 
 
 // Unsupported reports a valid request that godnn, or one implementation, cannot serve.
 func Unsupported(format string, args ...any) error { return New(ErrUnsupported, format, args...) }
+
+// BadIndex reports an index outside a dimension of some size, where a negative one counts from the end.
+func BadIndex(index int64, size int) error {
+	if size == 0 {
+		return Invalid("index %d is out of range: the dimension is empty", index)
+	}
+	return Invalid("index %d is out of range [%d, %d] for a dimension of %d", index, -size, size-1, size)
+}

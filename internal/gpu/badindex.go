@@ -1,52 +1,80 @@
 package gpu
 
 import (
+	"encoding/binary"
 	"errors"
 
 	"github.com/godnn/godnn/internal/backend"
 	"github.com/godnn/godnn/internal/errs"
 	"github.com/godnn/godnn/internal/gpu/cl"
+	"github.com/godnn/godnn/internal/gpu/clgen"
 )
 
-// An indexFlag is the int behind clgen.BadIndex, through which a stream's kernels report an index out of range.
-type indexFlag struct {
+// An indexReport is the record behind clgen.BadIndex, in which a stream's kernels leave the first index out of range.
+// The kernel has to keep it: by the time of a Wait, later work may have overwritten the indices.
+type indexReport struct {
 	buffer *Buffer
-	armed  bool // a kernel that may set it was launched since the last report
+	origin backend.Origin
+	// tags numbers, from 1, the checks that were launched since the last report.
+	tags map[indexCheck]int
 }
 
-// arm returns the buffer for such a kernel.
-func (f *indexFlag) arm(e *Engine) (*Buffer, error) {
-	if f.buffer == nil {
-		buffer, err := e.AllocKind(4, backend.BufferMemory)
+type indexCheck struct {
+	origin backend.Origin
+	limit  int
+}
+
+// SetOrigin implements [backend.Queue].
+func (s *Stream) SetOrigin(origin backend.Origin) { s.badIndex.origin = origin }
+
+// arm returns the argument for a kernel that checks indices into limit elements.
+func (r *indexReport) arm(e *Engine, limit int) (place, error) {
+	if r.buffer == nil {
+		buffer, err := e.AllocKind(clgen.BadIndexBytes, backend.BufferMemory)
 		if err != nil {
-			return nil, err
+			return place{}, err
 		}
-		if err := buffer.(*Buffer).store(make([]byte, 4), 0); err != nil {
-			return nil, errors.Join(err, buffer.Close())
+		if err := buffer.(*Buffer).store(make([]byte, clgen.BadIndexBytes), 0); err != nil {
+			return place{}, errors.Join(err, buffer.Close())
 		}
-		f.buffer = buffer.(*Buffer)
+		r.buffer, r.tags = buffer.(*Buffer), map[indexCheck]int{}
 	}
-	f.armed = true
-	return f.buffer, nil
+	check := indexCheck{r.origin, limit}
+	if r.tags[check] == 0 {
+		r.tags[check] = len(r.tags) + 1
+	}
+	return place{r.buffer, r.tags[check]}, nil
 }
 
-// report returns an error if the flag was set, and clears it.
-func (f *indexFlag) report(q cl.Queue) error {
-	if !f.armed {
+// report returns the error that the record holds, if any, and clears it.
+func (r *indexReport) report(q cl.Queue) error {
+	if len(r.tags) == 0 {
 		return nil
 	}
-	f.armed = false
-	var value [4]byte
-	if err := f.buffer.read(q, value[:], 0, cl.Sync{Block: true}); err != nil || value == [4]byte{} {
+	var record [clgen.BadIndexBytes]byte
+	if err := r.buffer.read(q, record[:], 0, cl.Sync{Block: true}); err != nil {
 		return err
 	}
-	f.release()
-	return errs.Invalid("an index is out of range")
+	defer clear(r.tags)
+	failed, index := int(binary.LittleEndian.Uint32(record[:])), int64(binary.LittleEndian.Uint64(record[8:]))
+	for check, tag := range r.tags {
+		switch {
+		case tag == failed && check.origin == nil:
+			r.release()
+			return errs.BadIndex(index, check.limit)
+		case tag == failed:
+			r.release()
+			return check.origin.Failed(errs.BadIndex(index, check.limit))
+		case failed == 0 && check.origin != nil:
+			check.origin.Passed()
+		}
+	}
+	return nil
 }
 
-func (f *indexFlag) release() {
-	if f.buffer != nil {
-		_ = f.buffer.Close()
-		f.buffer = nil
+func (r *indexReport) release() {
+	if r.buffer != nil {
+		_ = r.buffer.Close()
+		r.buffer = nil
 	}
 }

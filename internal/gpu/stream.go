@@ -24,7 +24,7 @@ type Stream struct {
 	ring      stagingRing
 	follows   hazards // of the events that work was made to wait for, since the last wait
 
-	badIndex indexFlag
+	badIndex indexReport
 
 	timed        []timedCommand
 	measurements []measurement

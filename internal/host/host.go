@@ -144,7 +144,7 @@ func indices(dims []int) iter.Seq2[int, []int] {
 // position checks an index into n elements. A negative one counts from the end.
 func position(index, n int) (int, error) {
 	if index < -n || index >= n {
-		return 0, errs.Invalid("index %d is out of range for a dimension of %d", index, n)
+		return 0, errs.BadIndex(int64(index), n)
 	}
 	if index < 0 {
 		index += n

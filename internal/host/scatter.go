@@ -78,8 +78,13 @@ func TensorScatter(dst, cache, updates, starts *tensor.Tensor, axis int, circula
 	var offsets []int
 	for o := range outer {
 		start := first[o/(outer/dims[0])]
-		if start < 0 || count > n || !circular && start > n-count {
-			return errs.Invalid("%d entries at index %d do not fit a cache of %d", count, start, n)
+		switch {
+		case count > n:
+			return errs.Invalid("%d entries do not fit a cache of %d", count, n)
+		case circular && start < 0:
+			return errs.Invalid("index %d is out of range: a write index must be 0 or more", start)
+		case !circular && (start < 0 || start > n-count):
+			return errs.Invalid("index %d is out of range [0, %d] for %d entries in a cache of %d", start, n-count, count, n)
 		}
 		for j := range count {
 			offsets = append(offsets, o*n+(start%n+j)%n)

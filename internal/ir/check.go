@@ -12,6 +12,7 @@ const (
 	equal relation = iota
 	atMost
 	broadcastsTo
+	indexes // 0 <= a < b
 )
 
 // Check is a relation between two dims.
@@ -21,10 +22,19 @@ type Check struct {
 }
 
 func (c Check) holds(a, b dim.Dim) bool {
+	if c.relation == indexes {
+		return dim.Of(0).AtMost(a) && a.Add(dim.Of(1)).AtMost(b)
+	}
 	return a == b || c.relation == atMost && a.AtMost(b) || c.relation == broadcastsTo && a == dim.Of(1)
 }
 
 func (c Check) complaint(a, b dim.Dim) string {
+	if c.relation == indexes {
+		if fromEnd, ok := c.a.Sub(c.b).Const(); ok && fromEnd < 0 && c.b != b {
+			return fmt.Sprintf("index %d is out of range [%v, %v]", fromEnd, dim.Of(0).Sub(b), b.Sub(dim.Of(1)))
+		}
+		return fmt.Sprintf("index %v is out of range [0, %v]", a, b.Sub(dim.Of(1)))
+	}
 	format := [...]string{"the sizes %s and %s must be equal", "%s must be at most %s", "a size of %s does not fit %s"}
 	show := func(symbolic, value dim.Dim) string {
 		if symbolic == value {

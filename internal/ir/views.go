@@ -74,6 +74,10 @@ func NewSlice(v *Value, s Slice, count dim.Dim) (n *Node, err error) {
 	dims := slices.Clone(v.Dims)
 	dims[s.Axis] = count
 	n = New(s, []*Value{v}, Type{v.DType, dims})
+	if count == dim.Of(1) {
+		n.require(indexes, s.Start, v.Dims[s.Axis])
+		return n, nil
+	}
 	taken := count.Min(dim.Of(1)) // an empty slice may start anywhere
 	for _, index := range []dim.Dim{s.Start, s.Start.Add(count.Sub(dim.Of(1)).Mul(dim.Of(s.Step)))} {
 		n.require(atMost, dim.Of(0), index.Mul(taken))

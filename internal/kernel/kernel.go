@@ -127,8 +127,10 @@ type Loop struct {
 	// Winograd lets an engine compute a convolution in fewer products, within 1e-4 relative L2 error.
 	Winograd bool
 
-	// BadIndex, if set in a map, is a Bool that fails the run with ErrInvalid if it holds at any point.
-	BadIndex expr.Value
+	// BadIndex, if set in a map, is a Bool that fails the run with ErrInvalid if it holds at any point. It depends on
+	// one input, an S32 or S64, and says that this lies outside [-IndexLimit, IndexLimit).
+	BadIndex   expr.Value
+	IndexLimit int
 }
 
 // Guard tells which rows of an attention get weights of zero where softmax would give NaN. Those weights still

@@ -52,6 +52,12 @@ func (l *Loop) Programs() []expr.Value {
 	return values
 }
 
+// CheckedIndex returns the input that BadIndex depends on.
+func (l *Loop) CheckedIndex() expr.Value {
+	view := expr.Inputs(l.BadIndex)[0]
+	return expr.Input(view, expr.TypeOf(l.Views[view].Type))
+}
+
 // Buffers implements [Kernel].
 func (l *Loop) Buffers() (read, written []int) {
 	var stored []int

@@ -187,7 +187,7 @@ func (b *builder) gatherBackward(o op.Gather, grad array) {
 			b.fail(errs.Unsupported("indices is %v, which leaves out some of src %v", o.Indices, o.Src))
 		}
 	}
-	picked, position := funcs.Promote(n.pickedIndex(o, indices), n.counter(to[o.Axis]))
+	picked, position := funcs.Promote(n.aheadIfLarge(n.pickedIndex(o, indices)), n.counter(to[o.Axis]))
 	g := n.load(grad, at...)
 	n.sumGrad(op.Src, picked.Equal(position).Select(g, g.Const(0)), to...)
 }

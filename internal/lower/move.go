@@ -60,7 +60,7 @@ func (n *nest) pickedIndex(o op.Gather, at []index) expr.Value {
 	} else if i.Type() == expr.Long {
 		i = i.Clamp(float64(-size-1), float64(size)).Convert(expr.Int)
 	}
-	return n.aheadIfLarge(i.Less(i.Const(0)).Select(i.Plus(float64(size)), i))
+	return i.Less(i.Const(0)).Select(i.Plus(float64(size)), i)
 }
 
 func (b *builder) gather(o op.Gather) {
@@ -70,6 +70,14 @@ func (b *builder) gather(o op.Gather) {
 	indices, from := gathered(o, at)
 	i, view := n.pickedIndex(o, indices), n.view(src, from...)
 	view.Step, view.Limit = src.Strides[o.Axis], src.dims[o.Axis]
-	n.BadIndex = i.Less(i.Const(0)).Or(i.Const(float64(view.Limit)).LessEqual(i))
+	// The check goes with the kernel that loads the index as it was given, which the error has to show.
+	checker := n
+	if n.repaysLaunch(i) {
+		checker = n.fork()
+	}
+	checker.BadIndex, checker.IndexLimit = i.Less(i.Const(0)).Or(i.Const(float64(view.Limit)).LessEqual(i)), view.Limit
+	if checker != n {
+		i = n.Load(checker.spill(i, tempTypes[i.Type()]))
+	}
 	n.finish(o.Post, n.Gather(view, i), at...)
 }

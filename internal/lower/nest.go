@@ -255,6 +255,13 @@ func (n *nest) ahead(v expr.Value) expr.Value { return n.Load(n.fork().spill(v, 
 
 // aheadIfLarge is ahead for a value that is merely costly, where the nest is large enough to repay a launch.
 func (n *nest) aheadIfLarge(v expr.Value) expr.Value {
+	if !n.repaysLaunch(v) {
+		return v
+	}
+	return n.ahead(v)
+}
+
+func (n *nest) repaysLaunch(v expr.Value) bool {
 	const leastPoints, leastReuse = 1 << 15, 8
 	points, reuse := 1, 1
 	for axis, a := range n.Axes {
@@ -262,10 +269,7 @@ func (n *nest) aheadIfLarge(v expr.Value) expr.Value {
 			reuse *= a.Size
 		}
 	}
-	if points < leastPoints || reuse < leastReuse || len(v.Args()) == 0 {
-		return v
-	}
-	return n.ahead(v)
+	return points >= leastPoints && reuse >= leastReuse && len(v.Args()) > 0
 }
 
 // foldAhead folds a value over some axes in a kernel of its own.

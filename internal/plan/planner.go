@@ -66,6 +66,7 @@ func (p *Program) newPlan(symbols *ir.Symbols, inputs, outputs []tensor.Desc) (*
 	for _, d := range slices.Concat(inputs, outputs) {
 		plan.portSizes = append(plan.portSizes, d.Size())
 	}
+	plan.hoistedChecks = hoistedChecks(pl.steps)
 	p.latestJobs.Store(new(pl.jobs))
 	return plan, nil
 }

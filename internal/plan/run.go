@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -17,11 +18,12 @@ type Plan struct {
 	Inputs, Outputs []tensor.Desc
 	ArenaSizes      []int
 
-	program     *Program
-	symbols     *ir.Symbols
-	steps       []*step // the hoisted ones first
-	portSizes   []int   // of the inputs, and then the outputs
-	kernelBytes int     // that a meter counted
+	program       *Program
+	symbols       *ir.Symbols
+	steps         []*step // the hoisted ones first
+	hoistedChecks []*step
+	portSizes     []int // of the inputs, and then the outputs
+	kernelBytes   int   // that a meter counted
 }
 
 // ArenaBytes returns the size of all arenas.
@@ -66,7 +68,7 @@ func (p *Plan) Run(ctx context.Context, call Call) (err error) {
 	}
 	runs := w.runs
 	w.runs = 0 // if the run fails, or a host function panics, the hoisted values may be missing
-	err = r.queue(ctx, runs == 0 || call.after != nil)
+	err = r.queue(ctx, runs == 0 || call.after != nil || p.mayHideBadIndex())
 	if queue, ok := call.Stream.(backend.Queue); ok {
 		var recordErr error
 		w.busy, recordErr = queue.Record()
@@ -136,6 +138,10 @@ func (r *run) queue(ctx context.Context, hoistedToo bool) error {
 	if r.after != nil {
 		r.after(-1)
 	}
+	device, _ := r.Stream.(backend.Queue)
+	if device != nil {
+		defer device.SetOrigin(nil)
+	}
 	for i, s := range r.steps {
 		if s.hoisted && !hoistedToo {
 			continue
@@ -143,7 +149,13 @@ func (r *run) queue(ctx context.Context, hoistedToo bool) error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
+		if device != nil {
+			device.SetOrigin(s)
+		}
 		if err := r.queueStep(ctx, s, &r.launches[i]); err != nil {
+			if _, isAnothers := errors.AsType[lateError](err); isAnothers {
+				return err
+			}
 			return nodeError(s.node, err)
 		}
 		if r.after != nil {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync/atomic"
 
 	"github.com/godnn/godnn/internal/backend"
 	"github.com/godnn/godnn/internal/errs"
@@ -32,6 +33,8 @@ type step struct {
 	scratch []*buffer
 	// declined tells why the engine did not take the job.
 	declined error
+	// passed says that a device has found the step's indices in range.
+	passed atomic.Bool
 }
 
 func (s *step) stage() ir.Stage {

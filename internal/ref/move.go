@@ -1,6 +1,9 @@
 package ref
 
 import (
+	"fmt"
+	"math"
+
 	"github.com/godnn/godnn/internal/errs"
 	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/op"
@@ -31,7 +34,7 @@ func (c *calculation) gather(o op.Gather) *node {
 		}
 		index := indices.Data[which]
 		if index < -float64(size) || index >= float64(size) {
-			c.err = errs.Invalid("gather: the index %v is outside an axis of %d", index, size)
+			c.err = fmt.Errorf("gather: %w", errs.BadIndex(int64(min(index, math.Nextafter(1<<63, 0))), size))
 			return nil
 		}
 		places[i] += (int(index) + size) % size * inner

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/godnn/godnn/graph/dim"
+	"github.com/godnn/godnn/internal/errs"
 	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/tensor"
 )
@@ -34,6 +35,10 @@ func gather(n *node) value {
 	if !known {
 		return n.gather(x, indices, axis)
 	}
+	i, isFixed := index[0].Const()
+	if length, ok := size(x, axis).Const(); ok && isFixed && (i < -length || i >= length) {
+		check(errs.BadIndex(int64(i), length))
+	}
 	at := n.fromEnd(index[0], size(x, axis))
 	dims := slices.Concat(x.Dims()[:axis], indices.Dims(), x.Dims()[axis+1:])
 	if elements := n.elements[x]; x.Rank() == 1 && elements != nil {
@@ -56,23 +61,23 @@ func gatherND(n *node) value {
 	depth := n.static(size(indices, last))
 	require(0 <= batch && batch <= last && depth > 0 && batch+depth <= x.Rank(),
 		"%v cannot index %v after %d batch dims", indices, x, batch)
-	offset, stray := n.size(zero), n.valid(n.graph.Scalar(tensor.Bool, 0))
+	if batch == 0 && depth == 1 {
+		return n.gather(x, n.at(indices, last, zero), 0)
+	}
+	offset := n.size(zero)
 	for axis, d := range x.Dims()[:batch+depth] {
-		length := n.size(d)
 		var index value
 		if axis < batch {
 			index = n.iota(d, axis, last)
 		} else {
-			index = n.cast(n.at(indices, last, dim.Of(axis-batch)), tensor.S64)
-			index = n.where(n.apply("lt", index, n.size(zero)), n.apply("add", index, length), index)
-			stray = n.apply("or", stray, n.apply("or", n.apply("lt", index, n.size(zero)), n.apply("ge", index, length)))
+			// Looking the coordinate up checks it against its own axis, and counts a negative one from the end.
+			index = n.gather(n.iota(d, 0, 1), n.at(indices, last, dim.Of(axis-batch)), 0)
 		}
-		offset = n.apply("add", n.apply("mul", offset, length), index)
+		offset = n.apply("add", n.apply("mul", offset, n.size(d)), index)
 	}
-	// A coordinate out of range must fail the gather, and not land in a neighbouring row.
 	rows := dim.Product(x.Dims()[:batch+depth]...)
 	x = n.reshape(x, append([]dim.Dim{rows}, x.Dims()[batch+depth:]...)...)
-	return n.gather(x, n.where(stray, n.size(rows), offset), 0)
+	return n.gather(x, offset, 0)
 }
 
 func pad(n *node) value {

@@ -38,7 +38,8 @@ func (n *node) items() []value {
 func (n *node) position(i, beyond int) int {
 	count := len(n.items())
 	at := int(n.number(i, float64(count-1+beyond)))
-	require(-count <= at && at < count+beyond, "position %d is out of range for %d items", at, count)
+	require(-count <= at && at < count+beyond,
+		"position %d is out of range [%d, %d] for %d items", at, -count, count+beyond-1, count)
 	if at < 0 {
 		at += count
 	}

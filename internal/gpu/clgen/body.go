@@ -158,7 +158,7 @@ func (body *Body) fetches(v expr.Value) bool {
 func (b *Builder) Storing(lanes Lanes, given Given, stores []kernel.Store) *Body {
 	outputs := Values(stores)
 	if l, ok := b.Kernel.(*kernel.Loop); ok && !l.BadIndex.IsZero() {
-		outputs = append(outputs, l.BadIndex)
+		outputs = append(outputs, l.BadIndex, l.CheckedIndex())
 	}
 	body := b.Body(lanes, given, outputs...)
 	body.stores = stores
@@ -218,7 +218,8 @@ func (body *Body) Store(words string) string {
 		flushes.WriteString(r.move("flush", "out", ""))
 	}
 	if check := len(body.stores); check < len(body.outputs) {
-		fmt.Fprintf(&packs, "if (y%d) atomic_or((global int *)%s, 1);\n", check, body.b.Buffer(BadIndex))
+		fmt.Fprintf(&packs, "if (y%d && atomic_cmpxchg((global int *)b%d, 0, (int)b%[2]d_start) == 0) ((global long *)b%[2]d)[1] = y%d;\n",
+			check, body.b.parameterOf(BadIndex), check+1)
 	}
 	return fmt.Sprintf("{\nuint out[%d];\nUNROLL for (int e = 0; e < %d; e++) {\n%s%s}\n%s}\n",
 		size, body.Width, body.Compute(words), &packs, &flushes)

@@ -112,12 +112,15 @@ func (b *Builder) field(f field) string {
 	return "p." + f.name
 }
 
-// Buffer returns a global uchar pointer to the start of a region: one of the kernel's, Scratch or BadIndex.
-func (b *Builder) Buffer(number int) string {
+// Buffer returns a global uchar pointer to the start of a region: one of the kernel's, or Scratch.
+func (b *Builder) Buffer(number int) string { return fmt.Sprint("REGION", b.parameterOf(number)) }
+
+// parameterOf returns the N of the parameters bN and bN_start that a buffer is passed in.
+func (b *Builder) parameterOf(number int) int {
 	if !slices.Contains(b.buffers, number) {
 		b.buffers = append(b.buffers, number)
 	}
-	return fmt.Sprint("REGION", slices.Index(b.buffers, number))
+	return slices.Index(b.buffers, number)
 }
 
 // quiet keeps compilers from printing warnings on the standard error of the host program.

@@ -92,9 +92,13 @@ const offsetBits = 56
 const (
 	// Scratch is the plan's working memory.
 	Scratch = -2
-	// BadIndex is an int that a kernel sets to 1 to fail the stream's next Wait.
+	// BadIndex is a record that fails the stream's next Wait: an int, and at byte 8 a long. In place of an offset it
+	// comes with a tag. The first work-item to meet a bad index turns the int from 0 to that tag, and stores the index.
 	BadIndex = -3
 )
+
+// BadIndexBytes is the size of the record behind BadIndex.
+const BadIndexBytes = 16
 
 // Arg is an argument of a launch. With a Value it is one parameter, passed as those bytes. Otherwise it is two: a
 // __global pointer to a buffer, and the offset of the region in it, as a long that counts bytes.
