@@ -3,6 +3,7 @@ package backend
 import (
 	"cmp"
 	"slices"
+	"sync"
 	"unsafe"
 
 	"github.com/godnn/godnn/internal/ints"
@@ -102,6 +103,43 @@ func PlacedBytes(bytes []byte) Placed { return Placed{AddressOf(bytes), Solid(le
 func (p *Placed) Overlaps(q *Placed) bool {
 	distance := int(q.Offset - p.Offset)
 	return p.Space == q.Space && max(p.start, distance+q.start) < min(p.end, distance+q.end) && p.meets(q, distance)
+}
+
+// extent is the bytes from the first element of a tensor to its last.
+type extent struct {
+	space, start, end uintptr
+	isOutput          bool
+}
+
+var extentLists = sync.Pool{New: func() any { return new([]extent) }}
+
+// Apart reports whether it is sure that no output overlaps another tensor. That spares a caller with many of them
+// from asking [Placed.Overlaps] of every pair. For a few, the pairs cost less, and it reports false.
+func Apart(placed []Placed, isOutput func(i int) bool) bool {
+	const few = 64
+	if len(placed) <= few {
+		return false
+	}
+	list := extentLists.Get().(*[]extent)
+	defer extentLists.Put(list)
+	*list = (*list)[:0]
+	for i, p := range placed {
+		if p.start < p.end {
+			*list = append(*list, extent{p.Space, p.Offset + uintptr(p.start), p.Offset + uintptr(p.end), isOutput(i)})
+		}
+	}
+	slices.SortFunc(*list, func(a, b extent) int { return cmp.Or(cmp.Compare(a.space, b.space), cmp.Compare(a.start, b.start)) })
+	var farthest extent // once an output is here, it stays until an extent starts past it
+	for _, e := range *list {
+		meets := e.space == farthest.space && e.start < farthest.end
+		if meets && (e.isOutput || farthest.isOutput) {
+			return false
+		}
+		if !meets || e.end > farthest.end {
+			farthest = e
+		}
+	}
+	return true
 }
 
 // meets looks for a common bit of two footprints whose extents overlap. Counting q's terms down from its last bit

@@ -65,3 +65,27 @@ func TestHugeViewsInterleave(t *testing.T) {
 		t.Error("the halves overlap")
 	}
 }
+
+func TestApartAgreesWithEveryPair(t *testing.T) {
+	random, verdicts := rand.New(rand.NewPCG(5, 6)), map[bool]int{}
+	for range 400 {
+		placed, outputs := make([]Placed, 100), 1+random.IntN(10)
+		for i := range placed {
+			address := Address{Space: uintptr(random.IntN(2)), Offset: uintptr(random.IntN(2000))}
+			placed[i] = Placed{address, Solid(random.IntN(8))}
+		}
+		want := true
+		for i := range outputs {
+			for j := range placed {
+				want = want && (i == j || !placed[i].Overlaps(&placed[j]))
+			}
+		}
+		if got := Apart(placed, func(i int) bool { return i < outputs }); got != want {
+			t.Fatalf("got %v for %v, of which %d are outputs", got, placed, outputs)
+		}
+		verdicts[want]++
+	}
+	if min(verdicts[true], verdicts[false]) < 50 {
+		t.Errorf("the verdicts are one-sided: %v", verdicts)
+	}
+}

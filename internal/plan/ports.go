@@ -30,10 +30,10 @@ func isAligned(data []byte, t tensor.DType) bool {
 
 // needsStaging reports whether the kernels must work on a copy of an input or an output: because they cannot use its
 // memory, or because it is an output that would overwrite an input, as a state that is updated in place does.
-func (r *run) needsStaging(i int) bool {
+func (r *run) needsStaging(i int, apart bool) bool {
 	host, needs := r.ports[i].Buffer.(backend.HostBuffer)
 	needs = needs && (!r.program.onHost || !isAligned(host[r.ports[i].Offset:], r.port(i).DType()))
-	for input := 0; input < len(r.In) && i >= len(r.In) && !needs; input++ {
+	for input := 0; input < len(r.In) && i >= len(r.In) && !needs && !apart; input++ {
 		needs = r.placed[input].Overlaps(&r.placed[i])
 	}
 	return needs && r.portSizes[i] > 0
@@ -72,12 +72,15 @@ func (r *run) findPorts() (err error) {
 		}
 		r.ports = append(r.ports, region)
 		r.placed = append(r.placed, backend.Placed{Address: region.Address(), Footprint: backend.Solid(size)})
-		for earlier := len(r.In); earlier < i; earlier++ {
+	}
+	apart := backend.Apart(r.placed, func(i int) bool { return i >= len(r.In) })
+	for i, size := range r.portSizes {
+		for earlier := len(r.In); earlier < i && !apart; earlier++ {
 			if r.placed[earlier].Overlaps(&r.placed[i]) {
 				return errs.Invalid("%s overlaps %s", r.portName(i), r.portName(earlier))
 			}
 		}
-		if r.staged = append(r.staged, r.needsStaging(i)); !r.staged[i] {
+		if r.staged = append(r.staged, r.needsStaging(i, apart)); !r.staged[i] {
 			size = 0
 		}
 		r.stagedSizes = append(r.stagedSizes, size)

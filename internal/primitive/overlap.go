@@ -21,6 +21,9 @@ func (p *Primitive) Place(placed []backend.Placed, operands []backend.Region) []
 
 // CheckOverlap refuses an output that shares memory with another operand, unless that is running in place.
 func (p *Primitive) CheckOverlap(placed []backend.Placed) error {
+	if backend.Apart(placed, func(i int) bool { return p.Operands[i].Output }) {
+		return nil
+	}
 	for i, out := range p.Operands {
 		if !out.Output {
 			continue
