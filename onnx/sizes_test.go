@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/godnn/godnn"
 	"github.com/godnn/godnn/internal/compare"
 	"github.com/godnn/godnn/internal/onnxtest"
 	"github.com/godnn/godnn/internal/testenv"
@@ -232,4 +233,22 @@ func TestComputedSizesCostLinearly(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestSizesThatOverflow(t *testing.T) {
+	ofLength := func() *builder { return new(builder).Input("x", tensor.F32, "n").Node("n", "Shape", "x") }
+	x, factor := onnx.Tensors{"x": floats(1, 2, 3)}, int64(1<<39+1)
+
+	hash := ofLength().Const("k", onnxtest.Ints(factor)).Node("a", "Mul", "n k").Node("y", "Mul", "a k")
+	expect(t, open(t, hash.Output("y").Model(18)), x, onnxtest.Ints(3*factor*factor))
+
+	large := ofLength().Const("k", floats(1<<39)).Node("f", "Cast", "n", attrs{"to": 1}).
+		Node("a", "Mul", "f k").Node("y", "Mul", "a a")
+	expect(t, open(t, large.Output("y").Model(18)), x, floats(9<<78))
+
+	squares := chain(ofLength(), "n", 100, func(g *builder, from, to string) { g.Node(to, "Mul", from+" "+from) })
+	model := open(t, squares.Model(18))
+	expect(t, model, onnx.Tensors{"x": floats(5)}, onnxtest.Ints(1))
+	_, err := model.Run(t.Context(), x)
+	expectError(t, err, godnn.ErrInvalid, "the size size#", "overflows")
 }
