@@ -77,9 +77,10 @@ func (e *Evaluator) integer(d Expr) (int, error) {
 
 // polynomial evaluates d, whose functions have been.
 func (e *Evaluator) polynomial(d Expr) number {
+	var fits bool
 	sum := d.constant
 	for t := d.terms; t != nil; t = t.next {
-		product, fits := t.coefficient, true
+		product := t.coefficient
 		for f := t.factors; f != nil; f = f.next {
 			n := e.atom(f.atom)
 			if n.err != nil {
