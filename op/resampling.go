@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -16,7 +17,7 @@ const (
 	HalfPixel          Mapping = iota // (y + 0.5)/f - 0.5
 	HalfPixelSymmetric                // the same, centred when the size is rounded
 	HalfPixelPyTorch                  // the same, but 0 for an output of size 1
-	AlignCorners                      // the first and last elements coincide
+	AlignCorners                      // the first and last elements coincide, whatever f is
 	Asymmetric                        // y/f
 )
 
@@ -42,7 +43,8 @@ type Resampling struct {
 	Mapping       Mapping
 	Src, Dst      tensor.Desc
 	// Size is the spatial dims of Dst. It defaults to those that Dst has, or else to Factor times those of Src,
-	// rounded down. Factor defaults to the exact ratio of the sizes.
+	// rounded down. Factor defaults to the exact ratio of the sizes. A factor stands for the simple fraction that
+	// rounds to it, such as 1/5 for 0.2, and positions are exact.
 	Size   []int
 	Factor []float32
 
@@ -82,7 +84,8 @@ func (r Resampling) resolve() (Op, error) {
 	case len(r.Factor) > 0:
 		for i, n := range space {
 			if space[i] = tensor.Dynamic; n >= 0 {
-				space[i] = int(min(float64(n)*float64(r.Factor[i]), 1<<60))
+				num, den := ints.Terms(ints.Fraction(r.Factor[i]))
+				space[i] = int(min(float64(n)*num/den, 1<<60))
 			}
 		}
 	default:

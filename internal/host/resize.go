@@ -2,6 +2,7 @@ package host
 
 import (
 	"math"
+	"math/big"
 	"slices"
 
 	"github.com/godnn/godnn/internal/errs"
@@ -19,8 +20,8 @@ type Resize struct {
 	ExcludeOutside bool
 	Antialias      bool
 	Extrapolation  float64
-	Scales         []float64 // for each axis; zero stands for the ratio of the sizes
-	Region         []float64 // the starts of all axes, then their ends; only for tf_crop_and_resize
+	Scales         []*big.Rat // for each axis; nil stands for the ratio of the sizes
+	Region         []float64  // the starts of all axes, then their ends; only for tf_crop_and_resize
 }
 
 // Apply resizes src to the dims of dst, one axis at a time.
@@ -92,10 +93,14 @@ func (r Resize) extrapolate(data []float64, dims []int, outside [][]bool) {
 // taps returns the sources of element i when an axis goes from n elements to m, or nil if it is extrapolated.
 func (r Resize) taps(axis, i, n, m int) []tap {
 	from, to := float64(n), float64(m)
-	if scale := r.Scales[axis]; scale != 0 {
-		to = from * scale
+	num, den := to, from
+	if scale := r.Scales[axis]; scale != nil {
+		num, den = ints.Terms(scale)
 	}
-	x := r.source(axis, float64(i), from, to, float64(m))
+	if num == den && r.Region == nil {
+		return []tap{{i, 1}} // tf_half_pixel_for_nn would shift even the batch and the channels
+	}
+	x := r.source(axis, float64(i), from, to, num, den)
 	if r.Region != nil && !(x >= 0 && x <= from-1) {
 		return nil
 	}
@@ -107,7 +112,7 @@ func (r Resize) taps(axis, i, n, m int) []tap {
 		f = cubicFilter(r.CubicA)
 	}
 	if r.Antialias {
-		widen = min(max(from/to, 1), 2*from)
+		widen = min(max(den/num, 1), 2*from)
 	}
 	taps := slices.DeleteFunc(f.taps(x, widen), func(t tap) bool { return t.weight == 0 })
 	if r.ExcludeOutside {
@@ -123,32 +128,35 @@ func (r Resize) taps(axis, i, n, m int) []tap {
 	return taps
 }
 
-// source returns the coordinate that x comes from. The new length is exact in to, and a whole number in whole.
-func (r Resize) source(axis int, x, from, to, whole float64) float64 {
+// source returns the coordinate that x comes from when a length goes from one size to another, by the scale num/den.
+// Each formula divides once, so that whole numbers and ties come out exactly.
+func (r Resize) source(axis int, x, from, to, num, den float64) float64 {
 	switch r.Coordinates {
 	case "asymmetric":
-		return x * from / to
+		return x * den / num
 	case "tf_half_pixel_for_nn":
-		return (x + 0.5) * from / to
+		return (x + 0.5) * den / num
 	case "half_pixel_symmetric":
-		return from/2*(1-whole/to) + (x+0.5)*from/to - 0.5
+		return ((x+0.5-to/2)*den + (from-1)/2*num) / num
 	case "align_corners":
-		if whole == 1 {
-			return 0
-		}
-		return x * (from - 1) / (to - 1)
+		return x * (from - 1) / max(to-1, 1)
 	case "tf_crop_and_resize":
-		start, end := r.Region[axis], r.Region[len(r.Scales)+axis]
-		if whole == 1 {
-			return (start + end) / 2 * (from - 1)
+		start, end, share := r.Region[axis], r.Region[len(r.Scales)+axis], 0.5
+		if to > 1 {
+			share = x / (to - 1)
 		}
-		return start*(from-1) + x*(end-start)*(from-1)/(to-1)
+		// The region's ends are fractions that were rounded to f32, which must not move a tie or cross the border.
+		x = (start + share*(end-start)) * (from - 1)
+		if tie := math.Round(2*x) / 2; math.Abs(x-tie) <= 0x1p-24*max(math.Abs(start), math.Abs(end))*(from-1) {
+			return tie
+		}
+		return x
 	case "pytorch_half_pixel":
-		if whole == 1 {
+		if to == 1 {
 			return 0
 		}
 	}
-	return (x+0.5)*from/to - 0.5
+	return (x+0.5)*den/num - 0.5
 }
 
 func (r Resize) round(x float64) float64 {

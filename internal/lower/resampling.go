@@ -31,7 +31,7 @@ func (b *builder) ruler(o op.Resampling, dim int) ruler {
 	half := func(n int) *big.Rat { return big.NewRat(int64(n), 2) }
 	slope, base := big.NewRat(int64(r.in), int64(r.out)), new(big.Rat)
 	if len(o.Factor) > 0 {
-		slope.Inv(slope.SetFloat64(float64(o.Factor[dim-2])))
+		slope.Inv(ints.Fraction(o.Factor[dim-2]))
 	}
 	switch o.Mapping {
 	case op.HalfPixel, op.HalfPixelPyTorch:
@@ -41,10 +41,9 @@ func (b *builder) ruler(o op.Resampling, dim int) ruler {
 	case op.HalfPixelSymmetric:
 		base.Add(base.Mul(slope, half(1-r.out)), half(r.in-1))
 	case op.AlignCorners:
-		if last := new(big.Rat).Quo(whole(r.in), slope); last.Sub(last, whole(1)).Sign() > 0 {
-			slope.Quo(whole(r.in-1), last)
-		} else {
-			slope.SetInt64(0)
+		slope.SetInt64(0)
+		if r.out > 1 {
+			slope.Quo(whole(r.in-1), whole(r.out-1))
 		}
 	case op.Asymmetric:
 	}

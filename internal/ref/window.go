@@ -97,16 +97,16 @@ func sourcePosition(o op.Resampling, dim int, y float64) float64 {
 	in, out := float64(o.Src.Dim(dim)), float64(o.Dst.Dim(dim))
 	grown, from := out, in // the factor is grown/from
 	if len(o.Factor) > 0 {
-		grown, from = float64(o.Factor[dim-2]), 1
+		grown, from = ints.Terms(ints.Fraction(o.Factor[dim-2]))
 	}
 	var x float64
 	switch {
 	case o.Mapping == op.Asymmetric:
 		x = y * from / grown
-	case o.Mapping == op.AlignCorners && grown*in > from:
-		x = y * (in - 1) * from / (grown*in - from)
+	case o.Mapping == op.AlignCorners && out > 1:
+		x = y * (in - 1) / (out - 1)
 	case o.Mapping == op.HalfPixelSymmetric:
-		x = (y+0.5-out/2)*from/grown + in/2 - 0.5
+		x = ((y+0.5-out/2)*from + (in-1)/2*grown) / grown
 	case o.Mapping == op.HalfPixel, o.Mapping == op.HalfPixelPyTorch && out > 1:
 		x = (y+0.5)*from/grown - 0.5
 	}

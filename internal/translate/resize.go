@@ -2,7 +2,6 @@ package translate
 
 import (
 	"cmp"
-	"math"
 	"math/big"
 	"slices"
 
@@ -43,6 +42,9 @@ func resize(n *node) value {
 	}
 	var dims []dim.Dim
 	dims, r.Scales = n.resizedDims(x, axes)
+	if r.Mode != "cubic" && r.Coordinates != "tf_crop_and_resize" && n.keepsDims(x, dims, r.Scales) {
+		return x
+	}
 	if n.isEarlyResize() {
 		return n.earlyResize(r, x, dims)
 	}
@@ -52,26 +54,44 @@ func resize(n *node) value {
 	return n.resizeTo(r, x, dims)
 }
 
+// keepsDims reports whether the scales add not one element to x. PyTorch and ONNX Runtime then copy it.
+func (t *translator) keepsDims(x value, dims []dim.Dim, scales []*big.Rat) bool {
+	growth := zero
+	for axis, d := range dims {
+		// From 3/2 on only a single element stays one, and any resizing copies that.
+		scale := scales[axis]
+		if d != size(x, axis) && (scale == nil || shrinks(scale) || scale.Cmp(big.NewRat(3, 2)) >= 0) {
+			return false
+		}
+		growth = growth.Add(d.Sub(size(x, axis)))
+	}
+	return t.static(growth.Min(one)) == 0
+}
+
+func shrinks(scale *big.Rat) bool { return scale != nil && scale.Cmp(big.NewRat(1, 1)) < 0 }
+
+func grows(scale *big.Rat) bool { return scale != nil && scale.Cmp(big.NewRat(1, 1)) > 0 }
+
 // isEarlyResize reports whether the node is from before opset 11, which added the region and most attributes.
 func (n *node) isEarlyResize() bool { return n.Opset < 11 || n.Op == "Upsample" }
 
 // earlyResize takes the nearest element from above along an axis that shrinks, and from below along one that grows.
 func (n *node) earlyResize(r host.Resize, x value, dims []dim.Dim) value {
 	r.Coordinates, r.Nearest = "asymmetric", "floor"
-	if r.Mode != "nearest" || slices.Min(r.Scales) >= 1 {
+	if r.Mode != "nearest" || !slices.ContainsFunc(r.Scales, shrinks) {
 		return n.resizeTo(r, x, dims)
 	}
 	shrink, shrunk := r, slices.Clone(dims)
 	shrink.Nearest, shrink.Scales = "ceil", slices.Clone(r.Scales)
 	for axis, scale := range r.Scales {
-		if scale > 1 {
-			shrink.Scales[axis], shrunk[axis] = 1, size(x, axis)
+		if grows(scale) {
+			shrink.Scales[axis], shrunk[axis] = nil, size(x, axis)
 		} else {
-			r.Scales[axis] = 1
+			r.Scales[axis] = nil
 		}
 	}
 	x = n.resizeTo(shrink, x, shrunk)
-	if slices.Max(r.Scales) == 1 {
+	if !slices.ContainsFunc(r.Scales, grows) {
 		return x
 	}
 	return n.resizeTo(r, x, dims)
@@ -95,9 +115,9 @@ func (n *node) region(axes []int, rank int) []float64 {
 	return region
 }
 
-// resizedDims returns the dims of the result, and the scale of each axis, or zero where the dims imply it.
-func (n *node) resizedDims(x value, axes []int) (dims []dim.Dim, scales []float64) {
-	dims, scales = x.Dims(), make([]float64, x.Rank())
+// resizedDims returns the dims of the result, and the scale of each axis, or nil where the dims imply it.
+func (n *node) resizedDims(x value, axes []int) (dims []dim.Dim, scales []*big.Rat) {
+	dims, scales = x.Dims(), make([]*big.Rat, x.Rank())
 	if n.has(3) && n.static(volume(n.input(3))) != 0 {
 		require(!n.has(2) || n.static(volume(n.input(2))) == 0, "scales and sizes cannot both be given")
 		sizes := n.dims(n.input(3))
@@ -105,8 +125,8 @@ func (n *node) resizedDims(x value, axes []int) (dims []dim.Dim, scales []float6
 		require(!slices.ContainsFunc(sizes, func(d dim.Dim) bool { return d.AtMost(dim.Of(-1)) }), "sizes cannot be %v", sizes)
 		scale := n.commonScale(x, axes, sizes)
 		for i, axis := range axes {
-			if dims[axis], scales[axis] = sizes[i], scale; scale != 0 {
-				dims[axis] = dim.Of(int(scale*float64(n.static(size(x, axis))) + 0.5))
+			if dims[axis], scales[axis] = sizes[i], scale; scale != nil {
+				dims[axis] = scaledDim(size(x, axis).Mul(dim.Of(2)), scale).Add(one).Div(dim.Of(2))
 			}
 		}
 		return dims, scales
@@ -114,8 +134,9 @@ func (n *node) resizedDims(x value, axes []int) (dims []dim.Dim, scales []float6
 	given := n.givenScales()
 	require(len(given) == len(axes), "scales must have %d elements, not %d", len(axes), len(given))
 	for i, axis := range axes {
-		require(given[i] > 0 && given[i] < endless, "a scale cannot be %g", given[i])
-		dims[axis], scales[axis] = n.scaledDim(dims[axis], given[i]), given[i]
+		require(given[i] > 0x1p-31 && given[i] < endless, "a scale cannot be %g", given[i])
+		scale := ints.Fraction(float32(given[i]))
+		dims[axis], scales[axis] = scaledDim(dims[axis], scale), scale
 	}
 	return dims, scales
 }
@@ -134,55 +155,62 @@ func (n *node) givenScales() (scales []float64) {
 	}
 }
 
-// scaledDim multiplies in f32, as other runtimes do. It stays symbolic for the scales with which that is exact.
-func (t *translator) scaledDim(d dim.Dim, scale float64) dim.Dim {
-	if ratio := new(big.Rat).SetFloat64(scale); ratio.Denom().Cmp(big.NewInt(256)) <= 0 {
-		return d.Mul(dim.Of(int(ratio.Num().Int64()))).Div(dim.Of(int(ratio.Denom().Int64())))
-	}
-	return dim.Of(int(float32(t.static(d)) * float32(scale)))
+// scaledDim multiplies exactly, and rounds down.
+func scaledDim(d dim.Dim, scale *big.Rat) dim.Dim {
+	return d.Mul(dim.Of(int(scale.Num().Int64()))).Div(dim.Of(int(scale.Denom().Int64())))
 }
 
-// commonScale returns the one scale of all the axes if the aspect ratio is kept, and otherwise zero.
-func (n *node) commonScale(x value, axes []int, sizes []dim.Dim) float64 {
+// commonScale returns the one scale of all the axes if the aspect ratio is kept, and otherwise nil.
+func (n *node) commonScale(x value, axes []int, sizes []dim.Dim) *big.Rat {
 	policy := n.stringAttr("keep_aspect_ratio_policy", "stretch")
 	if policy == "stretch" {
-		return 0
+		return nil
 	}
-	ratios := make([]float64, len(axes))
+	ratios := make([]*big.Rat, len(axes))
 	for i, axis := range axes {
-		ratios[i] = float64(n.static(sizes[i])) / float64(max(n.static(size(x, axis)), 1))
+		ratios[i] = big.NewRat(int64(n.static(sizes[i])), int64(max(n.static(size(x, axis)), 1)))
 	}
 	if policy == "not_larger" {
-		return slices.Min(ratios)
+		return slices.MinFunc(ratios, (*big.Rat).Cmp)
 	}
-	return slices.Max(ratios)
+	return slices.MaxFunc(ratios, (*big.Rat).Cmp)
+}
+
+// factors returns the scales as op.Resampling takes them: none if the dims imply them all. It fails for a scale that no
+// f32 stands for.
+func factors(scales []*big.Rat) (list []float32, ok bool) {
+	if !slices.ContainsFunc(scales, func(scale *big.Rat) bool { return scale != nil && !scale.IsInt() }) {
+		return nil, true
+	}
+	for _, scale := range scales {
+		scale = cmp.Or(scale, big.NewRat(1, 1))
+		factor, _ := scale.Float32()
+		if ints.Fraction(factor).Cmp(scale) != 0 {
+			return nil, false
+		}
+		list = append(list, factor)
+	}
+	return list, true
 }
 
 // resample resizes on the engine, or returns the zero value if op.Resampling cannot.
 func (n *node) resample(r host.Resize, x value, dims []dim.Dim) value {
 	mapping, known := mappings[r.Coordinates]
-	fractional := slices.ContainsFunc(r.Scales, func(scale float64) bool { return scale != math.Trunc(scale) })
-	switch {
-	case !known, r.Mode == "cubic", r.Mode == "linear" && (r.Antialias || !x.DType().IsFloat()), x.Rank() > 6,
-		fractional && (mapping == op.AlignCorners || n.Attr("keep_aspect_ratio_policy") != nil && n.has(3)):
+	if !known || r.Mode == "cubic" || r.Mode == "linear" && (r.Antialias || !x.DType().IsFloat()) || x.Rank() > 6 {
 		return value{}
 	}
 	// A batch and channels that stay as they are can be those of the operation. Otherwise all the axes are space.
 	kept := 0
-	for kept < min(2, x.Rank()-1) && dims[kept] == size(x, kept) && (r.Scales[kept] == 0 || r.Scales[kept] == 1) {
+	for kept < min(2, x.Rank()-1) && dims[kept] == size(x, kept) && !shrinks(r.Scales[kept]) && !grows(r.Scales[kept]) {
 		kept++
 	}
-	if x.Rank()-kept > 4 {
+	factor, ok := factors(r.Scales[kept:])
+	if !ok || x.Rank()-kept > 4 {
 		return value{}
 	}
-	resampling := op.Resampling{Interpolation: op.Multilinear, Mapping: mapping}
+	resampling := op.Resampling{Interpolation: op.Multilinear, Mapping: mapping, Factor: factor}
 	if r.Mode == "nearest" {
 		resampling.Interpolation = roundings[r.Nearest]
-	}
-	if fractional {
-		for _, scale := range r.Scales[kept:] {
-			resampling.Factor = append(resampling.Factor, float32(cmp.Or(scale, 1)))
-		}
 	}
 	x = n.unsqueeze(x, ints.Range(kept, 2)...)
 	result := graph.WithResult(op.Dst, x.DType(), append(x.Dims()[:2], dims[kept:]...)...)
