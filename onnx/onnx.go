@@ -71,8 +71,8 @@ func withGraphOption(o graph.Option) Option {
 // limit for each. By default only the size of the engine's memory is a limit.
 func WithMemoryLimit(bytes int) Option { return func(s *settings) { s.MemoryLimit = bytes } }
 
-// WithoutDimNames lets dims of the inputs differ although the model gives them the same name. It is for models that
-// were exported with one name for different things.
+// WithoutDimNames compiles the model as if no two dims of its inputs had the same name. Such dims may differ without it,
+// but the model is then compiled for both cases. So this opens faster, and may run slower where they are equal.
 func WithoutDimNames() Option { return func(s *settings) { s.IgnoreDimNames = true } }
 
 // Open compiles the model in a file or a pipe. Once symbolic links are followed, external data must lie under the path's

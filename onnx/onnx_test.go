@@ -117,20 +117,20 @@ func TestDescription(t *testing.T) {
 }
 
 func TestBadInputs(t *testing.T) {
-	data := new(builder).Input("a", tensor.F32, "n", 1).Input("b", tensor.F32, "n").Node("y", "Add", "a b").Output("y").Model(17)
+	data := new(builder).Input("a", tensor.F32, "n", 1).Input("b", tensor.F32, "n").
+		Node("row", "Transpose", "a").Node("y", "Add", "row b").Output("y").Model(17)
 	model, column := open(t, data), onnxtest.Of([]float32{10, 20}, 2, 1)
 	for want, inputs := range map[string]onnx.Tensors{
-		`but was given ["a"]`:           {"a": column, "b": nil},
-		`but was given ["a" "b" "c"]`:   {"a": column, "b": floats(1, 2), "c": column},
-		`input "b" is s64[2]`:           {"a": column, "b": onnxtest.Ints(1, 2)},
-		`input "a" is f32[2], but`:      {"a": floats(1, 2), "b": floats(1, 2)},
-		`input "a" is f32[1x2], but`:    {"a": onnxtest.Of([]float32{1, 2}, 1, 2), "b": floats(1)},
-		`another input has made "n" 2 `: {"a": column, "b": floats(1)},
+		`but was given ["a"]`:                            {"a": column, "b": nil},
+		`but was given ["a" "b" "c"]`:                    {"a": column, "b": floats(1, 2), "c": column},
+		`input "b" is s64[2]`:                            {"a": column, "b": onnxtest.Ints(1, 2)},
+		`input "a" is f32[2], but`:                       {"a": floats(1, 2), "b": floats(1, 2)},
+		`input "a" is f32[1x2], but`:                     {"a": onnxtest.Of([]float32{1, 2}, 1, 2), "b": floats(1)},
+		`"n" is 3 in input "b", but 2 in an earlier one`: {"a": column, "b": floats(1, 2, 3)},
 	} {
 		_, err := model.Run(t.Context(), inputs)
 		expectError(t, err, godnn.ErrInvalid, want)
 	}
-	expect(t, open(t, data, onnx.WithoutDimNames()), onnx.Tensors{"a": column, "b": floats(1)}, onnxtest.Of([]float32{11, 21}, 2, 1))
 }
 
 func TestInputWithAnInitializerIsAConstant(t *testing.T) {

@@ -4,6 +4,7 @@ package errs
 import (
 	"errors"
 	"fmt"
+	"runtime/debug"
 )
 
 // The kinds of failure, for errors.Is.
@@ -28,6 +29,12 @@ func New(kind error, format string, args ...any) error {
 
 // Invalid reports a request that can never be right.
 func Invalid(format string, args ...any) error { return New(ErrInvalid, format, args...) }
+
+// Internal reports a fault of godnn's own, such as a crash that is being recovered, with the stack. It has no kind, since
+// those describe the request.
+func Internal(fault error) error {
+	return fmt.Errorf("internal error in godnn, please report it: %w\n%s", fault, debug.Stack())
+}
 
 // Unsupported reports a valid request that godnn, or one implementation, cannot serve.
 func Unsupported(format string, args ...any) error { return New(ErrUnsupported, format, args...) }

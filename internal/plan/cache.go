@@ -46,6 +46,10 @@ func (c *ConstantCache) prune() {
 	maps.DeleteFunc(c.constants, func(_ constantKey, p weak.Pointer[constant]) bool { return p.Value() == nil })
 }
 
+// maxByValue bounds the bytes of a tensor that is known by its elements. Each graph makes its own scalars and lists of
+// axes, which must not keep apart the weights that are computed with them.
+const maxByValue = 64
+
 // recipes returns those of the constant nodes.
 func (c *ConstantCache) recipes(nodes []*ir.Node) map[*ir.Node]recipe {
 	recipes := map[*ir.Node]recipe{}
@@ -54,7 +58,9 @@ func (c *ConstantCache) recipes(nodes []*ir.Node) map[*ir.Node]recipe {
 			continue
 		}
 		key, ok := n.Key()
-		if !ok {
+		if o, isConstant := n.Op.(ir.Constant); isConstant && len(o.Tensor.Bytes()) <= maxByValue {
+			key = fmt.Sprintf("constant %v %x", o.Tensor.Desc(), o.Tensor.Bytes())
+		} else if !ok {
 			key = fmt.Sprint("leaf ", c.number(n))
 		}
 		text := []byte(key)

@@ -33,7 +33,7 @@ func (n *node) between(f func(in tensors) (tensors, error), results ...Port) val
 	}
 	return n.onHost(results, checked, func(*cursor) (hostFunc, error) {
 		return func(_ context.Context, _ *frame, in tensors) (_ tensors, err error) {
-			defer recoverMalformed(&err)
+			defer recoverCrash(&err)
 			return f(in)
 		}, nil
 	})

@@ -19,6 +19,7 @@ type cursor struct {
 	slots   int             // that a frame has here
 	splits  int             // before this point
 	facts   map[dim.Dim]int // the values that guards have found
+	general bool            // no premise may be made
 }
 
 // held is a value outside any graph. It is the first of these that is set.
@@ -66,6 +67,13 @@ func (c *cursor) assume(d dim.Dim, n int) *cursor {
 	next := *c
 	next.facts = map[dim.Dim]int{d: n}
 	maps.Copy(next.facts, c.facts)
+	return &next
+}
+
+// generalized returns c for a translation that rests on no premise.
+func (c *cursor) generalized() *cursor {
+	next := *c
+	next.general = true
 	return &next
 }
 

@@ -93,7 +93,7 @@ func (n *node) onHost(results []Port, trust trust, prepare func(*cursor) (hostFu
 }
 
 // arrive returns the stage that admits new slots at a cursor.
-func (p *Program) arrive(ctx context.Context, from *cursor, ports []Port, trust trust) (stage, error) {
+func (p *Program) arrive(ctx context.Context, from *cursor, ports []Port, trust trust) (*arrival, error) {
 	a := &arrival{ports: ports, trust: trust}
 	complete := !slices.ContainsFunc(ports, func(port Port) bool { return !port.complete() })
 	if trust != checked || !complete {
@@ -114,7 +114,8 @@ const maxSplits = 1 << 10
 // for each of the operands.
 func (t *translator) split(operands []value, rest func(next *cursor, slots []int) (stage, error)) (stage, error) {
 	next := &cursor{todo: slices.Clone(t.todo), outputs: t.start.outputs, env: map[string]held{}, facts: t.start.facts}
-	if next.slots, next.splits = t.start.slots, t.start.splits+1; next.splits > maxSplits {
+	next.slots, next.splits, next.general = t.start.slots, t.start.splits+1, t.start.general
+	if next.splits > maxSplits {
 		return nil, errs.Unsupported("the model would be cut into more than %d graphs", maxSplits)
 	}
 	for _, name := range t.liveNames() {

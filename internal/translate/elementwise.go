@@ -1,6 +1,7 @@
 package translate
 
 import (
+	"fmt"
 	"math"
 
 	"github.com/godnn/godnn/internal/host"
@@ -239,9 +240,11 @@ func (n *node) convert(v value, to tensor.DType) value {
 		return n.cast(v, to)
 	}
 	cast := host.Cast{Saturate: n.intAttr("saturate", 1) != 0, Rounding: n.stringAttr("round_mode", "up")}
-	return n.hostNode(to, v.Dims(), []value{v}, func(dst *tensor.Tensor, in tensors) error {
-		cast.Apply(dst, in[0])
-		return nil
+	return n.derived(n.data[v], fmt.Sprint(to, cast), func() value {
+		return n.hostNode(to, v.Dims(), []value{v}, func(dst *tensor.Tensor, in tensors) error {
+			cast.Apply(dst, in[0])
+			return nil
+		})
 	})
 }
 

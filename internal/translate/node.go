@@ -115,7 +115,7 @@ func (n *node) hostNode(dtype tensor.DType, dims []dim.Dim, in []value, f func(d
 // hostResults is hostNode for any number of results.
 func (n *node) hostResults(in []value, f func(out, in tensors) error, types ...graph.Type) []value {
 	compute := func(_ context.Context, in, out tensors) (err error) {
-		defer recoverMalformed(&err)
+		defer recoverCrash(&err)
 		if err := interpret.CheckWork(hostBytes, slices.Concat(in, out)...); err != nil {
 			return err
 		}

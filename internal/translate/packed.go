@@ -1,6 +1,7 @@
 package translate
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/godnn/godnn/graph"
@@ -16,12 +17,15 @@ func (n *node) unpacked(i int, rows []dim.Dim, count dim.Dim) value {
 	bits := n.intAttr("bits", 4)
 	dtype, ok := map[int]tensor.DType{2: tensor.U2, 4: tensor.U4, 8: tensor.U8}[bits]
 	require(ok, "bits cannot be %d", bits)
-	packed := n.constant(n.input(i)).Bytes()
-	dims := append(n.statics(rows), len(packed)*8/bits/max(n.static(dim.Product(rows...)), 1))
-	v := n.tensor(must(tensor.FromBytes(dtype, packed, dims...)))
-	if bits == 2 {
-		v = n.convert(v, tensor.U4)
-	}
+	packed := n.constant(n.input(i))
+	dims := append(n.statics(rows), len(packed.Bytes())*8/bits/max(n.static(dim.Product(rows...)), 1))
+	v := n.derived(packed, fmt.Sprint(dtype, dims), func() value {
+		v := n.tensor(must(tensor.FromBytes(dtype, packed.Bytes(), dims...)))
+		if bits == 2 {
+			return n.convert(v, tensor.U4)
+		}
+		return v
+	})
 	return n.slice(v, len(rows), zero, count, 1)
 }
 

@@ -105,26 +105,30 @@ func (p Port) widen(desc tensor.Desc, sizes map[string]int) Port {
 	return wide
 }
 
-// mismatch explains why desc, which has been bound, is no input for the port. It is nil if desc is one.
-func (p Port) mismatch(desc tensor.Desc, sizes map[string]int) error {
+// mismatch explains why desc lacks the type, the rank or a fixed dim of the port. It is nil if desc has them.
+func (p Port) mismatch(desc tensor.Desc) error {
+	fits := p.DType == 0 || p.DType == desc.DType()
 	switch {
-	case p.Dims == nil && (p.DType == 0 || p.DType == desc.DType()):
+	case p.Dims == nil && fits:
 		return nil
 	case p.Dims == nil:
 		return errs.Invalid("input %q is %v, but the model needs %v", p.Name, desc, p.DType)
 	}
-	err := errs.Invalid("input %q is %v, but the model needs %v", p.Name, desc, p.typ())
-	if len(p.Dims) != desc.Rank() || p.DType != 0 && p.DType != desc.DType() {
-		return err
+	if fits && slices.EqualFunc(p.Dims, desc.Dims(), func(d dim.Dim, size int) bool {
+		n, fixed := d.Const()
+		return !fixed || n == size
+	}) {
+		return nil
 	}
+	return errs.Invalid("input %q is %v, but the model needs %v", p.Name, desc, p.typ())
+}
+
+// clash describes a symbol of the port that has another value in desc than it was bound to, if there is one.
+func (p Port) clash(desc tensor.Desc, sizes map[string]int) string {
 	for axis, d := range p.Dims {
-		if p.bindAxis(desc, axis, sizes) {
-			continue
+		if name, ok := d.Symbol(); ok && sizes[name] != desc.Dim(axis) {
+			return fmt.Sprintf("%q is %d in input %q, but %d in an earlier one", name, desc.Dim(axis), p.Name, sizes[name])
 		}
-		if name, ok := d.Symbol(); ok {
-			return fmt.Errorf("%w, and another input has made %q %d (see onnx.WithoutDimNames)", err, name, sizes[name])
-		}
-		return err
 	}
-	return nil
+	return ""
 }

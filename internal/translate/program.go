@@ -7,10 +7,13 @@
 package translate
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"runtime"
 	"slices"
+	"sync"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
@@ -28,7 +31,7 @@ type Config struct {
 	Options []graph.Option
 	// MemoryLimit, if above zero, bounds the bytes of each graph with its plan, and of what each loop collects.
 	MemoryLimit int
-	// IgnoreDimNames lets input dims that have the same name differ.
+	// IgnoreDimNames translates as if no two input dims had the same name.
 	IgnoreDimNames bool
 	// Reference runs the graphs by their reference definitions, on host tensors, and compiles nothing.
 	Reference bool
@@ -38,15 +41,17 @@ type Config struct {
 type Program struct {
 	Inputs, Outputs []Port
 
-	config Config
-	rules  map[string]rule
-	root   chain
+	config   Config
+	rules    map[string]rule
+	root     chain
+	fallback *fallback // nil if no run can need one
 	// variants holds the stages that were translated for facts that runs have met.
 	variants *lru.Cache[variant, chain]
 
 	turn    chan struct{} // full while a run translates
 	pending []*graphStage // translated, and yet to be compiled
 	guards  int
+	derived map[derivation]value // only while the model is opened
 }
 
 // chain is the stages that one translation gives.
@@ -75,7 +80,6 @@ func New(ctx context.Context, model *onnxpb.Model, config Config) (*Program, err
 	p, err := translateModel(ctx, model, config)
 	if err == nil && (p.guards > 0 || config.Reference) {
 		// Runs will read the weights, so start again from a copy that does not depend on the model's files.
-		config.Options = append(slices.Clip(config.Options), graph.WithConstantCache(new(graph.ConstantCache)))
 		if err = model.Detach(); err == nil {
 			p, err = translateModel(ctx, model, config)
 		}
@@ -83,14 +87,24 @@ func New(ctx context.Context, model *onnxpb.Model, config Config) (*Program, err
 	if err != nil {
 		return nil, err
 	}
-	if p.root, err = p.compile(ctx, p.root.first); err != nil {
-		return nil, err
+	if p.guards > 0 || p.fallback != nil {
+		p.config.Options = append(slices.Clip(config.Options), graph.WithConstantCache(new(graph.ConstantCache)))
+	}
+	var compiling sync.WaitGroup // rewriting takes one thread, so another is free for the fallback
+	if s := p.fallback; s != nil && s.err == nil {
+		compiling.Go(func() { s.chain, s.err = p.compile(ctx, s.chain) })
+	}
+	p.root, err = p.compile(ctx, p.takePending(p.root.first))
+	compiling.Wait()
+	if err = cmp.Or(err, ctx.Err()); err != nil {
+		return nil, errors.Join(err, p.Close())
 	}
 	return p, nil
 }
 
 func translateModel(ctx context.Context, model *onnxpb.Model, config Config) (*Program, error) {
-	p := &Program{config: config, rules: allRules(), turn: make(chan struct{}, 1)}
+	p := &Program{config: config, rules: allRules(), turn: make(chan struct{}, 1), derived: map[derivation]value{}}
+	defer func() { p.derived = nil }()
 	p.Inputs, p.Outputs = Ports(model.Graph, config.IgnoreDimNames)
 	var err error
 	if p.variants, err = lru.New[variant, chain](maxVariants); err != nil {
@@ -99,8 +113,13 @@ func translateModel(ctx context.Context, model *onnxpb.Model, config Config) (*P
 	if err := Check(model); err != nil {
 		return nil, err
 	}
-	p.root.first, err = p.arrive(ctx, new(cursor).enter(model.Graph), p.Inputs, checked)
-	return p, err
+	entry, err := p.arrive(ctx, new(cursor).enter(model.Graph), p.Inputs, checked)
+	if err != nil {
+		return nil, err
+	}
+	p.root.first = entry
+	p.translateFallback(ctx, model.Graph, entry)
+	return p, nil
 }
 
 // variant names what follows a guard for one value of its fact.
@@ -127,17 +146,22 @@ func (p *Program) specialize(ctx context.Context, key variant, assume func() *cu
 	if err != nil {
 		return nil, err
 	}
-	c, err := p.compile(ctx, first)
+	c, err := p.compile(ctx, p.takePending(first))
 	if err == nil {
 		p.variants.Add(key, c)
 	}
 	return c.first, err
 }
 
-// compile compiles the pending graphs, which are those that follow first.
-func (p *Program) compile(ctx context.Context, first stage) (chain, error) {
+// takePending returns the chain of a first stage, whose graphs are those that are pending.
+func (p *Program) takePending(first stage) chain {
 	c := chain{first, p.pending}
-	if p.pending = nil; p.config.Reference {
+	p.pending = nil
+	return c
+}
+
+func (p *Program) compile(ctx context.Context, c chain) (chain, error) {
+	if p.config.Reference {
 		return c, nil
 	}
 	for _, s := range c.graphs {
@@ -163,6 +187,9 @@ func (p *Program) afford(bytes int) error {
 // Close releases the compiled graphs.
 func (p *Program) Close() error {
 	err := p.root.close()
+	if p.fallback != nil {
+		err = errors.Join(err, p.fallback.close())
+	}
 	for _, c := range p.variants.Values() {
 		err = errors.Join(err, c.close())
 	}
@@ -208,5 +235,9 @@ func (p *Program) Run(ctx context.Context, call Call) ([]Datum, error) {
 	}
 	f := frame{program: p, slots: slices.Clip(call.Inputs), sizes: map[string]int{}, place: call.Place, steps: call.Steps}
 	f.admit = call.Admit
-	return f.run(ctx, p.root.first)
+	outputs, err := f.run(ctx, p.root.first)
+	if f.clash != "" && errors.Is(err, errs.ErrInvalid) {
+		return nil, fmt.Errorf("%w (%s)", err, f.clash)
+	}
+	return outputs, err
 }

@@ -1,6 +1,7 @@
 package translate
 
 import (
+	"math"
 	"slices"
 
 	"github.com/godnn/godnn/graph/dim"
@@ -44,22 +45,6 @@ func shape(n *node) value {
 }
 
 func sizeOf(n *node) value { return n.size(volume(n.input(0))) }
-
-func reshape(n *node) value {
-	x, dims := n.input(0), n.dims(n.ranked(1, 0, 1))
-	for axis, d := range dims {
-		if d == zero && !n.flag("allowzero") {
-			dims[axis] = size(x, axis)
-		}
-	}
-	if free := slices.Index(dims, dim.Of(-1)); free >= 0 {
-		dims[free] = one
-		known := dim.Product(dims...)
-		require(known != zero, "cannot infer a dim of %v beside one of size 0", x)
-		dims[free] = volume(x).Div(known)
-	}
-	return n.reshape(x, dims...)
-}
 
 func flatten(n *node) value {
 	x, axis := n.input(0), n.intAttr("axis", 1)
@@ -144,7 +129,13 @@ func (t *translator) sliceRange(from, to, length dim.Dim, step int) (start, coun
 	start = t.clampIndex(from, length, zero, length)
 	extent := t.clampIndex(to, length, zero, length).Sub(start)
 	if last := length.Sub(one); step < 0 {
-		start = t.clampIndex(from, length, zero, last)
+		// Exporters write the largest integer for an open end, whichever way the step goes.
+		if to == dim.Of(math.MaxInt32) || to == dim.Of(math.MaxInt64) {
+			to = dim.Of(math.MinInt64)
+		} else if _, isConst := to.Const(); !isConst {
+			to = to.Sub(t.equal(to, dim.Of(math.MaxInt32)).Mul(length.Add(dim.Of(math.MaxInt32 + 1))))
+		}
+		start = t.clampIndex(from, length, zero, last).Min(last)
 		extent = start.Sub(t.clampIndex(to, length, dim.Of(-1), last))
 	}
 	if extent != length {

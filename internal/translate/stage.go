@@ -11,6 +11,7 @@ import (
 	"github.com/godnn/godnn"
 	"github.com/godnn/godnn/graph"
 	"github.com/godnn/godnn/graph/dim"
+	"github.com/godnn/godnn/internal/errs"
 	"github.com/godnn/godnn/internal/host"
 	"github.com/godnn/godnn/internal/interpret"
 	"github.com/godnn/godnn/internal/onnxpb"
@@ -32,7 +33,8 @@ type frame struct {
 	steps   *[]graph.Step
 	admit   func(*graph.Plan) error
 
-	collected int // the bytes that loops have stacked up
+	collected int    // the bytes that loops have stacked up
+	clash     string // how dims of one name differ, if they do
 }
 
 func (f *frame) run(ctx context.Context, s stage) ([]Datum, error) {
@@ -202,10 +204,11 @@ const (
 
 // arrival names the last slots, and takes the values of new symbols from their dims. It is a guard on their types.
 type arrival struct {
-	ports []Port
-	trust trust
-	from  *cursor // nil if no variant can be needed
-	next  stage   // for tensors that fit the ports
+	ports   []Port
+	trust   trust
+	from    *cursor // nil if no variant can be needed
+	next    stage   // for tensors that fit the ports
+	general stage   // for a model's inputs, if dims of one name differ
 }
 
 func (a *arrival) run(ctx context.Context, f *frame) (stage, error) {
@@ -215,13 +218,21 @@ func (a *arrival) run(ctx context.Context, f *frame) (stage, error) {
 			continue
 		}
 		if fits = false; a.trust == checked {
-			if err := port.mismatch(data[i].desc(), f.sizes); err != nil {
+			if err := port.mismatch(data[i].desc()); err != nil {
 				return nil, err
 			}
 		}
+		if a.general != nil && f.clash == "" {
+			f.clash = port.clash(data[i].desc(), f.sizes)
+		}
 	}
-	if fits {
+	switch {
+	case fits:
 		return a.next, nil
+	case a.general != nil && f.clash != "":
+		return a.general, nil
+	case a.from == nil:
+		return nil, errs.Internal(fmt.Errorf("results do not fit %v", a.ports))
 	}
 	ports := make([]Port, len(a.ports))
 	for i, port := range a.ports {

@@ -216,7 +216,7 @@ func (t *translator) symbolicFunc(name string) func(x, y, z dim.Dim) dim.Dim {
 	case "ge":
 		return func(x, y, _ d) d { return one.Sub(t.less(x, y)) }
 	case "eq":
-		return func(x, y, _ d) d { return one.Sub(t.differ(x, y)) }
+		return func(x, y, _ d) d { return t.equal(x, y) }
 	case "select":
 		return func(x, y, z d) d { return y.Add(x.Sub(y).Mul(z)) }
 	}
@@ -237,6 +237,8 @@ func (t *translator) less(x, y dim.Dim) dim.Dim {
 }
 
 func (t *translator) differ(x, y dim.Dim) dim.Dim { return t.less(x, y).Add(t.less(y, x)) }
+
+func (t *translator) equal(x, y dim.Dim) dim.Dim { return one.Sub(t.differ(x, y)) }
 
 // quotient divides, rounding toward zero.
 func (t *translator) quotient(x, y dim.Dim) dim.Dim {

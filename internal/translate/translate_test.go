@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"strings"
 	"testing"
 
 	"github.com/godnn/godnn"
@@ -123,13 +124,14 @@ func TestLoopThatNeverRuns(t *testing.T) {
 	expect(t, p, onnxtest.Ints(24), onnxtest.Scalar(int64(3)))
 }
 
-func TestCrashInGoIsAnError(t *testing.T) {
+func TestCrashIsNotBlamedOnTheModel(t *testing.T) {
 	model, err := onnxpb.Decode(new(builder).Input("x", tensor.F32, 1).Node("y", "Det", "x").Output("y").Model(17))
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer func() { hostRules["Det"] = det }()
 	for where, crash := range map[string]rule{
+		"in a rule": func(n *node) value { return n.operands[1] },
 		"in a graph": func(n *node) value {
 			return n.hostNode(tensor.F32, nil, n.inputs(), func(dst *tensor.Tensor, in tensors) error { return host.Det(dst, in[1]) })
 		},
@@ -139,7 +141,9 @@ func TestCrashInGoIsAnError(t *testing.T) {
 	} {
 		hostRules["Det"] = crash
 		_, err := nodeCase{model, tensors{onnxtest.Of([]float32{1})}}.run(t.Context(), Config{Reference: true})
-		if !errors.Is(err, godnn.ErrInvalid) || !errors.As(err, new(runtime.Error)) {
+		blamed := errors.Is(err, godnn.ErrInvalid) || errors.Is(err, godnn.ErrUnsupported)
+		if blamed || !errors.As(err, new(runtime.Error)) || !strings.Contains(err.Error(), "internal error in godnn") ||
+			!strings.Contains(err.Error(), "translate_test.go") {
 			t.Errorf("%s: got %v", where, err)
 		}
 	}

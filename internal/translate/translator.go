@@ -33,6 +33,8 @@ type translator struct {
 	env     map[string]value
 	inputs  []int // the slot of each input of the graph
 
+	premises []dim.Dim // that are taken to be positive
+
 	// What is known of some values beyond their types.
 	data      map[value]*tensor.Tensor
 	evaluated map[value]value // a leaf to use instead, so that a chain of constants is computed only once
@@ -59,7 +61,7 @@ func (p *Program) translate(ctx context.Context, from *cursor) (stage, error) {
 		next, err := t.protect(func() { t.translateNode(n) })
 		switch {
 		case next != nil && len(refusals) == 0:
-			return next()
+			return t.guarded(next())
 		case next != nil, errors.Is(err, errNoValue):
 			t.advance()
 		case errors.Is(err, errs.ErrUnsupported) && t.graph.Err() == nil:
@@ -72,7 +74,7 @@ func (p *Program) translate(ctx context.Context, from *cursor) (stage, error) {
 	if len(refusals) > 0 {
 		return nil, unsupportedParts(refusals)
 	}
-	return t.finish()
+	return t.guarded(t.finish())
 }
 
 // protect calls f, and returns the cut or the failure that ended it early.
@@ -85,7 +87,7 @@ func (t *translator) protect(f func()) (next cut, err error) {
 		case failure:
 			err = r.error
 		case runtime.Error:
-			err = malformed(r)
+			err = errs.Internal(r)
 		default:
 			panic(r)
 		}
@@ -94,19 +96,15 @@ func (t *translator) protect(f func()) (next cut, err error) {
 	return nil, t.ctx.Err()
 }
 
-// recoverMalformed is deferred around an operator that runs in Go, so that a check it lacks cannot end the process.
-func recoverMalformed(err *error) {
+// recoverCrash is deferred around an operator that runs in Go, so that a fault in it cannot end the process.
+func recoverCrash(err *error) {
 	switch r := recover().(type) {
 	case nil:
 	case runtime.Error:
-		*err = malformed(r)
+		*err = errs.Internal(r)
 	default:
 		panic(r)
 	}
-}
-
-func malformed(crash runtime.Error) error {
-	return errs.Invalid("its operands or attributes are malformed (%w)", crash)
 }
 
 func (t *translator) peek() *onnxpb.Node {
