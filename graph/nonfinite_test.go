@@ -52,6 +52,10 @@ func TestRewritesKeepTheRightValues(t *testing.T) {
 			args := graph.Args{op.Src: opposed(g, tensor.S8), op.Src.Scales(): g.Scalar(tensor.F32, inf)}
 			return matMul(g, x, g.Op(op.Reorder{}, args, graph.WithResult(op.Dst, tensor.F32)))
 		}},
+		"4-bit weights": {row(-inf, 1, 1, 1, 1, 1, 1, 1), nine(inf), func(g *graph.Graph, x graph.Value) graph.Value {
+			weights := g.Constant(shaped(tensor.U4, []int{8, 9}, slices.Repeat([]float64{3}, 72)...))
+			return g.Op(op.MatMul{}, graph.Args{op.Src: x, op.Weights: weights, op.Weights.ZeroPoints(): g.Scalar(tensor.U8, 8)})
+		}},
 		"batch norm": {row(3, 1e6+1), row(inf, 1/0.3), func(g *graph.Graph, x graph.Value) graph.Value {
 			args := graph.Args{op.Src: x, op.Mean: of(g, 1, 1e6), op.Variance: of(g, -1, -0.91)}
 			return g.Op(op.BatchNorm{GlobalStats: true, Epsilon: 1}, args)

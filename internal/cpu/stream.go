@@ -80,6 +80,9 @@ func (s *stream) Launch(k backend.Kernel, buffers []backend.Region, scratch back
 		l.bindScratch(p, scratch.At(int(-uintptr(addressOf(scratch))&(cacheLine-1))))
 	}
 	for _, phase := range p.Phases {
+		if phase.When != nil && !phase.When(l.buffers) {
+			continue
+		}
 		width := 1
 		if phase.Tasks > 1 && s.threads != 1 {
 			width = min(cmp.Or(s.threads, math.MaxInt), runtime.GOMAXPROCS(0))

@@ -110,7 +110,7 @@ func isFoldable(c *ir.Value, o expr.Op, weights tensor.DType) bool {
 		if x = math.Abs(x); o == expr.OpDiv {
 			x = 1 / x
 		}
-		return x == 0 || least <= x && x <= most
+		return least <= x && x <= most
 	})
 }
 

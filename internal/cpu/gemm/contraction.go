@@ -6,7 +6,6 @@
 package gemm
 
 import (
-	"fmt"
 	"math"
 	"slices"
 
@@ -51,22 +50,26 @@ func Contraction(t plan.Target, l *kernel.Loop) (*plan.Plan, error) {
 		return w.plan()
 	}
 	p.orderRows()
-	result := &plan.Plan{}
 	if weights, nibbles, ok := p.findNibbles(); ok {
-		p.b, p.nibbles = weights, nibbles
-		err = p.stageForNibbles(result)
-	} else if err = p.opposeSigns(result); err == nil {
-		err = p.stage(result)
-		p.mergeTaps()
+		return p.planNibbles(weights, nibbles)
 	}
-	if err != nil {
+	return p.planProduct()
+}
+
+func (p *problem) planProduct() (*plan.Plan, error) {
+	result := &plan.Plan{}
+	if err := p.opposeSigns(result); err != nil {
 		return nil, err
 	}
+	if err := p.stage(result); err != nil {
+		return nil, err
+	}
+	p.mergeTaps()
 	m, err := newMultiplier(p)
 	if err != nil {
 		return nil, err
 	}
-	result.Name = fmt.Sprintf("contraction:%s", m.name())
+	result.Name = "contraction:" + m.name()
 	result.Append(m.plan())
 	return result, nil
 }

@@ -2,6 +2,7 @@ package gemm
 
 import (
 	"slices"
+	"unsafe"
 
 	"github.com/godnn/godnn/internal/cpu/plan"
 	"github.com/godnn/godnn/internal/cpu/tile"
@@ -35,6 +36,39 @@ func (p *problem) findNibbles() (weights expr.Value, n tile.Nibbles, ok bool) {
 	}
 	o, ok := p.describeSource(p.Views[weights.Index()], p.panelWidth())
 	return weights, n, ok && o.Type.Bits() == 4 && o.Group == tile.NibblesPerWord
+}
+
+// planNibbles multiplies as [tile.Nibbles] does. Subtracting the zero point last would turn an infinity of A into NaN,
+// so the usual product runs instead where a sum of A is not finite.
+func (p *problem) planNibbles(weights expr.Value, nibbles tile.Nibbles) (*plan.Plan, error) {
+	usual, result := *p, &plan.Plan{}
+	usual.Loop, usual.taps = p.Clone(), slices.Clone(p.taps)
+	p.b, p.nibbles = weights, nibbles
+	if err := p.stageForNibbles(result); err != nil {
+		return nil, err
+	}
+	staged, run := result.Temporaries[0], p.size(p.run)
+	isFinite := func(buffers []unsafe.Pointer) bool {
+		elements, total := plan.Slice[float32](buffers[staged.Buffer], 0, staged.Bytes/4), float32(0)
+		for sum := run; sum < len(elements); sum += run + 1 {
+			total += elements[sum]
+		}
+		return total*0 == 0
+	}
+	// This view keeps the other plan's temporaries clear of the staged A.
+	usual.Views = append(usual.Views, kernel.View{Buffer: staged.Buffer, Type: tensor.F32, Strides: make([]int, len(usual.Axes))})
+	fallback, err := usual.planProduct()
+	if err != nil {
+		return nil, err
+	}
+	m, err := newMultiplier(p)
+	if err != nil {
+		return nil, err
+	}
+	result.Name = "contraction:" + m.name()
+	result.AppendWhen(m.plan(), isFinite)
+	result.AppendWhen(fallback, func(buffers []unsafe.Pointer) bool { return !isFinite(buffers) })
+	return result, nil
 }
 
 // stageForNibbles cuts the run short, and adds the phase that writes A as [tile.Nibbles] needs it.

@@ -39,10 +39,18 @@ func (p *Plan) Append(next *Plan) {
 	p.Shared, p.Private = max(p.Shared, next.Shared), max(p.Private, next.Private)
 }
 
+// AppendWhen is Append for phases that only some data needs.
+func (p *Plan) AppendWhen(next *Plan, when func(buffers []unsafe.Pointer) bool) {
+	for i := range next.Phases {
+		next.Phases[i].When = when
+	}
+	p.Append(next)
+}
+
 // Alongside adds tasks that are independent of the last phase to it, which spares a wait. They must not use Memo.
 func (p *Plan) Alongside(extra Phase) {
-	if len(p.Phases) == 0 {
-		p.Phases = []Phase{extra}
+	if len(p.Phases) == 0 || p.Phases[len(p.Phases)-1].When != nil {
+		p.Phases = append(p.Phases, extra)
 		return
 	}
 	last := p.Phases[len(p.Phases)-1]
@@ -70,6 +78,8 @@ func (p *Plan) NewTemporary(views []kernel.View, bytes int) int {
 type Phase struct {
 	Tasks int
 	Run   func(w *Worker, task int)
+	// When, if set, tells from the buffers whether the phase is to run at all.
+	When func(buffers []unsafe.Pointer) bool
 }
 
 // Worker is what one thread has during a launch. Shared and Private are aligned to 64 bytes, hold no Go pointers,

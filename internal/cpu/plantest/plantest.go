@@ -137,6 +137,9 @@ func NewWorker(tb testing.TB, p *plan.Plan, data [][]byte) *plan.Worker {
 // Run does the tasks backwards, since no result may depend on their order.
 func Run(p *plan.Plan, w *plan.Worker) (badIndex bool) {
 	for _, phase := range p.Phases {
+		if phase.When != nil && !phase.When(w.Buffers) {
+			continue
+		}
 		w.Memo = [2]int{}
 		for task := phase.Tasks - 1; task >= 0; task-- {
 			phase.Run(w, task)
