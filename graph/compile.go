@@ -63,7 +63,7 @@ func (g *Graph) Compile(ctx context.Context, engine *godnn.Engine, options ...Op
 		return nil, errors.Join(foreign...)
 	}
 	device, _ := bridge.Engine(engine)
-	s.plan.Log = bridge.Log(engine)
+	s.plan.Log, s.rewrite.MaxBuffer = bridge.Log(engine), device.Info().MaxBuffer
 	program, err := plan.Compile(ctx, device, rewrite.Optimize(whole, s.rewrite), whole.Signature(), s.plan)
 	if err != nil {
 		return nil, err

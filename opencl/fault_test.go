@@ -5,10 +5,12 @@ import (
 	"errors"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/godnn/godnn"
 	"github.com/godnn/godnn/graph"
 	"github.com/godnn/godnn/graph/dim"
+	"github.com/godnn/godnn/internal/compare"
 	"github.com/godnn/godnn/internal/gpu/cl"
 	"github.com/godnn/godnn/internal/gpu/cltest"
 	"github.com/godnn/godnn/internal/testenv"
@@ -156,4 +158,32 @@ func TestFailedUSMCallsAreErrorsAndLeakNothing(t *testing.T) {
 			t.Errorf("a failed wait left %v", live)
 		}
 	})
+}
+
+// Mesa's rusticl has such a clFinish.
+func TestWaitOutlastsAFinishThatReturnsEarly(t *testing.T) {
+	engine, stream, context := adopt(t)
+	cltest.Watch(t).Fail(cl.Ignored, "clFinish")
+	want := counting(1, 64)
+	src := put(t, engine, godnn.BufferMemory, want.Desc(), want.Bytes())
+	for _, last := range []string{"download", "fill"} {
+		got := counting(0, 64)
+		pending, signal := gate(t, engine, context)
+		if last == "fill" {
+			check(t, stream.Reorder(godnn.Wrap(got), src), stream.After(pending), stream.Fill(src, 0))
+		} else {
+			check(t, stream.After(pending), stream.Reorder(closing(t, must(engine.AllocPinned(want.Desc()))), src))
+		}
+		waited := make(chan error, 1)
+		go func() { waited <- stream.Wait(background) }()
+		select {
+		case err := <-waited:
+			t.Fatalf("Wait returned %v ahead of the %s", err, last)
+		case <-time.After(50 * time.Millisecond):
+		}
+		signal()
+		if check(t, <-waited); last == "fill" {
+			check(t, compare.Tensors(got, want, compare.Exact))
+		}
+	}
 }

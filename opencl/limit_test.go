@@ -3,13 +3,11 @@ package opencl_test
 import (
 	"slices"
 	"testing"
-	"time"
 
 	"github.com/godnn/godnn"
 	"github.com/godnn/godnn/graph"
 	"github.com/godnn/godnn/graph/dim"
 	"github.com/godnn/godnn/internal/compare"
-	"github.com/godnn/godnn/internal/gpu/cl"
 	"github.com/godnn/godnn/internal/gpu/cltest"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
@@ -60,6 +58,8 @@ func TestAGraphKeepsToTheLimitForABuffer(t *testing.T) {
 	a, b, c := product(x, y), product(y, x), product(x, x)
 	g.Output("first", product(product(a, b), g.Constant(wave(3))))
 	g.Output("second", product(product(c, a), g.Constant(wave(4))))
+	// As one product, these would need too large a buffer.
+	g.Output("third", product(product(y, g.Constant(wave(5))), product(y, g.Constant(wave(6)))))
 	inputs := []*tensor.Tensor{wave(1), wave(2)}
 	want, allocator := must(g.Reference(t.Context(), inputs, nil)), &lender{engine: engine}
 	for _, options := range [][]graph.Option{nil, {graph.WithAllocator(allocator)}} {
@@ -67,8 +67,9 @@ func TestAGraphKeepsToTheLimitForABuffer(t *testing.T) {
 		for range 3 {
 			check(t, compare.Lists(must(compiled.Run(t.Context(), inputs...)), want, compare.Network(1e-5)))
 		}
-		p, got := must(compiled.Plan([]tensor.Desc{inputs[0].Desc(), inputs[1].Desc()}, nil)), []*tensor.Tensor{wave(0), wave(0)}
-		in, out := []*godnn.Memory{godnn.Wrap(inputs[0]), godnn.Wrap(inputs[1])}, []*godnn.Memory{godnn.Wrap(got[0]), godnn.Wrap(got[1])}
+		p := must(compiled.Plan([]tensor.Desc{inputs[0].Desc(), inputs[1].Desc()}, nil))
+		in, got := []*godnn.Memory{godnn.Wrap(inputs[0]), godnn.Wrap(inputs[1])}, []*tensor.Tensor{wave(0), wave(0), wave(0)}
+		out := []*godnn.Memory{godnn.Wrap(got[0]), godnn.Wrap(got[1]), godnn.Wrap(got[2])}
 		check(t, p.Enqueue(t.Context(), stream, in, out), stream.Wait(t.Context()), compare.Lists(got, want, compare.Network(1e-5)))
 	}
 	if len(allocator.sizes) < 8 || slices.Max(allocator.sizes) > bufferLimit || allocator.out != 0 {
@@ -145,24 +146,4 @@ func TestATensorAboveTheLimitIsRefusedByName(t *testing.T) {
 		wantError(t, err, godnn.ErrOutOfMemory, name)
 		wantError(t, err, godnn.ErrOutOfMemory, "65536 bytes are needed in one buffer, but the limit for one")
 	}
-}
-
-// Mesa's rusticl has such a clFinish.
-func TestWaitOutlastsAFinishThatReturnsEarly(t *testing.T) {
-	engine, stream, context := adopt(t)
-	want := counting(1, 64)
-	src, got := put(t, engine, godnn.BufferMemory, want.Desc(), want.Bytes()), counting(0, 64)
-	pending, signal := gate(t, engine, context)
-	cltest.Watch(t).Fail(cl.Ignored, "clFinish")
-	check(t, stream.After(pending), stream.Reorder(godnn.Wrap(got), src))
-	closing(t, must(stream.Record()))
-	waited := make(chan error, 1)
-	go func() { waited <- stream.Wait(background) }()
-	select {
-	case err := <-waited:
-		t.Fatalf("Wait returned %v ahead of the download", err)
-	case <-time.After(50 * time.Millisecond):
-	}
-	signal()
-	check(t, <-waited, compare.Tensors(got, want, compare.Exact))
 }

@@ -19,6 +19,8 @@ type order struct {
 	inBranch bool
 	loose    bool // branches have ended that the chain does not cover
 
+	endsInHeld bool // the latest command is that of the last held memory
+
 	after  []cl.Event // the arguments of the current command
 	latest cl.Event
 }
@@ -48,6 +50,7 @@ func (o *order) waitList(lists ...[]*sharedEvent) []cl.Event {
 func (s *Stream) submit(name string, command func(cl.Sync) error) error {
 	if !s.outOfOrder && !s.profiling {
 		s.busy.Store(true)
+		s.endsInHeld = false
 		return command(cl.Sync{})
 	}
 	event, err := s.submitForEvent(name, nil, command)
@@ -76,6 +79,7 @@ func (s *Stream) submitForEvent(name string, more []*sharedEvent, command func(c
 
 func (s *Stream) enqueue(after []cl.Event, command func(cl.Sync) error) (*sharedEvent, error) {
 	s.busy.Store(true)
+	s.endsInHeld = false
 	if err := command(cl.Sync{After: after, Done: &s.latest}); err != nil {
 		return nil, err
 	}

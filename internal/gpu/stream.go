@@ -147,10 +147,7 @@ func (s *Stream) Wait(ctx context.Context) error {
 
 // drain waits for the queue, and lets go of all that its commands used.
 func (s *Stream) drain() error {
-	var err error
-	if s.busy.Load() || s.exposed.Load() {
-		err = s.queue.Finish()
-	}
+	err := s.finish()
 	for _, h := range s.held {
 		if err != nil {
 			_ = h.until.Wait()
@@ -158,7 +155,7 @@ func (s *Stream) drain() error {
 		h.release()
 	}
 	clear(s.held)
-	s.held, s.follows = s.held[:0], 0
+	s.held, s.endsInHeld, s.follows = s.held[:0], false, 0
 	err = errors.Join(err, s.ring.settle())
 	s.reportEnded()
 	if err == nil {
@@ -166,6 +163,16 @@ func (s *Stream) drain() error {
 		err = s.badIndex.report(s.queue)
 	}
 	return err
+}
+
+// finish waits for the queue. A run usually ends in a transfer, whose event spares the microseconds of a marker.
+func (s *Stream) finish() error {
+	if !s.exposed.Load() {
+		if !s.busy.Load() || s.endsInHeld && !s.outOfOrder && s.held[len(s.held)-1].until.Wait() == nil {
+			return nil
+		}
+	}
+	return s.queue.Finish()
 }
 
 func (h heldMemory) release() {
@@ -183,7 +190,7 @@ func (s *Stream) keep(h heldMemory) {
 		s.held[0].release()
 		s.held[0], s.held = heldMemory{}, s.held[1:]
 	}
-	s.held = append(s.held, h)
+	s.held, s.endsInHeld = append(s.held, h), true
 }
 
 // Close implements [backend.Stream]. It does not wait: queued work keeps what it uses until it has finished.

@@ -11,7 +11,7 @@ import (
 
 // mergeProjections makes one product of those that share their left operand, such as a transformer's queries, keys
 // and values. It leaves those alone that a map follows, since they would lose their epilogue.
-func mergeProjections(g *ir.Graph) *ir.Graph {
+func mergeProjections(g *ir.Graph, maxBuffer int) *ir.Graph {
 	type family struct {
 		src             *ir.Value
 		weights, result tensor.DType
@@ -28,7 +28,7 @@ func mergeProjections(g *ir.Graph) *ir.Graph {
 	}
 	parts := map[*ir.Node]*ir.Value{}
 	return g.Transform(nodes, func(old, n *ir.Node) []*ir.Value {
-		if all := members[familyOf[old]]; len(all) > 1 && all[0] == old {
+		if all := members[familyOf[old]]; len(all) > 1 && all[0] == old && fitTogether(all, maxBuffer) {
 			r := &rewriter{name: n.Name}
 			for i, part := range r.multiplyTogether(n, all) {
 				parts[all[i]] = part
@@ -39,6 +39,25 @@ func mergeProjections(g *ir.Graph) *ir.Graph {
 		}
 		return []*ir.Value{parts[old]}
 	})
+}
+
+// fitTogether reports whether one buffer holds the weights of some projections, and one their results, as far as the
+// dims are known. It leaves room for the padding of packed weights.
+func fitTogether(all []*ir.Node, maxBuffer int) bool {
+	leastBytes := func(v *ir.Value) float64 {
+		bytes := float64(v.DType.Bits()) / 8
+		for _, d := range v.Dims {
+			if n, ok := d.Const(); ok {
+				bytes *= float64(n)
+			}
+		}
+		return bytes
+	}
+	var weights, results float64
+	for _, n := range all {
+		weights, results = weights+leastBytes(n.Arg(op.Weights)), results+leastBytes(n.Out[0])
+	}
+	return maxBuffer == 0 || max(2*weights, results) <= float64(maxBuffer)
 }
 
 func isMap(n *ir.Node) bool {

@@ -15,6 +15,8 @@ import (
 type Options struct {
 	FPMath   op.FPMath
 	NoFusion bool
+	// MaxBuffer, unless 0, is the most bytes that the engine holds in one tensor.
+	MaxBuffer int
 }
 
 // rule returns a value of the same type and elements as the node's one result, or nil.
@@ -40,7 +42,7 @@ func Optimize(g *ir.Graph, o Options) *ir.Graph {
 		return apply(lowerPrecision(g, o.FPMath), padByConcat)
 	}
 	g = shareCommon(apply(g, tidying...))
-	g = mergeProjections(shareCommon(apply(g, recognizing...)))
+	g = mergeProjections(shareCommon(apply(g, recognizing...)), o.MaxBuffer)
 	g = shareCommon(lowerPrecision(apply(g, padByConcat, exposeQuantization), o.FPMath))
 	return shareCommon(apply(apply(g, chaining...), fuseEpilogue, widenLogits))
 }
