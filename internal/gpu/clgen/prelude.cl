@@ -224,6 +224,8 @@ INLINE float rough_pow(float x, float y) {
 // OpenCL's division may be 2.5 ulp off, so that floor(6 / 3) could be 1. Compilers fuse the remainder by
 // themselves, and Intel's for CPUs gives wrong results with an explicit fma here.
 INLINE float exact_quotient(float a, float b) {
+	const float scale = fabs(a) < 0x1p-96f ? 0x1p48f : 1; // or the remainder would underflow
+	a *= scale, b *= scale;
 	const float rough = a / b, refined = rough + (a - rough * b) / b;
 	return fabs(refined) < INFINITY && rough != 0 ? refined : rough;
 }
