@@ -62,14 +62,6 @@ func (c *cursor) with(ports []Port) *cursor {
 	return next
 }
 
-// assume returns c with a dim known to be n.
-func (c *cursor) assume(d dim.Dim, n int) *cursor {
-	next := *c
-	next.facts = map[dim.Dim]int{d: n}
-	maps.Copy(next.facts, c.facts)
-	return &next
-}
-
 // generalized returns c for a translation that rests on no premise.
 func (c *cursor) generalized() *cursor {
 	next := *c

@@ -20,17 +20,6 @@ import (
 //   - A split and then a node in Go, if only running the node tells the shapes of its results.
 type cut func() (stage, error)
 
-// static returns the value of a dim.
-func (t *translator) static(d dim.Dim) int {
-	if n, ok := d.Const(); ok {
-		return n
-	}
-	if n, ok := t.start.facts[d]; ok {
-		return n
-	}
-	panic(t.guard(&dimGuard{t.start, d}))
-}
-
 // constant returns the elements of an operand of the node.
 func (t *translator) constant(v value) *tensor.Tensor {
 	if data := t.evaluate(v); data != nil {
@@ -67,7 +56,7 @@ func (t *translator) await(v value, guard func(slot int) stage) cut {
 		return t.guard(guard(slot))
 	}
 	return func() (stage, error) {
-		return t.split(nil, func(next *cursor, _ []int) (stage, error) { return t.program.translate(t.ctx, next) })
+		return t.split(nil, func(next *cursor, _ []int) (stage, error) { return t.program.translate(t.ctx, next, nil) })
 	}
 }
 
@@ -102,7 +91,7 @@ func (p *Program) arrive(ctx context.Context, from *cursor, ports []Port, trust 
 	}
 	var err error
 	if trust != guessed && complete {
-		a.next, err = p.translate(ctx, from.with(ports))
+		a.next, err = p.translate(ctx, from.with(ports), nil)
 	}
 	return a, err
 }

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/godnn/godnn/graph/dim"
-	"github.com/godnn/godnn/internal/formula"
+	"github.com/godnn/godnn/internal/ir"
 	"github.com/godnn/godnn/internal/onnxpb"
 	"github.com/godnn/godnn/tensor"
 )
@@ -18,17 +18,23 @@ import (
 func (t *translator) presumePositive(d dim.Dim) bool {
 	if !t.start.general && !slices.Contains(t.premises, d) {
 		t.premises = append(t.premises, d)
+		if n, _ := t.observe(d); n <= 0 {
+			t.observed = nil // the run will go another way, and its values would make no sense here
+		}
 	}
 	return !t.start.general
 }
 
-// guarded returns the stages of the translation behind a check of its premises.
+// guarded returns the stages of the translation behind a check of its premises, and then of the facts that it learned.
 func (t *translator) guarded(first stage, err error) (stage, error) {
+	if t.learned != nil {
+		first = &dimGuard{from: t.origin, facts: t.learned, next: first}
+	}
 	if err != nil || t.premises == nil {
 		return first, err
 	}
 	t.program.guards++
-	return &premiseGuard{positive: t.premises, next: first, from: t.start}, nil
+	return &premiseGuard{positive: t.premises, next: first, from: t.origin}, nil
 }
 
 // premiseGuard continues with next if some dims are positive, and otherwise with a general translation.
@@ -40,12 +46,9 @@ type premiseGuard struct {
 }
 
 func (g *premiseGuard) run(ctx context.Context, f *frame) (stage, error) {
-	sizes := formula.Evaluator{Symbol: func(name string) (int, bool) {
-		n, ok := f.sizes[name]
-		return n, ok
-	}}
+	symbols := ir.NewSymbols(f.sizes)
 	broken := slices.ContainsFunc(g.positive, func(d dim.Dim) bool {
-		n, err := sizes.Eval(formula.Expr(d))
+		n, err := symbols.Size(d)
 		return err != nil || n <= 0
 	})
 	switch {
@@ -54,7 +57,7 @@ func (g *premiseGuard) run(ctx context.Context, f *frame) (stage, error) {
 	case g.general != nil:
 		return g.general, nil
 	}
-	return f.program.specialize(ctx, variant{guard: g}, g.from.generalized)
+	return f.specialize(ctx, variant{guard: g}, g.from.generalized)
 }
 
 // fallback is the general translation of a whole model. It is compiled in advance and shares the packed weights, since

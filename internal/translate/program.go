@@ -21,6 +21,7 @@ import (
 	"github.com/godnn/godnn/graph"
 	"github.com/godnn/godnn/internal/errs"
 	"github.com/godnn/godnn/internal/hostmem"
+	"github.com/godnn/godnn/internal/ir"
 	"github.com/godnn/godnn/internal/onnxpb"
 	"github.com/godnn/godnn/tensor"
 )
@@ -129,7 +130,8 @@ type variant struct {
 }
 
 // specialize returns the stage for a variant, translating it from the cursor that assume gives if it is new.
-func (p *Program) specialize(ctx context.Context, key variant, assume func() *cursor) (stage, error) {
+func (f *frame) specialize(ctx context.Context, key variant, assume func() *cursor) (stage, error) {
+	p := f.program
 	if c, ok := p.variants.Get(key); ok {
 		return c.first, nil
 	}
@@ -142,7 +144,7 @@ func (p *Program) specialize(ctx context.Context, key variant, assume func() *cu
 	if c, ok := p.variants.Get(key); ok {
 		return c.first, nil
 	}
-	first, err := p.translate(ctx, assume())
+	first, err := p.translate(ctx, assume(), ir.NewSymbols(f.sizes))
 	if err != nil {
 		return nil, err
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
-	"strconv"
 	"time"
 
 	"github.com/godnn/godnn"
@@ -238,21 +237,7 @@ func (a *arrival) run(ctx context.Context, f *frame) (stage, error) {
 	for i, port := range a.ports {
 		ports[i] = port.widen(data[i].desc(), f.sizes)
 	}
-	return f.program.specialize(ctx, variant{a, fmt.Sprint(ports)}, func() *cursor { return a.from.with(ports) })
-}
-
-// dimGuard continues by the value of a dim.
-type dimGuard struct {
-	from *cursor
-	dim  dim.Dim
-}
-
-func (g *dimGuard) run(ctx context.Context, f *frame) (stage, error) {
-	n, err := g.dim.Eval(f.sizes)
-	if err != nil {
-		return nil, err
-	}
-	return f.program.specialize(ctx, variant{g, strconv.Itoa(n)}, func() *cursor { return g.from.assume(g.dim, n) })
+	return f.specialize(ctx, variant{a, fmt.Sprint(ports)}, func() *cursor { return a.from.with(ports) })
 }
 
 // valueGuard continues by the elements of a slot, which become a constant.
@@ -266,7 +251,7 @@ func (g *valueGuard) run(ctx context.Context, f *frame) (stage, error) {
 	if err != nil {
 		return nil, err
 	}
-	return f.program.specialize(ctx, variant{g, in[0].String() + string(in[0].Bytes())}, func() *cursor {
+	return f.specialize(ctx, variant{g, in[0].String() + string(in[0].Bytes())}, func() *cursor {
 		return g.from.replace(g.slot, func(h *held) { *h = held{data: in[0].Clone()} })
 	})
 }
@@ -290,7 +275,7 @@ func (g *sizeGuard) run(ctx context.Context, f *frame) (stage, error) {
 			elements[i], f.sizes[name] = dim.Named(name), n
 		}
 	}
-	return f.program.specialize(ctx, variant{g, fmt.Sprint(in[0], elements)}, func() *cursor {
+	return f.specialize(ctx, variant{g, fmt.Sprint(in[0], elements)}, func() *cursor {
 		return g.from.replace(g.slot, func(h *held) {
 			*h = held{typ: graph.Type{DType: in[0].DType(), Dims: dim.List(in[0].Dims()...)}, elements: elements}
 		})

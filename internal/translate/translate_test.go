@@ -2,6 +2,7 @@ package translate
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -101,6 +102,32 @@ func TestCountsAreSymbols(t *testing.T) {
 	expect(t, p, onnxtest.Ints(6, 6, 6), onnxtest.Ints(5, 5, 5, 5), onnxtest.Ints(3))
 	if got := p.variants.Len(); got != variants {
 		t.Errorf("new counts made %d variants of %d", got, variants)
+	}
+}
+
+// Each Squeeze without axes needs to know whether a dim of its own is 1.
+func TestOneRunTellsAllTheDims(t *testing.T) {
+	const crops = 100
+	g := new(builder).Input("v0", tensor.S64, "n", 1).Const("one", onnxtest.Ints(1)).Const("end", onnxtest.Ints(1<<62)).
+		Const("column", onnxtest.Ints(-1, 1))
+	for i := range crops {
+		g.Node(fmt.Sprint("c", i), "Slice", fmt.Sprint("v", i, " one end")).Node(fmt.Sprint("s", i), "Squeeze", fmt.Sprint("c", i)).
+			Node(fmt.Sprint("v", i+1), "Reshape", fmt.Sprint("s", i, " column"))
+	}
+	p := compile(t, g.Output(fmt.Sprint("s", crops-1)).Model(17))
+	for _, c := range []struct{ n, variants int }{{103, 1}, {150, 1}, {101, 2}, {102, 2}, {100, 3}, {101, 3}} {
+		x := make([]int64, c.n)
+		for i := range x {
+			x[i] = int64(i)
+		}
+		want := onnxtest.Ints(x[crops:]...)
+		if c.n == crops+1 {
+			want = onnxtest.Scalar(x[crops])
+		}
+		expect(t, p, want, onnxtest.Of(x, c.n, 1))
+		if got := p.variants.Len(); got != c.variants {
+			t.Errorf("after %d rows there are %d variants, want %d", c.n, got, c.variants)
+		}
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/godnn/godnn/graph"
 	"github.com/godnn/godnn/graph/dim"
 	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/ir"
 	"github.com/godnn/godnn/internal/onnxpb"
 	"github.com/godnn/godnn/tensor"
 )
@@ -27,13 +28,17 @@ type (
 type translator struct {
 	ctx     context.Context
 	program *Program
-	start   *cursor
+	origin  *cursor
+	start   *cursor // origin, with the facts learned since
 	todo    [][]*onnxpb.Node
 	graph   *graph.Graph
 	env     map[string]value
 	inputs  []int // the slot of each input of the graph
 
 	premises []dim.Dim // that are taken to be positive
+
+	observed *ir.Symbols
+	learned  []fact // from observed
 
 	// What is known of some values beyond their types.
 	data      map[value]*tensor.Tensor
@@ -49,10 +54,11 @@ type failure struct{ error }
 // errNoValue stops a node that depends on one that is unsupported.
 var errNoValue = errors.New("no value")
 
-// translate returns the stages that follow a cursor.
-func (p *Program) translate(ctx context.Context, from *cursor) (stage, error) {
+// translate returns the stages that follow a cursor. If a run waits for them, observed has its symbols.
+func (p *Program) translate(ctx context.Context, from *cursor, observed *ir.Symbols) (stage, error) {
 	t := &translator{
-		ctx: ctx, program: p, start: from, todo: slices.Clone(from.todo), graph: new(graph.Graph),
+		ctx: ctx, program: p, origin: from, start: from, observed: observed,
+		todo: slices.Clone(from.todo), graph: new(graph.Graph),
 		env: map[string]value{}, data: map[value]*tensor.Tensor{}, elements: map[value][]dim.Dim{},
 		sequences: map[value][]value{}, slots: map[value]int{}, sizes: map[dim.Dim]bool{}, evaluated: map[value]value{},
 	}
