@@ -175,8 +175,12 @@ func TestRecognizedAttentionEqualsTheDecomposed(t *testing.T) {
 					mode    op.FPMath
 				}{{3, op.Strict}, {10, op.Strict}, {3, op.BF16}, {10, op.F16}} {
 					t.Run(fmt.Sprintf("%s/guard %d/%d queries/%v", name, guard, c.queries, c.mode), func(t *testing.T) {
-						// Each form takes seconds to build on OpenCL.
-						if usual := name == "fill -Inf" && c.mode == op.Strict; !usual && (engine != cpu || c.mode != op.Strict || c.queries > 3) {
+						if name == "scale past f16" && c.mode == op.F16 {
+							t.Skip("the mode stores these scores in f16, where they overflow, fused or not")
+						}
+						// A form takes seconds to build on OpenCL.
+						quick := engine == cpu && c.queries == 3 || name == "fill -Inf" && guard == op.GuardAll
+						if !quick || c.mode != op.Strict {
 							testenv.Long(t)
 						}
 						checkAttention(t, engine, c.queries, steps, guard, c.mode)

@@ -115,6 +115,8 @@ func TestErrorsNameTheCause(t *testing.T) {
 		"does not follow from dst": op.Backward{Forward: op.Eltwise{Func: op.GELU(), Src: image},
 			Grads: grads(op.Src), FromDst: true},
 		"Lookahead is -9": op.Attention{Queries: image, Keys: image, Values: image, Lookahead: math.MinInt},
+		"Guard":           op.Attention{Queries: image, Keys: image, Values: image, Guard: op.GuardAll + 1},
+		"bias is f32[99]": op.Attention{Queries: image, Keys: image, Values: image, Bias: f32(99)},
 		"AutoPad gives":   op.Pool{Src: f32(1, 1, 8), Kernel: []int{9}, Dilation: []int{1 << 30}, AutoPad: op.SameUpper},
 		"must be floating-point": op.Backward{Forward: op.Reorder{Src: image},
 			Grads: map[op.Arg]tensor.Desc{op.Src.Grad(): {}, op.Dst.Grad(): tensor.Any(tensor.Bool)}},

@@ -20,6 +20,14 @@ func Faults() []Case {
 	known("masked row", op.Attention{Queries: dense(f32, 3, 8), Keys: dense(f32, 5, 8), Values: dense(f32, 5, 8),
 		Mask: dense(f32, 3, 5)},
 		inputs{op.Mask: {-inf}}, 0)
+	small := op.Attention{Queries: dense(f32, 2, 4), Keys: dense(f32, 3, 4), Values: dense(f32, 3, 1)}
+	causal, guarded := small, small
+	causal.Causal, guarded.Guard, guarded.Bias = op.CausalTopLeft, op.GuardAll, dense(f32, 2, 3)
+	unseenNaN, biasNaN := inputs{op.Values: {2, 2, nan}}, inputs{op.Values: {2}, op.Bias: {0, nan, 0, 0, 0, 0}}
+	known("NaN in a later value", causal, unseenNaN, 2)
+	known("NaN under the guard", guarded, biasNaN, 0, 2)
+	c.addCase(Case{Name: "NaN in a later value", Op: backward(causal, op.Queries, op.Keys, op.Values), Inputs: unseenNaN})
+	c.addCase(Case{Name: "NaN under the guard", Op: backward(guarded, op.Queries, op.Keys, op.Values, op.Bias), Inputs: biasNaN})
 	known("overhang is not padding", op.Pool{
 		Algorithm: op.PoolAveragePadded, Src: dense(f32, 1, 1, 4, 4), Kernel: ints(3, 3), Stride: ints(2, 2),
 		Pad: ints(1, 1), Ceil: true,

@@ -239,8 +239,9 @@ func (d drawer) attention() op.Op {
 	return op.Attention{
 		Queries: d.any(ints(batch, heads, rows, depth)), Keys: d.any(ints(batch, groups, keys, depth)),
 		Values: d.any(ints(batch, groups, keys, d.width())), Causal: op.Causality(d.between(0, 2)),
-		SoftCap: oneOf[float32](d.T, 0, 3),
-		Mask:    d.optional(free(oneOf(d.T, d.t, tensor.Bool), d.narrowed(ints(batch, heads, rows, keys))...)),
+		SoftCap: oneOf[float32](d.T, 0, 3), Fill: oneOf[float32](d.T, 0, -2), Guard: op.Guard(d.between(0, 2)),
+		Bias: d.optional(free(d.t, d.narrowed(ints(batch, heads, rows, keys))...)),
+		Mask: d.optional(free(oneOf(d.T, d.t, tensor.Bool), d.narrowed(ints(batch, heads, rows, keys))...)),
 	}
 }
 

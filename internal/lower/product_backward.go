@@ -128,7 +128,7 @@ func (b *builder) attentionBackward(o op.Attention, grad array) {
 		}
 		return counts.Select(v, zero)
 	}
-	byScore := n.softmaxGradient(share, counted(n.load(byShare, at...)), false)
+	byScore := counted(n.softmaxGradient(share, counted(n.load(byShare, at...)), false))
 	grads := funcs.Differentiate([]expr.Value{scored}, []expr.Value{byScore})
 	n.store(shares, counted(share), at...)
 	n.store(byProduct, grads.By(dot), at...)

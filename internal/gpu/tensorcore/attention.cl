@@ -139,6 +139,20 @@ kernel GROUP_OF(ITEMS) void attention(PARAMETERS) {
 
 {{define "softmax"}}
 #define KEY_OF(j) (first_key + (j) / 2 * 8 + 2 * QUAD + (j) % 2)
+{{- with .Pairs}}
+// In a whole block, a row's elements of a mask lie in pairs, at fixed offsets from one address.
+if (first_key + KEYS <= keys) {
+	EACH_ROW UNROLL for (int j = 0; j < KEYS / 4; j += 2) {
+		const idx i{{$.Query}} = min(ROW, queries - 1), i{{$.Key}} = KEY_OF(j);
+		uint raw[{{.Words}}];
+		{{.Fetch "raw"}}
+		UNROLL for (int e = 0, i = 2 * j + 2 * lower; e < 2; e++, i++) {
+			{{.Compute "raw"}}
+			scores[f][i] = y0;
+		}
+	}
+} else
+{{- end}}
 EACH_ROW EACH_OF_ROW(KEYS) {
 	const idx i{{.Query}} = min(ROW, queries - 1), i{{.Key}} = min(KEY_OF(j), keys - 1);
 	{{.Score "scores[f][i]"}}

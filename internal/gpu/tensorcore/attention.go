@@ -41,6 +41,7 @@ type attention struct {
 	Diagonal           int
 	Scoring, Weighing  product
 	Output             *clgen.Body
+	Pairs              *clgen.Body // the scores of two neighbouring keys, if they load a mask
 	score              expr.Value
 }
 
@@ -77,6 +78,9 @@ func (t *tier) attention(r clgen.Request) (clgen.Plan, error) {
 	result := expr.Fold(0, expr.Float)
 	a.Output = a.Storing(clgen.Lanes{Axis: column, Width: 8}, clgen.Given{result: "picked[e] * scale"},
 		[]kernel.Store{{View: kernel.Result, Value: result}})
+	if len(expr.Inputs(k.Score)) > 0 {
+		a.Pairs = a.Body(clgen.Lanes{Axis: key, Width: 2}, clgen.Given{result: "scores[f][i]"}, k.Score)
+	}
 	launch, err := t.launch(a.Builder, "attention", a, a.Blocks()*a.Matrices(), a.Items(), a.residents)
 	return clgen.Plan{
 		Name:     fmt.Sprintf("%s:attention:%v:%dx%d/%d", t.name, element, a.Queries, a.Keys, a.Items()),

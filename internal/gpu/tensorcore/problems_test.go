@@ -81,6 +81,10 @@ var everyTile = []problem{
 	{"causal attention", with(attention(tensor.BF16, 1, 2, 300, 270, 40), func(a *op.Attention) {
 		a.Causal = op.CausalBottomRight
 	})},
+	{"attention with an even mask and an odd bias", with(attention(tensor.F16, 2, 2, 150, 270, 64), func(a *op.Attention) {
+		a.Mask = tensor.Dense(tensor.Bool, 150, 270)
+		a.Bias = tensor.Dense(tensor.F16, 2, 1, 1, 271).Sub([]int{0, 0, 0, 1}, []int{2, 1, 1, 270})
+	})},
 }
 
 // preferredTile has problems that run on the first variant of each tier.
