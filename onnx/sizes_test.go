@@ -246,8 +246,22 @@ func TestSizesThatOverflow(t *testing.T) {
 		Node("a", "Mul", "f k").Node("y", "Mul", "a a")
 	expect(t, open(t, large.Output("y").Model(18)), x, floats(9<<78))
 
+	// A hash whose formula is long before its value wraps around.
+	pair := ofLength().Node("m", "Add", "n n").Node("s", "Concat", "n m", attrs{"axis": 0}).
+		Const("second", onnxtest.Ints(1)).Const("seven", onnxtest.Ints(7))
+	mixed := chain(pair, "s", 100, func(g *builder, from, to string) {
+		g.Node(to+"b", "Gather", from+" second").Node(to+"q", "Div", to+"b seven").Node(to+"t", "ReduceMin", from).
+			Node(to+"m", "Max", from+" "+to+"t").Node(to+"d", "Add", to+"m "+to+"m").Node(to, "Add", to+"d "+to+"q")
+	})
+	a, b := int64(3), int64(6)
+	for range 100 {
+		a, b = 2*a+b/7, 2*b+b/7
+	}
+	expect(t, open(t, mixed.Model(18)), x, onnxtest.Ints(a, b))
+
+	// As a size, it is an error.
 	squares := chain(ofLength(), "n", 100, func(g *builder, from, to string) { g.Node(to, "Mul", from+" "+from) })
-	model := open(t, squares.Model(18))
+	model := open(t, squares.Node("z", "ConstantOfShape", "y").Output("z").Model(18))
 	expect(t, model, onnx.Tensors{"x": floats(5)}, onnxtest.Ints(1))
 	_, err := model.Run(t.Context(), x)
 	expectError(t, err, godnn.ErrInvalid, "the size size#", "overflows")

@@ -211,15 +211,6 @@ func (d Expr) Mul(e Expr) Expr {
 	return d.grouped().Mul(e.grouped())
 }
 
-// LargestCoefficient returns the greatest magnitude among the coefficients, the constant included.
-func (d Expr) LargestCoefficient() float64 {
-	largest := math.Abs(float64(d.constant))
-	for t := d.terms; t != nil; t = t.next {
-		largest = max(largest, math.Abs(float64(t.coefficient)))
-	}
-	return largest
-}
-
 // divideExactly returns the polynomial whose product with e is d, if there is one.
 func (d Expr) divideExactly(e Expr) (Expr, bool) {
 	const mostSteps = 64

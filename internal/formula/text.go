@@ -21,6 +21,12 @@ func (d Expr) String() string {
 	return fmt.Sprintf("size#%08x", d.digest()>>32)
 }
 
+// IsLong reports whether d has a group, or would take thousands of characters to write.
+func (d Expr) IsLong() bool {
+	_, isShort := d.monomials().size()
+	return !isShort
+}
+
 // isLong reports whether a is a function that is not written out.
 func (a *atom) isLong() bool { return a.isFunction() && a.text == "" }
 

@@ -107,7 +107,7 @@ func (t *translator) cast(v value, to tensor.DType) value {
 			elements[i] = t.differ(e, zero)
 		}
 	}
-	return t.symbolic(to, elements, v.Dims()...)
+	return t.described(t.valid(t.graph.Cast(v, to)), elements)
 }
 
 // widen returns v as floats: as it is if it has them, and otherwise in f64.

@@ -41,12 +41,13 @@ func gather(n *node) value {
 	}
 	at := n.fromEnd(index[0], size(x, axis))
 	dims := slices.Concat(x.Dims()[:axis], indices.Dims(), x.Dims()[axis+1:])
+	picked := n.reshape(n.valid(n.graph.Slice(x, axis, at, one, 1)), dims...)
 	if elements := n.elements[x]; x.Rank() == 1 && elements != nil {
 		if i, ok := at.Const(); ok && 0 <= i && i < len(elements) {
-			return n.symbolic(x.DType(), elements[i:i+1], dims...)
+			return n.described(picked, elements[i:i+1])
 		}
 	}
-	return n.reshape(n.valid(n.graph.Slice(x, axis, at, one, 1)), dims...)
+	return picked
 }
 
 func gatherElements(n *node) value {

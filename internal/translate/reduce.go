@@ -59,7 +59,11 @@ func (r reduction) apply(t *translator, x value, axes []int) value {
 		for _, e := range elements[1:] {
 			result = t.symbolicFunc(r.symbolic)(result, e, zero)
 		}
-		return t.symbolic(dtype, []dim.Dim{result}, one)
+		if !isLong(result) {
+			return t.symbolic(dtype, []dim.Dim{result}, one)
+		}
+		r.symbolic = ""
+		return t.described(r.apply(t, x, axes), []dim.Dim{result})
 	}
 	switch {
 	case dtype == tensor.Bool:

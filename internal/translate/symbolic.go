@@ -66,6 +66,20 @@ func (t *translator) symbolic(dtype tensor.DType, elements []dim.Dim, dims ...di
 	return v
 }
 
+// described returns a symbolic value in place of one that the graph computes, whose elements are given.
+//
+// Arithmetic that makes a long formula may well be no size, but a hash that wraps around or a large float, which a formula
+// would call an overflow. So there the graph keeps its nodes for any use as data, and the formula serves only as a size.
+func (t *translator) described(v value, elements []dim.Dim) value {
+	if !slices.ContainsFunc(elements, isLong) {
+		return t.symbolic(v.DType(), elements, v.Dims()...)
+	}
+	t.elements[v] = elements
+	return v
+}
+
+func isLong(d dim.Dim) bool { return formula.Expr(d).IsLong() }
+
 // size returns a dim as a scalar of s64.
 func (t *translator) size(d dim.Dim) value { return t.symbolic(tensor.S64, []dim.Dim{d}) }
 
@@ -133,7 +147,7 @@ func (t *translator) move(f func(args ...value) value, args ...value) value {
 	for i, from := range host.Ints(moved) {
 		elements[i] = pool[from]
 	}
-	return t.symbolic(result.DType(), elements, result.Dims()...)
+	return t.described(result, elements)
 }
 
 // fold returns the result of an elementwise function as a symbolic value, if it can be one.
@@ -159,11 +173,11 @@ func (t *translator) fold(name string, result value, args []value) value {
 			x[j] = column[i%len(column)]
 		}
 		elements[i] = f(x[0], x[1], x[2])
-		if formula.Expr(elements[i]).Err() != nil || name == "mul" && outgrowsSizes(x[0], x[1], result.DType()) {
+		if formula.Expr(elements[i]).Err() != nil {
 			return result
 		}
 	}
-	return t.symbolic(result.DType(), elements, result.Dims()...)
+	return t.described(result, elements)
 }
 
 // holdsSizes reports whether arithmetic on sizes is exact in a type.
@@ -174,15 +188,6 @@ func holdsSizes(dtype tensor.DType) bool {
 func isHuge(d dim.Dim) bool {
 	n, ok := d.Const()
 	return ok && (n > 1<<40 || n < -1<<40)
-}
-
-// outgrowsSizes reports whether a product is likely to be no size but a large float, or an integer that is meant to
-// wrap around, as in a hash. A formula would call either an overflow.
-func outgrowsSizes(x, y dim.Dim, dtype tensor.DType) bool {
-	_, xIsConst := x.Const()
-	_, yIsConst := y.Const()
-	largest := formula.Expr(x).LargestCoefficient() * formula.Expr(y).LargestCoefficient()
-	return largest >= math.MaxInt64 && (xIsConst || yIsConst || dtype.IsFloat())
 }
 
 // symbolicFunc returns what an elementwise function does to whole numbers, or nil.
