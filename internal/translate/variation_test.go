@@ -107,7 +107,7 @@ func nearly(got, want *tensor.Tensor, name string) error {
 	case strings.Contains(name, "small_log_probability_float16"):
 		tolerance.Abs = 1e-4 // unfused, the sum under the logarithm rounds to 1
 	case want.DType() == tensor.BF16:
-		tolerance = compare.Tolerance{ULPs: 1, Abs: 1e-5}
+		tolerance = compare.Tolerance{ULPs: 2, Abs: 1e-5} // unfused, each step rounds
 	}
 	return compare.Tensors(got, want, tolerance)
 }
