@@ -10,8 +10,8 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -142,11 +142,46 @@ var seed = flag.Uint64("seed", 1, "chooses the damage in TestDamagedCases")
 
 var oddNumbers = []int64{0, 1, -1, 2, -2, 3, 7, -9, 1 << 31, 1 << 40, math.MaxInt64, math.MinInt64}
 
+// oddAttribute draws an attribute that its signature admits, so that it reaches the rule.
+func oddAttribute(r *rand.Rand, p param) *onnxpb.Attr {
+	a, count := &onnxpb.Attr{Name: p.name}, 1
+	if strings.HasSuffix(p.kind, "s") {
+		count = r.IntN(5)
+	}
+	for range count {
+		number, text := oddNumbers[r.IntN(len(oddNumbers))], "?"
+		if p.choices != nil {
+			text = p.choices[r.IntN(len(p.choices))]
+			number, _ = strconv.ParseInt(text, 10, 64)
+		}
+		switch strings.TrimSuffix(p.kind, "s") {
+		case "int":
+			a.Ints = append(a.Ints, number)
+		case "float":
+			a.Floats = append(a.Floats, float32(number))
+		case "string":
+			a.Strings = append(a.Strings, text)
+		}
+	}
+	return a
+}
+
 // damage changes one thing about a case, and says what.
 func (c *nodeCase) damage(r *rand.Rand) string {
 	g, number := c.model.Graph, oddNumbers[r.IntN(len(oddNumbers))]
-	n, kind := g.Nodes[r.IntN(len(g.Nodes))], r.IntN(8)
-	switch {
+	n, kind := g.Nodes[r.IntN(len(g.Nodes))], r.IntN(12)
+	switch params := signatureOf(n).params; {
+	case kind == 8 && len(n.Inputs) > 0:
+		n.Inputs = n.Inputs[:r.IntN(len(n.Inputs))]
+		return fmt.Sprint("the inputs ", n.Inputs)
+	case kind == 9 && len(n.Attrs) > 0:
+		i := r.IntN(len(n.Attrs))
+		n.Attrs = slices.Delete(n.Attrs, i, i+1)
+		return fmt.Sprint("without attribute ", i)
+	case kind >= 10 && len(params) > 0:
+		a := oddAttribute(r, params[r.IntN(len(params))])
+		n.Attrs = append(slices.DeleteFunc(n.Attrs, func(old *onnxpb.Attr) bool { return old.Name == a.Name }), a)
+		return fmt.Sprint(a.Name, a.Ints, a.Floats, a.Strings)
 	case kind == 0 && len(n.Inputs) > 0:
 		n.Inputs[r.IntN(len(n.Inputs))] = ""
 		return fmt.Sprint("the inputs ", n.Inputs)
@@ -197,8 +232,7 @@ func TestDamagedCases(t *testing.T) {
 			ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond) // a Loop may have become endless
 			_, err := c.run(ctx, config)
 			cancel()
-			var crash runtime.Error
-			if errors.As(err, &crash) {
+			if err != nil && strings.Contains(err.Error(), "internal error") {
 				t.Errorf("%s: %v", change, err)
 			}
 		}
