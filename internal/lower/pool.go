@@ -103,6 +103,8 @@ func power(x expr.Value, p float64) expr.Value {
 	switch p {
 	case 0.5:
 		return x.Sqrt()
+	case -0.5:
+		return x.Const(1).Div(x.Sqrt())
 	case -0.75: // as LRN usually has it
 		return x.Const(1).Div(x.Sqrt().Mul(x.Sqrt().Sqrt()))
 	}
