@@ -20,13 +20,17 @@ import (
 // keys.
 func exportedAttention(form string, t tensor.DType, size [4]int) *graph.Graph {
 	g, queries, keys := new(graph.Graph), size[2], size[3]
-	input := func(name string, rows int) graph.Value { return g.Input(name, t, dim.List(size[0], size[1], rows, 64)...) }
+	input := func(name string, rows int) graph.Value {
+		return g.Input(name, t, dim.List(size[0], size[1], rows, 64)...)
+	}
 	q, k, v := input("q", queries), input("k", keys), input("v", keys)
 	if form == "causal" {
 		g.Output("y", g.Op(op.Attention{Causal: op.CausalBottomRight}, graph.Args{op.Queries: q, op.Keys: k, op.Values: v}))
 		return g
 	}
-	choose := func(a, b, condition graph.Value) graph.Value { return g.Apply(op.Func{Name: "select"}, a, b, condition) }
+	choose := func(a, b, condition graph.Value) graph.Value {
+		return g.Apply(op.Func{Name: "select"}, a, b, condition)
+	}
 	x := g.Apply(op.Mul(), matMul(g, q, g.Transpose(k, 0, 1, 3, 2)), g.Scalar(t, 0.125))
 	if form == "filled" || form == "filled+added" {
 		x = choose(x, g.Scalar(t, math.Inf(-1)), g.Input("seen", tensor.Bool, dim.List(queries, keys)...))

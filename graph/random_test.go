@@ -1,165 +1,183 @@
 package graph_test
 
 import (
+	"context"
+	"flag"
 	"fmt"
+	"math"
 	"math/rand/v2"
-	"slices"
 	"testing"
 
 	"github.com/godnn/godnn"
 	"github.com/godnn/godnn/graph"
-	"github.com/godnn/godnn/graph/dim"
+	"github.com/godnn/godnn/internal/compare"
 	"github.com/godnn/godnn/internal/testenv"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )
 
-// grower adds random nodes to a graph. Each keeps its values of a modest size, so that one tolerance fits all.
-type grower struct {
-	graph.Graph
-	*rand.Rand
-	values []graph.Value
-}
-
-func pick[T any](g *grower, choices ...T) T { return choices[g.IntN(len(choices))] }
-
-func (g *grower) constant(dims ...graph.Dim) graph.Value {
-	sizes := make([]int, len(dims))
-	for i, d := range dims {
-		if n, known := d.Const(); known {
-			sizes[i] = n
-		} else {
-			sizes[i] = 1
-		}
-	}
-	return g.Apply(op.Linear(0.4, 0), g.Constant(random(g.Uint64(), sizes...)))
-}
-
-// partner returns a value that broadcasts to v: one of the graph's with its dims, or a constant.
-func (g *grower) partner(v graph.Value) graph.Value {
-	if g.IntN(3) > 0 {
-		differs := func(w graph.Value) bool { return !slices.Equal(w.Dims(), v.Dims()) }
-		return pick(g, slices.DeleteFunc(slices.Clone(g.values), differs)...)
-	}
-	dims := v.Dims()[g.IntN(v.Rank()+1):]
-	for i := range dims {
-		dims[i] = pick(g, dims[i], dim.Of(1))
-	}
-	return g.constant(dims...)
-}
-
-func (g *grower) rearrange(v graph.Value) graph.Value {
-	dims, axis := v.Dims(), g.IntN(v.Rank())
-	n, known := dims[axis].Const()
-	switch choice := g.IntN(8); {
-	case choice == 0 && axis > 0 && v.Rank() > 2:
-		return g.Reshape(v, slices.Replace(dims, axis-1, axis+1, dims[axis-1].Mul(dims[axis]))...)
-	case choice == 1 && known && v.Rank() < 5:
-		return g.Reshape(v, slices.Replace(dims, axis, axis+1, dim.Of(2-n%2), dim.Of(n/(2-n%2)))...)
-	case choice == 2:
-		return g.Slice(v, axis, dims[axis].Sub(dim.Of(1)), dims[axis], -1)
-	case choice == 3:
-		return g.Slice(v, axis, dim.Of(0), dims[axis].Add(dim.Of(1)).Div(dim.Of(2)), 2)
-	case choice == 4:
-		return g.Concat(axis, g.Expand(g.partner(v), dims...), v)
-	case choice == 5:
-		begin, end := make([]graph.Dim, v.Rank()), make([]graph.Dim, v.Rank())
-		begin[axis], end[v.Rank()-1] = dim.Of(1), pick(g, dim.Of(2), batch)
-		return g.Pad(v, g.Scalar(tensor.F32, pick(g, 0.0, 1)), begin, end)
-	}
-	return g.Transpose(v, g.Perm(v.Rank())...)
-}
-
-func (g *grower) compute(v graph.Value) graph.Value {
-	dims, last, src := v.Dims(), v.Rank()-1, graph.Args{op.Src: v}
-	_, hasChannels := dims[1].Const()
-	_, hasDepth := dims[last].Const()
-	ones := slices.Repeat([]int{1}, v.Rank()-2)
-	switch choice := g.IntN(8); {
-	case choice == 0 && hasChannels && v.Rank() > 2:
-		kernel := pick(g, 1, 3)
-		taps := slices.Repeat(dim.List(kernel), len(ones))
-		src[op.Weights] = g.constant(append([]graph.Dim{dim.Of(pick(g, 2, 6)), dims[1]}, taps...)...)
-		return g.Op(op.Conv{Pad: slices.Repeat([]int{kernel / 2}, len(ones))}, src)
-	case choice == 1 && v.Rank() > 2:
-		return g.Op(op.Pool{Algorithm: pick(g, op.PoolMax, op.PoolAverage), Kernel: slices.Repeat([]int{3}, len(ones)), Pad: ones}, src)
-	case choice <= 3 && hasDepth:
-		return matMul(&g.Graph, v, g.constant(dims[last], pick(g, dims[last], dim.Of(5))))
-	case choice == 4:
-		return g.Op(op.Reduction{Algorithm: pick(g, op.ReduceMean, op.ReduceMax), Axes: []int{g.IntN(v.Rank())}}, src)
-	case choice == 5:
-		return g.Op(op.LayerNorm{Epsilon: 0.5}, src)
-	case choice == 6:
-		axes := []int{0, 1, 2, 3, 4}[:v.Rank()]
-		axes[last-1], axes[last] = last, last-1
-		bounded := g.Apply(op.Tanh(), v)
-		scores := matMul(&g.Graph, bounded, g.Transpose(bounded, axes...))
-		return matMul(&g.Graph, g.Op(op.Softmax{Axis: -1}, graph.Args{op.Src: scores}), v)
-	}
-	return g.Op(op.Softmax{Axis: g.IntN(v.Rank())}, src)
-}
-
-func (g *grower) grow() graph.Value {
-	v := pick(g, g.values[max(len(g.values)-3, 0):]...)
-	switch g.IntN(7) {
-	case 0:
-		return g.Apply(pick(g, op.ReLU(), op.Tanh(), op.GELU()), v)
-	case 1, 2:
-		return g.Apply(pick(g, op.Add(), op.Mul(), op.Sub()), v, g.partner(v))
-	case 3, 4:
-		return g.compute(v)
-	}
-	return g.rearrange(v)
-}
-
-func randomGraph(seed uint64) *graph.Graph {
-	g := &grower{Rand: rand.New(rand.NewPCG(seed, 0))}
-	dims := []graph.Dim{batch, dim.Of(6), dim.Of(3), dim.Of(4)}
-	positions := g.Reshape(g.Cast(g.Iota(dim.Product(dims...)), tensor.F32), dims...)
-	g.values = []graph.Value{g.Apply(op.Func{Name: "sin"}, positions), g.Input("x", tensor.F32, dims...)}
-	for range 4 + g.IntN(12) {
-		g.values = append(g.values, g.grow())
-	}
-	for _, v := range []graph.Value{pick(g, g.values...), g.values[len(g.values)-1], pick(g, g.values...)} {
-		g.Output("y", v)
-	}
-	return &g.Graph
-}
+var (
+	graphs    = flag.Int("graphs", 0, "the number of random graphs, if not the usual one")
+	firstSeed = flag.Int("first-graph", 0, "the seed of the first random graph")
+)
 
 func TestRandomGraphsAgreeWithTheReference(t *testing.T) {
 	onEngines(t, func(t *testing.T, engine *godnn.Engine) {
-		if engine != cpu {
-			testenv.Long(t) // each graph builds some twenty kernels
-			checkRandomGraphs(t, engine, 0, 5)
-			return
+		count := *graphs
+		if count == 0 && engine != cpu {
+			testenv.Long(t) // each graph builds a dozen kernels
+			count = 20
+		} else if count == 0 {
+			count = 600
 		}
-		checkRandomGraphs(t, engine, 0, 200)
-		t.Run("more", func(t *testing.T) {
-			testenv.Long(t)
-			checkRandomGraphs(t, engine, 200, 3000)
-		})
+		var total census
+		for seed := *firstSeed; seed < *firstSeed+count; seed++ {
+			t.Run(fmt.Sprint(seed), func(t *testing.T) { checkRandomGraph(t, engine, uint64(seed), &total) })
+		}
+		t.Logf("%+v", total)
+		if count >= 500 && (total.excused > total.elements/50 || total.finite < total.elements/2) {
+			t.Errorf("too few elements are really checked: %+v", total)
+		}
 	})
 }
 
-func checkRandomGraphs(t *testing.T, engine *godnn.Engine, first, end int) {
-	for seed := first; seed < end; seed++ {
-		t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			g, tolerance := randomGraph(uint64(seed)), 1e-4
-			var options []graph.Option
-			switch seed % 5 {
-			case 3:
-				options = append(options, graph.WithoutFusion())
-			case 4:
-				options, tolerance = append(options, graph.WithFPMath(op.F16)), 3e-2
-			}
-			c := compile(t, g, engine, options...)
-			for _, n := range []int{2, 1} {
-				for _, s := range agree(t, g, c, tolerance, random(uint64(seed), n, 6, 3, 4)).Steps() {
-					if s.Engine != engine.String() {
-						t.Errorf("%+v is not on the engine", s)
-					}
-				}
-			}
-		})
+// census counts the elements of all outputs, those that are finite, and those that only noise explains.
+type census struct{ elements, finite, excused int }
+
+func checkRandomGraph(t *testing.T, engine *godnn.Engine, seed uint64, total *census) {
+	g := newRandomGraph(seed, nil)
+	precision, options := g.float, []graph.Option(nil)
+	switch {
+	case seed%8 == 6:
+		options = append(options, graph.WithoutFusion())
+	case seed%8 == 7 && g.float == tensor.F32:
+		mode := pick(g, op.F16, op.BF16)
+		precision, options = must(tensor.ParseDType(mode.String())), append(options, graph.WithFPMath(mode))
 	}
+	c := compile(t, &g.Graph, engine, options...)
+	for _, sizes := range g.runs {
+		var inputs []*tensor.Tensor
+		for _, port := range g.Inputs() {
+			var dims []int
+			for _, d := range port.Value.Dims() {
+				dims = append(dims, must(d.Eval(sizes)))
+			}
+			inputs = append(inputs, data(g.Rand, g.float, g.specials, dims...))
+		}
+		want, err := g.Reference(t.Context(), inputs, sizes)
+		if err != nil {
+			t.Fatal(err)
+		}
+		in, descs := wrap(inputs...)
+		p, err := c.Plan(descs, sizes)
+		if err != nil {
+			t.Fatal(err)
+		}
+		var first []*tensor.Tensor
+		for range 3 { // the first, the one that binds its kernels, and one after
+			got := poisoned(t, p)
+			out, _ := wrap(got...)
+			if err := p.Run(t.Context(), in, out); err != nil {
+				t.Fatal(err)
+			}
+			if first == nil {
+				first = got
+			}
+			requireClose(t, got, first, 0)
+		}
+		j := judge{seed: seed, precision: precision, inputs: inputs, sizes: sizes, total: total}
+		for i := range want {
+			if err := j.check(t.Context(), i, first[i], want[i]); err != nil {
+				t.Fatalf("output %d with %v in %v: %v\nsteps: %s\nnodes: %q", i, sizes, precision, err, operations(p), g.story)
+			}
+		}
+	}
+}
+
+// noise stands for rounding. It moves each finite value a little, or more where it is small among its neighbours.
+type noise struct {
+	*rand.Rand
+	precision tensor.DType
+}
+
+// roundoff is about the relative error of one node.
+var roundoff = map[tensor.DType]float64{tensor.F64: 2e-7, tensor.F32: 2e-6, tensor.F16: 1e-3, tensor.BF16: 8e-3}
+
+// add also draws the signs of zeros if asked, since that of a sum or an extreme depends on the order of its terms.
+func (n *noise) add(in, out *tensor.Tensor, signsZeros bool) {
+	lowest, highest := n.precision.Range()
+	size, narrows := roundoff[n.precision], n.IntN(2) == 0
+	cell := must(tensor.New(n.precision))
+	for i := range in.Len() {
+		x := in.At(i)
+		switch neighbour := min(math.Abs(in.At(n.IntN(in.Len()))), 1); {
+		case x == 0 && signsZeros:
+			x = math.Copysign(0, n.NormFloat64())
+		case x == 0 || x == lowest || x-x != 0:
+		case x*x > max(highest, math.MaxFloat32) && narrows: // a kernel's own sums may overflow
+			x *= inf
+		case math.Abs(x) < max(size, 1e-4) && narrows: // it may cancel exactly
+			x = 0
+		case math.IsNaN(neighbour):
+			x += size * x * n.NormFloat64()
+		default:
+			x += size * (math.Abs(x) + neighbour) * n.NormFloat64()
+		}
+		if cell.Set(0, x); narrows {
+			x = cell.At(0)
+		}
+		out.Set(i, x)
+	}
+}
+
+// judge allows for rounding, which a later node can magnify at will: by a division, a comparison, or a cancellation.
+// So an element that is not near the reference still passes if noise in the reference's own nodes moves it as far.
+type judge struct {
+	seed      uint64
+	precision tensor.DType
+	inputs    []*tensor.Tensor
+	sizes     map[string]int
+	noisy     [][]*tensor.Tensor
+	total     *census
+}
+
+func (j *judge) check(ctx context.Context, output int, got, want *tensor.Tensor) error {
+	near := compare.Tolerance{Abs: 4 * roundoff[j.precision], Rel: 4 * roundoff[j.precision], ULPs: 1}
+	if !want.DType().IsFloat() {
+		near = compare.Exact
+	}
+	if got.Desc() != want.Desc() {
+		return compare.Tensors(got, want, near)
+	}
+	j.total.elements += want.Len()
+	for i := range want.Len() {
+		x, y := got.At(i), want.At(i)
+		if y-y == 0 {
+			j.total.finite++
+		}
+		if near.Accepts(want.DType(), x, y) {
+			continue
+		}
+		if j.total.excused++; !j.noiseExplains(ctx, output, i, x, y) {
+			return fmt.Errorf("element %d of %v is %v, want %v", i, want, x, y)
+		}
+	}
+	return nil
+}
+
+func (j *judge) noiseExplains(ctx context.Context, output, i int, got, want float64) bool {
+	const mostTrials, margin = 100, 3
+	for trial := range mostTrials {
+		if trial == len(j.noisy) {
+			g := newRandomGraph(j.seed, &noise{rand.New(rand.NewPCG(j.seed, uint64(trial+1))), j.precision})
+			j.noisy = append(j.noisy, must(g.Reference(ctx, j.inputs, j.sizes)))
+		}
+		// An element that noise takes from one of NaN, the infinities and the finite numbers to another can be anything.
+		moved := j.noisy[trial][output].At(i)
+		if !compare.Floats(moved, want, compare.Tolerance{Abs: inf}) ||
+			compare.Floats(got, want, compare.Tolerance{Abs: margin * math.Abs(moved-want)}) {
+			return true
+		}
+	}
+	return false
 }
