@@ -15,7 +15,8 @@ func TestOperatorsFarFromZero(t *testing.T) { testFarFromZero(t) }
 
 func TestOperatorsFarFromZeroOnOpenCL(t *testing.T) { testFarFromZero(t, onnx.WithEngine(openCL(t))) }
 
-// testFarFromZero runs each operator on an input, and then on a constant, which is folded.
+// testFarFromZero runs each operator on an input, and then on a constant, which is folded. The second would double
+// the builds for another engine, so that is left out there.
 func testFarFromZero(t *testing.T, options ...onnx.Option) {
 	const top, odd = 1 << 63, 1<<53 + 1
 	u64, s64 := func(data ...uint64) *tensor.Tensor { return onnxtest.Of(data) }, onnxtest.Ints
@@ -51,7 +52,7 @@ func testFarFromZero(t *testing.T, options ...onnx.Option) {
 		{"MatMul", nil, onnxtest.Of([]uint64{top + 1, 2}, 1, 2), u64(1, odd), u64(top + 1 + 2*odd), 0},
 	} {
 		t.Run(c.operator, func(t *testing.T) {
-			for _, inputs := range []onnx.Tensors{{"x": c.x}, nil} {
+			for _, inputs := range []onnx.Tensors{{"x": c.x}, nil}[:2-len(options)] {
 				g, operands := new(builder), "x"
 				if inputs == nil {
 					g.Const("x", c.x)
