@@ -7,7 +7,7 @@ import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import onnx
 from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
@@ -24,6 +24,8 @@ REFUSED = {
 
 
 class Row(NamedTuple):
+    """What the table allows an operator from an opset on."""
+
     opset: int
     inputs: int
     outputs: int
@@ -32,10 +34,12 @@ class Row(NamedTuple):
 
 
 def count(column: str) -> int:
+    """Returns the number in a column."""
     return sys.maxsize if column.strip() == "any" else int(column)
 
 
 def read_table() -> dict[str, list[Row]]:
+    """Returns the rows of each operator, the earliest first."""
     table: dict[str, list[Row]] = {}
     text = (TRANSLATE / "signatures.txt").read_text().replace(",\n  ", ",").replace("\n  ", " ")
     for line in text.splitlines():
@@ -53,8 +57,9 @@ def read_table() -> dict[str, list[Row]]:
     return table
 
 
-def read_schemas() -> dict[str, list[Any]]:
-    schemas: dict[str, list[Any]] = {}
+def read_schemas() -> dict[str, list[onnx.defs.OpSchema]]:
+    """Returns every version of each schema, by the names that the table uses."""
+    schemas: dict[str, list[onnx.defs.OpSchema]] = {}
     for schema in onnx.defs.get_all_schemas_with_history():
         if not schema.domain:
             schemas.setdefault(schema.name, []).append(schema)
@@ -66,7 +71,8 @@ def read_schemas() -> dict[str, list[Any]]:
     return schemas
 
 
-def differences(row: Row, schema: Any) -> Iterator[str]:
+def differences(row: Row, schema: onnx.defs.OpSchema) -> Iterator[str]:
+    """Yields what the schema allows and the row does not."""
     if row.inputs < schema.max_input:
         yield f"input {row.inputs}"
     if row.outputs < schema.max_output:
@@ -82,6 +88,7 @@ def differences(row: Row, schema: Any) -> Iterator[str]:
 
 
 def main() -> None:
+    """Compares each operator at each supported opset."""
     first, last = (int(n) for n in re.findall(r"m\w+Opset = (\d+)", (TRANSLATE / "operators.go").read_text()))
     schemas, found = read_schemas(), set()
     for operator, rows in read_table().items():

@@ -106,7 +106,8 @@ func TestReversedSlice(t *testing.T) {
 				expect(t, open(t, g.Model(18), engine), onnx.Tensors{"x": ramp(c.length)}, floats(c.want...))
 			}
 		}
-		computed := new(builder).Input("x", tensor.F32, "n").Const("step", onnxtest.Ints(-1)).Const("k", onnxtest.Ints(math.MaxInt32-3)).
+		computed := new(builder).Input("x", tensor.F32, "n").Const("step", onnxtest.Ints(-1)).
+			Const("k", onnxtest.Ints(math.MaxInt32-3)).
 			Node("n", "Shape", "x").Node("end", "Add", "n k").Node("y", "Slice", "x step end - step").Output("y")
 		expect(t, open(t, computed.Model(18), engine), onnx.Tensors{"x": ramp(3)}, floats(2, 1, 0))
 	})
@@ -180,7 +181,8 @@ func TestDimsOfOneNameMayDiffer(t *testing.T) {
 			expect(t, sum, onnx.Tensors{"a": floats(10), "b": floats(1, 2)}, floats(11, 12))
 
 			// Were the dims equal, this would be a constant.
-			gap := open(t, pair().Node("m", "Shape", "a").Node("n", "Shape", "b").Node("y", "Sub", "m n").Output("y").Model(18), options...)
+			gap := open(t, pair().Node("m", "Shape", "a").Node("n", "Shape", "b").Node("y", "Sub", "m n").
+				Output("y").Model(18), options...)
 			expect(t, gap, onnx.Tensors{"a": floats(1, 2, 3), "b": floats(1)}, onnxtest.Ints(2))
 
 			branches := attrs{

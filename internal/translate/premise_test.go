@@ -49,7 +49,8 @@ func TestUsualModelsNeedNoFallback(t *testing.T) {
 	if !isOneGraph(p) || p.fallback != nil {
 		t.Error("the model has more than one graph")
 	}
-	p = compile(t, new(builder).Input("a", tensor.F32, "n").Input("b", tensor.F32, "n").Node("y", "Add", "a b").Output("y").Model(17))
+	p = compile(t, new(builder).Input("a", tensor.F32, "n").Input("b", tensor.F32, "n").Node("y", "Add", "a b").
+		Output("y").Model(17))
 	if !isOneGraph(p) || p.fallback == nil {
 		t.Fatal("dims of one name need a fallback, and no copy of the weights")
 	}
