@@ -34,12 +34,12 @@ class Row(NamedTuple):
 
 
 def count(column: str) -> int:
-    """Returns the number in a column."""
+    """Return the number in a column."""
     return sys.maxsize if column.strip() == "any" else int(column)
 
 
 def read_table() -> dict[str, list[Row]]:
-    """Returns the rows of each operator, the earliest first."""
+    """Return the rows of each operator, the earliest first."""
     table: dict[str, list[Row]] = {}
     text = (TRANSLATE / "signatures.txt").read_text().replace(",\n  ", ",").replace("\n  ", " ")
     for line in text.splitlines():
@@ -58,7 +58,7 @@ def read_table() -> dict[str, list[Row]]:
 
 
 def read_schemas() -> dict[str, list[onnx.defs.OpSchema]]:
-    """Returns every version of each schema, by the names that the table uses."""
+    """Return every version of each schema, by the names that the table uses."""
     schemas: dict[str, list[onnx.defs.OpSchema]] = {}
     for schema in onnx.defs.get_all_schemas_with_history():
         if not schema.domain:
@@ -72,7 +72,7 @@ def read_schemas() -> dict[str, list[onnx.defs.OpSchema]]:
 
 
 def differences(row: Row, schema: onnx.defs.OpSchema) -> Iterator[str]:
-    """Yields what the schema allows and the row does not."""
+    """Yield what the schema allows and the row does not."""
     if row.inputs < schema.max_input:
         yield f"input {row.inputs}"
     if row.outputs < schema.max_output:
@@ -88,7 +88,7 @@ def differences(row: Row, schema: onnx.defs.OpSchema) -> Iterator[str]:
 
 
 def main() -> None:
-    """Compares each operator at each supported opset."""
+    """Compare each operator at each supported opset."""
     first, last = (int(n) for n in re.findall(r"m\w+Opset = (\d+)", (TRANSLATE / "operators.go").read_text()))
     schemas, found = read_schemas(), set()
     for operator, rows in read_table().items():
