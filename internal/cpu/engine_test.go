@@ -32,7 +32,8 @@ func TestConformance(t *testing.T) {
 
 func TestAttentionOfValuesThatAreNotFinite(t *testing.T) {
 	// The keys take one block, or several.
-	cases := slices.Concat(conformance.NonFiniteAttentions(tensor.F32, 20, 23, 70), conformance.NonFiniteAttentions(tensor.F16, 7, 530, 5))
+	cases := slices.Concat(conformance.NonFiniteAttentions(tensor.F32, 20, 23, 70),
+		conformance.NonFiniteAttentions(tensor.F16, 7, 530, 5))
 	for _, isa := range append(vec.Available(), vec.Portable) {
 		t.Run(isa.String(), func(t *testing.T) {
 			engine := must(New(Options{MaxISA: isa.String()}))

@@ -234,7 +234,7 @@ var cases = []struct {
 		rotated := must(ir.NewConcat(2, s.f("neg", half(3)), half(0))).Out[0]
 		return s.f("add", s.f("mul", x, s.x(n, 6)), s.f("mul", rotated, s.x(n, 6)))
 	}, "reshape slice reshape reshape mul+mul+mul+add reshape"},
-	{"projections", mergeProjections, func(s *sketch) *ir.Value {
+	{"projections", func(g *ir.Graph) *ir.Graph { return mergeProjections(g, math.MaxInt) }, func(s *sketch) *ir.Value {
 		x := s.x(n, 4)
 		biased := s.op(op.MatMul{}, args{op.Src: x, op.Weights: s.c(4, 5), op.Bias: s.c(5)})
 		return s.matMul(s.matMul(s.matMul(x, s.c(4, 5)), s.swapLast(biased)), s.matMul(x, s.c(4, 2)))
