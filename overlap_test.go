@@ -52,7 +52,8 @@ func TestAScratchpadMustNotOverlapAnOperand(t *testing.T) {
 	used := p.Desc(op.Scratchpad).Size() / 4
 	data := counting(used + 16)
 	run := func(src []float32) error {
-		return stream.Run(p, godnn.Args{op.Src: host(src, 4, 4), op.Dst: host(counting(16), 4, 4), op.Scratchpad: host(data, len(data))})
+		args := godnn.Args{op.Src: host(src, 4, 4), op.Dst: host(counting(16), 4, 4), op.Scratchpad: host(data, len(data))}
+		return stream.Run(p, args)
 	}
 	wantInvalid(t, run(data[used-1:used+15]), "scratchpad: the memory overlaps src")
 	check(run(data[used:]))

@@ -161,7 +161,7 @@ func (s *Stream) reorderStaged(compiled *primitive.Primitive, args Args) error {
 			outputs = append(outputs, func() error { return s.backend.Copy(far, near, extent.size) })
 		}
 	}
-	if err := compiled.Launch(s.backend, append(regions, temps...), scratch); err != nil {
+	if err := compiled.Launch(s.backend, slices.Concat(regions, temps), scratch); err != nil {
 		return err
 	}
 	for _, copyOut := range outputs {

@@ -70,7 +70,8 @@ func TestTheGatherThatFailedIsNamed(t *testing.T) {
 			Const("table", floats(1, 2, 3)).Node("negated", "Neg", "x").Node("word", "Gather", "table i").
 			Node("place", "Gather", "negated j").Node("y", "Add", "word place").Output("y").Model(17), engine)
 		run := func(i, j int32, x ...float32) (onnx.Tensors, error) {
-			return model.Run(t.Context(), onnx.Tensors{"i": onnxtest.Of([]int32{0, i}), "j": onnxtest.Of([]int32{j, j}), "x": floats(x...)})
+			inputs := onnx.Tensors{"i": onnxtest.Of([]int32{0, i}), "j": onnxtest.Of([]int32{j, j}), "x": floats(x...)}
+			return model.Run(t.Context(), inputs)
 		}
 		_, err := run(3, 0, 10, 20)
 		expectError(t, err, godnn.ErrInvalid, "word", "index 3 is out of range [-3, 2]")

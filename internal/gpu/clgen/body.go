@@ -218,8 +218,8 @@ func (body *Body) Store(words string) string {
 		flushes.WriteString(r.move("flush", "out", ""))
 	}
 	if check := len(body.stores); check < len(body.outputs) {
-		fmt.Fprintf(&packs, "if (y%d && atomic_cmpxchg((global int *)b%d, 0, (int)b%[2]d_start) == 0) ((global long *)b%[2]d)[1] = y%d;\n",
-			check, body.b.parameterOf(BadIndex), check+1)
+		const record = "if (y%d && atomic_cmpxchg((global int *)b%d, 0, (int)b%[2]d_start) == 0) ((global long *)b%[2]d)[1] = y%d;\n"
+		fmt.Fprintf(&packs, record, check, body.b.parameterOf(BadIndex), check+1)
 	}
 	return fmt.Sprintf("{\nuint out[%d];\nUNROLL for (int e = 0; e < %d; e++) {\n%s%s}\n%s}\n",
 		size, body.Width, body.Compute(words), &packs, &flushes)
