@@ -27,6 +27,7 @@ type settings struct {
 	each, chart           bool
 	data, models, library string
 	python, script, match string
+	against               string
 }
 
 func main() {
@@ -50,6 +51,7 @@ func main() {
 	pflag.StringVar(&s.library, "dnnl", filepath.Join(envs, "dnnl/lib/libdnnl.so.3"), "oneDNN's library")
 	pflag.StringVar(&s.python, "python", filepath.Join(envs, "peers/bin/python"), "a Python that has onnxruntime")
 	pflag.StringVar(&s.script, "ort-worker", "bench/race/ort_worker.py", "the script that times ONNX Runtime")
+	pflag.StringVar(&s.against, "against", "", "another commit's build of this command, whose godnn replaces every peer")
 	pflag.Usage = func() {
 		fmt.Fprint(os.Stderr, "Usage: race [flags] [-- PROBLEMS in benchdnn's grammar, in place of rows]\n",
 			pflag.CommandLine.FlagUsages())
@@ -85,6 +87,10 @@ func race(s settings, given []string) error {
 		failures []error
 	)
 	for _, r := range chosen {
+		if s.against != "" {
+			r.peer, r.peerName, r.target = r.ours, "another build", target{}
+			r.peer.program = s.against
+		}
 		result, err := r.race(s)
 		if err != nil {
 			failures = append(failures, fmt.Errorf("row %s: %w", r.name, err))

@@ -18,6 +18,7 @@ import (
 // A contender says how to start one side of a row.
 type contender struct {
 	worker  string
+	program string            // another build of this command, if not this one
 	threads int               // 0 for the race's setting
 	isa     string            // a limit on the instruction set, if any
 	rewrite *strings.Replacer // changes the problem for this side
@@ -47,7 +48,7 @@ type process struct {
 func start(c contender, s settings) (*process, error) {
 	c.threads = cmp.Or(c.threads, s.threads)
 	threads := strconv.Itoa(c.threads)
-	cmd := exec.Command("/proc/self/exe", "--worker", c.worker, "--threads", threads, "--dnnl", s.library)
+	cmd := exec.Command(cmp.Or(c.program, "/proc/self/exe"), "--worker", c.worker, "--threads", threads, "--dnnl", s.library)
 	if c.worker == onnxRuntime {
 		cmd = exec.Command(s.python, s.script, threads)
 	}
