@@ -73,9 +73,10 @@ func TestImportsPointDown(t *testing.T) {
 		if from == "" {
 			t.Errorf("%s is in no layer", paths[0])
 		}
+		mayLoadDrivers := from == "opencl" || from == "internal/replay"
 		for _, path := range paths[1:] {
 			to, toLayer := placeOf(path)
-			if strings.HasPrefix(path, module) && to != from && (toLayer <= fromLayer || to == "internal/gpu" && from != "opencl") {
+			if strings.HasPrefix(path, module) && to != from && (toLayer <= fromLayer || to == "internal/gpu" && !mayLoadDrivers) {
 				t.Errorf("%s imports %s", paths[0], path)
 			}
 		}

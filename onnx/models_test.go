@@ -10,7 +10,6 @@ import (
 	"testing"
 
 	"github.com/godnn/godnn/internal/compare"
-	"github.com/godnn/godnn/internal/onnxtest"
 	"github.com/godnn/godnn/internal/testenv"
 	"github.com/godnn/godnn/onnx"
 	"github.com/godnn/godnn/tensor"
@@ -72,9 +71,9 @@ func testOperatorCases(t *testing.T, options ...onnx.Option) {
 			// A value halfway between two steps may round either way.
 			got, _ = got.Convert(tensor.F32)
 			want, _ = want.Convert(tensor.F32)
-			return errors.Join(onnxtest.Match(got, want, 0, 1), within(5e-3)(got, want))
+			return errors.Join(compare.Tensors(got, want, compare.Tolerance{Abs: 1}), within(5e-3)(got, want))
 		}
-		return onnxtest.Match(got, want, 1e-4, 2e-5)
+		return compare.Tensors(got, want, compare.Tolerance{Rel: 1e-4, Abs: 2e-5})
 	}
 	forEachFolder(t, "GODNN_TEST_ONNX_CASES", "run bench/operator_cases.py", func(t *testing.T, dir string) error {
 		return checkFolder(t, dir, match, options...)

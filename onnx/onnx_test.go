@@ -15,6 +15,7 @@ import (
 
 	"github.com/godnn/godnn"
 	"github.com/godnn/godnn/graph"
+	"github.com/godnn/godnn/internal/compare"
 	"github.com/godnn/godnn/internal/onnxtest"
 	"github.com/godnn/godnn/onnx"
 	"github.com/godnn/godnn/op"
@@ -42,7 +43,7 @@ func expect(t *testing.T, model *onnx.Model, inputs onnx.Tensors, want *tensor.T
 	t.Helper()
 	outputs, err := model.Run(t.Context(), inputs)
 	if err == nil {
-		err = onnxtest.Match(outputs["y"], want, 1e-6, 0)
+		err = compare.Tensors(outputs["y"], want, compare.Tolerance{Rel: 1e-6})
 	}
 	if err != nil {
 		t.Error(err)
@@ -162,7 +163,7 @@ func TestRunIntoReusesOutputs(t *testing.T) {
 	run := func(x, want *tensor.Tensor) *tensor.Tensor {
 		t.Helper()
 		err := model.RunInto(t.Context(), onnx.Tensors{"x": x}, outputs)
-		if err = errors.Join(err, onnxtest.Match(outputs["y"], want, 0, 0)); err != nil {
+		if err = errors.Join(err, compare.Tensors(outputs["y"], want, compare.Exact)); err != nil {
 			t.Fatal(err)
 		}
 		return outputs["y"]
@@ -214,7 +215,7 @@ func TestStateIsUpdatedInPlace(t *testing.T) {
 	state := floats(1, 2, 3)
 	memory := godnn.Wrap(state)
 	err := model.RunMemory(t.Context(), map[string]*godnn.Memory{"x": memory}, map[string]*godnn.Memory{"y": memory})
-	if err = errors.Join(err, onnxtest.Match(state, floats(3, 1, 2), 0, 0)); err != nil {
+	if err = errors.Join(err, compare.Tensors(state, floats(3, 1, 2), compare.Exact)); err != nil {
 		t.Error(err)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/godnn/godnn/internal/compare"
 	"github.com/godnn/godnn/internal/npy"
 	"github.com/godnn/godnn/internal/onnxtest"
 )
@@ -32,7 +33,7 @@ func TestNPYFilesAsNumPySavesThem(t *testing.T) {
 		runJSON(t, model, "--input", "x="+writeFile(t, "a b=c.npy", data), "--out", dir)
 		written, _ := os.ReadFile(filepath.Join(dir, "output_0.npy"))
 		got, err := npy.Decode(written)
-		if err = errors.Join(err, onnxtest.Match(got, onnxtest.Of([]float32{3, 2, 7, 4, 3, 10}, 2, 3), 0, 0)); err != nil {
+		if err = errors.Join(err, compare.Tensors(got, onnxtest.Of([]float32{3, 2, 7, 4, 3, 10}, 2, 3), compare.Exact)); err != nil {
 			t.Errorf("%s: %v", name, err)
 		}
 	}

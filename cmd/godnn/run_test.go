@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/godnn/godnn"
+	"github.com/godnn/godnn/internal/compare"
 	"github.com/godnn/godnn/internal/npy"
 	"github.com/godnn/godnn/internal/onnxtest"
 	"github.com/godnn/godnn/internal/testenv"
@@ -67,7 +68,7 @@ func TestRunWritesOutputsAndATrace(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if err := onnxtest.Match(got, onnxtest.Of([]float32{0, 2, 3}, 1, 3), 0, 0); err != nil {
+	if err := compare.Tensors(got, onnxtest.Of([]float32{0, 2, 3}, 1, 3), compare.Exact); err != nil {
 		t.Error(err)
 	}
 	var events struct{ TraceEvents []struct{ Name string } }

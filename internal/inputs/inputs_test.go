@@ -15,6 +15,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/godnn/godnn/internal/compare"
 	"github.com/godnn/godnn/internal/npy"
 	"github.com/godnn/godnn/tensor"
 	"github.com/godnn/godnn/tensor/imagetensor"
@@ -68,7 +69,8 @@ func TestLoadConvertsOnlyValuesThatFit(t *testing.T) {
 			if err == nil || !strings.Contains(err.Error(), "does not fit") {
 				t.Errorf("%+v: got error %v", c, err)
 			}
-		} else if err != nil || got.DType() != c.to || len(notes) != 1 || math.Abs(got.At(0)-c.value) > 1e-7 {
+		} else if err != nil || got.DType() != c.to || len(notes) != 1 ||
+			!compare.Floats(got.At(0), c.value, compare.Tolerance{Abs: 1e-7}) {
 			t.Errorf("%+v: got %v, %q, %v", c, got, notes, err)
 		}
 	}

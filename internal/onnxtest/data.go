@@ -1,11 +1,9 @@
 package onnxtest
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
-	"math"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -61,25 +59,4 @@ func ReadSet(dir, kind string) ([]*tensor.Tensor, error) {
 		}
 		set = append(set, t)
 	}
-}
-
-// Match returns an error unless got has the type and dims of want, and each element is within atol + rtol*|want|.
-// Integers must be equal, and NaN matches NaN.
-func Match(got, want *tensor.Tensor, rtol, atol float64) error {
-	if got == nil || !got.Desc().Equal(want.Desc()) {
-		return fmt.Errorf("got %v, want %v", got, want)
-	}
-	if !want.DType().IsFloat() {
-		rtol, atol = 0, 0
-	}
-	for i := range want.Len() {
-		g, w := got.At(i), want.At(i)
-		if g != w && (math.IsNaN(g) != math.IsNaN(w) || math.IsInf(w, 0) || math.Abs(g-w) > atol+rtol*math.Abs(w)) {
-			return fmt.Errorf("element %d of %v is %v, want %v", i, want, g, w)
-		}
-	}
-	if want.DType().IsInt() && want.DType().Bits() == 64 && !bytes.Equal(got.Bytes(), want.Bytes()) {
-		return fmt.Errorf("the low bits of %v differ", want)
-	}
-	return nil
 }

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/godnn/godnn"
+	"github.com/godnn/godnn/internal/compare"
 	"github.com/godnn/godnn/internal/host"
 	"github.com/godnn/godnn/internal/onnxpb"
 	"github.com/godnn/godnn/internal/onnxtest"
@@ -45,7 +46,7 @@ func expect(t *testing.T, p *Program, want *tensor.Tensor, inputs ...*tensor.Ten
 	t.Helper()
 	outputs, err := p.Run(t.Context(), Call{Inputs: appendTensors(nil, inputs)})
 	if err == nil {
-		err = onnxtest.Match(outputs[0].Tensor, want, 1e-6, 0)
+		err = compare.Tensors(outputs[0].Tensor, want, compare.Tolerance{Rel: 1e-6})
 	}
 	if err != nil {
 		t.Error(err)

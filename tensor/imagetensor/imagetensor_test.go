@@ -8,6 +8,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/godnn/godnn/internal/compare"
 	"github.com/godnn/godnn/internal/errs"
 	"github.com/godnn/godnn/tensor"
 	"github.com/godnn/godnn/tensor/imagetensor"
@@ -49,7 +50,7 @@ func TestFromImage(t *testing.T) {
 			continue
 		}
 		for i, want := range c.want {
-			if !(math.Abs(got.At(i)-want) < 1e-4) {
+			if !compare.Floats(got.At(i), want, compare.Tolerance{Abs: 1e-4}) {
 				t.Errorf("%s: element %d is %v, want %v", name, i, got.At(i), want)
 			}
 		}
