@@ -337,7 +337,10 @@ func newRandomGraph(seed uint64, noise *noise) (g *grower) {
 		g.float = tensor.F64
 	}
 	g.specials = g.oneIn(2)
-	g.runs = []map[string]int{{"batch": 2, "length": 3 + g.IntN(5)}, {"batch": pick(g, 0, 1, 1, 3), "length": pick(g, 0, 1, 1, 2, 9)}}
+	g.runs = []map[string]int{
+		{"batch": 2, "length": 3 + g.IntN(5)},
+		{"batch": pick(g, 0, 1, 1, 3), "length": pick(g, 0, 1, 1, 2, 9)},
+	}
 	dims := pick(g,
 		[]graph.Dim{batch, dim.Of(6), length, dim.Of(4)}, []graph.Dim{batch, dim.Of(2), length, dim.Of(8)},
 		[]graph.Dim{batch, dim.Of(3), dim.Of(3), length}, []graph.Dim{batch, length, dim.Of(pick(g, 0, 1, 6, 18, 34))},

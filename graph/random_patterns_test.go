@@ -79,7 +79,8 @@ func (g *grower) quantize(v graph.Value) graph.Value {
 	t := pick(g, tensor.U8, tensor.S8)
 	scale, zero := g.Scalar(tensor.F32, pick(g, 0.0213, 0.0171)), g.Scalar(t, pick(g, 0.0, 3, 100))
 	q := g.op(op.Reorder{}, graph.Args{op.Src: v, op.Dst.Scales(): scale, op.Dst.ZeroPoints(): zero}, graph.WithResult(op.Dst, t))
-	v = g.op(op.Reorder{}, graph.Args{op.Src: q, op.Src.Scales(): scale, op.Src.ZeroPoints(): zero}, graph.WithResult(op.Dst, g.float))
+	args := graph.Args{op.Src: q, op.Src.Scales(): scale, op.Src.ZeroPoints(): zero}
+	v = g.op(op.Reorder{}, args, graph.WithResult(op.Dst, g.float))
 	return pick(g, g.project, g.convolve, g.rearrange)(v)
 }
 
@@ -195,7 +196,9 @@ func (g *grower) spellOut(v graph.Value) graph.Value {
 		cube := g.either("mul", g.f("power", v, g.scalar(mostly(g, 3.0, 2))), g.scalar(mostly(g, 0.044715, 0.04)))
 		curve = g.f("tanh", g.either("mul", g.either("add", v, cube), g.scalar(math.Sqrt(2/math.Pi))))
 	}
-	factors := []graph.Value{mostly(g, v, g.partner(v)), g.scalar(mostly(g, 0.5, 1)), g.either("add", curve, g.scalar(mostly(g, 1.0, -1)))}
+	factors := []graph.Value{
+		mostly(g, v, g.partner(v)), g.scalar(mostly(g, 0.5, 1)), g.either("add", curve, g.scalar(mostly(g, 1.0, -1))),
+	}
 	order := g.Perm(3)
 	return g.either("mul", g.f("mul", factors[order[0]], factors[order[1]]), factors[order[2]])
 }
