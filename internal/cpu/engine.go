@@ -45,17 +45,19 @@ func New(o Options) (backend.Engine, error) {
 			return nil, err
 		}
 	}
-	e := &engine{threads: o.Threads, isa: vec.Best(limit)}
-	if e.isa != vec.Portable {
-		if e.noCode = jit.Probe(); e.noCode != nil {
-			e.isa = vec.Portable
-		}
+	isa := vec.Best(limit)
+	if isa == vec.Portable {
+		return newEngine(o.Threads, isa, nil), nil
 	}
-	e.name = fmt.Sprintf("%s (%v)", cmp.Or(cpuid.CPU.BrandName, runtime.GOARCH), e.isa)
-	if e.noCode != nil {
-		e.name += ", which forbids generated code"
+	return newEngine(o.Threads, isa, jit.Probe()), nil
+}
+
+func newEngine(threads int, isa vec.ISA, noCode error) *engine {
+	remark := ""
+	if noCode != nil {
+		isa, remark = vec.Portable, ", which forbids generated code"
 	}
-	return e, nil
+	return &engine{fmt.Sprintf("%s (%v)%s", cmp.Or(cpuid.CPU.BrandName, runtime.GOARCH), isa, remark), threads, isa, noCode}
 }
 
 func (e *engine) Info() backend.Info { return backend.Info{Engine: "cpu", Name: e.name, Kind: "cpu"} }

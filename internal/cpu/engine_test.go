@@ -140,7 +140,7 @@ func TestLaunchLooksOnlyAtItsOwnBuffers(t *testing.T) {
 }
 
 func TestForbiddenCodeIsReported(t *testing.T) {
-	e := &engine{isa: vec.Portable, noCode: errors.New("permission denied")}
+	e := newEngine(0, vec.AVX2, errors.New("permission denied"))
 	k, _ := convolution(t, e)
 	if k.Name() != "portable:contraction" || !strings.Contains(strings.Join(k.Declined(), ""), "permission denied") ||
 		!strings.Contains(e.Info().Name, "forbids") {

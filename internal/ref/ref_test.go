@@ -2,6 +2,7 @@ package ref_test
 
 import (
 	"maps"
+	"math"
 	"math/rand/v2"
 	"strings"
 	"testing"
@@ -57,7 +58,11 @@ func checkGradients(t *testing.T, b op.Backward) {
 	loss := func() (total float64) {
 		for arg, a := range forward() {
 			if grad, ok := inputs[arg.Grad()]; ok {
-				total += dot(a.Data, grad.Data)
+				for i, x := range a.Data {
+					if !math.IsInf(x, 0) { // the greatest of no elements is -Inf, wherever the inputs move
+						total += x * grad.Data[i]
+					}
+				}
 			}
 		}
 		return total
