@@ -39,7 +39,7 @@ func numbered(tokens []string) []string {
 func files(record fs.FS) (map[string]bool, error) {
 	found := map[string]bool{}
 	return found, fs.WalkDir(record, ".", func(name string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() {
+		if err == nil && !entry.IsDir() && only.MatchString(path.Dir(name)) {
 			found[name] = true
 		}
 		return err

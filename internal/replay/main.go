@@ -3,12 +3,17 @@
 //
 //	replay record DIR
 //	replay compare BEFORE AFTER
+//
+// Both keep to the folders, such as avx2/convolution/winograd, that the regular expression in $ONLY matches.
 package main
 
 import (
 	"log"
 	"os"
+	"regexp"
 )
+
+var only = regexp.MustCompile(os.Getenv("ONLY"))
 
 func main() {
 	var err error

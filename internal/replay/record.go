@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"sync"
 
 	"github.com/godnn/godnn"
 	"github.com/godnn/godnn/graph"
@@ -42,6 +43,9 @@ func targets() (all []target) {
 func record(root string) error {
 	run := func(problem string, generate func(*godnn.Engine) error) error {
 		for _, t := range targets() {
+			if !only.MatchString(t.name + "/" + problem) {
+				continue
+			}
 			dir := filepath.Join(root, t.name, problem)
 			if err := errors.Join(os.MkdirAll(dir, 0o777), os.Unsetenv(vec.DumpVariable)); err != nil {
 				return err
@@ -62,9 +66,9 @@ func record(root string) error {
 		}
 	}
 	for _, name := range zoo.Names() {
-		g := zoo.Build(name)
+		g := sync.OnceValue(func() *graph.Graph { return zoo.Build(name) })
 		for _, mode := range []op.FPMath{op.Strict, op.F16} {
-			if err := run(fmt.Sprintf("%s/%v", name, mode), func(e *godnn.Engine) error { return plan(e, g, mode) }); err != nil {
+			if err := run(fmt.Sprintf("%s/%v", name, mode), func(e *godnn.Engine) error { return plan(e, g(), mode) }); err != nil {
 				return err
 			}
 		}
