@@ -1,10 +1,10 @@
 package godnn
 
 import (
-	"github.com/godnn/godnn/internal/backend"
-	"github.com/godnn/godnn/internal/bridge"
-	"github.com/godnn/godnn/internal/primitive"
-	"github.com/godnn/godnn/internal/verbose"
+	"github.com/godnn/godnn/internal/engine/backend"
+	"github.com/godnn/godnn/internal/engine/bridge"
+	"github.com/godnn/godnn/internal/engine/primitive"
+	"github.com/godnn/godnn/internal/engine/verbose"
 	"github.com/godnn/godnn/tensor"
 )
 

@@ -3,9 +3,9 @@ package godnn
 import (
 	"strings"
 
-	"github.com/godnn/godnn/internal/backend"
-	"github.com/godnn/godnn/internal/bridge"
 	"github.com/godnn/godnn/internal/cpu"
+	"github.com/godnn/godnn/internal/engine/backend"
+	"github.com/godnn/godnn/internal/engine/bridge"
 )
 
 // Device describes what an engine runs on.

@@ -7,12 +7,12 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"github.com/godnn/godnn/internal/backend"
-	"github.com/godnn/godnn/internal/bridge"
+	"github.com/godnn/godnn/internal/base/errs"
 	"github.com/godnn/godnn/internal/cpu"
-	"github.com/godnn/godnn/internal/errs"
-	"github.com/godnn/godnn/internal/primitive"
-	"github.com/godnn/godnn/internal/verbose"
+	"github.com/godnn/godnn/internal/engine/backend"
+	"github.com/godnn/godnn/internal/engine/bridge"
+	"github.com/godnn/godnn/internal/engine/primitive"
+	"github.com/godnn/godnn/internal/engine/verbose"
 )
 
 // Engine is a device that runs primitives. It is safe for concurrent use.

@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 
-	"github.com/godnn/godnn/internal/backend"
-	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/engine/backend"
 )
 
 // Event marks the end of some queued work. It is safe for concurrent use. The nil Event, and any of the CPU engine,

@@ -5,8 +5,8 @@ import (
 	"testing"
 
 	"github.com/godnn/godnn"
-	"github.com/godnn/godnn/internal/funcs"
-	"github.com/godnn/godnn/internal/testenv"
+	"github.com/godnn/godnn/internal/kernel/funcs"
+	"github.com/godnn/godnn/internal/testing/testenv"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )

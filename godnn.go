@@ -4,7 +4,7 @@
 // [Stream]. Package graph does the same for whole networks, and package onnx for model files.
 package godnn
 
-import "github.com/godnn/godnn/internal/errs"
+import "github.com/godnn/godnn/internal/base/errs"
 
 // The kinds of error that godnn's packages return, for [errors.Is].
 var (

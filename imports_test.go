@@ -5,54 +5,56 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
-	"github.com/godnn/godnn/internal/testenv"
+	"github.com/godnn/godnn/internal/testing/testenv"
 )
 
 const module = "github.com/godnn/godnn"
 
-// layers lists the packages from the top down, as docs/architecture.md does. A package imports only from its own
-// entry, which covers the folders beneath it, and from later layers. "." is the root package.
-var layers = []string{
-	"cmd bench examples api internal/replay",
-	"internal/runner internal/bench internal/dnnl",
-	"internal/zoo internal/inputs internal/onnxtest",
-	"onnx internal/npy tensor/imagetensor",
-	"internal/translate",
-	"graph internal/onnxpb internal/host",
-	"internal/rewrite internal/plan",
-	"internal/interpret",
-	"internal/ir opencl",
-	". graph/dim",
-	"internal/cpu internal/gpu internal/bridge internal/conformance",
-	"internal/primitive internal/suite",
-	"internal/lower internal/backend internal/ref internal/verbose",
-	"internal/opfield",
-	"op internal/kernel",
-	"internal/funcs",
-	"internal/expr internal/compare",
-	"tensor",
-	"internal/formula internal/hostmem internal/option",
-	"internal/atomicfile internal/errs internal/intern internal/ints internal/testenv",
+// public has what each public package may import from the module. A folder of internal says so in its doc.go.
+var public = map[string]string{
+	"onnx":      "godnn graph op tensor internal/onnx internal/engine internal/base",
+	"graph":     "godnn graph/dim op tensor internal/reference internal/compiler internal/engine internal/base",
+	"opencl":    "godnn tensor internal/gpu internal/engine internal/base",
+	"godnn":     "op tensor internal/cpu internal/engine internal/lower internal/base",
+	"op":        "tensor internal/kernel internal/base",
+	"graph/dim": "internal/base",
+	"tensor":    "internal/base",
 }
 
-// placeOf returns the longest entry that covers a package, and its layer.
-func placeOf(path string) (entry string, layer int) {
-	name := strings.TrimPrefix(strings.TrimPrefix(path, module), "/")
-	if name == "" {
-		name = "."
+// folderOf returns the public package or the folder of internal that a package belongs to.
+func folderOf(path string) string {
+	elements := strings.Split(strings.TrimPrefix(path, module+"/"), "/")
+	switch {
+	case path == module:
+		return "godnn"
+	case elements[0] == "internal" || path == module+"/graph/dim":
+		return elements[0] + "/" + elements[1]
 	}
-	for i, entries := range layers {
-		for e := range strings.FieldsSeq(entries) {
-			if strings.HasPrefix(name+"/", e+"/") && len(e) > len(entry) {
-				entry, layer = e, i
-			}
-		}
+	return elements[0]
+}
+
+// allowedImports returns the folders that each folder may import.
+func allowedImports(t *testing.T) map[string][]string {
+	allowed := map[string][]string{}
+	for folder, list := range public {
+		allowed[folder] = strings.Fields(list)
 	}
-	return entry, layer
+	folders := testenv.Must(os.ReadDir("internal"))
+	if len(folders) > 12 {
+		t.Errorf("internal has %d folders, which is too many to show the architecture", len(folders))
+	}
+	for _, folder := range folders {
+		doc := testenv.Must(os.ReadFile(filepath.Join("internal", folder.Name(), "doc.go")))
+		_, list, _ := strings.Cut(string(doc), "It may import:")
+		list, _, _ = strings.Cut(list, ".")
+		allowed["internal/"+folder.Name()] = regexp.MustCompile(`\w[\w/]*`).FindAllString(list, -1)
+	}
+	return allowed
 }
 
 func goTool(t *testing.T, args ...string) string {
@@ -67,16 +69,15 @@ func goTool(t *testing.T, args ...string) string {
 }
 
 func TestImportsPointDown(t *testing.T) {
+	allowed := allowedImports(t)
 	for line := range strings.Lines(goTool(t, "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./...")) {
 		paths := strings.Fields(line)
-		from, fromLayer := placeOf(paths[0])
-		if from == "" {
-			t.Errorf("%s is in no layer", paths[0])
+		from := folderOf(paths[0])
+		if slices.Contains([]string{"cmd", "bench", "examples", "api"}, from) {
+			continue // nothing imports these
 		}
-		mayLoadDrivers := from == "opencl" || from == "internal/replay"
 		for _, path := range paths[1:] {
-			to, toLayer := placeOf(path)
-			if strings.HasPrefix(path, module) && to != from && (toLayer <= fromLayer || to == "internal/gpu" && !mayLoadDrivers) {
+			if to := folderOf(path); strings.HasPrefix(path, module) && to != from && !slices.Contains(allowed[from], to) {
 				t.Errorf("%s imports %s", paths[0], path)
 			}
 		}
@@ -91,8 +92,8 @@ func TestTheLibraryLeavesOutTheCommandsDependencies(t *testing.T) {
 		"github.com/bep/imagemeta", "golang.org/x/text", // for tensor/imagetensor
 		"github.com/KimMachineGun/automemlimit", "github.com/pbnjay/memory", // the first imports the second
 	}
-	public := []string{".", "./op", "./tensor/...", "./graph/...", "./onnx", "./opencl"}
-	modules := goTool(t, append([]string{"list", "-deps", "-f", "{{with .Module}}{{.Path}}{{end}}"}, public...)...)
+	library := []string{".", "./op", "./tensor/...", "./graph/...", "./onnx", "./opencl"}
+	modules := goTool(t, append([]string{"list", "-deps", "-f", "{{with .Module}}{{.Path}}{{end}}"}, library...)...)
 	for _, path := range slices.Compact(strings.Fields(modules)) {
 		if !slices.Contains(allowed, path) {
 			t.Errorf("the library depends on %s", path)

@@ -4,8 +4,8 @@ import (
 	"errors"
 	"sync"
 
-	"github.com/godnn/godnn/internal/backend"
-	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/engine/backend"
 )
 
 // Access says what the host does with mapped memory, and so which transfers a mapping needs.

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/godnn/godnn/internal/backend"
-	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/engine/backend"
 	"github.com/godnn/godnn/tensor"
 )
 

@@ -4,10 +4,10 @@ import (
 	"log/slog"
 	"os"
 
-	"github.com/godnn/godnn/internal/backend"
+	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/base/option"
 	"github.com/godnn/godnn/internal/cpu"
-	"github.com/godnn/godnn/internal/errs"
-	"github.com/godnn/godnn/internal/option"
+	"github.com/godnn/godnn/internal/engine/backend"
 )
 
 // Option is a setting for [Open]. An engine ignores those that are for another kind.

@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"github.com/godnn/godnn"
-	"github.com/godnn/godnn/internal/backend"
-	"github.com/godnn/godnn/internal/bridge"
+	"github.com/godnn/godnn/internal/engine/backend"
+	"github.com/godnn/godnn/internal/engine/bridge"
 )
 
 // failingDriver keeps the options that it is given, and opens nothing.

@@ -7,9 +7,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/engine/primitive"
 	"github.com/godnn/godnn/internal/lower"
-	"github.com/godnn/godnn/internal/primitive"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )

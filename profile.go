@@ -4,9 +4,9 @@ import (
 	"context"
 	"time"
 
-	"github.com/godnn/godnn/internal/backend"
-	"github.com/godnn/godnn/internal/errs"
-	"github.com/godnn/godnn/internal/primitive"
+	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/engine/backend"
+	"github.com/godnn/godnn/internal/engine/primitive"
 )
 
 // Timing is the time that one piece of a stream's work took, from the start of its first command to the end of its

@@ -8,9 +8,9 @@ import (
 	"runtime"
 	"slices"
 
-	"github.com/godnn/godnn/internal/backend"
-	"github.com/godnn/godnn/internal/ints"
-	"github.com/godnn/godnn/internal/primitive"
+	"github.com/godnn/godnn/internal/base/ints"
+	"github.com/godnn/godnn/internal/engine/backend"
+	"github.com/godnn/godnn/internal/engine/primitive"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"sync"
 
-	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/base/errs"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/godnn/godnn/internal/testenv"
+	"github.com/godnn/godnn/internal/testing/testenv"
 )
 
 var goSnippet = regexp.MustCompile("(?ms)^ *```go\n(.*?)^ *```")

@@ -1,4 +1,4 @@
-"""Compares internal/translate/signatures.txt with the schemas of the installed ONNX and ONNX Runtime.
+"""Compares internal/onnx/translate/signatures.txt with the schemas of the installed ONNX and ONNX Runtime.
 
 It fails if the table refuses something that a schema allows, unless that is listed here, or gives it another type.
 """

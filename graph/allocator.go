@@ -6,10 +6,10 @@ import (
 	"sync"
 
 	"github.com/godnn/godnn"
-	"github.com/godnn/godnn/internal/backend"
-	"github.com/godnn/godnn/internal/bridge"
-	"github.com/godnn/godnn/internal/errs"
-	"github.com/godnn/godnn/internal/plan"
+	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/compiler/exec"
+	"github.com/godnn/godnn/internal/engine/backend"
+	"github.com/godnn/godnn/internal/engine/bridge"
 )
 
 // Allocator provides the arena of each run: the memory of all values between the inputs and the outputs. A run asks
@@ -33,8 +33,8 @@ type loan struct {
 var loans = sync.Pool{New: func() any { return new(loan) }}
 
 // begin returns a call, and what it has from the caller's allocator, if anything. That is to be repaid even after an error.
-func (p *Plan) begin(inputs, outputs []*godnn.Memory) (call plan.Call, l *loan, err error) {
-	call = plan.Call{In: inputs, Out: outputs}
+func (p *Plan) begin(inputs, outputs []*godnn.Memory) (call exec.Call, l *loan, err error) {
+	call = exec.Call{In: inputs, Out: outputs}
 	if p.compiled.allocator == nil || len(p.plan.ArenaSizes) == 0 {
 		return call, nil, nil
 	}

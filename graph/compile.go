@@ -7,12 +7,12 @@ import (
 	"slices"
 
 	"github.com/godnn/godnn"
-	"github.com/godnn/godnn/internal/bridge"
-	"github.com/godnn/godnn/internal/errs"
-	"github.com/godnn/godnn/internal/ir"
-	"github.com/godnn/godnn/internal/option"
-	"github.com/godnn/godnn/internal/plan"
-	"github.com/godnn/godnn/internal/rewrite"
+	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/base/option"
+	"github.com/godnn/godnn/internal/compiler/exec"
+	"github.com/godnn/godnn/internal/compiler/ir"
+	"github.com/godnn/godnn/internal/compiler/rewrite"
+	"github.com/godnn/godnn/internal/engine/bridge"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )
@@ -20,7 +20,7 @@ import (
 // Compiled is a graph that is ready to be planned and run. It is safe for concurrent use.
 type Compiled struct {
 	engine    *godnn.Engine
-	program   *plan.Program
+	program   *exec.Program
 	allocator Allocator
 }
 
@@ -36,7 +36,7 @@ func (g *Graph) finished() (*ir.Graph, error) {
 // Compile rewrites the graph, computes its constants, and packs its weights on an engine. The result refers to none
 // of the graph's tensors, and the graph may be compiled again.
 func (g *Graph) Compile(ctx context.Context, engine *godnn.Engine, options ...Option) (*Compiled, error) {
-	s := settings{plan: plan.Options{Plans: 256}}
+	s := settings{plan: exec.Options{Plans: 256}}
 	if err := option.Apply(&s, options); err != nil {
 		return nil, err
 	}
@@ -64,7 +64,7 @@ func (g *Graph) Compile(ctx context.Context, engine *godnn.Engine, options ...Op
 	}
 	device, _ := bridge.Engine(engine)
 	s.plan.Log, s.rewrite.MaxBuffer = bridge.Log(engine), device.Info().MaxBuffer
-	program, err := plan.Compile(ctx, device, rewrite.Optimize(whole, s.rewrite), whole.Signature(), s.plan)
+	program, err := exec.Compile(ctx, device, rewrite.Optimize(whole, s.rewrite), whole.Signature(), s.plan)
 	if err != nil {
 		return nil, err
 	}

@@ -6,7 +6,7 @@ import (
 	"github.com/godnn/godnn"
 	"github.com/godnn/godnn/graph"
 	"github.com/godnn/godnn/graph/dim"
-	"github.com/godnn/godnn/internal/compare"
+	"github.com/godnn/godnn/internal/reference/compare"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )

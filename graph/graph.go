@@ -12,8 +12,8 @@ import (
 	"slices"
 
 	"github.com/godnn/godnn/graph/dim"
-	"github.com/godnn/godnn/internal/errs"
-	"github.com/godnn/godnn/internal/ir"
+	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/compiler/ir"
 	"github.com/godnn/godnn/tensor"
 )
 

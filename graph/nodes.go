@@ -5,9 +5,9 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/godnn/godnn/internal/errs"
-	"github.com/godnn/godnn/internal/ir"
-	"github.com/godnn/godnn/internal/option"
+	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/base/option"
+	"github.com/godnn/godnn/internal/compiler/ir"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )

@@ -1,8 +1,8 @@
 package graph
 
 import (
-	"github.com/godnn/godnn/internal/plan"
-	"github.com/godnn/godnn/internal/rewrite"
+	"github.com/godnn/godnn/internal/compiler/exec"
+	"github.com/godnn/godnn/internal/compiler/rewrite"
 	"github.com/godnn/godnn/op"
 )
 
@@ -11,7 +11,7 @@ type Option func(*settings)
 
 type settings struct {
 	rewrite   rewrite.Options
-	plan      plan.Options
+	plan      exec.Options
 	allocator Allocator
 }
 
@@ -33,7 +33,7 @@ func WithMemoryLimit(bytes int) Option { return func(s *settings) { s.plan.Memor
 // the same engine. Such a tensor must not change between their compilations. The cache keeps none of them alive.
 // The zero ConstantCache is ready, and safe for concurrent use. Compilations take turns at it, so a [HostFunc] that
 // one of them calls must not compile with the same cache.
-type ConstantCache struct{ cache plan.ConstantCache }
+type ConstantCache struct{ cache exec.ConstantCache }
 
 // WithConstantCache shares constants with the other graphs that are compiled with the cache.
 func WithConstantCache(c *ConstantCache) Option {

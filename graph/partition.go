@@ -3,7 +3,7 @@ package graph
 import (
 	"slices"
 
-	"github.com/godnn/godnn/internal/ir"
+	"github.com/godnn/godnn/internal/compiler/ir"
 )
 
 // Partition is a part of a graph: either a graph to compile, or one foreign node for the caller to run.

@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/godnn/godnn"
-	"github.com/godnn/godnn/internal/bridge"
-	"github.com/godnn/godnn/internal/errs"
-	"github.com/godnn/godnn/internal/plan"
+	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/compiler/exec"
+	"github.com/godnn/godnn/internal/engine/bridge"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -17,7 +17,7 @@ import (
 // use, and needs no closing.
 type Plan struct {
 	compiled *Compiled
-	plan     *plan.Plan
+	plan     *exec.Plan
 }
 
 // Plan returns the plan for inputs of the given types, dims and layouts, from a cache if it can. It picks the layout of
@@ -100,7 +100,7 @@ type Step struct {
 	Start, Duration time.Duration
 }
 
-func publicSteps(internal []plan.Step) []Step {
+func publicSteps(internal []exec.Step) []Step {
 	steps := make([]Step, len(internal))
 	for i, s := range internal {
 		steps[i] = Step(s)

@@ -10,8 +10,8 @@ import (
 
 	"github.com/godnn/godnn"
 	"github.com/godnn/godnn/graph"
-	"github.com/godnn/godnn/internal/compare"
-	"github.com/godnn/godnn/internal/testenv"
+	"github.com/godnn/godnn/internal/reference/compare"
+	"github.com/godnn/godnn/internal/testing/testenv"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )

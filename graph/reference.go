@@ -5,9 +5,9 @@ import (
 	"errors"
 
 	"github.com/godnn/godnn/graph/dim"
-	"github.com/godnn/godnn/internal/errs"
-	"github.com/godnn/godnn/internal/interpret"
-	"github.com/godnn/godnn/internal/ir"
+	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/compiler/ir"
+	"github.com/godnn/godnn/internal/reference/interpret"
 	"github.com/godnn/godnn/tensor"
 )
 

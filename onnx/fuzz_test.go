@@ -14,8 +14,8 @@ import (
 	"time"
 
 	"github.com/godnn/godnn"
-	"github.com/godnn/godnn/internal/onnxpb"
-	"github.com/godnn/godnn/internal/onnxtest"
+	"github.com/godnn/godnn/internal/onnx/pb"
+	"github.com/godnn/godnn/internal/testing/onnxtest"
 	"github.com/godnn/godnn/onnx"
 	"github.com/godnn/godnn/tensor"
 )
@@ -91,7 +91,7 @@ func caseModels(t testing.TB) (models [][]byte) {
 		for _, c := range cases {
 			dir := filepath.Join(os.Getenv(variable), c.Name())
 			data, _ := os.ReadFile(filepath.Join(dir, "model.onnx"))
-			model, err := onnxpb.Decode(data)
+			model, err := pb.Decode(data)
 			if err != nil || len(data) > 1<<13 || strings.Contains(c.Name(), "_expanded") || seen[kindOf(model)] {
 				continue
 			}
@@ -109,9 +109,9 @@ func caseModels(t testing.TB) (models [][]byte) {
 }
 
 // kindOf lists the operators of a model, with their attributes.
-func kindOf(model *onnxpb.Model) string {
+func kindOf(model *pb.Model) string {
 	var words []string
-	model.Graph.Walk(func(n *onnxpb.Node) {
+	model.Graph.Walk(func(n *pb.Node) {
 		words = append(words, n.Op)
 		for _, a := range n.Attrs {
 			words = append(append(words, a.Name), a.Strings...)

@@ -7,9 +7,9 @@ import (
 	"testing"
 
 	"github.com/godnn/godnn"
-	"github.com/godnn/godnn/internal/compare"
-	"github.com/godnn/godnn/internal/onnxtest"
-	"github.com/godnn/godnn/internal/testenv"
+	"github.com/godnn/godnn/internal/reference/compare"
+	"github.com/godnn/godnn/internal/testing/onnxtest"
+	"github.com/godnn/godnn/internal/testing/testenv"
 	"github.com/godnn/godnn/onnx"
 	"github.com/godnn/godnn/tensor"
 )

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/godnn/godnn/internal/onnxtest"
+	"github.com/godnn/godnn/internal/testing/onnxtest"
 	"github.com/godnn/godnn/tensor"
 )
 

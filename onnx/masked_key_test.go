@@ -4,7 +4,7 @@ import (
 	"math"
 	"testing"
 
-	"github.com/godnn/godnn/internal/onnxtest"
+	"github.com/godnn/godnn/internal/testing/onnxtest"
 	"github.com/godnn/godnn/onnx"
 	"github.com/godnn/godnn/tensor"
 )

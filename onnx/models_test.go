@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/godnn/godnn/internal/compare"
-	"github.com/godnn/godnn/internal/testenv"
+	"github.com/godnn/godnn/internal/reference/compare"
+	"github.com/godnn/godnn/internal/testing/testenv"
 	"github.com/godnn/godnn/onnx"
 	"github.com/godnn/godnn/tensor"
 	"github.com/godnn/godnn/tensor/imagetensor"

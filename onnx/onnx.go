@@ -20,11 +20,11 @@ import (
 
 	"github.com/godnn/godnn"
 	"github.com/godnn/godnn/graph"
-	"github.com/godnn/godnn/internal/bridge"
-	"github.com/godnn/godnn/internal/errs"
-	"github.com/godnn/godnn/internal/onnxpb"
-	"github.com/godnn/godnn/internal/option"
-	"github.com/godnn/godnn/internal/translate"
+	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/base/option"
+	"github.com/godnn/godnn/internal/engine/bridge"
+	"github.com/godnn/godnn/internal/onnx/pb"
+	"github.com/godnn/godnn/internal/onnx/translate"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )
@@ -80,7 +80,7 @@ func WithoutDimNames() Option { return func(s *settings) { s.IgnoreDimNames = tr
 //
 // If the model has parts that are not supported, the error lists them all, and matches [godnn.ErrUnsupported].
 func Open(path string, options ...Option) (*Model, error) {
-	return open(func() (*onnxpb.Model, error) { return onnxpb.Open(path) }, options)
+	return open(func() (*pb.Model, error) { return pb.Open(path) }, options)
 }
 
 // OpenFS is like [Open], for a file in a file system such as an embed.FS.
@@ -88,15 +88,15 @@ func OpenFS(files fs.FS, name string, options ...Option) (*Model, error) {
 	if files == nil {
 		return nil, errs.Invalid("no file system was given")
 	}
-	return open(func() (*onnxpb.Model, error) { return onnxpb.OpenFS(files, name) }, options)
+	return open(func() (*pb.Model, error) { return pb.OpenFS(files, name) }, options)
 }
 
 // OpenBytes is like [Open], for a model in memory that has no external data. It keeps no reference to data.
 func OpenBytes(data []byte, options ...Option) (*Model, error) {
-	return open(func() (*onnxpb.Model, error) { return onnxpb.Decode(data) }, options)
+	return open(func() (*pb.Model, error) { return pb.Decode(data) }, options)
 }
 
-func open(read func() (*onnxpb.Model, error), options []Option) (*Model, error) {
+func open(read func() (*pb.Model, error), options []Option) (*Model, error) {
 	var s settings
 	if err := option.Apply(&s, options); err != nil {
 		return nil, err
@@ -116,7 +116,7 @@ func open(read func() (*onnxpb.Model, error), options []Option) (*Model, error) 
 }
 
 // compile returns a model that can be closed, even with an error.
-func compile(file *onnxpb.Model, s settings) (m *Model, err error) {
+func compile(file *pb.Model, s settings) (m *Model, err error) {
 	m = &Model{ownsEngine: !s.hasEngine && s.threads != 0, metadata: Metadata{
 		Name: file.Graph.Name, Doc: file.Doc, Domain: file.Domain, Version: file.Version,
 		Producer: file.Producer, ProducerVersion: file.ProducerVersion, Opsets: file.Opsets, Properties: file.Metadata,

@@ -15,8 +15,8 @@ import (
 
 	"github.com/godnn/godnn"
 	"github.com/godnn/godnn/graph"
-	"github.com/godnn/godnn/internal/compare"
-	"github.com/godnn/godnn/internal/onnxtest"
+	"github.com/godnn/godnn/internal/reference/compare"
+	"github.com/godnn/godnn/internal/testing/onnxtest"
 	"github.com/godnn/godnn/onnx"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"

@@ -8,9 +8,9 @@ import (
 
 	"github.com/godnn/godnn"
 	"github.com/godnn/godnn/graph"
-	"github.com/godnn/godnn/internal/backend"
-	"github.com/godnn/godnn/internal/errs"
-	"github.com/godnn/godnn/internal/translate"
+	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/engine/backend"
+	"github.com/godnn/godnn/internal/onnx/translate"
 	"github.com/godnn/godnn/tensor"
 )
 

@@ -11,8 +11,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/godnn/godnn/internal/onnxtest"
-	"github.com/godnn/godnn/internal/testenv"
+	"github.com/godnn/godnn/internal/testing/onnxtest"
+	"github.com/godnn/godnn/internal/testing/testenv"
 	"github.com/godnn/godnn/onnx"
 	"github.com/godnn/godnn/tensor"
 )

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/godnn/godnn/internal/onnxtest"
-	"github.com/godnn/godnn/internal/testenv"
+	"github.com/godnn/godnn/internal/testing/onnxtest"
+	"github.com/godnn/godnn/internal/testing/testenv"
 	"github.com/godnn/godnn/onnx"
 )
 

@@ -5,7 +5,7 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/base/errs"
 	"github.com/godnn/godnn/tensor"
 )
 

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/base/errs"
 	"github.com/godnn/godnn/tensor"
 )
 

@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/godnn/godnn/internal/errs"
-	"github.com/godnn/godnn/internal/expr"
-	"github.com/godnn/godnn/internal/funcs"
+	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/kernel/expr"
+	"github.com/godnn/godnn/internal/kernel/funcs"
 	"github.com/godnn/godnn/tensor"
 )
 

@@ -3,7 +3,7 @@ package op
 import (
 	"cmp"
 
-	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/base/errs"
 	"github.com/godnn/godnn/tensor"
 )
 

@@ -15,8 +15,8 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/godnn/godnn/internal/errs"
-	"github.com/godnn/godnn/internal/funcs"
+	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/kernel/funcs"
 	"github.com/godnn/godnn/tensor"
 )
 

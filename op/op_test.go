@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/godnn/godnn"
-	"github.com/godnn/godnn/internal/funcs"
+	"github.com/godnn/godnn/internal/kernel/funcs"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/godnn/godnn/internal/errs"
-	"github.com/godnn/godnn/internal/ints"
+	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/base/ints"
 	"github.com/godnn/godnn/tensor"
 )
 

@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"github.com/godnn/godnn"
-	"github.com/godnn/godnn/internal/conformance"
-	"github.com/godnn/godnn/internal/testenv"
+	"github.com/godnn/godnn/internal/testing/conformance"
+	"github.com/godnn/godnn/internal/testing/testenv"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )

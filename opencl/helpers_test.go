@@ -11,8 +11,8 @@ import (
 
 	"github.com/godnn/godnn"
 	"github.com/godnn/godnn/internal/gpu/cl"
-	"github.com/godnn/godnn/internal/gpu/cltest"
-	"github.com/godnn/godnn/internal/testenv"
+	"github.com/godnn/godnn/internal/testing/cltest"
+	"github.com/godnn/godnn/internal/testing/testenv"
 	"github.com/godnn/godnn/opencl"
 	"github.com/godnn/godnn/tensor"
 )

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/godnn/godnn"
-	"github.com/godnn/godnn/internal/gpu/cltest"
+	"github.com/godnn/godnn/internal/testing/cltest"
 	"github.com/godnn/godnn/opencl"
 	"github.com/godnn/godnn/tensor"
 )

@@ -12,8 +12,8 @@ import (
 	"strings"
 
 	"github.com/godnn/godnn"
-	"github.com/godnn/godnn/internal/bridge"
-	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/engine/bridge"
 	"github.com/godnn/godnn/internal/gpu"
 	"github.com/godnn/godnn/internal/gpu/cl"
 	"github.com/godnn/godnn/tensor"

@@ -12,9 +12,9 @@ package opencl
 
 import (
 	"github.com/godnn/godnn"
-	"github.com/godnn/godnn/internal/backend"
-	"github.com/godnn/godnn/internal/bridge"
-	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/engine/backend"
+	"github.com/godnn/godnn/internal/engine/bridge"
 	"github.com/godnn/godnn/internal/gpu"
 	"github.com/godnn/godnn/tensor"
 )

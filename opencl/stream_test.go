@@ -13,7 +13,7 @@ import (
 
 	"github.com/godnn/godnn"
 	"github.com/godnn/godnn/internal/gpu/cl"
-	"github.com/godnn/godnn/internal/gpu/cltest"
+	"github.com/godnn/godnn/internal/testing/cltest"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/opencl"
 	"github.com/godnn/godnn/tensor"

@@ -3,7 +3,7 @@ package tensor
 import (
 	"slices"
 
-	"github.com/godnn/godnn/internal/ints"
+	"github.com/godnn/godnn/internal/base/ints"
 )
 
 // change returns a copy of d after an edit. It passes on a Desc that is zero or carries an error.

@@ -7,9 +7,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/godnn/godnn/internal/errs"
-	"github.com/godnn/godnn/internal/intern"
-	"github.com/godnn/godnn/internal/ints"
+	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/base/intern"
+	"github.com/godnn/godnn/internal/base/ints"
 )
 
 // MaxRank is the greatest number of dimensions.

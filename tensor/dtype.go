@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/base/errs"
 )
 
 // DType is the type of a tensor's elements. The zero value is no type.

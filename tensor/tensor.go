@@ -6,8 +6,8 @@ import (
 	"slices"
 	"unsafe"
 
-	"github.com/godnn/godnn/internal/errs"
-	"github.com/godnn/godnn/internal/hostmem"
+	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/base/hostmem"
 )
 
 // Tensor is a dense, row-major array in host memory.

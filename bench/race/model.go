@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 
 	"github.com/godnn/godnn"
-	"github.com/godnn/godnn/internal/inputs"
+	"github.com/godnn/godnn/internal/cli/inputs"
 	"github.com/godnn/godnn/onnx"
 	"github.com/godnn/godnn/tensor"
 	"github.com/godnn/godnn/tensor/imagetensor"

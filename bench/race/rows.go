@@ -9,9 +9,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/godnn/godnn/internal/bench"
-	"github.com/godnn/godnn/internal/bench/problem"
-	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/cli/bench"
+	"github.com/godnn/godnn/internal/cli/bench/problem"
 )
 
 // A row is one line of the table: a pool of problems and two contenders.

@@ -17,10 +17,10 @@ import (
 	gonumblas "gonum.org/v1/gonum/blas/gonum"
 
 	"github.com/godnn/godnn"
-	"github.com/godnn/godnn/internal/bench"
-	"github.com/godnn/godnn/internal/bench/problem"
+	"github.com/godnn/godnn/internal/cli/bench"
+	"github.com/godnn/godnn/internal/cli/bench/problem"
 	"github.com/godnn/godnn/internal/cpu/vec"
-	"github.com/godnn/godnn/internal/dnnl"
+	"github.com/godnn/godnn/internal/testing/dnnl"
 	"github.com/godnn/godnn/op"
 )
 

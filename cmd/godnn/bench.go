@@ -17,8 +17,8 @@ import (
 	"golang.org/x/term"
 
 	"github.com/godnn/godnn"
-	"github.com/godnn/godnn/internal/bench"
-	"github.com/godnn/godnn/internal/bench/problem"
+	"github.com/godnn/godnn/internal/cli/bench"
+	"github.com/godnn/godnn/internal/cli/bench/problem"
 )
 
 type benchFlags struct {

@@ -8,9 +8,9 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/godnn/godnn/internal/compare"
-	"github.com/godnn/godnn/internal/npy"
-	"github.com/godnn/godnn/internal/onnxtest"
+	"github.com/godnn/godnn/internal/cli/npy"
+	"github.com/godnn/godnn/internal/reference/compare"
+	"github.com/godnn/godnn/internal/testing/onnxtest"
 )
 
 func TestNPYFilesAsNumPySavesThem(t *testing.T) {

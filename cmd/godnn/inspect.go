@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/godnn/godnn/graph"
-	"github.com/godnn/godnn/internal/runner"
-	"github.com/godnn/godnn/internal/translate"
+	"github.com/godnn/godnn/internal/cli/runner"
+	"github.com/godnn/godnn/internal/onnx/translate"
 )
 
 type inspectFlags struct {

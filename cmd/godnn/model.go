@@ -12,8 +12,8 @@ import (
 
 	"github.com/godnn/godnn"
 	"github.com/godnn/godnn/graph"
-	"github.com/godnn/godnn/internal/runner"
-	"github.com/godnn/godnn/internal/zoo"
+	"github.com/godnn/godnn/internal/cli/runner"
+	"github.com/godnn/godnn/internal/cli/zoo"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/godnn/godnn/internal/onnxtest"
-	"github.com/godnn/godnn/internal/testenv"
+	"github.com/godnn/godnn/internal/testing/onnxtest"
+	"github.com/godnn/godnn/internal/testing/testenv"
 	"github.com/godnn/godnn/tensor"
 )
 

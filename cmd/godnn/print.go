@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/godnn/godnn/graph"
-	"github.com/godnn/godnn/internal/runner"
+	"github.com/godnn/godnn/internal/cli/runner"
 )
 
 func newTable(w io.Writer) *tabwriter.Writer { return tabwriter.NewWriter(w, 0, 0, 2, ' ', 0) }

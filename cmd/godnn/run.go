@@ -14,8 +14,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/godnn/godnn"
-	"github.com/godnn/godnn/internal/compare"
-	"github.com/godnn/godnn/internal/runner"
+	"github.com/godnn/godnn/internal/cli/runner"
+	"github.com/godnn/godnn/internal/reference/compare"
 	"github.com/godnn/godnn/tensor"
 )
 

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/godnn/godnn/graph"
-	"github.com/godnn/godnn/internal/runner"
+	"github.com/godnn/godnn/internal/cli/runner"
 	"github.com/godnn/godnn/tensor"
 )
 

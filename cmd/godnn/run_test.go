@@ -13,10 +13,10 @@ import (
 	"testing"
 
 	"github.com/godnn/godnn"
-	"github.com/godnn/godnn/internal/compare"
-	"github.com/godnn/godnn/internal/npy"
-	"github.com/godnn/godnn/internal/onnxtest"
-	"github.com/godnn/godnn/internal/testenv"
+	"github.com/godnn/godnn/internal/cli/npy"
+	"github.com/godnn/godnn/internal/reference/compare"
+	"github.com/godnn/godnn/internal/testing/onnxtest"
+	"github.com/godnn/godnn/internal/testing/testenv"
 	"github.com/godnn/godnn/tensor"
 )
 

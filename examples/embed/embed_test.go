@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/godnn/godnn/internal/onnxtest"
+	"github.com/godnn/godnn/internal/testing/onnxtest"
 	"github.com/godnn/godnn/tensor"
 )
 

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/godnn/godnn/internal/testenv"
+	"github.com/godnn/godnn/internal/testing/testenv"
 	"github.com/godnn/godnn/onnx"
 )
 

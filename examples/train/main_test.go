@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/godnn/godnn/internal/testenv"
+	"github.com/godnn/godnn/internal/testing/testenv"
 )
 
 func TestTrainingReachesItsAccuracy(t *testing.T) {

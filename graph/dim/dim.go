@@ -1,7 +1,7 @@
 // Package dim holds symbolic sizes, such as batch*seq or (height+1)/2, for the dims of a graph's values.
 package dim
 
-import "github.com/godnn/godnn/internal/formula"
+import "github.com/godnn/godnn/internal/base/formula"
 
 // Dim is an integer expression of named symbols, none of which is ever negative. The zero Dim is 0.
 //

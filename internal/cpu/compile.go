@@ -4,14 +4,14 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/godnn/godnn/internal/backend"
+	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/base/ints"
 	"github.com/godnn/godnn/internal/cpu/gemm"
 	"github.com/godnn/godnn/internal/cpu/nest"
-	"github.com/godnn/godnn/internal/cpu/plan"
 	"github.com/godnn/godnn/internal/cpu/portable"
+	"github.com/godnn/godnn/internal/cpu/sched"
 	"github.com/godnn/godnn/internal/cpu/vec"
-	"github.com/godnn/godnn/internal/errs"
-	"github.com/godnn/godnn/internal/ints"
+	"github.com/godnn/godnn/internal/engine/backend"
 	"github.com/godnn/godnn/internal/kernel"
 )
 
@@ -20,7 +20,7 @@ import (
 type implementation[K kernel.Kernel] struct {
 	name      string
 	generated bool // it needs an instruction set above Portable
-	compile   func(plan.Target, K) (*plan.Plan, error)
+	compile   func(sched.Target, K) (*sched.Job, error)
 }
 
 // The implementations, in the order in which they are tried.
@@ -38,7 +38,7 @@ var (
 )
 
 type compiled struct {
-	*plan.Plan
+	*sched.Job
 	name     string
 	declined []string
 	// buffers has the numbers of those that the kernel uses, which may be few of those of its operation.
@@ -54,12 +54,12 @@ func (e *engine) Compile(k kernel.Kernel) (backend.Kernel, error) {
 	return firstThatAccepts(e, attentions, a, a.Views)
 }
 
-func (e *engine) compilePart(l *kernel.Loop) (*plan.Plan, error) {
+func (e *engine) compilePart(l *kernel.Loop) (*sched.Job, error) {
 	part, err := firstThatAccepts(e, loops, l, l.Views)
 	if err != nil {
 		return nil, err
 	}
-	return part.(*compiled).Plan, nil
+	return part.(*compiled).Job, nil
 }
 
 func firstThatAccepts[K kernel.Kernel](e *engine, list []implementation[K], k K, views []kernel.View) (backend.Kernel, error) {
@@ -78,7 +78,7 @@ func firstThatAccepts[K kernel.Kernel](e *engine, list []implementation[K], k K,
 		if p, err := candidate.compile(t, k); err != nil {
 			declined = append(declined, fmt.Sprintf("%v:%s: %v", t.ISA, candidate.name, err))
 		} else if p != nil {
-			c := &compiled{Plan: p, name: t.ISA.String() + ":" + p.Name, declined: declined, buffers: buffersOf(views)}
+			c := &compiled{Job: p, name: t.ISA.String() + ":" + p.Name, declined: declined, buffers: buffersOf(views)}
 			if l, ok := any(k).(*kernel.Loop); ok && !l.BadIndex.IsZero() {
 				c.checks = l
 			}

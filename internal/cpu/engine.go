@@ -1,4 +1,3 @@
-// Package cpu is the engine that runs on the host's processor.
 package cpu
 
 import (
@@ -10,13 +9,13 @@ import (
 
 	"github.com/klauspost/cpuid/v2"
 
-	"github.com/godnn/godnn/internal/backend"
+	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/base/hostmem"
 	"github.com/godnn/godnn/internal/cpu/gemm"
 	"github.com/godnn/godnn/internal/cpu/jit"
-	"github.com/godnn/godnn/internal/cpu/plan"
+	"github.com/godnn/godnn/internal/cpu/sched"
 	"github.com/godnn/godnn/internal/cpu/vec"
-	"github.com/godnn/godnn/internal/errs"
-	"github.com/godnn/godnn/internal/hostmem"
+	"github.com/godnn/godnn/internal/engine/backend"
 	"github.com/godnn/godnn/internal/kernel"
 )
 
@@ -70,10 +69,10 @@ func Threads(of backend.Engine) int {
 	return runtime.GOMAXPROCS(0)
 }
 
-func (e *engine) target() plan.Target {
+func (e *engine) target() sched.Target {
 	// The least sizes also stand in where the processor does not tell.
 	const leastL1, leastL2 = 32 << 10, 256 << 10
-	return plan.Target{
+	return sched.Target{
 		ISA:     e.isa,
 		Threads: Threads(e),
 		L1:      max(cpuid.CPU.Cache.L1D, leastL1),

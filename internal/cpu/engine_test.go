@@ -10,13 +10,13 @@ import (
 	"testing"
 	"unsafe"
 
-	"github.com/godnn/godnn/internal/backend"
-	"github.com/godnn/godnn/internal/conformance"
-	"github.com/godnn/godnn/internal/cpu/plantest"
+	"github.com/godnn/godnn/internal/base/errs"
 	"github.com/godnn/godnn/internal/cpu/vec"
-	"github.com/godnn/godnn/internal/errs"
-	"github.com/godnn/godnn/internal/expr"
-	"github.com/godnn/godnn/internal/testenv"
+	"github.com/godnn/godnn/internal/engine/backend"
+	"github.com/godnn/godnn/internal/kernel/expr"
+	"github.com/godnn/godnn/internal/testing/conformance"
+	"github.com/godnn/godnn/internal/testing/cputest"
+	"github.com/godnn/godnn/internal/testing/testenv"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -65,9 +65,9 @@ func TestOptions(t *testing.T) {
 // convolution returns a kernel that needs scratch memory and several phases, on data that rounds.
 func convolution(t *testing.T, e backend.Engine) (backend.Kernel, [][]byte) {
 	t.Helper()
-	b := plantest.Contractor{Problem: plantest.New(1), Packing: e.Packing}
-	w := plantest.Window{Out: 30, Taps: 3, Stride: 1, Dilation: 1, Pad: 1, In: 30}
-	c := b.Convolution([]plantest.Window{w, w}, 1, 1, 5, 40, false)
+	b := cputest.Contractor{Problem: cputest.New(1), Packing: e.Packing}
+	w := cputest.Window{Out: 30, Taps: 3, Stride: 1, Dilation: 1, Pad: 1, In: 30}
+	c := b.Convolution([]cputest.Window{w, w}, 1, 1, 5, 40, false)
 	sum := b.Fold(expr.OpAdd, b.Load(c.Source(tensor.F32, true)).Mul(b.Load(c.Weights(tensor.F32, tensor.F32))))
 	b.Buffers[0].Value = func(int) float64 { return b.NormFloat64() }
 	b.Store(b.Dense(tensor.F32, 0, c.Result()...), sum)

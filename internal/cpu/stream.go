@@ -9,10 +9,10 @@ import (
 	"sync/atomic"
 	"unsafe"
 
-	"github.com/godnn/godnn/internal/backend"
-	"github.com/godnn/godnn/internal/cpu/plan"
+	"github.com/godnn/godnn/internal/base/ints"
 	"github.com/godnn/godnn/internal/cpu/pool"
-	"github.com/godnn/godnn/internal/ints"
+	"github.com/godnn/godnn/internal/cpu/sched"
+	"github.com/godnn/godnn/internal/engine/backend"
 )
 
 const cacheLine = 64
@@ -30,13 +30,13 @@ type launch struct {
 	buffers  []unsafe.Pointer // by number; nil unless the running kernel uses it
 	shared   unsafe.Pointer
 	private  int
-	run      func(*plan.Worker, int)
+	run      func(*sched.Worker, int)
 	phases   uint64 // how many have begun
 	badIndex atomic.Bool
 }
 
 type worker struct {
-	plan.Worker
+	sched.Worker
 	private []byte
 	phase   uint64 // the last that it was set up for
 	_       [cacheLine]byte
@@ -52,7 +52,7 @@ func (l *launch) Do(seat, task int) {
 			w.private = allocate(l.private)
 		}
 		w.phase = l.phases
-		w.Worker = plan.Worker{
+		w.Worker = sched.Worker{
 			Buffers: l.buffers, Shared: l.shared, Private: unsafe.Pointer(unsafe.SliceData(w.private)), BadIndex: &l.badIndex,
 		}
 	}
@@ -71,7 +71,7 @@ func (s *stream) Launch(k backend.Kernel, buffers []backend.Region, scratch back
 		s.launch = launches.Get().(*launch)
 	}
 	l, c := s.launch, k.(*compiled)
-	p := c.Plan
+	p := c.Job
 	l.private = p.Private
 	for _, number := range c.buffers {
 		l.bind(number, buffers[number])
@@ -109,7 +109,7 @@ func (l *launch) bind(number int, r backend.Region) {
 	l.buffers[number] = addressOf(r)
 }
 
-func (l *launch) bindScratch(p *plan.Plan, scratch backend.Region) {
+func (l *launch) bindScratch(p *sched.Job, scratch backend.Region) {
 	l.shared = addressOf(scratch)
 	used := p.Shared
 	for _, t := range p.Temporaries {

@@ -9,8 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/godnn/godnn/internal/backend"
-	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/engine/backend"
 	"github.com/godnn/godnn/internal/gpu/cl"
 )
 

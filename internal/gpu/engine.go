@@ -1,7 +1,3 @@
-// Package gpu is the OpenCL engine: memory, streams, events and transfers, and the building and launching of what
-// the kernel generators write.
-//
-// Everything here may be closed in any order and while work is queued. What is not closed is when it is collected.
 package gpu
 
 import (
@@ -13,8 +9,8 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/godnn/godnn/internal/backend"
-	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/engine/backend"
 	"github.com/godnn/godnn/internal/gpu/cl"
 	"github.com/godnn/godnn/internal/gpu/clgen"
 	"github.com/godnn/godnn/internal/gpu/progcache"

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"sync"
 
-	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/base/errs"
 	"github.com/godnn/godnn/internal/gpu/cl"
 	"github.com/godnn/godnn/internal/gpu/progcache"
 )

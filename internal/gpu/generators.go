@@ -5,16 +5,16 @@ import (
 
 	"github.com/godnn/godnn/internal/gpu/cl"
 	"github.com/godnn/godnn/internal/gpu/clgen"
-	"github.com/godnn/godnn/internal/gpu/portable"
+	"github.com/godnn/godnn/internal/gpu/ocl"
 	"github.com/godnn/godnn/internal/gpu/tensorcore"
 	"github.com/godnn/godnn/internal/kernel"
 )
 
 // generators lists the implementations, best first.
-var generators = slices.Concat(tensorcore.Generators, portable.Generators)
+var generators = slices.Concat(tensorcore.Generators, ocl.Generators)
 
 // Packing implements [backend.Engine].
-func (e *Engine) Packing(w kernel.Weights) kernel.Packing { return portable.Packing(w) }
+func (e *Engine) Packing(w kernel.Weights) kernel.Packing { return ocl.Packing(w) }
 
 // target gives generators the facts about a device.
 func target(d *cl.Device) clgen.Device {

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/godnn/godnn/internal/backend"
+	"github.com/godnn/godnn/internal/engine/backend"
 	"github.com/godnn/godnn/internal/gpu/cl"
 )
 

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/godnn/godnn/internal/backend"
-	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/engine/backend"
 	"github.com/godnn/godnn/internal/gpu/cl"
 	"github.com/godnn/godnn/internal/gpu/clgen"
 	"github.com/godnn/godnn/internal/gpu/progcache"
@@ -20,7 +20,7 @@ import (
 type Kernel struct {
 	engine   *Engine
 	request  clgen.Request
-	plan     clgen.Plan
+	plan     clgen.Dispatch
 	declined []string
 	steps    []step
 	written  []int // the buffers that it stores to
@@ -95,7 +95,7 @@ func (n groupLimitError) Error() string {
 	return fmt.Sprintf("the kernel's groups hold only %d work items", int(n))
 }
 
-func (e *Engine) build(request clgen.Request, plan clgen.Plan) (*Kernel, error) {
+func (e *Engine) build(request clgen.Request, plan clgen.Dispatch) (*Kernel, error) {
 	k := &Kernel{engine: e, request: request, plan: plan}
 	_, k.written = request.Kernel.Buffers()
 	for _, launch := range plan.Launches {

@@ -10,14 +10,14 @@ import (
 	"testing"
 	"time"
 
-	"github.com/godnn/godnn/internal/backend"
-	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/engine/backend"
 	"github.com/godnn/godnn/internal/gpu/cl"
 	"github.com/godnn/godnn/internal/gpu/clgen"
-	"github.com/godnn/godnn/internal/gpu/cltest"
-	"github.com/godnn/godnn/internal/gpu/portable"
+	"github.com/godnn/godnn/internal/gpu/ocl"
 	"github.com/godnn/godnn/internal/kernel"
-	"github.com/godnn/godnn/internal/testenv"
+	"github.com/godnn/godnn/internal/testing/cltest"
+	"github.com/godnn/godnn/internal/testing/testenv"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -30,12 +30,12 @@ __kernel void probe(__global uchar *x, long offset, uchar aligned, __global int 
 }`
 
 func probe(name, source string) clgen.Generator {
-	return clgen.Generator{Name: name, Generate: func(r clgen.Request) (clgen.Plan, error) {
+	return clgen.Generator{Name: name, Generate: func(r clgen.Request) (clgen.Dispatch, error) {
 		aligned := []byte{0}
 		if r.Aligned {
 			aligned[0] = 1
 		}
-		return clgen.Plan{Name: name, Launches: []clgen.Launch{{
+		return clgen.Dispatch{Name: name, Launches: []clgen.Launch{{
 			Program: clgen.Program{Source: source}, Entry: "probe", Global: [3]int{1, 1, 1}, Local: [3]int{1, 1, 1},
 			Args: []clgen.Arg{{Buffer: 0}, {Value: aligned}, {Buffer: clgen.BadIndex}},
 		}}}, nil
@@ -49,8 +49,8 @@ func compileProbe(t *testing.T, ahead ...clgen.Generator) (*Engine, backend.Queu
 }
 
 func TestTheFirstPlanThatBuildsServes(t *testing.T) {
-	picky := clgen.Generator{Name: "picky", Generate: func(clgen.Request) (clgen.Plan, error) {
-		return clgen.Plan{}, errors.New("not today")
+	picky := clgen.Generator{Name: "picky", Generate: func(clgen.Request) (clgen.Dispatch, error) {
+		return clgen.Dispatch{}, errors.New("not today")
 	}}
 	_, _, k := compileProbe(t, picky, probe("broken", "__kernel void probe() { no_such_name; }"))
 	why := k.Declined()
@@ -80,9 +80,9 @@ func TestLaunchFollowsItsRegions(t *testing.T) {
 func TestRegionsMayShareTheirBuffers(t *testing.T) {
 	const operands, length = clgen.MostSharing + 3, 16
 	e := openEngine(t)
-	e.generators = []clgen.Generator{{Name: "sharing", Generate: func(r clgen.Request) (clgen.Plan, error) {
+	e.generators = []clgen.Generator{{Name: "sharing", Generate: func(r clgen.Request) (clgen.Dispatch, error) {
 		r.Device.CostlyBuffers = true
-		return portable.Generate(r)
+		return ocl.Generate(r)
 	}}}
 	l := &kernel.Loop{Axes: []kernel.Axis{{Size: length}}}
 	view := func(buffer int) kernel.View { return kernel.View{Buffer: buffer, Type: tensor.U8, Strides: []int{1}} }

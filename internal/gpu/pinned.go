@@ -7,7 +7,7 @@ import (
 	"sync"
 	"unsafe"
 
-	"github.com/godnn/godnn/internal/backend"
+	"github.com/godnn/godnn/internal/engine/backend"
 	"github.com/godnn/godnn/internal/gpu/cl"
 )
 

@@ -7,8 +7,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/godnn/godnn/internal/base/ints"
 	"github.com/godnn/godnn/internal/gpu/cl"
-	"github.com/godnn/godnn/internal/ints"
 )
 
 // stagingShape says how large transfers pass through pinned memory. A device's copy engine is several times faster

@@ -9,11 +9,11 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/godnn/godnn/internal/backend"
+	"github.com/godnn/godnn/internal/engine/backend"
 	"github.com/godnn/godnn/internal/gpu/clgen"
-	"github.com/godnn/godnn/internal/gpu/cltest"
 	"github.com/godnn/godnn/internal/kernel"
-	"github.com/godnn/godnn/internal/testenv"
+	"github.com/godnn/godnn/internal/testing/cltest"
+	"github.com/godnn/godnn/internal/testing/testenv"
 )
 
 // TestTheDriverKeepsNoGoAddress refills freed Go memory with pointers to a canary while many streams work. A driver

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/godnn/godnn/internal/backend"
+	"github.com/godnn/godnn/internal/engine/backend"
 )
 
 type timedCommand struct {

@@ -7,9 +7,9 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/godnn/godnn/internal/backend"
-	"github.com/godnn/godnn/internal/gpu/cltest"
-	"github.com/godnn/godnn/internal/testenv"
+	"github.com/godnn/godnn/internal/engine/backend"
+	"github.com/godnn/godnn/internal/testing/cltest"
+	"github.com/godnn/godnn/internal/testing/testenv"
 )
 
 // smallStaging sends a few kilobytes down the paths that a discrete GPU takes for megabytes.

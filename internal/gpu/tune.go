@@ -24,7 +24,7 @@ func (e *Engine) tuned(generator clgen.Generator, k *Kernel) (*Kernel, error) {
 
 // tunedVariant returns the variant to use in place of a generator's preferred plan: the one that was once measured
 // as fastest, or when tuning the one that is now.
-func (e *Engine) tunedVariant(generator string, k kernel.Kernel, preferred clgen.Plan) (int, error) {
+func (e *Engine) tunedVariant(generator string, k kernel.Kernel, preferred clgen.Dispatch) (int, error) {
 	// The key holds the source and the sizes, so a winner lasts only as long as the generator stays the same.
 	text := fmt.Append(nil, preferred.Name, preferred.Variants)
 	for _, launch := range preferred.Launches {

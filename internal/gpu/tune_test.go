@@ -6,19 +6,19 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/godnn/godnn/internal/backend"
+	"github.com/godnn/godnn/internal/engine/backend"
 	"github.com/godnn/godnn/internal/gpu/clgen"
-	"github.com/godnn/godnn/internal/gpu/cltest"
 	"github.com/godnn/godnn/internal/kernel"
-	"github.com/godnn/godnn/internal/testenv"
+	"github.com/godnn/godnn/internal/testing/cltest"
+	"github.com/godnn/godnn/internal/testing/testenv"
 )
 
 // wasteful prefers a variant of hundreds of launches to one of a single launch.
-var wasteful = clgen.Generator{Name: "wasteful", Generate: func(r clgen.Request) (clgen.Plan, error) {
+var wasteful = clgen.Generator{Name: "wasteful", Generate: func(r clgen.Request) (clgen.Dispatch, error) {
 	one := [3]int{1, 1, 1}
 	launch := clgen.Launch{Program: clgen.Program{Source: "kernel void k(void) {}"}, Entry: "k", Global: one, Local: one}
 	count := []int{200, 1}[r.Variant]
-	return clgen.Plan{Name: fmt.Sprint(count), Launches: slices.Repeat([]clgen.Launch{launch}, count), Variants: 2}, nil
+	return clgen.Dispatch{Name: fmt.Sprint(count), Launches: slices.Repeat([]clgen.Launch{launch}, count), Variants: 2}, nil
 }}
 
 func TestTuningOutlivesItsEngine(t *testing.T) {
@@ -38,7 +38,7 @@ func TestTuningOutlivesItsEngine(t *testing.T) {
 
 func TestTheNextGeneratorTakesOverFromOneThatDoesNotBuild(t *testing.T) {
 	e := openEngine(t)
-	broken := clgen.Generator{Name: "broken", Generate: func(r clgen.Request) (clgen.Plan, error) {
+	broken := clgen.Generator{Name: "broken", Generate: func(r clgen.Request) (clgen.Dispatch, error) {
 		plan, err := wasteful.Generate(r)
 		plan.Launches[0].Program.Source = "kernel void k(void) { no_such_instruction; }"
 		return plan, err

@@ -3,7 +3,7 @@ package kernel
 import (
 	"slices"
 
-	"github.com/godnn/godnn/internal/ints"
+	"github.com/godnn/godnn/internal/base/ints"
 )
 
 // Extents returns, by buffer number, a size in bytes that holds every element that a kernel touches.

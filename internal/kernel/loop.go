@@ -4,8 +4,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/godnn/godnn/internal/expr"
-	"github.com/godnn/godnn/internal/ints"
+	"github.com/godnn/godnn/internal/base/ints"
+	"github.com/godnn/godnn/internal/kernel/expr"
 	"github.com/godnn/godnn/tensor"
 )
 

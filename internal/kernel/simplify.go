@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/godnn/godnn/internal/expr"
-	"github.com/godnn/godnn/internal/ints"
+	"github.com/godnn/godnn/internal/base/ints"
+	"github.com/godnn/godnn/internal/kernel/expr"
 )
 
 // Simplify returns the same loop in the form that engines expect, or nil if it stores nothing:

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/godnn/godnn/internal/ints"
+	"github.com/godnn/godnn/internal/base/ints"
 	"github.com/godnn/godnn/internal/kernel"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"

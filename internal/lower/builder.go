@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/godnn/godnn/internal/errs"
-	"github.com/godnn/godnn/internal/hostmem"
+	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/base/hostmem"
 	"github.com/godnn/godnn/internal/kernel"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
@@ -101,9 +101,9 @@ func (b *builder) reserve(count int, what string) bool {
 	return b.err == nil
 }
 
-func (b *builder) plan() (Plan, error) {
+func (b *builder) plan() (Lowered, error) {
 	if b.err != nil {
-		return Plan{}, b.err
+		return Lowered{}, b.err
 	}
 	for _, step := range slices.Backward(b.closing) {
 		step()
@@ -111,7 +111,7 @@ func (b *builder) plan() (Plan, error) {
 	for i, operand := range b.operands {
 		b.operands[i].Desc = b.desc(operand.Arg)
 	}
-	return Plan{Operands: b.operands, Temps: b.temps, Kernels: b.kernels}, b.err
+	return Lowered{Operands: b.operands, Temps: b.temps, Kernels: b.kernels}, b.err
 }
 
 func (b *builder) has(arg op.Arg) bool { return !b.descs[arg].IsZero() }

@@ -3,8 +3,8 @@ package lower
 import (
 	"slices"
 
-	"github.com/godnn/godnn/internal/expr"
-	"github.com/godnn/godnn/internal/funcs"
+	"github.com/godnn/godnn/internal/kernel/expr"
+	"github.com/godnn/godnn/internal/kernel/funcs"
 	"github.com/godnn/godnn/op"
 )
 

@@ -3,7 +3,7 @@ package lower
 import (
 	"slices"
 
-	"github.com/godnn/godnn/internal/ints"
+	"github.com/godnn/godnn/internal/base/ints"
 	"github.com/godnn/godnn/internal/kernel"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"

@@ -1,13 +1,12 @@
-// Package lower turns an operation into kernels. It is the one place that knows both, and serves every engine.
 package lower
 
 import (
 	"fmt"
 
-	"github.com/godnn/godnn/internal/errs"
-	"github.com/godnn/godnn/internal/expr"
-	"github.com/godnn/godnn/internal/funcs"
+	"github.com/godnn/godnn/internal/base/errs"
 	"github.com/godnn/godnn/internal/kernel"
+	"github.com/godnn/godnn/internal/kernel/expr"
+	"github.com/godnn/godnn/internal/kernel/funcs"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )
@@ -29,10 +28,10 @@ type Epilogue struct {
 	Operands []tensor.Desc
 }
 
-// Plan is the kernels, in order, that carry out an operation.
+// Lowered is the kernels, in order, that carry out an operation.
 //
 // Their buffers are numbered: first Operands, then the operands of the epilogue, then Temps.
-type Plan struct {
+type Lowered struct {
 	// Op is the resolved operation, with every layout chosen.
 	Op op.Op
 	// Operands is op.Operands(Op).
@@ -44,10 +43,10 @@ type Plan struct {
 }
 
 // Lower resolves an operation without dynamic dims, and plans it.
-func Lower(target Target, o op.Op, epilogue Epilogue) (Plan, error) {
+func Lower(target Target, o op.Op, epilogue Epilogue) (Lowered, error) {
 	o, err := op.Resolve(o)
 	if err != nil {
-		return Plan{}, err
+		return Lowered{}, err
 	}
 	b := newBuilder(target, op.Operands(o), epilogue)
 	forward := o
@@ -68,7 +67,7 @@ func Lower(target Target, o op.Op, epilogue Epilogue) (Plan, error) {
 	}
 	plan, err := b.plan()
 	if err != nil {
-		return Plan{}, fmt.Errorf("%s: %w", o.Kind(), err)
+		return Lowered{}, fmt.Errorf("%s: %w", o.Kind(), err)
 	}
 	plan.Op = op.Rebind(o, func(operand op.Operand) tensor.Desc { return b.descs[operand.Arg] })
 	return plan, nil
@@ -125,7 +124,7 @@ type Program struct {
 }
 
 // Map plans a bare program. The plan has no Op, and its Operands are the inputs and then Dst.
-func Map(p Program) (Plan, error) {
+func Map(p Program) (Lowered, error) {
 	var operands []op.Operand
 	var sources []op.Arg
 	for i, d := range p.Inputs {
@@ -133,7 +132,7 @@ func Map(p Program) (Plan, error) {
 	}
 	b := newBuilder(nil, append(operands, op.Operand{Arg: op.Dst, Desc: p.Dst, Output: true}), Epilogue{})
 	if b.err != nil {
-		return Plan{}, b.err
+		return Lowered{}, b.err
 	}
 	b.followSources(sources...)
 	n := b.nest()

@@ -6,13 +6,13 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/godnn/godnn/internal/backend"
+	"github.com/godnn/godnn/internal/base/errs"
 	"github.com/godnn/godnn/internal/cpu"
-	"github.com/godnn/godnn/internal/errs"
-	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/engine/backend"
 	"github.com/godnn/godnn/internal/kernel"
+	"github.com/godnn/godnn/internal/kernel/expr"
 	"github.com/godnn/godnn/internal/lower"
-	"github.com/godnn/godnn/internal/ref"
+	"github.com/godnn/godnn/internal/reference/oracle"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )
@@ -74,7 +74,7 @@ func TestZeroPointsLeaveAPlainProduct(t *testing.T) {
 }
 
 // execute runs a plan on the CPU, and returns its last operand. Each buffer holds the numbers from 1 up.
-func execute(t *testing.T, plan lower.Plan, extra ...tensor.Desc) []float64 {
+func execute(t *testing.T, plan lower.Lowered, extra ...tensor.Desc) []float64 {
 	t.Helper()
 	engine, err := cpu.New(cpu.Options{})
 	if err != nil {
@@ -86,11 +86,11 @@ func execute(t *testing.T, plan lower.Plan, extra ...tensor.Desc) []float64 {
 	}
 	var regions []backend.Region
 	for _, d := range append(descs, extra...) {
-		a, memory := ref.Zeros(d.Dims()...), make(backend.HostBuffer, d.Size())
+		a, memory := oracle.Zeros(d.Dims()...), make(backend.HostBuffer, d.Size())
 		for i := range a.Data {
 			a.Data[i] = float64(i + 1)
 		}
-		ref.Encode(d, a, memory)
+		oracle.Encode(d, a, memory)
 		regions = append(regions, backend.Region{Buffer: memory})
 	}
 	stream, err := engine.NewStream()
@@ -106,7 +106,7 @@ func execute(t *testing.T, plan lower.Plan, extra ...tensor.Desc) []float64 {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return ref.Decode(descs[len(descs)-1], regions[len(descs)-1].Buffer.(backend.HostBuffer)).Data
+	return oracle.Decode(descs[len(descs)-1], regions[len(descs)-1].Buffer.(backend.HostBuffer)).Data
 }
 
 func TestEpilogueFollowsPost(t *testing.T) {

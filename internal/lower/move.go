@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/kernel/expr"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )

@@ -1,8 +1,8 @@
 package lower
 
 import (
-	"github.com/godnn/godnn/internal/expr"
-	"github.com/godnn/godnn/internal/ints"
+	"github.com/godnn/godnn/internal/base/ints"
+	"github.com/godnn/godnn/internal/kernel/expr"
 	"github.com/godnn/godnn/op"
 )
 

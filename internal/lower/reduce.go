@@ -3,9 +3,9 @@ package lower
 import (
 	"math"
 
-	"github.com/godnn/godnn/internal/expr"
-	"github.com/godnn/godnn/internal/funcs"
-	"github.com/godnn/godnn/internal/ints"
+	"github.com/godnn/godnn/internal/base/ints"
+	"github.com/godnn/godnn/internal/kernel/expr"
+	"github.com/godnn/godnn/internal/kernel/funcs"
 	"github.com/godnn/godnn/op"
 )
 

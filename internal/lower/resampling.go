@@ -7,10 +7,10 @@ import (
 	"math/bits"
 	"slices"
 
-	"github.com/godnn/godnn/internal/errs"
-	"github.com/godnn/godnn/internal/expr"
-	"github.com/godnn/godnn/internal/funcs"
-	"github.com/godnn/godnn/internal/ints"
+	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/base/ints"
+	"github.com/godnn/godnn/internal/kernel/expr"
+	"github.com/godnn/godnn/internal/kernel/funcs"
 	"github.com/godnn/godnn/op"
 )
 

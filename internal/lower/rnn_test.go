@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/godnn/godnn/internal/conformance"
 	"github.com/godnn/godnn/internal/lower"
-	"github.com/godnn/godnn/internal/testenv"
+	"github.com/godnn/godnn/internal/testing/conformance"
+	"github.com/godnn/godnn/internal/testing/testenv"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )

@@ -11,11 +11,11 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/godnn/godnn/internal/conformance"
-	"github.com/godnn/godnn/internal/errs"
-	"github.com/godnn/godnn/internal/funcs"
+	"github.com/godnn/godnn/internal/base/errs"
 	"github.com/godnn/godnn/internal/kernel"
+	"github.com/godnn/godnn/internal/kernel/funcs"
 	"github.com/godnn/godnn/internal/lower"
+	"github.com/godnn/godnn/internal/testing/conformance"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )

@@ -3,8 +3,8 @@ package lower
 import (
 	"slices"
 
-	"github.com/godnn/godnn/internal/expr"
 	"github.com/godnn/godnn/internal/kernel"
+	"github.com/godnn/godnn/internal/kernel/expr"
 )
 
 // Nests view blocked layouts, and groups of scales, through kernel.Blocks. Engines take none but those of packed

@@ -3,7 +3,7 @@ package lower
 import (
 	"iter"
 
-	"github.com/godnn/godnn/internal/ints"
+	"github.com/godnn/godnn/internal/base/ints"
 )
 
 // window is one spatial dimension of a convolution or a pooling: position y of the narrow side meets position

@@ -9,8 +9,8 @@ import (
 	"io"
 	"math"
 
-	"github.com/godnn/godnn/internal/errs"
-	"github.com/godnn/godnn/internal/hostmem"
+	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/base/hostmem"
 )
 
 // A small file can claim a huge image, so its size is checked before it is decoded.

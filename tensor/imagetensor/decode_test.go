@@ -17,9 +17,9 @@ import (
 	"golang.org/x/image/tiff"
 	_ "golang.org/x/image/webp"
 
-	"github.com/godnn/godnn/internal/compare"
-	"github.com/godnn/godnn/internal/errs"
-	"github.com/godnn/godnn/internal/testenv"
+	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/reference/compare"
+	"github.com/godnn/godnn/internal/testing/testenv"
 	"github.com/godnn/godnn/tensor"
 	"github.com/godnn/godnn/tensor/imagetensor"
 )

@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/image/draw"
 
-	"github.com/godnn/godnn/internal/errs"
-	"github.com/godnn/godnn/internal/hostmem"
+	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/base/hostmem"
 	"github.com/godnn/godnn/tensor"
 )
 

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/godnn/godnn/internal/compare"
-	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/reference/compare"
 	"github.com/godnn/godnn/tensor"
 	"github.com/godnn/godnn/tensor/imagetensor"
 )

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/godnn/godnn/internal/cpu/vec"
-	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/kernel/expr"
 	"github.com/godnn/godnn/tensor"
 )
 

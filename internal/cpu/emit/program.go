@@ -5,9 +5,9 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/godnn/godnn/internal/base/errs"
 	"github.com/godnn/godnn/internal/cpu/vec"
-	"github.com/godnn/godnn/internal/errs"
-	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/kernel/expr"
 )
 
 // Program is an elementwise program in vector operations. It suits every instruction set.

@@ -7,12 +7,12 @@ import (
 	"slices"
 	"unsafe"
 
-	"github.com/godnn/godnn/internal/cpu/plan"
+	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/base/ints"
+	"github.com/godnn/godnn/internal/cpu/sched"
 	"github.com/godnn/godnn/internal/cpu/tile"
-	"github.com/godnn/godnn/internal/errs"
-	"github.com/godnn/godnn/internal/expr"
-	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/kernel"
+	"github.com/godnn/godnn/internal/kernel/expr"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -20,7 +20,7 @@ import (
 // of an online softmax, and its scores never leave the cache.
 type attention struct {
 	*kernel.Attention
-	plan.Target
+	sched.Target
 	lines
 	query, key, depth, valueDepth int // axes
 	keyBlock                      int
@@ -51,7 +51,7 @@ type product struct {
 }
 
 // Attention plans an attention.
-func Attention(t plan.Target, k *kernel.Attention) (*plan.Plan, error) {
+func Attention(t sched.Target, k *kernel.Attention) (*sched.Job, error) {
 	if len(k.Sizes) > maxAxes || slices.Contains(k.Sizes, 0) ||
 		slices.ContainsFunc(k.Views[:kernel.Result], func(v kernel.View) bool { return !v.Type.IsFloat() }) {
 		return nil, errs.Unsupported("the operands are empty or not floats")
@@ -62,7 +62,7 @@ func Attention(t plan.Target, k *kernel.Attention) (*plan.Plan, error) {
 	a.lines = newLines(k.Sizes[a.query], tile.MaxRows(t.ISA, tile.Floats, max(keyWidth, valueWidth)/t.ISA.Lanes()))
 	a.chooseBlocks(keyWidth)
 
-	var private plan.Arena
+	var private sched.Arena
 	var err [4]error
 	tiles := ints.CeilDiv(a.tiles, a.partition.rowParts)
 	rows := tiles * a.height
@@ -74,9 +74,9 @@ func Attention(t plan.Target, k *kernel.Attention) (*plan.Plan, error) {
 	a.keys, err[1] = a.newPanels(&private, kernel.Keys, a.depth, a.key, depth, a.keyBlock, keyWidth)
 	a.values, err[2] = a.newPanels(&private, kernel.Values, a.key, a.valueDepth, a.keyBlock, k.Sizes[a.valueDepth], valueWidth)
 	a.softmax, err[3] = tile.NewSoftmax(t.ISA)
-	return &plan.Plan{
+	return &sched.Job{
 		Name:    fmt.Sprintf("attention:%dx%d", a.height, keyWidth),
-		Phases:  []plan.Phase{{Tasks: a.partition.tasks, Run: a.runTask}},
+		Phases:  []sched.Phase{{Tasks: a.partition.tasks, Run: a.runTask}},
 		Private: int(private),
 	}, cmp.Or(cmp.Or(err[:]...), a.generate())
 }
@@ -103,7 +103,7 @@ func (a *attention) chooseBlocks(keyWidth int) {
 	a.partition = a.grid.partition(a.Threads)
 }
 
-func (a *attention) newPanels(private *plan.Arena, view, row, column, rows, columns, width int) (p panels, err error) {
+func (a *attention) newPanels(private *sched.Arena, view, row, column, rows, columns, width int) (p panels, err error) {
 	p = panels{view: &a.Views[view], column: column, width: width, stride: 4 * rows * width}
 	p.offset = private.Take(ints.CeilDiv(columns, width) * p.stride)
 	source := tile.Source{Value: input(0), Used: []int{0}, Operands: []tile.Operand{operand(*p.view, p.view.Strides[row], column)}}
@@ -155,12 +155,12 @@ func (a *attention) keepsSums() bool { return a.Causal || a.Sizes[a.key] > a.key
 type gaze struct {
 	*attention
 	band
-	worker *plan.Worker
+	worker *sched.Worker
 	point  [maxAxes]int
 	args   tile.Args
 }
 
-func (a *attention) runTask(w *plan.Worker, task int) {
+func (a *attention) runTask(w *sched.Worker, task int) {
 	g := gaze{attention: a, worker: w}
 	for index, end := a.grid.parts(a.partition, task); index < end; index++ {
 		p := a.grid.part(a.partition, index)
@@ -179,15 +179,15 @@ func (a *attention) runTask(w *plan.Worker, task int) {
 func (g *gaze) private(offset int) uintptr { return uintptr(g.worker.Private) + uintptr(offset) }
 
 func (g *gaze) rowStates() []tile.RowState {
-	return plan.Slice[tile.RowState](g.worker.Private, g.states, g.rows())
+	return sched.Slice[tile.RowState](g.worker.Private, g.states, g.rows())
 }
 
 func (g *gaze) rowSums(row int) []float32 {
-	return plan.Slice[float32](g.worker.Private, g.sums+4*row*g.sumStride, g.Sizes[g.valueDepth])
+	return sched.Slice[float32](g.worker.Private, g.sums+4*row*g.sumStride, g.Sizes[g.valueDepth])
 }
 
 func (g *gaze) rowScores(row, keys int) []float32 {
-	return plan.Slice[float32](g.worker.Private, g.scores+4*row*g.scoreStride, keys)
+	return sched.Slice[float32](g.worker.Private, g.scores+4*row*g.scoreStride, keys)
 }
 
 // seen returns how many keys of a block a row of the band sees.
@@ -208,7 +208,7 @@ func (g *gaze) run(careful bool) {
 		states[i] = tile.RowState{Greatest: -math.MaxFloat32}
 	}
 	if g.keepsSums() {
-		clear(plan.Slice[float32](g.worker.Private, g.sums, g.rows()*g.sumStride))
+		clear(sched.Slice[float32](g.worker.Private, g.sums, g.rows()*g.sumStride))
 	}
 	g.pack(&g.queries, g.rows(), g.Sizes[g.depth])
 	end := min(ints.RoundUp(max(g.Visible(g.end-1), 1), g.keys.width), g.Sizes[g.key])
@@ -242,7 +242,7 @@ func (g *gaze) sumDiagonal(first, keys int) {
 		states[row].Scale = 1
 	}
 	for column := 0; column < g.Sizes[g.valueDepth]; column += v.width {
-		panel := plan.Slice[float32](g.worker.Private, v.offset+column/v.width*v.stride, keys*v.width)
+		panel := sched.Slice[float32](g.worker.Private, v.offset+column/v.width*v.stride, keys*v.width)
 		common := g.seen(0, first, keys)
 		for row := range states {
 			sums, weights := g.rowSums(row)[column:], g.rowScores(row, g.seen(row, first, keys))
@@ -282,7 +282,7 @@ func (g *gaze) output(p *product, view int) uintptr {
 }
 
 func (g *gaze) multiply(p *product, a uintptr, stride int, b *panels, elements, columns int) {
-	table := plan.Slice[uintptr](g.worker.Private, g.table, g.tableWords())
+	table := sched.Slice[uintptr](g.worker.Private, g.table, g.tableWords())
 	g.fillTable(table, a, 4*stride)
 	for last, count := range [2]int{columns / b.width, ints.Bit(columns%b.width != 0)} {
 		if count == 0 {

@@ -5,11 +5,11 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/godnn/godnn/internal/cpu/plan"
-	"github.com/godnn/godnn/internal/cpu/plantest"
+	"github.com/godnn/godnn/internal/base/ints"
 	"github.com/godnn/godnn/internal/cpu/portable"
-	"github.com/godnn/godnn/internal/ints"
+	"github.com/godnn/godnn/internal/cpu/sched"
 	"github.com/godnn/godnn/internal/kernel"
+	"github.com/godnn/godnn/internal/testing/cputest"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -36,7 +36,7 @@ func randomAttention(b builder) *kernel.Attention {
 }
 
 func TestAttention(t *testing.T) {
-	forEachProblem(t, 60, func(t *testing.T, b builder, machine plan.Target) {
+	forEachProblem(t, 60, func(t *testing.T, b builder, machine sched.Target) {
 		a := randomAttention(b)
 		b.Tolerance = 1e-5
 		generated, err := Attention(machine, a)
@@ -47,7 +47,7 @@ func TestAttention(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if plantest.CanRun(machine.ISA) {
+		if cputest.CanRun(machine.ISA) {
 			b.Compare(t, generated, reference)
 		}
 	})

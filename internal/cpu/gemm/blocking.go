@@ -1,9 +1,9 @@
 package gemm
 
 import (
-	"github.com/godnn/godnn/internal/cpu/plan"
+	"github.com/godnn/godnn/internal/base/ints"
+	"github.com/godnn/godnn/internal/cpu/sched"
 	"github.com/godnn/godnn/internal/cpu/tile"
-	"github.com/godnn/godnn/internal/ints"
 )
 
 const (
@@ -105,7 +105,7 @@ func (m *multiplier) chooseBlocks(step int) {
 	m.group = evenShare(panels, max(groupBytes/panelBytes, 1))
 	m.tilesPerCall = max(callCycles/(m.group*int(g.product)/m.blocks+1), 1)
 
-	var private plan.Arena
+	var private sched.Arena
 	m.table = private.Take(8 * tiles * m.entryWords())
 	m.partial = private.Take(ints.Bit(m.blocks > 1) * tiles * panels * sumBytes)
 	m.packed = private.Take(ints.Bit(m.packs) * m.group * panelBytes)

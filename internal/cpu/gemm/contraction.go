@@ -9,18 +9,18 @@ import (
 	"math"
 	"slices"
 
-	"github.com/godnn/godnn/internal/cpu/plan"
+	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/base/ints"
+	"github.com/godnn/godnn/internal/cpu/sched"
 	"github.com/godnn/godnn/internal/cpu/tile"
-	"github.com/godnn/godnn/internal/errs"
-	"github.com/godnn/godnn/internal/expr"
-	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/kernel"
+	"github.com/godnn/godnn/internal/kernel/expr"
 )
 
 // problem is a contraction with its axes in the roles that a kernel gives them.
 type problem struct {
 	*kernel.Loop
-	plan.Target
+	sched.Target
 	a, b    expr.Value
 	product tile.Product
 	flipsB  bool         // as in tile.Spec
@@ -34,7 +34,7 @@ type problem struct {
 }
 
 // Contraction plans a loop that is a contraction.
-func Contraction(t plan.Target, l *kernel.Loop) (*plan.Plan, error) {
+func Contraction(t sched.Target, l *kernel.Loop) (*sched.Job, error) {
 	c, ok := l.Contraction()
 	if !ok {
 		return nil, nil
@@ -56,8 +56,8 @@ func Contraction(t plan.Target, l *kernel.Loop) (*plan.Plan, error) {
 	return p.planProduct()
 }
 
-func (p *problem) planProduct() (*plan.Plan, error) {
-	result := &plan.Plan{}
+func (p *problem) planProduct() (*sched.Job, error) {
+	result := &sched.Job{}
 	if err := p.opposeSigns(result); err != nil {
 		return nil, err
 	}
@@ -74,7 +74,7 @@ func (p *problem) planProduct() (*plan.Plan, error) {
 	return result, nil
 }
 
-func newProblem(t plan.Target, c kernel.Contraction) (*problem, error) {
+func newProblem(t sched.Target, c kernel.Contraction) (*problem, error) {
 	out := c.Views[c.Stores[0].View]
 	adjacent := func(axis int) bool { return out.Strides[axis] == 1 && c.Axes[axis].Size >= t.ISA.Lanes() }
 	blocked := slices.ContainsFunc(c.Views, func(v kernel.View) bool { return len(v.Blocks) > 0 })

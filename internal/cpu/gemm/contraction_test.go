@@ -9,32 +9,32 @@ import (
 	"testing"
 
 	"github.com/godnn/godnn/internal/cpu/nest"
-	"github.com/godnn/godnn/internal/cpu/plan"
-	"github.com/godnn/godnn/internal/cpu/plantest"
+	"github.com/godnn/godnn/internal/cpu/sched"
 	"github.com/godnn/godnn/internal/cpu/tile"
 	"github.com/godnn/godnn/internal/cpu/vec"
-	"github.com/godnn/godnn/internal/expr"
 	"github.com/godnn/godnn/internal/kernel"
+	"github.com/godnn/godnn/internal/kernel/expr"
+	"github.com/godnn/godnn/internal/testing/cputest"
 	"github.com/godnn/godnn/tensor"
 )
 
 var effort = flag.Int("effort", 1, "multiplies the number of random problems")
 
-type builder = plantest.Contractor
+type builder = cputest.Contractor
 
 func newBuilder(seed int, isa vec.ISA) builder {
-	return builder{Problem: plantest.New(seed), Packing: func(w kernel.Weights) kernel.Packing { return Packing(isa, w) }}
+	return builder{Problem: cputest.New(seed), Packing: func(w kernel.Weights) kernel.Packing { return Packing(isa, w) }}
 }
 
-func pick[T any](b builder, choices ...T) T { return plantest.Pick(b.Problem, choices...) }
+func pick[T any](b builder, choices ...T) T { return cputest.Pick(b.Problem, choices...) }
 
-func target(isa vec.ISA, threads int) plan.Target {
-	return plantest.Target(isa, threads, Contraction, nest.Compile)
+func target(isa vec.ISA, threads int) sched.Target {
+	return cputest.Target(isa, threads, Contraction, nest.Compile)
 }
 
 // forEachProblem runs a check on seeded problems, for random machines with every instruction set. Those that this
 // host lacks are only assembled.
-func forEachProblem(t *testing.T, count int, check func(*testing.T, builder, plan.Target)) {
+func forEachProblem(t *testing.T, count int, check func(*testing.T, builder, sched.Target)) {
 	t.Helper()
 	count *= *effort
 	for _, isa := range vec.All()[1:] {
@@ -53,9 +53,9 @@ func forEachProblem(t *testing.T, count int, check func(*testing.T, builder, pla
 
 func TestContractions(t *testing.T) {
 	var names []string
-	for kind, build := range plantest.Contractions {
+	for kind, build := range cputest.Contractions {
 		t.Run(kind, func(t *testing.T) {
-			forEachProblem(t, 100, func(t *testing.T, b builder, machine plan.Target) {
+			forEachProblem(t, 100, func(t *testing.T, b builder, machine sched.Target) {
 				build(b)
 				if c, _ := b.Simplify().Contraction(); declinesToReduce(machine, c) {
 					t.Skip("a reduction runs it")
@@ -88,16 +88,16 @@ func TestFewRowsAgainstLargeWeights(t *testing.T) {
 }
 
 // sameSize returns a window that is padded to keep its size.
-func sameSize(size, taps int) plantest.Window {
-	return plantest.Window{Out: size, Taps: taps, Stride: 1, Dilation: 1, Pad: taps / 2, In: size}
+func sameSize(size, taps int) cputest.Window {
+	return cputest.Window{Out: size, Taps: taps, Stride: 1, Dilation: 1, Pad: taps / 2, In: size}
 }
 
 func TestWideTilesSkipRowsInThePadding(t *testing.T) {
-	forEachProblem(t, 20, func(t *testing.T, b builder, machine plan.Target) {
-		side := func() plantest.Window { return sameSize(4+b.UpTo(5), pick(b, 3, 5)) }
+	forEachProblem(t, 20, func(t *testing.T, b builder, machine sched.Target) {
+		side := func() cputest.Window { return sameSize(4+b.UpTo(5), pick(b, 3, 5)) }
 		src := pick(b, tensor.F32, tensor.BF16, tensor.U8, tensor.S8)
 		weights := map[bool]tensor.DType{false: src, true: tensor.S8}[src.IsInt()]
-		c := b.Convolution([]plantest.Window{side(), side()}, b.UpTo(2), 1, 64+4*b.UpTo(4), pick(b, 50, 64, 120), false)
+		c := b.Convolution([]cputest.Window{side(), side()}, b.UpTo(2), 1, 64+4*b.UpTo(4), pick(b, 50, 64, 120), false)
 		sum := b.Fold(expr.OpAdd, b.Load(c.Source(src, false)).Mul(b.Load(c.Weights(src, weights))))
 		b.Store(b.Dense(tensor.F32, 0, c.Result()...), sum)
 		if name := b.Check(t, machine, Contraction); strings.Contains(name, ":skipping") != (machine.ISA >= vec.AVX512) {
@@ -107,10 +107,10 @@ func TestWideTilesSkipRowsInThePadding(t *testing.T) {
 }
 
 func TestNarrowGroupsShareVectorsButNotInfinities(t *testing.T) {
-	forEachProblem(t, 30, func(t *testing.T, b builder, machine plan.Target) {
-		side := func() plantest.Window { return sameSize(3+b.UpTo(12), pick(b, 3, 5)) }
+	forEachProblem(t, 30, func(t *testing.T, b builder, machine sched.Target) {
+		side := func() cputest.Window { return sameSize(3+b.UpTo(12), pick(b, 3, 5)) }
 		channels := 1 + b.UpTo(machine.ISA.Lanes()/2-1)
-		c := b.Convolution([]plantest.Window{side(), side()}, b.UpTo(2), 1+b.UpTo(12), channels, channels, false)
+		c := b.Convolution([]cputest.Window{side(), side()}, b.UpTo(2), 1+b.UpTo(12), channels, channels, false)
 		source := c.Source(tensor.F32, false)
 		finite := b.Buffers[source.Buffer].Value
 		b.Buffers[source.Buffer].Value = func(i int) float64 {
@@ -128,10 +128,10 @@ func TestNarrowGroupsShareVectorsButNotInfinities(t *testing.T) {
 }
 
 func TestFewOutputChannels(t *testing.T) {
-	forEachProblem(t, 30, func(t *testing.T, b builder, machine plan.Target) {
-		side := func() plantest.Window { return sameSize(3+b.UpTo(12), 3) }
+	forEachProblem(t, 30, func(t *testing.T, b builder, machine sched.Target) {
+		side := func() cputest.Window { return sameSize(3+b.UpTo(12), 3) }
 		outputs, src := 1+b.UpTo(15), pick(b, tensor.F32, tensor.F16)
-		c := b.Convolution([]plantest.Window{side(), side()}, b.UpTo(2), b.UpTo(2), 16+b.UpTo(40), outputs, false)
+		c := b.Convolution([]cputest.Window{side(), side()}, b.UpTo(2), b.UpTo(2), 16+b.UpTo(40), outputs, false)
 		sum := b.Fold(expr.OpAdd, b.Load(c.Source(src, false)).Mul(b.Load(c.Weights(src, src))))
 		b.Store(b.Dense(tensor.F32, 0, c.Result()...), sum)
 		want := "x16"
@@ -141,7 +141,7 @@ func TestFewOutputChannels(t *testing.T) {
 		case outputs <= 8:
 			want = "x8"
 		}
-		either := func(machine plan.Target, l *kernel.Loop) (*plan.Plan, error) { return machine.Compile(l) }
+		either := func(machine sched.Target, l *kernel.Loop) (*sched.Job, error) { return machine.Compile(l) }
 		if name := b.Check(t, machine, either); !strings.Contains(name, want) {
 			t.Errorf("%d channels ran as %s, not %s", outputs, name, want)
 		}
@@ -161,7 +161,7 @@ func TestCollidingColumnsAreTransposedAfterwards(t *testing.T) {
 }
 
 func TestNewRowCountsShareCode(t *testing.T) {
-	if !plantest.CanRun(vec.AVX2) {
+	if !cputest.CanRun(vec.AVX2) {
 		t.Skip("this host runs no generated code")
 	}
 	distinct := map[tile.Kernel]bool{}
@@ -177,7 +177,7 @@ func TestNewRowCountsShareCode(t *testing.T) {
 	}
 }
 
-func declinesToReduce(machine plan.Target, c kernel.Contraction) bool {
+func declinesToReduce(machine sched.Target, c kernel.Contraction) bool {
 	_, err := newProblem(machine, c)
 	return errors.Is(err, errBetterReduced)
 }

@@ -1,9 +1,9 @@
 package gemm
 
 import (
+	"github.com/godnn/godnn/internal/base/ints"
 	"github.com/godnn/godnn/internal/cpu/tile"
 	"github.com/godnn/godnn/internal/cpu/vec"
-	"github.com/godnn/godnn/internal/ints"
 )
 
 // lines cuts rows into tiles. A line is as many rows as are evenly spaced in the result; no tile spans two.

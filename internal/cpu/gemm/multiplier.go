@@ -4,11 +4,11 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/godnn/godnn/internal/base/ints"
 	"github.com/godnn/godnn/internal/cpu/emit"
-	"github.com/godnn/godnn/internal/cpu/plan"
+	"github.com/godnn/godnn/internal/cpu/sched"
 	"github.com/godnn/godnn/internal/cpu/tile"
 	"github.com/godnn/godnn/internal/cpu/vec"
-	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/kernel"
 )
 
@@ -159,6 +159,6 @@ func (m *multiplier) name() string {
 	return name
 }
 
-func (m *multiplier) plan() *plan.Plan {
-	return &plan.Plan{Phases: []plan.Phase{{Tasks: m.partition.tasks, Run: m.runTask}}, Private: m.private}
+func (m *multiplier) plan() *sched.Job {
+	return &sched.Job{Phases: []sched.Phase{{Tasks: m.partition.tasks, Run: m.runTask}}, Private: m.private}
 }

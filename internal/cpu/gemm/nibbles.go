@@ -4,10 +4,10 @@ import (
 	"slices"
 	"unsafe"
 
-	"github.com/godnn/godnn/internal/cpu/plan"
+	"github.com/godnn/godnn/internal/cpu/sched"
 	"github.com/godnn/godnn/internal/cpu/tile"
-	"github.com/godnn/godnn/internal/expr"
 	"github.com/godnn/godnn/internal/kernel"
+	"github.com/godnn/godnn/internal/kernel/expr"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -40,8 +40,8 @@ func (p *problem) findNibbles() (weights expr.Value, n tile.Nibbles, ok bool) {
 
 // planNibbles multiplies as [tile.Nibbles] does. Subtracting the zero point last would turn an infinity of A into NaN,
 // so the usual product runs instead where a sum of A is not finite.
-func (p *problem) planNibbles(weights expr.Value, nibbles tile.Nibbles) (*plan.Plan, error) {
-	usual, result := *p, &plan.Plan{}
+func (p *problem) planNibbles(weights expr.Value, nibbles tile.Nibbles) (*sched.Job, error) {
+	usual, result := *p, &sched.Job{}
 	usual.Loop, usual.taps = p.Clone(), slices.Clone(p.taps)
 	p.b, p.nibbles = weights, nibbles
 	if err := p.stageForNibbles(result); err != nil {
@@ -49,7 +49,7 @@ func (p *problem) planNibbles(weights expr.Value, nibbles tile.Nibbles) (*plan.P
 	}
 	staged, run := result.Temporaries[0], p.size(p.run)
 	isFinite := func(buffers []unsafe.Pointer) bool {
-		elements, total := plan.Slice[float32](buffers[staged.Buffer], 0, staged.Bytes/4), float32(0)
+		elements, total := sched.Slice[float32](buffers[staged.Buffer], 0, staged.Bytes/4), float32(0)
 		for sum := run; sum < len(elements); sum += run + 1 {
 			total += elements[sum]
 		}
@@ -72,7 +72,7 @@ func (p *problem) planNibbles(weights expr.Value, nibbles tile.Nibbles) (*plan.P
 }
 
 // stageForNibbles cuts the run short, and adds the phase that writes A as [tile.Nibbles] needs it.
-func (p *problem) stageForNibbles(result *plan.Plan) error {
+func (p *problem) stageForNibbles(result *sched.Job) error {
 	run := longestNibbleRun
 	for p.size(p.run)%run != 0 {
 		run -= tile.NibblesPerWord

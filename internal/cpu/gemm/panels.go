@@ -3,9 +3,9 @@ package gemm
 import (
 	"slices"
 
+	"github.com/godnn/godnn/internal/base/ints"
 	"github.com/godnn/godnn/internal/cpu/tile"
-	"github.com/godnn/godnn/internal/expr"
-	"github.com/godnn/godnn/internal/ints"
+	"github.com/godnn/godnn/internal/kernel/expr"
 )
 
 const none = -1

@@ -3,8 +3,8 @@ package gemm
 import (
 	"math"
 
-	"github.com/godnn/godnn/internal/cpu/plan"
-	"github.com/godnn/godnn/internal/ints"
+	"github.com/godnn/godnn/internal/base/ints"
+	"github.com/godnn/godnn/internal/cpu/sched"
 )
 
 // grid is a batch of results, each of tiles by panels, with the cycles that its pieces take.
@@ -69,7 +69,7 @@ type part struct {
 
 // parts returns the numbers [first, end) of the parts that a task takes.
 func (g grid) parts(p partition, task int) (first, end int) {
-	return plan.Split(g.batch*p.rowParts*p.columnParts, p.tasks, task)
+	return sched.Split(g.batch*p.rowParts*p.columnParts, p.tasks, task)
 }
 
 func (g grid) part(p partition, index int) (r part) {

@@ -3,10 +3,10 @@ package gemm
 import (
 	"testing"
 
-	"github.com/godnn/godnn/internal/cpu/plan"
-	"github.com/godnn/godnn/internal/cpu/plantest"
+	"github.com/godnn/godnn/internal/cpu/sched"
 	"github.com/godnn/godnn/internal/cpu/vec"
-	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/kernel/expr"
+	"github.com/godnn/godnn/internal/testing/cputest"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -35,7 +35,7 @@ func efficiency(t *testing.T, g grid, p partition, threads int) float64 {
 }
 
 func TestPartitionsAreBalanced(t *testing.T) {
-	if !plantest.CanRun(vec.AVX2) {
+	if !cputest.CanRun(vec.AVX2) {
 		t.Skip("this host runs no generated code")
 	}
 	for _, threads := range []int{2, 12, 64} {
@@ -44,10 +44,10 @@ func TestPartitionsAreBalanced(t *testing.T) {
 			mean := 0.0
 			for seed := range problems {
 				b, size := newBuilder(seed, isa), 7<<(seed%4)
-				w := plantest.Window{Out: size + b.IntN(size), Taps: pick(b, 1, 3), Stride: 1, Dilation: 1}
+				w := cputest.Window{Out: size + b.IntN(size), Taps: pick(b, 1, 3), Stride: 1, Dilation: 1}
 				w.Pad, w.In = w.Taps/2, w.Out
 				channels := func() int { return 2048 / size * (2 + b.IntN(14)) }
-				c := b.Convolution([]plantest.Window{w, w}, pick(b, 1, 1, 8), 1, channels(), channels(), false)
+				c := b.Convolution([]cputest.Window{w, w}, pick(b, 1, 1, 8), 1, channels(), channels(), false)
 				total := b.Fold(expr.OpAdd, b.Load(c.Source(tensor.F32, false)).Mul(b.Load(c.Weights(tensor.F32, tensor.F32))))
 				b.Store(b.Dense(tensor.F32, 0, c.Result()...), total)
 				m := multiplierOf(t, target(isa, threads), b)
@@ -63,7 +63,7 @@ func TestPartitionsAreBalanced(t *testing.T) {
 	}
 }
 
-func multiplierOf(t *testing.T, machine plan.Target, b builder) *multiplier {
+func multiplierOf(t *testing.T, machine sched.Target, b builder) *multiplier {
 	t.Helper()
 	c, _ := b.Simplify().Contraction()
 	p, err := newProblem(machine, c)

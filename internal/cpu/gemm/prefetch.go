@@ -3,8 +3,8 @@ package gemm
 import (
 	"slices"
 
+	"github.com/godnn/godnn/internal/base/ints"
 	"github.com/godnn/godnn/internal/cpu/tile"
-	"github.com/godnn/godnn/internal/ints"
 )
 
 // prefetching is what a multiplier's kernels fetch ahead of their need.

@@ -4,11 +4,11 @@ import (
 	"math"
 	"slices"
 
-	"github.com/godnn/godnn/internal/cpu/plan"
+	"github.com/godnn/godnn/internal/cpu/sched"
 	"github.com/godnn/godnn/internal/cpu/tile"
 	"github.com/godnn/godnn/internal/cpu/vec"
-	"github.com/godnn/godnn/internal/expr"
 	"github.com/godnn/godnn/internal/kernel"
+	"github.com/godnn/godnn/internal/kernel/expr"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -133,7 +133,7 @@ func (p *problem) interval(v expr.Value) (low, high float64) {
 
 // opposeSigns serves bytes of one sign, which no instruction multiplies. The kernel flips the top bit of B, which
 // moves it by 128, and the epilogue takes back 128 times the sum of A's row. This adds the phase that finds those sums.
-func (p *problem) opposeSigns(result *plan.Plan) error {
+func (p *problem) opposeSigns(result *sched.Job) error {
 	if p.flipsB = p.product.Depth() == 4 && p.narrowest(p.a) == p.narrowest(p.b); !p.flipsB {
 		return nil
 	}

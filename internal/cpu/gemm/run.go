@@ -1,9 +1,9 @@
 package gemm
 
 import (
-	"github.com/godnn/godnn/internal/cpu/plan"
+	"github.com/godnn/godnn/internal/base/ints"
+	"github.com/godnn/godnn/internal/cpu/sched"
 	"github.com/godnn/godnn/internal/cpu/tile"
-	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/kernel"
 )
 
@@ -11,14 +11,14 @@ import (
 type pass struct {
 	*multiplier
 	part
-	worker   *plan.Worker
+	worker   *sched.Worker
 	point    [maxAxes]int // only the axes of the batch are not zero
 	args     tile.Args
 	b        [tile.MaxSources]uintptr // at the first panel of the result
 	firstRow uintptr                  // of A
 }
 
-func (m *multiplier) runTask(w *plan.Worker, task int) {
+func (m *multiplier) runTask(w *sched.Worker, task int) {
 	p := pass{multiplier: m, worker: w}
 	for index, end := m.grid.parts(m.partition, task); index < end; index++ {
 		p.part = m.grid.part(m.partition, index)
@@ -27,7 +27,7 @@ func (m *multiplier) runTask(w *plan.Worker, task int) {
 }
 
 // address returns where a view is at a point.
-func address(w *plan.Worker, v *kernel.View, point []int) uintptr {
+func address(w *sched.Worker, v *kernel.View, point []int) uintptr {
 	position := v.Position(point[:len(v.Strides)])
 	if v.Buffer == kernel.Counter {
 		return uintptr(position)
@@ -41,7 +41,7 @@ func (p *pass) runPart() {
 		p.b[i] = address(p.worker, &p.Views[view], p.point[:])
 	}
 	a := address(p.worker, &p.viewOfA, p.point[:])
-	table := plan.Slice[uintptr](p.worker.Private, p.table, (p.endTile-p.firstTile)*p.entryWords())
+	table := sched.Slice[uintptr](p.worker.Private, p.table, (p.endTile-p.firstTile)*p.entryWords())
 	for index := range p.blocks {
 		b := p.block(index)
 		p.fillTable(table, a+uintptr(p.bytesOfA(b.first*p.viewOfA.Strides[p.run])), b)

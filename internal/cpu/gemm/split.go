@@ -3,10 +3,10 @@ package gemm
 import (
 	"slices"
 
-	"github.com/godnn/godnn/internal/cpu/plan"
-	"github.com/godnn/godnn/internal/expr"
-	"github.com/godnn/godnn/internal/ints"
+	"github.com/godnn/godnn/internal/base/ints"
+	"github.com/godnn/godnn/internal/cpu/sched"
 	"github.com/godnn/godnn/internal/kernel"
+	"github.com/godnn/godnn/internal/kernel/expr"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -48,8 +48,8 @@ func (p *problem) columnsCollide() bool {
 
 // inTwoSteps leaves the sums over some parts of an axis in scratch memory. A second loop adds them, in a fixed
 // order, and runs the epilogue, which may be one that a tile cannot.
-func (p *problem) inTwoSteps(axis, parts int) (*plan.Plan, error) {
-	result, sum := &plan.Plan{}, expr.Fold(0, p.a.Type())
+func (p *problem) inTwoSteps(axis, parts int) (*sched.Job, error) {
+	result, sum := &sched.Job{}, expr.Fold(0, p.a.Type())
 	first := p.Clone()
 	first.Axes[axis].Size /= parts
 	first.Axes = append(first.Axes, kernel.Axis{Size: parts})

@@ -3,11 +3,11 @@ package gemm
 import (
 	"slices"
 
-	"github.com/godnn/godnn/internal/cpu/plan"
-	"github.com/godnn/godnn/internal/errs"
-	"github.com/godnn/godnn/internal/expr"
-	"github.com/godnn/godnn/internal/ints"
+	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/base/ints"
+	"github.com/godnn/godnn/internal/cpu/sched"
 	"github.com/godnn/godnn/internal/kernel"
+	"github.com/godnn/godnn/internal/kernel/expr"
 )
 
 // dimension is an axis of the tensor behind A. A window covers it with two axes of the loop; staging copies it once.
@@ -47,7 +47,7 @@ func (p *problem) needsStaging() bool {
 
 // stage adds the phases that copy A to scratch memory, if it needs that, and makes the copy the new A.
 // The copy has the product's type, and the run innermost.
-func (p *problem) stage(result *plan.Plan) error {
+func (p *problem) stage(result *sched.Job) error {
 	if !p.needsStaging() {
 		return nil
 	}
@@ -91,7 +91,7 @@ func (p *problem) stage(result *plan.Plan) error {
 }
 
 // prepend adds the phases of a loop that runs before the product.
-func (p *problem) prepend(result *plan.Plan, l *kernel.Loop) error {
+func (p *problem) prepend(result *sched.Job, l *kernel.Loop) error {
 	if l = l.Simplify(); l == nil {
 		return nil
 	}
@@ -103,7 +103,7 @@ func (p *problem) prepend(result *plan.Plan, l *kernel.Loop) error {
 }
 
 // clearing returns the phase that zeroes what lies around the source in its copy.
-func (p *problem) clearing(dims []dimension, to kernel.View) plan.Phase {
+func (p *problem) clearing(dims []dimension, to kernel.View) sched.Phase {
 	deepest, lines := 0, 1
 	for i, d := range dims {
 		if d.first > d.low || d.last+1 < d.end {
@@ -119,9 +119,9 @@ func (p *problem) clearing(dims []dimension, to kernel.View) plan.Phase {
 	if deepest > 0 {
 		length = to.Type.Bytes(to.Strides[deepest-1])
 	}
-	return plan.Phase{Tasks: tasks, Run: func(w *plan.Worker, task int) {
-		for index, end := plan.Split(lines, tasks, task); index < end; index++ {
-			line, inside, rest := plan.Slice[byte](w.Buffers[to.Buffer], index*length, length), inner.first <= inner.last, index
+	return sched.Phase{Tasks: tasks, Run: func(w *sched.Worker, task int) {
+		for index, end := sched.Split(lines, tasks, task); index < end; index++ {
+			line, inside, rest := sched.Slice[byte](w.Buffers[to.Buffer], index*length, length), inner.first <= inner.last, index
 			for i := deepest - 1; i >= 0; i-- {
 				d := &dims[i]
 				at := d.low + rest%(d.end-d.low)

@@ -6,11 +6,11 @@ import (
 	"slices"
 	"unsafe"
 
-	"github.com/godnn/godnn/internal/cpu/plan"
+	"github.com/godnn/godnn/internal/base/ints"
+	"github.com/godnn/godnn/internal/cpu/sched"
 	"github.com/godnn/godnn/internal/cpu/tile"
-	"github.com/godnn/godnn/internal/expr"
-	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/kernel"
+	"github.com/godnn/godnn/internal/kernel/expr"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -165,25 +165,25 @@ func (w *winograd) generate() error {
 	return cmp.Or(errs[:]...)
 }
 
-func (w *winograd) plan() (*plan.Plan, error) {
-	result := &plan.Plan{Name: fmt.Sprintf("contraction:%dx%d:winograd", w.height, w.width)}
+func (w *winograd) plan() (*sched.Job, error) {
+	result := &sched.Job{Name: fmt.Sprintf("contraction:%dx%d:winograd", w.height, w.width)}
 	tiles, inputBytes := ints.CeilDiv(w.tiles, w.partition.rowParts), ints.CeilDiv(w.channels, w.depth)*w.patchBytes()
-	var private plan.Arena
+	var private sched.Arena
 	w.table, w.packed = private.Take(8*tiles*(2+w.height)), private.Take(tile.Points*w.pointStride())
 	w.products = private.Take(4 * tiles * w.height * tile.Points * w.width)
 	if w.sharesInputs {
 		const cyclesPerNano = 3
 		tasks := w.Tasks(w.length, float64(w.tiles)*w.grid.fetchA/cyclesPerNano)
 		result.Shared = w.length * inputBytes
-		result.Phases = []plan.Phase{{Tasks: tasks, Run: func(worker *plan.Worker, task int) {
-			first, end := plan.Split(w.length, tasks, task)
+		result.Phases = []sched.Phase{{Tasks: tasks, Run: func(worker *sched.Worker, task int) {
+			first, end := sched.Split(w.length, tasks, task)
 			w.transformInputs(worker, first, end, uintptr(worker.Shared)+uintptr(first*w.patchBytes()), w.length)
 		}}}
 	} else {
 		w.inputs = private.Take(tiles * w.height * inputBytes)
 	}
 	result.Private = int(private)
-	result.Phases = append(result.Phases, plan.Phase{Tasks: w.partition.tasks, Run: func(worker *plan.Worker, task int) {
+	result.Phases = append(result.Phases, sched.Phase{Tasks: w.partition.tasks, Run: func(worker *sched.Worker, task int) {
 		for index, end := w.grid.parts(w.partition, task); index < end; index++ {
 			w.runPart(worker, w.grid.part(w.partition, index))
 		}
@@ -200,7 +200,7 @@ func (w *winograd) corner(point []int, patch int) {
 }
 
 // transformInputs writes some patches, as [block][rows][point][depth].
-func (w *winograd) transformInputs(worker *plan.Worker, first, end int, to uintptr, rows int) {
+func (w *winograd) transformInputs(worker *sched.Worker, first, end int, to uintptr, rows int) {
 	var args tile.InputArgs
 	var point [maxAxes]int
 	down, across, lanes, bytes := w.sides[0], w.sides[1], w.ISA.Lanes(), w.source.Type.Bytes(1)
@@ -227,7 +227,7 @@ func (w *winograd) transformInputs(worker *plan.Worker, first, end int, to uintp
 	}
 }
 
-func (w *winograd) runPart(worker *plan.Worker, p part) {
+func (w *winograd) runPart(worker *sched.Worker, p part) {
 	b, private := w.band(p.firstTile, p.endTile), uintptr(worker.Private)
 	inputs, rows := uintptr(worker.Shared)+uintptr(b.firstRow*w.patchBytes()), w.length
 	if !w.sharesInputs {
@@ -237,7 +237,7 @@ func (w *winograd) runPart(worker *plan.Worker, p part) {
 			w.transformInputs(worker, b.firstRow, b.end, inputs, rows)
 		}
 	}
-	table := plan.Slice[uintptr](worker.Private, w.table, b.tableWords())
+	table := sched.Slice[uintptr](worker.Private, w.table, b.tableWords())
 	args := tile.Args{Panels: tile.Points, PanelStrideA: 4 * w.depth}
 	args.B[0], args.PanelStride[0] = private+uintptr(w.packed), w.pointStride()
 	var point [maxAxes]int
@@ -270,7 +270,7 @@ func (w *winograd) transformWeights(from uintptr, channels int, to uintptr) {
 	w.ofWeights.Run(&args)
 }
 
-func (w *winograd) transformProducts(worker *plan.Worker, b band, panel int) {
+func (w *winograd) transformProducts(worker *sched.Worker, b band, panel int) {
 	var args tile.OutputArgs
 	var point [maxAxes]int
 	down, across := w.sides[0].axis, w.sides[1].axis
@@ -280,7 +280,7 @@ func (w *winograd) transformProducts(worker *plan.Worker, b band, panel int) {
 	}
 	columns := min(w.width, w.size(w.column)-point[w.column])
 	productsOf := func(row int) []float32 {
-		return plan.Slice[float32](worker.Private, w.products+4*row*tile.Points*w.width, tile.Points*w.width)
+		return sched.Slice[float32](worker.Private, w.products+4*row*tile.Points*w.width, tile.Points*w.width)
 	}
 	finiteWeights := w.hadFiniteWeights(productsOf(0), columns)
 	for row := range b.rows() {

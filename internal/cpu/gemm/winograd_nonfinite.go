@@ -4,7 +4,7 @@ import (
 	"math"
 	"unsafe"
 
-	"github.com/godnn/godnn/internal/cpu/plan"
+	"github.com/godnn/godnn/internal/cpu/sched"
 	"github.com/godnn/godnn/internal/cpu/tile"
 	"github.com/godnn/godnn/internal/kernel"
 	"github.com/godnn/godnn/tensor"
@@ -30,7 +30,7 @@ func (w *winograd) hadFiniteWeights(products []float32, columns int) bool {
 }
 
 // convolveDirectly writes the results of the patch at a point, as [Patch*Patch][width].
-func (w *winograd) convolveDirectly(worker *plan.Worker, point []int, results []float32, columns int) {
+func (w *winograd) convolveDirectly(worker *sched.Worker, point []int, results []float32, columns int) {
 	down, across := &w.sides[0], &w.sides[1]
 	origin, weights := w.source.Position(point[:len(w.source.Strides)]), w.weights.Position(point[:len(w.weights.Strides)])
 	for pixel := range tile.Patch * tile.Patch {
@@ -50,7 +50,7 @@ func (w *winograd) convolveDirectly(worker *plan.Worker, point []int, results []
 
 // addTap adds the products of one pixel's channels, which are zero in the padding. It stops at a NaN, which settles
 // all sums, and reports that.
-func (w *winograd) addTap(worker *plan.Worker, sums []float32, inside bool, pixel, weights int) (settled bool) {
+func (w *winograd) addTap(worker *sched.Worker, sums []float32, inside bool, pixel, weights int) (settled bool) {
 	for channel := range w.channels {
 		var x float32
 		if inside {
@@ -66,7 +66,7 @@ func (w *winograd) addTap(worker *plan.Worker, sums []float32, inside bool, pixe
 	return false
 }
 
-func loadFloat(worker *plan.Worker, v *kernel.View, position int) float32 {
+func loadFloat(worker *sched.Worker, v *kernel.View, position int) float32 {
 	switch base := worker.Buffers[v.Buffer]; v.Type {
 	case tensor.F16:
 		return (*tensor.Float16)(unsafe.Add(base, 2*position)).Float32()

@@ -5,21 +5,21 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/godnn/godnn/internal/cpu/plan"
-	"github.com/godnn/godnn/internal/cpu/plantest"
-	"github.com/godnn/godnn/internal/expr"
-	"github.com/godnn/godnn/internal/ints"
+	"github.com/godnn/godnn/internal/base/ints"
+	"github.com/godnn/godnn/internal/cpu/sched"
+	"github.com/godnn/godnn/internal/kernel/expr"
+	"github.com/godnn/godnn/internal/testing/cputest"
 	"github.com/godnn/godnn/tensor"
 )
 
 func TestWinograd(t *testing.T) {
 	ran, all := 0, 0
-	forEachProblem(t, 30, func(t *testing.T, b builder, machine plan.Target) {
-		windows := make([]plantest.Window, 2)
+	forEachProblem(t, 30, func(t *testing.T, b builder, machine sched.Target) {
+		windows := make([]cputest.Window, 2)
 		padded := b.IntN(4) > 0
 		for i := range windows {
 			out, pad := 3+b.UpTo(14), pick(b, 0, 1, 1, 3)
-			windows[i] = plantest.Window{Out: out, Taps: 3, Stride: 1, Dilation: 1, Pad: pad, In: max(out+2-pad-b.IntN(3), 1)}
+			windows[i] = cputest.Window{Out: out, Taps: 3, Stride: 1, Dilation: 1, Pad: pad, In: max(out+2-pad-b.IntN(3), 1)}
 			if !padded {
 				windows[i].Pad, windows[i].In = 0, out+2
 			} else if b.IntN(4) == 0 { // as in the gradient of the source

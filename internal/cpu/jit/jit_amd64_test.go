@@ -11,7 +11,7 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/godnn/godnn/internal/cpu/x86"
+	"github.com/godnn/godnn/internal/cpu/asm/x86"
 )
 
 type countArgs struct{ n, sum, spill int64 }

@@ -4,10 +4,10 @@ import (
 	"encoding/binary"
 	"strconv"
 
+	"github.com/godnn/godnn/internal/base/ints"
 	"github.com/godnn/godnn/internal/cpu/jit"
 	"github.com/godnn/godnn/internal/cpu/vec"
-	"github.com/godnn/godnn/internal/expr"
-	"github.com/godnn/godnn/internal/ints"
+	"github.com/godnn/godnn/internal/kernel/expr"
 )
 
 // code returns the machine code of the schedule, which others may share.

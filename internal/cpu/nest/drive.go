@@ -5,7 +5,7 @@ import (
 	"unsafe"
 
 	"github.com/godnn/godnn/internal/cpu/jit"
-	"github.com/godnn/godnn/internal/cpu/plan"
+	"github.com/godnn/godnn/internal/cpu/sched"
 	"github.com/godnn/godnn/internal/cpu/vec"
 	"github.com/godnn/godnn/internal/kernel"
 )
@@ -87,13 +87,13 @@ func newDriver(s *schedule, code *jit.Code) *driver {
 	return d
 }
 
-func (d *driver) phase() plan.Phase { return plan.Phase{Tasks: d.tasks, Run: d.run} }
+func (d *driver) phase() sched.Phase { return sched.Phase{Tasks: d.tasks, Run: d.run} }
 
-func (d *driver) run(w *plan.Worker, task int) {
+func (d *driver) run(w *sched.Worker, task int) {
 	var args arguments
 	var point [maxAxes]int
 	perLine := d.inner.items()
-	for item, end := plan.Split(d.items, d.tasks, task); item < end; {
+	for item, end := sched.Split(d.items, d.tasks, task); item < end; {
 		first := item % perLine
 		count := min(end-item, perLine-first, d.atOnce)
 		d.locate(&args, &point, item/perLine)
@@ -127,7 +127,7 @@ func (d *driver) locate(args *arguments, point *[maxAxes]int, line int) {
 }
 
 // aim sets the pointers to a point.
-func (d *driver) aim(args *arguments, w *plan.Worker, point []int) {
+func (d *driver) aim(args *arguments, w *sched.Worker, point []int) {
 	for i := range d.pointers {
 		p := &d.pointers[i]
 		position := p.Offset

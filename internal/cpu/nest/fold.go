@@ -6,8 +6,8 @@ import (
 
 	"github.com/godnn/godnn/internal/cpu/emit"
 	"github.com/godnn/godnn/internal/cpu/vec"
-	"github.com/godnn/godnn/internal/expr"
 	"github.com/godnn/godnn/internal/kernel"
+	"github.com/godnn/godnn/internal/kernel/expr"
 )
 
 // folding is what the generator asks about a fold at every point.

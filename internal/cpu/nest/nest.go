@@ -10,10 +10,10 @@ package nest
 import (
 	"math"
 
-	"github.com/godnn/godnn/internal/cpu/plan"
+	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/base/ints"
+	"github.com/godnn/godnn/internal/cpu/sched"
 	"github.com/godnn/godnn/internal/cpu/vec"
-	"github.com/godnn/godnn/internal/errs"
-	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/kernel"
 )
 
@@ -25,12 +25,12 @@ const (
 )
 
 // Compile generates code for a simplified loop, or says why it cannot.
-func Compile(t plan.Target, l *kernel.Loop) (*plan.Plan, error) {
+func Compile(t sched.Target, l *kernel.Loop) (*sched.Job, error) {
 	l = narrowIndices(asWords(l))
 	if err := check(l); err != nil {
 		return nil, err
 	}
-	p := &plan.Plan{Name: family(l)}
+	p := &sched.Job{Name: family(l)}
 	if err := (planner{t, p}).add(guardGathers(l), true); err != nil {
 		return nil, err
 	}
@@ -70,8 +70,8 @@ func check(l *kernel.Loop) error {
 
 // planner adds phases to a plan.
 type planner struct {
-	plan.Target
-	*plan.Plan
+	sched.Target
+	*sched.Job
 }
 
 // add appends the phases that run a simplified loop.

@@ -5,18 +5,18 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/godnn/godnn/internal/cpu/plantest"
 	"github.com/godnn/godnn/internal/cpu/vec"
-	"github.com/godnn/godnn/internal/expr"
-	"github.com/godnn/godnn/internal/testenv"
+	"github.com/godnn/godnn/internal/kernel/expr"
+	"github.com/godnn/godnn/internal/testing/cputest"
+	"github.com/godnn/godnn/internal/testing/testenv"
 	"github.com/godnn/godnn/tensor"
 )
 
 // verify assembles the loop for every instruction set, checks it on those that run here, and returns what it ran as.
-func verify(t *testing.T, p *plantest.Problem, threads int) (name string) {
+func verify(t *testing.T, p *cputest.Problem, threads int) (name string) {
 	t.Helper()
 	for _, isa := range []vec.ISA{vec.AVX2, vec.AVX512} {
-		name = p.Check(t, plantest.Target(isa, threads), Compile)
+		name = p.Check(t, cputest.Target(isa, threads), Compile)
 	}
 	return name
 }
@@ -30,13 +30,13 @@ func TestManyRandomLoops(t *testing.T) {
 
 func checkRandomLoops(t *testing.T, seeds int) {
 	t.Helper()
-	for name, build := range plantest.Loops {
+	for name, build := range cputest.Loops {
 		for seed := range seeds {
 			if !t.Run(fmt.Sprint(name, "/", seed), func(t *testing.T) {
-				p := plantest.New(seed)
+				p := cputest.New(seed)
 				p.NaNs = seed%4 == 0
 				build(p)
-				verify(t, p, plantest.Pick(p, 1, 2, 64))
+				verify(t, p, cputest.Pick(p, 1, 2, 64))
 			}) {
 				break
 			}
@@ -46,7 +46,7 @@ func checkRandomLoops(t *testing.T, seeds int) {
 
 func TestFourBitElements(t *testing.T) {
 	for _, dtype := range []tensor.DType{tensor.S4, tensor.U4} {
-		p := plantest.New(0)
+		p := cputest.New(0)
 		rows, columns := p.Axis(5, false), p.Axis(70, false)
 		x := p.Float(p.Dense(dtype, 0, rows, columns)).Mul(p.Float(p.Dense(tensor.F16, 0, rows)))
 		p.Store(p.Dense(tensor.F32, 0, rows, columns), x)
@@ -57,7 +57,7 @@ func TestFourBitElements(t *testing.T) {
 func TestCopiesOfAnyType(t *testing.T) {
 	for _, dtype := range []tensor.DType{tensor.U8, tensor.F16, tensor.S64, tensor.F64} {
 		for columns := 2; columns < 10; columns++ {
-			p := plantest.New(columns)
+			p := cputest.New(columns)
 			axes := []int{p.Axis(5, false), p.Axis(columns, false)}
 			p.Store(p.Dense(dtype, 4, axes...), p.Load(p.Dense(dtype, 0, axes...)))
 			verify(t, p, 1)
@@ -67,7 +67,7 @@ func TestCopiesOfAnyType(t *testing.T) {
 
 func TestLongIndices(t *testing.T) {
 	indices := []float64{0, 3, -1, -4, -5, 5, 1 << 31, 1<<32 + 1, -1 << 31, -1<<32 + 2, -1<<32 - 1, 1 << 62}
-	p := plantest.New(0)
+	p := cputest.New(0)
 	axes := []int{p.Axis(40, false), p.Axis(3, false)}
 	v := p.Dense(tensor.S64, 1, axes...)
 	p.Buffers[v.Buffer].Value = func(i int) float64 { return indices[i%(len(indices)-1)+i%2] }
@@ -76,7 +76,7 @@ func TestLongIndices(t *testing.T) {
 }
 
 func TestLongFoldIsSplit(t *testing.T) {
-	p := plantest.New(0)
+	p := cputest.New(0)
 	long := p.Axis(1_000_003, true)
 	p.Store(p.Dense(tensor.F32, 0), p.Fold(expr.OpAdd, p.Float(p.Dense(tensor.F32, 0, long)).Abs().Times(0.1)))
 	if name := verify(t, p, 64); !strings.HasSuffix(name, ":split") {
@@ -86,9 +86,9 @@ func TestLongFoldIsSplit(t *testing.T) {
 
 func TestCodeDoesNotDependOnOuterSizes(t *testing.T) {
 	key := func(rows int) string {
-		p := plantest.New(0)
+		p := cputest.New(0)
 		softmax(p, rows, 1000, 1)
-		s, err := newSchedule(plantest.Target(vec.AVX2, 2), p.Simplify())
+		s, err := newSchedule(cputest.Target(vec.AVX2, 2), p.Simplify())
 		if err != nil {
 			t.Fatal(err)
 		}

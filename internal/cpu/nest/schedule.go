@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/godnn/godnn/internal/base/ints"
 	"github.com/godnn/godnn/internal/cpu/emit"
-	"github.com/godnn/godnn/internal/cpu/plan"
-	"github.com/godnn/godnn/internal/expr"
-	"github.com/godnn/godnn/internal/ints"
+	"github.com/godnn/godnn/internal/cpu/sched"
 	"github.com/godnn/godnn/internal/kernel"
+	"github.com/godnn/godnn/internal/kernel/expr"
 )
 
 const none = -1
@@ -40,7 +40,7 @@ func (v level) variants() int { return v.tiles() - max(v.end-v.first-1, 0) }
 // schedule is the order and shape in which a loop runs.
 type schedule struct {
 	*kernel.Loop
-	plan.Target
+	sched.Target
 	lanes            int
 	steps, lastSteps int  // instructions at each point, and once after the folds
 	gathers          bool // whether there are any
@@ -63,7 +63,7 @@ type schedule struct {
 	places   []place // by view
 }
 
-func newSchedule(t plan.Target, l *kernel.Loop) (*schedule, error) {
+func newSchedule(t sched.Target, l *kernel.Loop) (*schedule, error) {
 	programs := l.Programs()
 	s := &schedule{Loop: withSpareAxis(l), Target: t, lanes: t.ISA.Lanes(), across: none, transposed: none}
 	s.gathers = gathers(l)

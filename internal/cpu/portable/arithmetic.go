@@ -4,8 +4,8 @@ import (
 	"math"
 	"unsafe"
 
-	"github.com/godnn/godnn/internal/cpu/plan"
-	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/cpu/sched"
+	"github.com/godnn/godnn/internal/kernel/expr"
 )
 
 type (
@@ -40,7 +40,7 @@ func kindOf(t expr.Type) kind {
 
 // lanewise returns a step that hands the active lanes of a result and two arguments to a loop.
 func lanewise[D, S number](dst register, args [3]register, loop func(d []D, x, y []S)) step {
-	return func(_ *plan.Worker, m *machine) {
+	return func(_ *sched.Worker, m *machine) {
 		loop(active[D](m, dst), active[S](m, args[0]), active[S](m, args[1]))
 	}
 }
@@ -74,12 +74,12 @@ func (numbers[T]) fill(dst register, constant expr.Value) step {
 	if constant.Type().IsFloat() {
 		x = T(constant.Float())
 	}
-	return func(_ *plan.Worker, m *machine) { fill(active[T](m, dst), x) }
+	return func(_ *sched.Worker, m *machine) { fill(active[T](m, dst), x) }
 }
 
 func (n numbers[T]) spread(op expr.Op, r register) step {
 	combine := n.arithmetic(op)
-	return func(_ *plan.Worker, m *machine) {
+	return func(_ *sched.Worker, m *machine) {
 		lanes := active[T](m, r)
 		for n := len(lanes); n > 1; n -= n / 2 {
 			combine(lanes[:n/2], lanes, lanes[n-n/2:])
@@ -127,14 +127,14 @@ func (n numbers[T]) apply(op expr.Op, dst register, args [3]register) step {
 			}
 		})
 	case expr.OpFMA:
-		return func(_ *plan.Worker, m *machine) {
+		return func(_ *sched.Worker, m *machine) {
 			d, x, y, z := active[T](m, dst), active[T](m, args[0]), active[T](m, args[1]), active[T](m, args[2])
 			for i := range d {
 				d[i] = x[i]*y[i] + z[i]
 			}
 		}
 	case expr.OpSelect:
-		return func(_ *plan.Worker, m *machine) {
+		return func(_ *sched.Worker, m *machine) {
 			d, choices := active[T](m, dst), [2][]T{active[T](m, args[2]), active[T](m, args[1])}
 			for i, holds := range active[int32](m, args[0]) {
 				d[i] = choices[holds&1][i]

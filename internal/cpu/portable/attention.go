@@ -5,10 +5,10 @@ import (
 	"slices"
 	"unsafe"
 
-	"github.com/godnn/godnn/internal/cpu/plan"
-	"github.com/godnn/godnn/internal/expr"
-	"github.com/godnn/godnn/internal/ints"
+	"github.com/godnn/godnn/internal/base/ints"
+	"github.com/godnn/godnn/internal/cpu/sched"
 	"github.com/godnn/godnn/internal/kernel"
+	"github.com/godnn/godnn/internal/kernel/expr"
 )
 
 // queryBlock is how many queries share one fetch of the keys and values.
@@ -26,7 +26,7 @@ type attention struct {
 const scorePart = kernel.Result + 1
 
 // Attention compiles any attention.
-func Attention(t plan.Target, k *kernel.Attention) (*plan.Plan, error) {
+func Attention(t sched.Target, k *kernel.Attention) (*sched.Job, error) {
 	a := &attention{Attention: k}
 	query, key, depth, valueDepth := k.Axes()
 	for view, axis := range []int{kernel.Queries: depth, kernel.Keys: depth, kernel.Values: key} {
@@ -39,7 +39,7 @@ func Attention(t plan.Target, k *kernel.Attention) (*plan.Plan, error) {
 	a.parts[scorePart] = newFetcher(newCompiler(k.Views, key), k.Score)
 	a.parts[scorePart].Pin(sum)
 
-	var private plan.Arena
+	var private sched.Arena
 	for i, part := range a.parts {
 		a.machines[i] = private.Take(part.Bytes())
 	}
@@ -50,7 +50,7 @@ func Attention(t plan.Target, k *kernel.Attention) (*plan.Plan, error) {
 	for _, size := range k.Sizes[:query] {
 		tasks *= size
 	}
-	return &plan.Plan{Name: "attention", Phases: []plan.Phase{{Tasks: tasks, Run: a.run}}, Private: int(private)}, result.Err()
+	return &sched.Job{Name: "attention", Phases: []sched.Phase{{Tasks: tasks, Run: a.run}}, Private: int(private)}, result.Err()
 }
 
 var sum = expr.Fold(0, expr.Float)
@@ -58,7 +58,7 @@ var sum = expr.Fold(0, expr.Float)
 // rowState is the greatest score of a query so far, and the sum of its weights relative to that.
 type rowState struct{ greatest, total float32 }
 
-func (a *attention) run(w *plan.Worker, task int) {
+func (a *attention) run(w *sched.Worker, task int) {
 	query, key, depth, valueDepth := a.Axes()
 	blocks := ints.CeilDiv(a.Sizes[query], queryBlock)
 	first := task % blocks * queryBlock
@@ -78,9 +78,9 @@ func (a *attention) run(w *plan.Worker, task int) {
 		}
 	}
 	d, width := a.Sizes[depth], a.Sizes[valueDepth]
-	q, k := plan.Slice[float32](w.Private, a.q, queryBlock*d), plan.Slice[float32](w.Private, a.k, maxLanes*d)
-	v, s := plan.Slice[float32](w.Private, a.v, maxLanes*width), plan.Slice[float32](w.Private, a.s, queryBlock*maxLanes)
-	out := plan.Slice[float32](w.Private, a.out, queryBlock*width)
+	q, k := sched.Slice[float32](w.Private, a.q, queryBlock*d), sched.Slice[float32](w.Private, a.k, maxLanes*d)
+	v, s := sched.Slice[float32](w.Private, a.v, maxLanes*width), sched.Slice[float32](w.Private, a.s, queryBlock*maxLanes)
+	out := sched.Slice[float32](w.Private, a.out, queryBlock*width)
 	clear(out)
 	gather(kernel.Queries, query, first, rows, d, q)
 	var states [queryBlock]rowState
@@ -120,7 +120,7 @@ func (a *attention) run(w *plan.Worker, task int) {
 
 func notFinite(x float32) bool { return x*0 != 0 }
 
-func (a *attention) score(w *plan.Worker, m *machine, products []float32) []float32 {
+func (a *attention) score(w *sched.Worker, m *machine, products []float32) []float32 {
 	part := &a.parts[scorePart]
 	m.hi = len(products)
 	copy(active[float32](m, part.pinned[sum]), products)
@@ -151,7 +151,7 @@ func (r *rowState) absorb(guard kernel.Guard, scores, weights, sums []float32) {
 	}
 }
 
-func (a *attention) store(w *plan.Worker, m *machine, sums []float32, total float32) {
+func (a *attention) store(w *sched.Worker, m *machine, sums []float32, total float32) {
 	part := &a.parts[kernel.Result]
 	if total == 0 && a.Guard != kernel.GuardNone || notFinite(total) && a.Guard == kernel.GuardAll {
 		total = 1 // the sums are of weights of zero

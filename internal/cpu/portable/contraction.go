@@ -5,11 +5,11 @@ import (
 	"slices"
 	"unsafe"
 
-	"github.com/godnn/godnn/internal/cpu/plan"
-	"github.com/godnn/godnn/internal/errs"
-	"github.com/godnn/godnn/internal/expr"
-	"github.com/godnn/godnn/internal/ints"
+	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/base/ints"
+	"github.com/godnn/godnn/internal/cpu/sched"
 	"github.com/godnn/godnn/internal/kernel"
+	"github.com/godnn/godnn/internal/kernel/expr"
 )
 
 // The largest block of a contraction. Its operands and sums fit a second-level cache of 256 KB.
@@ -31,7 +31,7 @@ type contraction[T number] struct {
 }
 
 // Contraction plans a loop that is a contraction.
-func Contraction(t plan.Target, l *kernel.Loop) (*plan.Plan, error) {
+func Contraction(t sched.Target, l *kernel.Loop) (*sched.Job, error) {
 	c, ok := l.Contraction()
 	switch {
 	case !ok:
@@ -44,7 +44,7 @@ func Contraction(t plan.Target, l *kernel.Loop) (*plan.Plan, error) {
 	return newContraction(t, c, multiplyScalars[int32])
 }
 
-func newContraction[T number](t plan.Target, k kernel.Contraction, multiply multiplier[T]) (*plan.Plan, error) {
+func newContraction[T number](t sched.Target, k kernel.Contraction, multiply multiplier[T]) (*sched.Job, error) {
 	c := &contraction[T]{Contraction: k, multiply: multiply, column: k.N[len(k.N)-1], rows: k.Volume(k.M), depth: k.Volume(k.K)}
 	c.batch = slices.Concat(k.Batch, k.N[:len(k.N)-1])
 	c.K = slices.Clone(k.K)
@@ -58,7 +58,7 @@ func newContraction[T number](t plan.Target, k kernel.Contraction, multiply mult
 	if v, ok := k.Plain(k.B); ok && c.isInPlace(v) {
 		c.weights = &v
 	}
-	var private plan.Arena
+	var private sched.Arena
 	for i, part := range c.parts {
 		c.machines[i] = private.Take(part.Bytes())
 	}
@@ -70,16 +70,16 @@ func newContraction[T number](t plan.Target, k kernel.Contraction, multiply mult
 	c.rowsOfBlocks = ints.CeilDiv(c.rows, c.height)
 	blocks := others * c.rowsOfBlocks
 	tasks := t.Tasks(blocks, float64(k.Volume(k.Kept()))*float64(c.depth)/2)
-	run := func(w *plan.Worker, task int) {
+	run := func(w *sched.Worker, task int) {
 		var machines [3]*machine
 		for i, part := range c.parts {
 			machines[i] = part.Start(w, unsafe.Add(w.Private, c.machines[i]), maxLanes)
 		}
-		for block, end := plan.Split(blocks, tasks, task); block < end; block++ {
+		for block, end := sched.Split(blocks, tasks, task); block < end; block++ {
 			c.runBlock(w, machines, block)
 		}
 	}
-	return &plan.Plan{Name: "contraction", Phases: []plan.Phase{{Tasks: tasks, Run: run}}, Private: int(private)}, stores.Err()
+	return &sched.Job{Name: "contraction", Phases: []sched.Phase{{Tasks: tasks, Run: run}}, Private: int(private)}, stores.Err()
 }
 
 // isInPlace reports whether the elements of each column are adjacent, in the order of the sum.
@@ -92,7 +92,7 @@ func (c *contraction[T]) isInPlace(v kernel.View) bool {
 	return v.Type.Bits() == 32 && len(v.Blocks) == 0 && v.Strides[c.column] > 0
 }
 
-func (c *contraction[T]) runBlock(w *plan.Worker, machines [3]*machine, block int) {
+func (c *contraction[T]) runBlock(w *sched.Worker, machines [3]*machine, block int) {
 	width := c.Axes[c.column].Size
 	firstRow, rest := block%c.rowsOfBlocks*c.height, block/c.rowsOfBlocks
 	firstColumn, rest := rest%ints.CeilDiv(width, blockColumns)*blockColumns, rest/ints.CeilDiv(width, blockColumns)
@@ -100,11 +100,11 @@ func (c *contraction[T]) runBlock(w *plan.Worker, machines [3]*machine, block in
 	for _, m := range machines {
 		c.Locate(m.point[:], c.batch, rest)
 	}
-	sums := matrix[T]{plan.Slice[T](w.Private, c.sums, rows*blockColumns), blockColumns}
+	sums := matrix[T]{sched.Slice[T](w.Private, c.sums, rows*blockColumns), blockColumns}
 	clear(sums.elements)
 	for first := 0; first < c.depth; first += blockDepth {
 		depth := min(blockDepth, c.depth-first)
-		a := matrix[T]{plan.Slice[T](w.Private, c.a, rows*depth), depth}
+		a := matrix[T]{sched.Slice[T](w.Private, c.a, rows*depth), depth}
 		for i := range rows {
 			c.Locate(machines[0].point[:], c.M, firstRow+i)
 			c.gather(w, machines[0], 0, c.Bounds, first, a.row(i, depth))
@@ -120,13 +120,13 @@ func (c *contraction[T]) runBlock(w *plan.Worker, machines [3]*machine, block in
 	}
 }
 
-func (c *contraction[T]) blockOfB(w *plan.Worker, m *machine, firstColumn, columns, first, depth int) matrix[T] {
+func (c *contraction[T]) blockOfB(w *sched.Worker, m *machine, firstColumn, columns, first, depth int) matrix[T] {
 	if v := c.weights; v != nil {
 		m.point[c.column] = firstColumn
 		stride := v.Strides[c.column]
-		return matrix[T]{plan.Slice[T](base(w, v), 4*(v.Position(m.point[:len(c.Axes)])+first), (columns-1)*stride+depth), stride}
+		return matrix[T]{sched.Slice[T](base(w, v), 4*(v.Position(m.point[:len(c.Axes)])+first), (columns-1)*stride+depth), stride}
 	}
-	b := matrix[T]{plan.Slice[T](w.Private, c.b, columns*depth), depth}
+	b := matrix[T]{sched.Slice[T](w.Private, c.b, columns*depth), depth}
 	for j := range columns {
 		m.point[c.column] = firstColumn + j
 		c.gather(w, m, 1, nil, first, b.row(j, depth))
@@ -135,7 +135,7 @@ func (c *contraction[T]) blockOfB(w *plan.Worker, m *machine, firstColumn, colum
 }
 
 // gather fills dst with an operand from some point of the sum on, and with zeros outside the bounds.
-func (c *contraction[T]) gather(w *plan.Worker, m *machine, operand int, bounds []kernel.Bound, first int, dst []T) {
+func (c *contraction[T]) gather(w *sched.Worker, m *machine, operand int, bounds []kernel.Bound, first int, dst []T) {
 	for len(dst) > 0 {
 		c.Locate(m.point[:], c.K, first)
 		start := m.point[c.run]

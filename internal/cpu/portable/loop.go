@@ -7,11 +7,11 @@ package portable
 import (
 	"slices"
 
-	"github.com/godnn/godnn/internal/cpu/plan"
-	"github.com/godnn/godnn/internal/errs"
-	"github.com/godnn/godnn/internal/expr"
-	"github.com/godnn/godnn/internal/ints"
+	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/base/ints"
+	"github.com/godnn/godnn/internal/cpu/sched"
 	"github.com/godnn/godnn/internal/kernel"
+	"github.com/godnn/godnn/internal/kernel/expr"
 )
 
 // nest is a compiled loop. Its lanes lie along one axis, kept or folded.
@@ -29,7 +29,7 @@ type nest struct {
 type pass struct{ start, body, finish program }
 
 // Loop compiles any loop.
-func Loop(t plan.Target, l *kernel.Loop) (*plan.Plan, error) {
+func Loop(t sched.Target, l *kernel.Loop) (*sched.Job, error) {
 	if len(l.Axes) > maxAxes {
 		return nil, errs.Unsupported("%d axes are more than the limit of %d", len(l.Axes), maxAxes)
 	}
@@ -54,13 +54,13 @@ func Loop(t plan.Target, l *kernel.Loop) (*plan.Plan, error) {
 		items *= n.chunks(axis)
 	}
 	tasks := t.Tasks(items, float64(l.Volume(n.kept))*float64(l.Volume(n.folded))*float64(n.compiler.registers))
-	run := func(w *plan.Worker, task int) {
+	run := func(w *sched.Worker, task int) {
 		m := n.compiler.Start(w, w.Private, n.width)
-		for item, end := plan.Split(items, tasks, task); item < end; item++ {
+		for item, end := sched.Split(items, tasks, task); item < end; item++ {
 			n.runItem(w, m, item)
 		}
 	}
-	return &plan.Plan{Name: "loop", Phases: []plan.Phase{{Tasks: tasks, Run: run}}, Private: n.compiler.Bytes()},
+	return &sched.Job{Name: "loop", Phases: []sched.Phase{{Tasks: tasks, Run: run}}, Private: n.compiler.Bytes()},
 		n.compiler.Err()
 }
 
@@ -117,7 +117,7 @@ func (n *nest) chunks(axis int) int {
 }
 
 // runItem does the work of one point of the kept axes, or of one chunk of them.
-func (n *nest) runItem(w *plan.Worker, m *machine, item int) {
+func (n *nest) runItem(w *sched.Worker, m *machine, item int) {
 	for _, axis := range slices.Backward(n.kept) {
 		m.point[axis], item = item%n.chunks(axis), item/n.chunks(axis)
 	}
@@ -142,7 +142,7 @@ func (n *nest) runItem(w *plan.Worker, m *machine, item int) {
 }
 
 // visit runs a program at each point of some folded axes that lies inside the bounds.
-func (n *nest) visit(w *plan.Worker, m *machine, p program, axes []int) {
+func (n *nest) visit(w *sched.Worker, m *machine, p program, axes []int) {
 	if len(axes) == 0 {
 		p.Run(w, m)
 		return

@@ -5,10 +5,10 @@ import (
 	"slices"
 	"unsafe"
 
-	"github.com/godnn/godnn/internal/cpu/plan"
-	"github.com/godnn/godnn/internal/errs"
-	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/cpu/sched"
 	"github.com/godnn/godnn/internal/kernel"
+	"github.com/godnn/godnn/internal/kernel/expr"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -125,7 +125,7 @@ func loader(v kernel.View) mover {
 	}
 }
 
-func base(w *plan.Worker, v *kernel.View) unsafe.Pointer {
+func base(w *sched.Worker, v *kernel.View) unsafe.Pointer {
 	if v.Buffer == kernel.Counter {
 		return nil
 	}
@@ -155,9 +155,9 @@ func (c *compiler) moving(v kernel.View, r register, move mover) step {
 		}
 	}
 	if !slices.ContainsFunc(v.Blocks, func(b kernel.Block) bool { return b.Axis == c.axis }) {
-		return func(w *plan.Worker, m *machine) { move(m, r, base(w, &v), c.position(m, &v), stride) }
+		return func(w *sched.Worker, m *machine) { move(m, r, base(w, &v), c.position(m, &v), stride) }
 	}
-	return func(w *plan.Worker, m *machine) {
+	return func(w *sched.Worker, m *machine) {
 		lo, hi := m.lo, m.hi
 		for ; m.lo < hi; m.lo = m.hi {
 			m.hi = min(hi, m.lo+run-(m.point[c.axis]+m.lo)%run)
@@ -180,7 +180,7 @@ func (c *compiler) store(v kernel.View, src register) step {
 func (c *compiler) gather(v kernel.View, dst, index register, indexType expr.Type) step {
 	move, t := loader(v), expr.TypeOf(v.Type)
 	zero := kindOf(t).fill(dst, expr.Const(t, 0))
-	return func(w *plan.Worker, m *machine) {
+	return func(w *sched.Worker, m *machine) {
 		zero(w, m)
 		lo, hi := m.lo, m.hi
 		for ; m.lo < hi; m.lo++ {

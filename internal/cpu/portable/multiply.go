@@ -1,8 +1,8 @@
 package portable
 
 import (
-	"github.com/godnn/godnn/internal/cpu/plan"
-	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/cpu/sched"
+	"github.com/godnn/godnn/internal/kernel/expr"
 )
 
 // The register tile of multiplyScalars. Its sums and operands fit the 15 registers that Go has on amd64.
@@ -89,7 +89,7 @@ func newFetcher(c *compiler, v expr.Value) fetcher {
 }
 
 // fetch fills dst with the value at the machine's point and those that follow it.
-func fetch[T number](f *fetcher, w *plan.Worker, m *machine, dst []T) {
+func fetch[T number](f *fetcher, w *sched.Worker, m *machine, dst []T) {
 	first := m.point[f.axis]
 	for done := 0; done < len(dst); done += maxLanes {
 		m.point[f.axis], m.hi = first+done, min(maxLanes, len(dst)-done)

@@ -3,9 +3,9 @@ package portable
 import (
 	"unsafe"
 
-	"github.com/godnn/godnn/internal/cpu/plan"
-	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/cpu/sched"
 	"github.com/godnn/godnn/internal/kernel"
+	"github.com/godnn/godnn/internal/kernel/expr"
 )
 
 const (
@@ -30,13 +30,13 @@ func active[T number](m *machine, r register) []T {
 	return (*[maxLanes]T)(unsafe.Add(unsafe.Pointer(m), r))[m.lo:m.hi]
 }
 
-type step func(w *plan.Worker, m *machine)
+type step func(w *sched.Worker, m *machine)
 
 // program is a list of steps, each of which works on all active lanes.
 type program []step
 
 // Run runs the steps.
-func (p program) Run(w *plan.Worker, m *machine) {
+func (p program) Run(w *sched.Worker, m *machine) {
 	for _, s := range p {
 		s(w, m)
 	}
@@ -64,7 +64,7 @@ func (c *compiler) Err() error { return c.err }
 func (c *compiler) Bytes() int { return (c.registers + 1) * registerBytes }
 
 // Start returns the machine at some private memory, at the origin and with its constants loaded.
-func (c *compiler) Start(w *plan.Worker, at unsafe.Pointer, lanes int) *machine {
+func (c *compiler) Start(w *sched.Worker, at unsafe.Pointer, lanes int) *machine {
 	m := (*machine)(at)
 	*m = machine{hi: min(lanes, maxLanes)}
 	c.setup.Run(w, m)
@@ -155,7 +155,7 @@ func (c *compiler) Stores(stores []kernel.Store, badIndex expr.Value) program {
 		program = append(program, c.store(c.views[s.View], results[i]))
 	}
 	if !badIndex.IsZero() {
-		program = append(program, func(w *plan.Worker, m *machine) {
+		program = append(program, func(w *sched.Worker, m *machine) {
 			for _, bad := range active[int32](m, results[len(stores)]) {
 				if bad != 0 {
 					w.BadIndex.Store(true)

@@ -3,9 +3,9 @@ package tile
 import (
 	"unsafe"
 
+	"github.com/godnn/godnn/internal/base/ints"
 	"github.com/godnn/godnn/internal/cpu/emit"
 	"github.com/godnn/godnn/internal/cpu/vec"
-	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/tensor"
 )
 

@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"unsafe"
 
+	"github.com/godnn/godnn/internal/base/ints"
 	"github.com/godnn/godnn/internal/cpu/jit"
 	"github.com/godnn/godnn/internal/cpu/vec"
-	"github.com/godnn/godnn/internal/ints"
 )
 
 // Spec describes a [Kernel].

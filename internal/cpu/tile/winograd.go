@@ -6,7 +6,7 @@ import (
 	"github.com/godnn/godnn/internal/cpu/emit"
 	"github.com/godnn/godnn/internal/cpu/jit"
 	"github.com/godnn/godnn/internal/cpu/vec"
-	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/kernel/expr"
 	"github.com/godnn/godnn/tensor"
 )
 

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/cpu/asm/x86"
 	"github.com/godnn/godnn/internal/cpu/jit"
-	"github.com/godnn/godnn/internal/cpu/x86"
-	"github.com/godnn/godnn/internal/errs"
 )
 
 // avx is the Builder for AVX2 and AVX-512, which share every path but those that test evex.

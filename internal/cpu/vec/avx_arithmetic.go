@@ -4,7 +4,7 @@ import (
 	"errors"
 	"math"
 
-	"github.com/godnn/godnn/internal/cpu/x86"
+	"github.com/godnn/godnn/internal/cpu/asm/x86"
 	"github.com/godnn/godnn/tensor"
 )
 

@@ -1,6 +1,6 @@
 package vec
 
-import "github.com/godnn/godnn/internal/cpu/x86"
+import "github.com/godnn/godnn/internal/cpu/asm/x86"
 
 var scalarOps = [...]*x86.Op{Set: x86.Mov, Plus: x86.Add, Times: x86.Imul}
 

@@ -1,8 +1,8 @@
 package vec
 
 import (
-	"github.com/godnn/godnn/internal/cpu/x86"
-	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/cpu/asm/x86"
 	"github.com/godnn/godnn/tensor"
 )
 

@@ -3,7 +3,7 @@ package vec
 import (
 	"slices"
 
-	"github.com/godnn/godnn/internal/cpu/x86"
+	"github.com/godnn/godnn/internal/cpu/asm/x86"
 	"github.com/godnn/godnn/tensor"
 )
 

@@ -1,6 +1,6 @@
 package vec
 
-import "github.com/godnn/godnn/internal/cpu/x86"
+import "github.com/godnn/godnn/internal/cpu/asm/x86"
 
 func (b *avx) Permute(dst V, indices Source, src V) {
 	if t, ok := indices.(Table); ok && t.RepeatsInQuads() {

@@ -1,7 +1,7 @@
 package vec
 
 import (
-	"github.com/godnn/godnn/internal/cpu/x86"
+	"github.com/godnn/godnn/internal/cpu/asm/x86"
 	"github.com/godnn/godnn/tensor"
 )
 

@@ -6,8 +6,8 @@ import (
 	"testing"
 	"unsafe"
 
-	"github.com/godnn/godnn/internal/compare"
 	"github.com/godnn/godnn/internal/cpu/jit"
+	"github.com/godnn/godnn/internal/reference/compare"
 )
 
 // machine runs snippets of code on one instruction set.

@@ -6,10 +6,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/base/errs"
 	"github.com/godnn/godnn/internal/gpu/cl"
-	"github.com/godnn/godnn/internal/gpu/cltest"
-	"github.com/godnn/godnn/internal/testenv"
+	"github.com/godnn/godnn/internal/testing/cltest"
+	"github.com/godnn/godnn/internal/testing/testenv"
 )
 
 const addSource = `__kernel void add(__global uchar *x, uchar n) { x[get_global_id(0)] += n; }`

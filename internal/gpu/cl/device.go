@@ -9,7 +9,7 @@ import (
 	"sync"
 	"unsafe"
 
-	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/base/errs"
 )
 
 // A Platform is one vendor's driver.

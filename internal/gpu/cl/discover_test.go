@@ -12,7 +12,7 @@ import (
 
 	"github.com/ebitengine/purego"
 
-	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/base/errs"
 )
 
 // A fake is a driver with one platform and one device. Its handle for both is one more than its index in fakes.

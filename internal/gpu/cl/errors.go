@@ -3,7 +3,7 @@ package cl
 import (
 	"fmt"
 
-	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/base/errs"
 )
 
 // A Status is the result code of an OpenCL call.

@@ -3,7 +3,7 @@ package cl
 import (
 	"unsafe"
 
-	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/base/errs"
 )
 
 // QueueFlags is a cl_command_queue_properties.

@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/godnn/godnn/internal/gpu/cl"
-	"github.com/godnn/godnn/internal/gpu/cltest"
-	"github.com/godnn/godnn/internal/testenv"
+	"github.com/godnn/godnn/internal/testing/cltest"
+	"github.com/godnn/godnn/internal/testing/testenv"
 )
 
 //go:noinline

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/godnn/godnn/internal/expr"
 	"github.com/godnn/godnn/internal/kernel"
+	"github.com/godnn/godnn/internal/kernel/expr"
 )
 
 // Lanes are Width neighbouring points along an axis, which one work-item takes together. Width is a power of two

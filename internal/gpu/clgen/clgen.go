@@ -52,11 +52,11 @@ type Request struct {
 type Generator struct {
 	Name string
 	// Generate returns an error that says why when it declines.
-	Generate func(Request) (Plan, error)
+	Generate func(Request) (Dispatch, error)
 }
 
-// Plan is the launches, in order, that carry out a kernel.
-type Plan struct {
+// Dispatch is the launches, in order, that carry out a kernel.
+type Dispatch struct {
 	Name     string // of the implementation, such as "ocl:map"
 	Launches []Launch
 	Scratch  int // bytes

@@ -6,8 +6,8 @@ import (
 	"math"
 	"strings"
 
-	"github.com/godnn/godnn/internal/expr"
 	"github.com/godnn/godnn/internal/kernel"
+	"github.com/godnn/godnn/internal/kernel/expr"
 )
 
 // CType returns the OpenCL C type of a compute type. A Bool is an int that is 0 or 1.

@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/godnn/godnn/internal/ints"
+	"github.com/godnn/godnn/internal/base/ints"
 	"github.com/godnn/godnn/internal/kernel"
 )
 

@@ -10,10 +10,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/base/errs"
 	"github.com/godnn/godnn/internal/gpu/cl"
-	"github.com/godnn/godnn/internal/gpu/cltest"
-	"github.com/godnn/godnn/internal/testenv"
+	"github.com/godnn/godnn/internal/testing/cltest"
+	"github.com/godnn/godnn/internal/testing/testenv"
 )
 
 var spec = Spec{Source: `__kernel void seven(__global uchar *out) { out[0] = 7; }`, Options: ParamsOption}

@@ -5,7 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/gob"
 
-	"github.com/godnn/godnn/internal/errs"
+	"github.com/godnn/godnn/internal/base/errs"
 	"github.com/godnn/godnn/internal/gpu/cl"
 )
 

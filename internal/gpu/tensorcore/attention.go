@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/base/ints"
 	"github.com/godnn/godnn/internal/gpu/clgen"
-	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/kernel"
+	"github.com/godnn/godnn/internal/kernel/expr"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -45,7 +45,7 @@ type attention struct {
 	score              expr.Value
 }
 
-func (t *tier) attention(r clgen.Request) (clgen.Plan, error) {
+func (t *tier) attention(r clgen.Request) (clgen.Dispatch, error) {
 	k := r.Kernel.(*kernel.Attention)
 	query, key, depth, column := k.Axes()
 	element := k.Views[kernel.Queries].Type
@@ -57,9 +57,9 @@ func (t *tier) attention(r clgen.Request) (clgen.Plan, error) {
 	for view, axis := range []int{kernel.Queries: depth, kernel.Keys: depth, kernel.Values: column} {
 		switch v := k.Views[view]; {
 		case v.Type != element || element != tensor.F16 && element != tensor.BF16:
-			return clgen.Plan{}, errors.New("queries, keys and values are not all f16 or all bf16")
+			return clgen.Dispatch{}, errors.New("queries, keys and values are not all f16 or all bf16")
 		case v.Strides[axis] != 1 || k.Sizes[axis] == 0 || k.Sizes[axis]%a.chunk() != 0 || !isAligned(v, axis, a.chunk()):
-			return clgen.Plan{}, errors.New("queries, keys or values do not lie in aligned chunks")
+			return clgen.Dispatch{}, errors.New("queries, keys or values do not lie in aligned chunks")
 		}
 	}
 	for axis := range query {
@@ -67,7 +67,7 @@ func (t *tier) attention(r clgen.Request) (clgen.Plan, error) {
 	}
 	tiles := a.variants(t.attentionTiles)
 	if len(tiles) == 0 {
-		return clgen.Plan{}, errors.New("the heads are too deep")
+		return clgen.Dispatch{}, errors.New("the heads are too deep")
 	}
 	a.attentionTile = tiles[r.Variant%len(tiles)]
 	a.Scoring = product{elements: a.elements, Name: "score", Columns: a.Keys}
@@ -82,7 +82,7 @@ func (t *tier) attention(r clgen.Request) (clgen.Plan, error) {
 		a.Pairs = a.Body(clgen.Lanes{Axis: key, Width: 2}, clgen.Given{result: "scores[f][i]"}, k.Score)
 	}
 	launch, err := t.launch(a.Builder, "attention", a, a.Blocks()*a.Matrices(), a.Items(), a.residents)
-	return clgen.Plan{
+	return clgen.Dispatch{
 		Name:     fmt.Sprintf("%s:attention:%v:%dx%d/%d", t.name, element, a.Queries, a.Keys, a.Items()),
 		Launches: []clgen.Launch{launch}, Variants: len(tiles),
 	}, err

@@ -5,17 +5,17 @@ import (
 	"math/bits"
 	"slices"
 
-	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/base/ints"
 	"github.com/godnn/godnn/internal/gpu/clgen"
-	"github.com/godnn/godnn/internal/gpu/portable"
-	"github.com/godnn/godnn/internal/ints"
+	"github.com/godnn/godnn/internal/gpu/ocl"
 	"github.com/godnn/godnn/internal/kernel"
+	"github.com/godnn/godnn/internal/kernel/expr"
 )
 
-func (t *tier) contraction(r clgen.Request) (clgen.Plan, error) {
+func (t *tier) contraction(r clgen.Request) (clgen.Dispatch, error) {
 	p, err := newProblem(r.Kernel.(*kernel.Loop))
 	if err != nil {
-		return clgen.Plan{}, err
+		return clgen.Dispatch{}, err
 	}
 	w := work{
 		p.Volume(p.Batch), p.Volume(p.M), p.Volume(p.N),
@@ -26,19 +26,19 @@ func (t *tier) contraction(r clgen.Request) (clgen.Plan, error) {
 		return p.transposed[1] && v.TeamColumns%panelColumns != 0
 	})
 	v := variants[r.Variant%len(variants)]
-	plan := clgen.Plan{Name: fmt.Sprintf("%s:contraction:%s:%v", t.name, ptxType(p.a), v), Variants: len(variants)}
+	plan := clgen.Dispatch{Name: fmt.Sprintf("%s:contraction:%s:%v", t.name, ptxType(p.a), v), Variants: len(variants)}
 
 	for _, l := range p.before {
-		rewrite, err := portable.Generate(clgen.Request{Device: r.Device, Kernel: l, Aligned: true})
+		rewrite, err := ocl.Generate(clgen.Request{Device: r.Device, Kernel: l, Aligned: true})
 		if err != nil {
 			return plan, err
 		}
 		plan.Launches = append(plan.Launches, rewrite.Launches...)
 	}
-	var finish clgen.Plan
+	var finish clgen.Dispatch
 	if v.parts > 1 {
 		whole := clgen.Request{Device: r.Device, Kernel: p.Loop, Aligned: true}
-		if p.Loop, finish, err = portable.SplitFold(whole, v.parts); err != nil {
+		if p.Loop, finish, err = ocl.SplitFold(whole, v.parts); err != nil {
 			return plan, err
 		}
 		p.Batch = append(p.Batch, len(p.Axes)-1)

@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/godnn/godnn/internal/expr"
+	"github.com/godnn/godnn/internal/base/ints"
 	"github.com/godnn/godnn/internal/gpu/clgen"
-	"github.com/godnn/godnn/internal/ints"
 	"github.com/godnn/godnn/internal/kernel"
+	"github.com/godnn/godnn/internal/kernel/expr"
 	"github.com/godnn/godnn/tensor"
 )
 

@@ -3,9 +3,9 @@ package tensorcore_test
 import (
 	"testing"
 
-	"github.com/godnn/godnn/internal/backend"
+	"github.com/godnn/godnn/internal/engine/backend"
 	"github.com/godnn/godnn/internal/gpu"
-	"github.com/godnn/godnn/internal/gpu/cltest"
+	"github.com/godnn/godnn/internal/testing/cltest"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )

@@ -8,18 +8,18 @@ import (
 	"testing"
 
 	"github.com/godnn/godnn/internal/gpu/clgen"
-	"github.com/godnn/godnn/internal/gpu/portable"
+	"github.com/godnn/godnn/internal/gpu/ocl"
 	"github.com/godnn/godnn/internal/gpu/tensorcore"
 	"github.com/godnn/godnn/internal/kernel"
 	"github.com/godnn/godnn/internal/lower"
-	"github.com/godnn/godnn/internal/testenv"
+	"github.com/godnn/godnn/internal/testing/testenv"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )
 
 type anyGPU struct{}
 
-func (anyGPU) Packing(w kernel.Weights) kernel.Packing { return portable.Packing(w) }
+func (anyGPU) Packing(w kernel.Weights) kernel.Packing { return ocl.Packing(w) }
 
 // request asks for the last kernel of an operation, on a device like an H100.
 func request(t *testing.T, o op.Op) clgen.Request {

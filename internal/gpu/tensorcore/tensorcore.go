@@ -48,12 +48,12 @@ func enableHopper(ptx []byte) []byte {
 	return hopperTarget.ReplaceAll(bytes.ReplaceAll(ptx, []byte("//sm_90a "), nil), []byte(".target sm_90a"))
 }
 
-func (t *tier) generate(r clgen.Request) (clgen.Plan, error) {
+func (t *tier) generate(r clgen.Request) (clgen.Dispatch, error) {
 	switch {
 	case r.Device.SM < t.minSM || r.Device.SM > t.maxSM:
-		return clgen.Plan{}, fmt.Errorf("the device has no %s instruction", t.name)
+		return clgen.Dispatch{}, fmt.Errorf("the device has no %s instruction", t.name)
 	case !r.Aligned:
-		return clgen.Plan{}, errors.New("the memory is not aligned to 16 bytes")
+		return clgen.Dispatch{}, errors.New("the memory is not aligned to 16 bytes")
 	}
 	if _, ok := r.Kernel.(*kernel.Attention); ok {
 		return t.attention(r)

@@ -6,15 +6,15 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/godnn/godnn/internal/backend"
-	"github.com/godnn/godnn/internal/conformance"
+	"github.com/godnn/godnn/internal/engine/backend"
+	"github.com/godnn/godnn/internal/engine/primitive"
 	"github.com/godnn/godnn/internal/gpu"
 	"github.com/godnn/godnn/internal/gpu/tensorcore"
 	"github.com/godnn/godnn/internal/kernel"
 	"github.com/godnn/godnn/internal/lower"
-	"github.com/godnn/godnn/internal/primitive"
-	"github.com/godnn/godnn/internal/suite"
-	"github.com/godnn/godnn/internal/testenv"
+	"github.com/godnn/godnn/internal/reference/suite"
+	"github.com/godnn/godnn/internal/testing/conformance"
+	"github.com/godnn/godnn/internal/testing/testenv"
 	"github.com/godnn/godnn/tensor"
 )
 

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/godnn/godnn/internal/ints"
+	"github.com/godnn/godnn/internal/base/ints"
 )
 
 // tile is how a work-group takes its share of a contraction.

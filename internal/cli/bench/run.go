@@ -1,0 +1,117 @@
+package bench
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"math"
+	"sync"
+	"time"
+
+	"github.com/godnn/godnn"
+	"github.com/godnn/godnn/internal/cli/bench/problem"
+	"github.com/godnn/godnn/internal/reference/oracle"
+	"github.com/godnn/godnn/op"
+)
+
+// A Runner checks or times problems on an engine, or does both.
+type Runner struct {
+	Engine *godnn.Engine
+	// Check compares the results on data of this seed with the reference.
+	Check bool
+	Seed  uint64
+	// Time is how long to measure each problem for. Zero measures nothing.
+	Time time.Duration
+	// Jobs is how many problems are built and checked at once. Nothing else runs while one is timed.
+	Jobs int
+
+	tamper func(map[op.Arg]oracle.Array)
+}
+
+// Run yields the results in the order of the problems. It stops early if ctx ends.
+func (r Runner) Run(ctx context.Context, problems []problem.Problem) iter.Seq[Result] {
+	return func(yield func(Result) bool) {
+		var (
+			workers sync.WaitGroup
+			quiet   sync.RWMutex
+		)
+		defer workers.Wait()
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+
+		results, next := make([]chan Result, len(problems)), make(chan int, len(problems))
+		for i := range problems {
+			results[i] = make(chan Result, 1)
+			next <- i
+		}
+		close(next)
+		for range min(max(r.Jobs, 1), len(problems)) {
+			workers.Go(func() {
+				for i := range next {
+					if ctx.Err() == nil {
+						results[i] <- r.result(ctx, problems[i], &quiet)
+					}
+				}
+			})
+		}
+		for _, pending := range results {
+			select {
+			case result := <-pending:
+				if ctx.Err() != nil || !yield(result) {
+					return
+				}
+			case <-ctx.Done():
+				return
+			}
+		}
+	}
+}
+
+func (r Runner) result(ctx context.Context, p problem.Problem, quiet *sync.RWMutex) Result {
+	result := Result{Problem: p.String(), Dir: p.Dir(), Status: Passed}
+	quiet.RLock()
+	j, err := r.compile(p)
+	if err != nil {
+		quiet.RUnlock()
+		result.Status, result.Reason = statusOf(err), err.Error()
+		return result
+	}
+	if r.Check {
+		err = j.check(ctx, r.Seed, r.tamper)
+	} else {
+		err = j.Load(Fill)
+	}
+	quiet.RUnlock()
+	if err == nil && r.Time > 0 {
+		quiet.Lock()
+		err = result.measure(ctx, j, r.Time)
+		quiet.Unlock()
+	}
+	result.Impl, result.CreateMS = j.Impl(), milliseconds(j.Created)
+	if err = errors.Join(err, j.Close()); err != nil {
+		result.Status, result.Reason = Failed, err.Error()
+	}
+	return result
+}
+
+func (r Runner) compile(p problem.Problem) (*Job, error) {
+	c, err := Translate(p)
+	if err != nil {
+		return nil, err
+	}
+	return Compile(r.Engine, c)
+}
+
+func (r *Result) measure(ctx context.Context, j *Job, budget time.Duration) error {
+	times, err := j.time(ctx, budget)
+	if err != nil {
+		return err
+	}
+	median := max(times[len(times)/2], 1)
+	r.MinMS, r.MedianMS = milliseconds(times[0]), milliseconds(median)
+	perNanosecond := func(amount float64) float64 { return math.Round(amount/float64(median)*1000) / 1000 }
+	r.GFLOPS, r.GBPS = perNanosecond(j.Flops()), perNanosecond(float64(j.Bytes()))
+	return nil
+}
+
+func milliseconds(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }

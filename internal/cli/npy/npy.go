@@ -1,0 +1,80 @@
+// Package npy reads and writes NumPy's .npy files.
+package npy
+
+import (
+	"io"
+	"slices"
+
+	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/tensor"
+)
+
+// Decode returns the array in a .npy file of version 1 to 3, in either byte order and either axis order.
+// It copies the elements, and never allocates more for them than the file holds.
+func Decode(file []byte) (*tensor.Tensor, error) {
+	text, data, err := split(file)
+	if err != nil {
+		return nil, err
+	}
+	h, err := parseHeader(text)
+	if err != nil {
+		return nil, err
+	}
+	desc := tensor.Dense(h.dtype, h.dims...)
+	if err := desc.Err(); err != nil {
+		return nil, err
+	}
+	if len(data) != desc.Size() {
+		return nil, errs.Invalid("the .npy header says %v, which is %d bytes, but %d follow it", desc, desc.Size(), len(data))
+	}
+	t, err := tensor.New(h.dtype, h.dims...)
+	if err != nil {
+		return nil, err
+	}
+	out, width := t.Bytes(), h.dtype.Bytes(1)
+	if h.fortran {
+		copyFromColumnMajor(out, data, width, h.dims)
+	} else {
+		copy(out, data)
+	}
+	if h.bigEndian {
+		for element := range slices.Chunk(out, width) {
+			slices.Reverse(element)
+		}
+	}
+	if h.dtype == tensor.Bool {
+		for i, b := range out {
+			out[i] = min(b, 1)
+		}
+	}
+	return t, nil
+}
+
+func copyFromColumnMajor(dst, src []byte, width int, dims []int) {
+	for i := range len(src) / width {
+		rest, offset := i, 0
+		for _, dim := range dims {
+			rest, offset = rest/dim, offset*dim+rest%dim
+		}
+		copy(dst[offset*width:], src[i*width:][:width])
+	}
+}
+
+// Write writes t as a .npy file. Types that NumPy lacks are widened without loss: bf16 and the narrower floats to
+// float32, and 4- and 2-bit integers to int8.
+func Write(w io.Writer, t *tensor.Tensor) (err error) {
+	if typeCode(t.DType()) == "" {
+		wider := tensor.F32
+		if t.DType().IsInt() {
+			wider = tensor.S8
+		}
+		if t, err = t.Convert(wider); err != nil {
+			return err
+		}
+	}
+	if _, err := w.Write(formatHeader(t)); err != nil {
+		return err
+	}
+	_, err = w.Write(t.Bytes())
+	return err
+}

@@ -1,0 +1,131 @@
+package runner
+
+import (
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/godnn/godnn/internal/base/atomicfile"
+	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/cli/npy"
+	"github.com/godnn/godnn/tensor"
+)
+
+const separator = string(filepath.Separator)
+
+var outputPattern = regexp.MustCompile(`^output_\d+\.npy$`)
+
+func outputName(i int) string { return fmt.Sprintf("output_%d.npy", i) }
+
+// within is like filepath.Join, which would cancel a link against a ".." after it.
+func within(folder, name string) string {
+	return strings.TrimSuffix(folder, separator) + separator + name
+}
+
+// WriteOutputs writes output_0.npy, output_1.npy, ... into a folder, which it creates.
+func WriteOutputs(folder string, outputs []*tensor.Tensor) error {
+	if err := os.MkdirAll(folder, 0o777); err != nil {
+		return err
+	}
+	for i, t := range outputs {
+		if err := atomicfile.Write(within(folder, outputName(i)), func(w io.Writer) error { return npy.Write(w, t) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// CheckWrites refuses a folder for [WriteOutputs], or a file for [WriteTrace], that would cost the run a file that it
+// reads or writes, or leave an output of another model beside its own. Either may be "", for none.
+func (m *Model) CheckWrites(o InputOptions, folder, trace string) error {
+	used, err := m.filesRead(o)
+	if err != nil {
+		return err
+	}
+	if folder != "" {
+		if err := used.claimOutputs(folder, len(m.Outputs)); err != nil {
+			return fmt.Errorf("--out: %w", err)
+		}
+	}
+	if trace == "" {
+		return nil
+	}
+	if err := used.claim(trace, "the trace"); err != nil {
+		return fmt.Errorf("--trace: %w", err)
+	}
+	name := filepath.Base(trace)
+	if folder != "" && outputPattern.MatchString(name) && locate(trace).is(locate(within(folder, name))) {
+		return errs.Invalid("--trace: %s would be taken for an output", trace)
+	}
+	return nil
+}
+
+// usedFile is a file that a run reads or writes.
+type usedFile struct {
+	place
+	path, role string
+}
+
+type usedFiles []usedFile
+
+func (m *Model) filesRead(o InputOptions) (used usedFiles, err error) {
+	if m.file != nil {
+		role := "the model"
+		for _, path := range m.file.Files() {
+			used.add(path, role)
+			role = "the model's external data"
+		}
+	}
+	files, err := m.inputFiles(o)
+	for _, port := range m.Inputs {
+		if path, ok := files[port.Name]; ok {
+			used.add(path, fmt.Sprintf("input %q", port.Name))
+		}
+	}
+	return used, err
+}
+
+func (u *usedFiles) add(path, role string) { *u = append(*u, usedFile{locate(path), path, role}) }
+
+// claim adds a file that will be written, unless it is in use.
+func (u *usedFiles) claim(path, role string) error {
+	at := locate(path)
+	switch kind, exists := at.kind(); {
+	case exists && kind.IsDir():
+		return errs.Invalid("%s is a folder", path)
+	case exists && !kind.IsRegular(): // a pipe or a device has no contents to lose
+		return nil
+	}
+	if i := slices.IndexFunc(*u, func(f usedFile) bool { return f.is(at) }); i >= 0 {
+		return errs.Invalid("writing %s would overwrite %s, %s", path, (*u)[i].role, (*u)[i].path)
+	}
+	*u = append(*u, usedFile{at, path, role})
+	return nil
+}
+
+func (u *usedFiles) claimOutputs(folder string, count int) error {
+	at := locate(folder)
+	if kind, exists := at.kind(); exists && !kind.IsDir() {
+		return errs.Invalid("%s is not a folder", folder)
+	}
+	u.add(folder, "the folder of the outputs")
+	written := map[string]bool{}
+	for i := range count {
+		written[outputName(i)] = true
+		if err := u.claim(within(folder, outputName(i)), fmt.Sprint("output ", i)); err != nil {
+			return err
+		}
+	}
+	entries, _ := os.ReadDir(at.path) // there may be no folder yet
+	isSurplus := func(e fs.DirEntry) bool { return outputPattern.MatchString(e.Name()) && !written[e.Name()] }
+	if i := slices.IndexFunc(entries, isSurplus); i >= 0 {
+		return errs.Invalid("%s is not an output of this model, but would be taken for one: remove it, or choose another folder",
+			within(folder, entries[i].Name()))
+	}
+	return nil
+}

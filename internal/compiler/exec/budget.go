@@ -1,0 +1,51 @@
+package exec
+
+import (
+	"cmp"
+	"slices"
+	"sync/atomic"
+
+	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/base/hostmem"
+	"github.com/godnn/godnn/internal/engine/backend"
+)
+
+func (p *Program) checkBudget(bytes int) error {
+	if limit := p.options.MemoryLimit; limit > 0 && bytes > limit {
+		return errs.New(errs.ErrOutOfMemory, "the graph needs %d bytes, above the limit of %d", bytes, limit)
+	}
+	return nil
+}
+
+// meter is a program's engine as a lower.Budget. It counts the kernels of one plan whose number grows with a dim,
+// as those of an RNN do with its steps.
+type meter struct {
+	backend.Engine
+	program *Program
+	bytes   atomic.Int64
+}
+
+func (p *Program) newMeter() *meter { return &meter{Engine: p.engine, program: p} }
+
+// Reserve implements lower.Budget.
+func (m *meter) Reserve(bytes int) error {
+	if !m.program.onHost {
+		bytes *= 4 // each of a device's kernels keeps its source and its arguments
+	}
+	total := int(m.bytes.Add(int64(bytes)))
+	return cmp.Or(m.program.checkBudget(m.program.constantBytes+total), hostmem.Check(total))
+}
+
+// trimPlans drops the oldest plans until the metered kernels of the rest fit. The newest always stays.
+func (p *Program) trimPlans() {
+	const mostBytes = 256 << 20
+	room := int64(min(cmp.Or(p.options.MemoryLimit, mostBytes), mostBytes))
+	keys := p.plans.Keys()
+	for i, key := range slices.Backward(keys) {
+		if cached, ok := p.plans.Peek(key); ok {
+			if room -= cached.kernelBytes.Load(); room < 0 && i < len(keys)-1 {
+				p.plans.Remove(key)
+			}
+		}
+	}
+}

@@ -1,0 +1,148 @@
+package exec
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"weak"
+
+	"github.com/godnn/godnn/internal/compiler/ir"
+	"github.com/godnn/godnn/internal/lower"
+	"github.com/godnn/godnn/op"
+	"github.com/godnn/godnn/tensor"
+)
+
+// storer replaces the constants that the rest of a graph uses by stored ones.
+type storer struct {
+	*Program
+	cache   *ConstantCache
+	recipes map[*ir.Node]recipe
+	stored  map[constantKey]*ir.Value
+	packed  map[string]map[op.Arg]tensor.Desc
+	samples []*ir.Symbols
+	missing []missing
+}
+
+func (p *Program) storeConstants(ctx context.Context, g *ir.Graph) (*ir.Graph, error) {
+	s := storer{
+		Program: p, cache: p.options.Constants,
+		stored: map[constantKey]*ir.Value{}, packed: map[string]map[op.Arg]tensor.Desc{},
+		samples: []*ir.Symbols{ir.SampleSymbols(64), ir.SampleSymbols(1024), ir.SampleSymbols(1)},
+	}
+	if s.cache == nil {
+		s.cache = new(ConstantCache)
+	}
+	s.cache.mu.Lock()
+	defer s.cache.mu.Unlock()
+	s.cache.prune()
+	nodes := g.Nodes()
+	s.recipes = s.cache.recipes(nodes)
+	g = g.Transform(nodes, s.replaceInputs)
+	for i, out := range g.Outputs {
+		if out.Value.IsConstant() {
+			g.Outputs[i].Value = s.store(out.Value, tensor.Desc{})
+		}
+	}
+	if err := p.checkBudget(p.constantBytes); err != nil {
+		return nil, err
+	}
+	if err := p.fold(ctx, s.missing); err != nil {
+		return nil, fmt.Errorf("computing the constants: %w", err)
+	}
+	for key, v := range s.stored {
+		s.cache.constants[key] = weak.Make(p.constants[v.Node.Op.(ir.Stored).Index])
+	}
+	return g, nil
+}
+
+func (s *storer) replaceInputs(_, n *ir.Node) []*ir.Value {
+	if n.Stage == ir.Once || !slices.ContainsFunc(n.In, (*ir.Value).IsConstant) {
+		return nil
+	}
+	p, _ := n.Op.(ir.Primitive)
+	in, layouts := slices.Clone(n.In), s.weightLayouts(n, p)
+	for i, v := range in {
+		if v.IsConstant() && i < len(p.Args) {
+			in[i] = s.store(v, layouts[p.Args[i]])
+		} else if v.IsConstant() {
+			in[i] = s.store(v, tensor.Desc{})
+		}
+	}
+	return n.With(n.Op, in...).Out
+}
+
+// store returns what stands for a constant value in a layout, by default row-major.
+func (s *storer) store(v *ir.Value, layout tensor.Desc) *ir.Value {
+	if _, isBroadcast := v.Node.Op.(ir.Expand); isBroadcast && layout.IsZero() {
+		return v.Node.With(v.Node.Op, s.store(v.Node.In[0], layout)).Out[0]
+	}
+	if layout.IsZero() {
+		dims, _ := ir.Eval(v.Dims, nil)
+		layout = tensor.Dense(v.DType, dims...)
+	}
+	key := constantKey{s.engine, s.recipes[v.Node], v.Index, layout}
+	if s.stored[key] == nil {
+		c := s.cache.constants[key].Value()
+		if c == nil || !c.retain() {
+			c = &constant{desc: layout}
+			c.users.Store(1)
+			s.missing = append(s.missing, missing{c, v})
+		}
+		node := ir.New(ir.Stored{Index: len(s.constants)}, nil, v.Type)
+		node.Name, s.stored[key] = v.Node.Name, node.Out[0]
+		s.constants, s.constantBytes = append(s.constants, c), min(s.constantBytes+layout.Size(), math.MaxInt/2)
+		if s.tags[layout] == "" {
+			s.tags[layout] = strconv.Itoa(len(s.tags)) + ":"
+		}
+	}
+	return s.stored[key]
+}
+
+// weightLayouts returns the layouts that a primitive picks for its constant weights. They do not depend on a batch,
+// a length or an image size, so any sample of those will do.
+func (s *storer) weightLayouts(n *ir.Node, p ir.Primitive) map[op.Arg]tensor.Desc {
+	var open []op.Arg
+	for _, arg := range []op.Arg{op.Weights, op.StateWeights, op.ProjectionWeights} {
+		if v := n.Arg(arg); v != nil && v.IsConstant() {
+			open = append(open, arg)
+		}
+	}
+	if open == nil {
+		return nil
+	}
+	key := n.TypedKey() + fmt.Sprint(open)
+	for _, sample := range s.samples {
+		if s.packed[key] == nil {
+			s.packed[key] = s.sampleLayouts(n, p, open, sample)
+		}
+	}
+	return s.packed[key]
+}
+
+func (s *storer) sampleLayouts(n *ir.Node, p ir.Primitive, open []op.Arg, symbols *ir.Symbols) map[op.Arg]tensor.Desc {
+	var descs []tensor.Desc
+	for _, v := range slices.Concat(n.In[:len(p.Args)], n.Out) {
+		dims, err := symbols.Sizes(v.Dims)
+		if err != nil || len(dims) > 0 && slices.Min(dims) < 0 {
+			return nil
+		}
+		descs = append(descs, tensor.Any(v.DType, dims...))
+	}
+	o, err := p.Bind(descs, symbols)
+	if err != nil {
+		return nil
+	}
+	plan, err := lower.Lower(s.newMeter(), o, lower.Epilogue{})
+	if err != nil {
+		return nil
+	}
+	layouts := map[op.Arg]tensor.Desc{}
+	for _, operand := range plan.Operands {
+		if slices.Contains(open, operand.Arg) {
+			layouts[operand.Arg] = operand.Desc
+		}
+	}
+	return layouts
+}

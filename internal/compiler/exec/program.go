@@ -1,0 +1,152 @@
+// Package exec runs rewritten graphs. A [Program] holds what does not depend on shapes, and a [Plan] what does:
+// layouts, kernels and the arena. Each concurrent run has a worker, which owns a stream and an arena.
+package exec
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"maps"
+	"slices"
+	"strconv"
+	"sync"
+	"sync/atomic"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/compiler/ir"
+	"github.com/godnn/godnn/internal/engine/backend"
+	"github.com/godnn/godnn/internal/engine/verbose"
+	"github.com/godnn/godnn/tensor"
+)
+
+// Options holds the settings of a Program.
+type Options struct {
+	Plans       int // how many are kept
+	MemoryLimit int // for the constants, and one run's arena and outputs; 0 for none
+	Constants   *ConstantCache
+	Log         *verbose.Log
+}
+
+// Program is a graph whose constants lie on an engine. It is safe for concurrent use.
+type Program struct {
+	engine    backend.Engine
+	onHost    bool // the engine's memory is Go memory
+	runsOnce  bool // so nothing is worth hoisting
+	options   Options
+	signature *ir.Signature
+
+	outline
+	// tags has short keys for the layouts of weights.
+	tags map[tensor.Desc]string
+
+	constants     []*constant
+	constantBytes int
+
+	plans *lru.Cache[string, *cachedPlan]
+	// latestJobs are those of the newest plan. The next one takes over those that its shape leaves as they are.
+	latestJobs atomic.Pointer[jobs]
+
+	workers  pool
+	leftover leftover
+	closed   atomic.Bool
+}
+
+// cachedPlan is built by the first of its callers.
+type cachedPlan struct {
+	get         func() (*Plan, error)
+	kernelBytes atomic.Int64 // once it is built
+}
+
+// Compile computes and packs the constants of a rewritten graph. The signature is that of the graph before.
+func Compile(ctx context.Context, engine backend.Engine, g *ir.Graph, s *ir.Signature, o Options) (*Program, error) {
+	p := newProgram(engine, o)
+	p.signature = s
+	var err error
+	if p.plans, err = lru.New[string, *cachedPlan](o.Plans); err != nil {
+		return nil, errs.Invalid("cannot keep %d plans: %w", o.Plans, err)
+	}
+	if g, err = p.storeConstants(ctx, g); err != nil {
+		return nil, errors.Join(err, p.Close())
+	}
+	p.outline = newOutline(g, p.constants)
+	return p, nil
+}
+
+func newProgram(engine backend.Engine, o Options) *Program {
+	_, isDevice := engine.(backend.Device)
+	p := &Program{engine: engine, onHost: !isDevice, options: o, tags: map[tensor.Desc]string{}}
+	p.latestJobs.Store(new(jobs))
+	return p
+}
+
+var errClosed = errs.New(errs.ErrClosed, "the compiled graph is closed")
+
+// Plan returns the plan for some inputs and symbols. It chooses the layout of an input that leaves it open.
+func (p *Program) Plan(inputs []tensor.Desc, sizes map[string]int) (*Plan, error) {
+	if p.closed.Load() {
+		return nil, errClosed
+	}
+	key := planKey(inputs, sizes)
+	if cached, ok := p.plans.Get(key); ok {
+		return cached.get()
+	}
+	inputs = slices.Clone(inputs)
+	for i, d := range inputs {
+		if d.IsAny() && i < len(p.graph.Inputs) {
+			inputs[i] = tensor.Dense(d.DType(), d.Dims()...)
+			if order := p.orders[p.graph.Inputs[i].Value]; len(order) == d.Rank() {
+				inputs[i] = tensor.Blocked(d.DType(), d.Dims(), order)
+			}
+		}
+	}
+	symbols, err := p.signature.Bind(inputs, sizes)
+	if err != nil {
+		return nil, err
+	}
+	cached := new(cachedPlan)
+	cached.get = sync.OnceValues(func() (*Plan, error) {
+		plan, err := p.newPlan(symbols, inputs, nil)
+		if err != nil {
+			p.plans.Remove(key)
+		} else if plan.kernelBytes > 0 {
+			cached.kernelBytes.Store(int64(plan.kernelBytes))
+			p.trimPlans()
+		}
+		return plan, err
+	})
+	if earlier, found, _ := p.plans.PeekOrAdd(key, cached); found {
+		return earlier.get()
+	}
+	return cached.get()
+}
+
+func planKey(inputs []tensor.Desc, sizes map[string]int) string {
+	var key []byte
+	for _, d := range inputs {
+		key = append(append(key, d.String()...), 0)
+	}
+	for _, name := range slices.Sorted(maps.Keys(sizes)) {
+		key = binary.AppendVarint(strconv.AppendQuote(key, name), int64(sizes[name]))
+	}
+	return string(key)
+}
+
+// Close frees the constants, the arenas and the streams, once the runs in progress have ended.
+func (p *Program) Close() error {
+	if p.closed.Swap(true) {
+		return nil
+	}
+	problems := []error{p.workers.close()}
+	p.leftover.wait()
+	for _, c := range p.constants {
+		problems = append(problems, c.release())
+	}
+	p.plans.Purge()
+	p.latestJobs.Store(new(jobs))
+	return errors.Join(problems...)
+}
+
+// ConstantBytes returns the size of the packed constants.
+func (p *Program) ConstantBytes() int { return p.constantBytes }

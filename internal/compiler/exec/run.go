@@ -1,0 +1,208 @@
+package exec
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/godnn/godnn"
+	"github.com/godnn/godnn/internal/compiler/ir"
+	"github.com/godnn/godnn/internal/engine/backend"
+	"github.com/godnn/godnn/tensor"
+)
+
+// Plan is a program's steps for one shape. It never changes.
+type Plan struct {
+	Inputs, Outputs []tensor.Desc
+	ArenaSizes      []int
+
+	program       *Program
+	symbols       *ir.Symbols
+	steps         []*step // the hoisted ones first
+	hoistedChecks []*step
+	portSizes     []int // of the inputs, and then the outputs
+	kernelBytes   int   // that a meter counted
+}
+
+// ArenaBytes returns the size of all arenas.
+func (p *Plan) ArenaBytes() (bytes int) {
+	for _, size := range p.ArenaSizes {
+		bytes += size
+	}
+	return bytes
+}
+
+// Call is one run of a plan.
+type Call struct {
+	In, Out []*godnn.Memory
+	// Stream, if set, takes the work, and Run does not wait for it.
+	Stream backend.Stream
+	// Arenas, if set, are used instead of pooled ones.
+	Arenas []backend.Region
+	// after, if set, is called when a step has been queued, or with -1 before the first. All steps run then.
+	after func(step int)
+}
+
+// run is a call in progress.
+type run struct {
+	*Plan
+	*worker
+	Call
+	// mayLeave says that the work is queued on a device, and uses no stream or arena of the caller's.
+	mayLeave bool
+}
+
+// Run carries out a call. On a stream of its own it waits for the work, unless ctx ends and it can leave that behind.
+func (p *Plan) Run(ctx context.Context, call Call) (err error) {
+	w, err := p.program.workers.take(p)
+	if err != nil {
+		return err
+	}
+	defer p.program.workers.put(w)
+	r, start := run{p, w, call, call.Stream == nil && call.Arenas == nil && !p.program.onHost}, time.Now()
+	if err := r.prepare(); err != nil {
+		w.plan = nil
+		return err
+	}
+	runs := w.runs
+	w.runs = 0 // if the run fails, or a host function panics, the hoisted values may be missing
+	err = r.queue(ctx, runs == 0 || call.after != nil || p.mayHideBadIndex())
+	if queue, ok := call.Stream.(backend.Queue); ok {
+		var recordErr error
+		w.busy, recordErr = queue.Record()
+		err = cmp.Or(err, recordErr)
+	} else {
+		err = cmp.Or(err, r.finish(ctx))
+	}
+	if err == nil {
+		w.runs, w.isBrief = runs+1, time.Since(start) < briefRun
+	}
+	return err
+}
+
+func (r *run) prepare() error {
+	if err := cmp.Or(r.findPorts(), r.chooseStream()); err != nil {
+		return err
+	}
+	if r.Arenas != nil {
+		r.bind(r.Plan, r.Arenas)
+		r.plan = nil
+		return r.checkArenas()
+	}
+	if r.plan != r.Plan {
+		var err error
+		if r.arenas, err = r.arena.Carve(r.arenas[:0], r.program.engine, r.ArenaSizes, r.program.roomyBytes()); err != nil {
+			return r.ArenaError(len(r.arenas), err)
+		}
+		r.bind(r.Plan, r.arenas)
+	}
+	if r.Arenas = r.arenas; r.runs == 1 && !r.program.onHost {
+		return r.ownKernels()
+	}
+	return nil
+}
+
+func (r *run) chooseStream() (err error) {
+	if r.Stream == nil && r.stream == nil {
+		stream, err := r.program.engine.NewStream()
+		if err != nil {
+			return err
+		}
+		r.stream = stream
+	}
+	if r.Stream == nil {
+		r.Stream = r.stream
+	}
+	if err := r.program.leftover.holdUp(r.Stream); err != nil {
+		return err
+	}
+	if busy := r.busy; busy != nil {
+		if err := r.Stream.(backend.Queue).After(busy); err != nil {
+			return err
+		}
+		r.busy = nil
+		return busy.Close()
+	}
+	return nil
+}
+
+func (r *run) queue(ctx context.Context, hoistedToo bool) error {
+	for _, patch := range r.patches {
+		*patch.argument = r.reachable[patch.port].At(patch.offset)
+	}
+	if err := r.transfer(0, len(r.Inputs), r.reachable, r.ports); err != nil {
+		return err
+	}
+	if r.after != nil {
+		r.after(-1)
+	}
+	device, _ := r.Stream.(backend.Queue)
+	if device != nil {
+		defer device.SetOrigin(nil)
+	}
+	for i, s := range r.steps {
+		if s.hoisted && !hoistedToo {
+			continue
+		}
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if device != nil {
+			device.SetOrigin(s)
+		}
+		if err := r.queueStep(ctx, s, &r.launches[i]); err != nil {
+			if _, isAnothers := errors.AsType[lateError](err); isAnothers {
+				return err
+			}
+			return nodeError(s.node, err)
+		}
+		if r.after != nil {
+			r.after(i)
+		}
+	}
+	// Work that is left behind must not write to host memory, so a download is queued only when the rest has ended.
+	if r.isInterruptible(ctx) && slices.Contains(r.staged[len(r.Inputs):], true) {
+		if err := r.Stream.Wait(ctx); err != nil {
+			return err
+		}
+		r.mayLeave = false
+	}
+	return r.transfer(len(r.Inputs), len(r.ports), r.ports, r.reachable)
+}
+
+func (r *run) queueStep(ctx context.Context, s *step, l *launch) error {
+	switch {
+	case s.upload != nil:
+		return r.Stream.Copy(r.regionOf(s.out[0]), backend.Region{Buffer: s.upload}, len(s.upload))
+	case s.job == nil:
+		return r.onHost(ctx, s)
+	}
+	if built, log := s.job.built, r.program.options.Log; log.Times(built.Op) {
+		return log.Execute(built.Described(built.Op), func() error { return r.launch(l) }, func() error {
+			if r.Stream != r.stream {
+				return nil // the caller's stream may hold work that waits for the caller
+			}
+			return r.Stream.Wait(ctx)
+		})
+	}
+	return r.launch(l)
+}
+
+func (r *run) launch(l *launch) error {
+	for _, k := range l.kernels {
+		if err := r.Stream.Launch(k, l.buffers, l.scratch); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *run) regionOf(p place) backend.Region {
+	if p.buffer.storage == external {
+		offset, _ := p.bytes()
+		return r.reachable[p.buffer.port].At(offset)
+	}
+	return p.region(r.Arenas)
+}

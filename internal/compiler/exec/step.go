@@ -1,0 +1,173 @@
+package exec
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sync/atomic"
+
+	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/base/hostmem"
+	"github.com/godnn/godnn/internal/base/ints"
+	"github.com/godnn/godnn/internal/compiler/ir"
+	"github.com/godnn/godnn/internal/engine/backend"
+	"github.com/godnn/godnn/internal/engine/primitive"
+	"github.com/godnn/godnn/internal/kernel/expr"
+	"github.com/godnn/godnn/internal/lower"
+	"github.com/godnn/godnn/internal/reference/interpret"
+	"github.com/godnn/godnn/op"
+	"github.com/godnn/godnn/tensor"
+)
+
+// step is one piece of a run: an upload, the kernels of a job, or else a call on the host.
+type step struct {
+	node    *ir.Node
+	isCopy  bool // it copies its input for the node, rather than computing the node
+	hoisted bool
+	in, out []place
+
+	upload backend.HostBuffer
+	job    *job
+	// scratch has one buffer for all of the job's working memory, or where that is too large one for each piece.
+	scratch []*buffer
+	// declined tells why the engine did not take the job.
+	declined error
+	// passed says that a device has found the step's indices in range.
+	passed atomic.Bool
+}
+
+func (s *step) stage() ir.Stage {
+	if s.hoisted {
+		return ir.PerPlan
+	}
+	return ir.PerRun
+}
+
+func (s *step) operand(i int) place {
+	if i < len(s.in) {
+		return s.in[i]
+	}
+	return s.out[i-len(s.in)]
+}
+
+func (s *step) appendBuffers(buffers []*buffer) []*buffer {
+	for i := range len(s.in) + len(s.out) {
+		buffers = append(buffers, s.operand(i).buffer)
+	}
+	return append(buffers, s.scratch...)
+}
+
+// compute does the step's work on host tensors.
+func (s *step) compute(ctx context.Context, symbols *ir.Symbols, in, out []*tensor.Tensor) error {
+	if s.isCopy {
+		copy(out[0].Bytes(), in[0].Bytes())
+		return nil
+	}
+	return interpret.Node(ctx, s.node, symbols, in, out)
+}
+
+func (pl *planner) addStep(n *ir.Node, in, out []place) *step {
+	s := &step{node: n, in: in, out: out, hoisted: out[0].buffer.hoisted}
+	pl.steps = append(pl.steps, s)
+	return s
+}
+
+// copy adds a step that copies a value, unless it is where it should be.
+func (pl *planner) copy(n *ir.Node, dst, src place) {
+	if dst.same(src) || ints.Product(dst.dims) == 0 {
+		return
+	}
+	s := pl.addStep(n, []place{src}, []place{dst})
+	if s.isCopy = true; dst.blocked.IsZero() && src.blocked.IsZero() {
+		// Moving the bits as integers needs no arithmetic that an engine may lack.
+		if dst.dtype.Bits() == 64 {
+			dst.dtype, src.dtype = tensor.S64, tensor.S64
+		} else if dst.dtype.Bits() == 8 {
+			dst.dtype, src.dtype = tensor.U8, tensor.U8
+		}
+		if pl.share(s, "copy") {
+			pl.start(s, pl.loopBuilder(expr.Input(0, expr.TypeOf(src.dtype)), []place{src}, dst))
+		}
+		return
+	}
+	if !src.isDescribable() {
+		pl.steps = pl.steps[:len(pl.steps)-1]
+		s.in[0] = pl.copyAs(n, src, nil)
+		pl.steps = append(pl.steps, s)
+	}
+	if pl.share(s, "pack"+dst.blocked.String()+src.blocked.String()) {
+		pl.start(s, func() (*primitive.Primitive, error) {
+			return primitive.New(pl.engine, op.Reorder{Src: s.in[0].desc(), Dst: dst.desc()}, lower.Epilogue{})
+		})
+	}
+}
+
+// copyAs returns a dense copy of a value.
+func (pl *planner) copyAs(n *ir.Node, src place, order []int) place {
+	dst := pl.allocate(src.dtype, src.dims, order, src.buffer.hoisted && !pl.runsOnce)
+	pl.copy(n, dst, src)
+	return dst
+}
+
+func (pl *planner) addIota(n *ir.Node) {
+	s := pl.addStep(n, nil, pl.allocateResults(n, nil))
+	if pl.share(s, "iota") {
+		counter := densePlace(nil, tensor.S64, s.out[0].dims, nil)
+		pl.start(s, pl.loopBuilder(expr.Input(0, expr.Long), []place{counter}, s.out[0]))
+	}
+}
+
+func (pl *planner) addMap(n *ir.Node, m ir.Map) error {
+	in, dims := pl.inputsOf(n), pl.dims(n.Out[0])
+	s := pl.addStep(n, in, pl.allocateResults(n, pl.orderOf(n, in)))
+	if !pl.share(s, pl.work[n]) {
+		return nil
+	}
+	expanded := make([]place, len(in))
+	for i, p := range in {
+		var ok bool
+		if expanded[i], ok = p.expand(dims); !ok {
+			return errs.Invalid("%s: %v does not broadcast to %v", m.Name, p.dims, dims)
+		}
+	}
+	pl.start(s, pl.loopBuilder(m.Program, expanded, s.out[0]))
+	return nil
+}
+
+func (pl *planner) addPrimitive(n *ir.Node, p ir.Primitive) error {
+	in := pl.inputsOf(n)
+	for i, source := range in {
+		if err := pl.checkBroadcast(p, source); err != nil {
+			return err
+		}
+		if !source.isDescribable() {
+			in[i] = pl.copyAs(n, source, nil)
+		} else if i == 0 && needsChannelsLast(n, source) {
+			in[i] = pl.copyAs(n, source, channelsLast(len(source.dims)))
+			pl.setPlace(n.In[0], in[i]) // the value's other users are likely to prefer it too
+		}
+	}
+	s, work := pl.addStep(n, in, pl.allocateResults(n, pl.orderOf(n, in))), pl.work[n]
+	if p.Pad != nil { // the one thing that a symbol can change without changing a layout
+		pads, err := pl.symbols.Sizes(slices.Concat(p.Pad, p.PadEnd))
+		if err != nil {
+			return err
+		}
+		work += fmt.Sprint(pads)
+	}
+	if pl.share(s, work) {
+		pl.start(s, func() (*primitive.Primitive, error) { return pl.buildPrimitive(s) })
+	}
+	return nil
+}
+
+// checkBroadcast refuses an operand that memory could not hold if it were stored, as a kernel would spend hours on it
+// and cannot be interrupted. The mask of a long attention is the one such operand that real models have.
+func (pl *planner) checkBroadcast(p ir.Primitive, operand place) error {
+	bytes := operand.dtype.Bytes(ints.Product(operand.dims))
+	if _, isAttention := p.Op.(op.Attention); isAttention || bytes <= operand.buffer.size || !slices.Contains(operand.strides, 0) {
+		return nil
+	}
+	return cmp.Or(pl.checkBudget(bytes), hostmem.Check(bytes))
+}

@@ -1,0 +1,210 @@
+package rewrite
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/godnn/godnn/graph/dim"
+	"github.com/godnn/godnn/internal/base/ints"
+	"github.com/godnn/godnn/internal/compiler/ir"
+	"github.com/godnn/godnn/internal/kernel/expr"
+	"github.com/godnn/godnn/internal/kernel/funcs"
+	"github.com/godnn/godnn/op"
+	"github.com/godnn/godnn/tensor"
+)
+
+// withoutNaNGuard returns x if v is x with zeros for its NaNs, which is how PyTorch writes that a query that sees no
+// key gives zeros. Otherwise it returns v.
+func withoutNaNGuard(v *ir.Value) *ir.Value {
+	program, ok := programOf(v, expr.OpSelect)
+	if !ok || !program.Args()[1].Is(0) {
+		return v
+	}
+	condition, x := loaded(v.Node, program.Args()[0]), loaded(v.Node, program.Args()[2])
+	if condition == nil || x == nil || !sameType(x, v) || !slices.Equal(condition.Node.In, []*ir.Value{x}) {
+		return v
+	}
+	isNaN, _ := funcs.Call{Name: "isnan"}.Apply(ir.Elements(x)...)
+	if m, ok := condition.Node.Op.(ir.Map); !ok || m.Program != isNaN {
+		return v
+	}
+	return x
+}
+
+// scores is (scale*product where kept, and else fill) + bias. Either of kept and bias may be nil.
+type scores struct {
+	product    *ir.Node
+	scale      float64
+	kept, bias *ir.Value
+	fill       float32
+}
+
+// findScores looks behind a few scalings and maskings for a matrix product.
+func (r *rewriter) findScores(v *ir.Value, depth int) (s scores, ok bool) {
+	if depth == 0 || !r.isPrivate(v) || !isFloat(v) {
+		return s, false
+	}
+	if _, ok := plain[op.MatMul](v); ok {
+		return scores{product: v.Node, scale: 1}, v.Node.Arg(op.Bias) == nil
+	}
+	if x, c := modestlyUnscaled(v); x != v {
+		s, ok = r.findScores(x, depth-1)
+		s.scale, s.fill = s.scale*c, s.fill*float32(c)
+		if s.bias != nil {
+			s.bias = r.mul(r.convert(s.bias, tensor.F32), r.scalar(tensor.F32, c))
+		}
+		return s, ok
+	}
+	if x, kept, fill := r.maskedFill(v); x != nil {
+		s, ok = r.findScores(x, depth-1)
+		return r.filled(s, kept, fill), ok
+	}
+	x, bias, ok := operands(v, expr.OpAdd)
+	if !ok {
+		return s, false
+	}
+	if s, ok = r.findScores(x, depth-1); !ok {
+		s, ok = r.findScores(bias, depth-1)
+		bias = x
+	}
+	if s.bias != nil {
+		bias = r.add(r.convert(bias, tensor.F32), s.bias)
+	}
+	s.bias = bias
+	return s, ok
+}
+
+// modestlyUnscaled is unscaled for a factor that may move across a product or a sum. A very large or small one decides
+// whether that overflows.
+func modestlyUnscaled(v *ir.Value) (x *ir.Value, c float64) {
+	const limit = 1 << 10
+	if x, c = unscaled(v); math.Abs(c) >= 1.0/limit && math.Abs(c) <= limit {
+		return x, c
+	}
+	return v, 1
+}
+
+// maskedFill matches x where kept, and a number elsewhere. Otherwise x is nil.
+func (r *rewriter) maskedFill(v *ir.Value) (x, kept *ir.Value, fill float32) {
+	program, ok := programOf(v, expr.OpSelect)
+	if !ok || program.Args()[0].Op() != expr.OpInput {
+		return nil, nil, 0
+	}
+	condition, yes, no := loaded(v.Node, program.Args()[0]), program.Args()[1], program.Args()[2]
+	switch {
+	case no.Op() == expr.OpConst:
+		return loaded(v.Node, yes), condition, float32(no.Float())
+	case yes.Op() == expr.OpConst:
+		kept = r.compute("not", tensor.Bool, func(x ...expr.Value) expr.Value { return x[0].Not() }, condition)
+		return loaded(v.Node, no), kept, float32(yes.Float())
+	}
+	return nil, nil, 0
+}
+
+// filled returns s where kept, and a number elsewhere.
+func (r *rewriter) filled(s scores, kept *ir.Value, fill float32) scores {
+	choose := func(condition, yes *ir.Value, no float32) *ir.Value {
+		return r.compute("select", tensor.F32, func(x ...expr.Value) expr.Value {
+			return x[0].Select(x[1], x[1].Const(float64(no)))
+		}, condition, cmp.Or(yes, r.scalar(tensor.F32, 0)))
+	}
+	switch {
+	case s.kept != nil && s.fill != fill: // the operation has one fill, so both become part of the bias
+		earlier := choose(s.kept, nil, s.fill)
+		if s.bias != nil {
+			earlier = r.add(earlier, s.bias)
+		}
+		s.bias, fill = choose(kept, earlier, fill), 0
+	case s.bias != nil:
+		s.bias = choose(kept, s.bias, 0)
+	}
+	if s.kept != nil {
+		kept = r.compute("and", tensor.Bool, func(x ...expr.Value) expr.Value { return x[0].And(x[1]) }, s.kept, kept)
+	}
+	s.kept, s.fill = kept, fill
+	return s
+}
+
+// recognizeAttention finds softmax(Q·Kᵀ)·V, with any scales and masks.
+func recognizeAttention(r *rewriter, n *ir.Node) *ir.Value {
+	const mostSteps = 6
+	out := n.Out[0]
+	product, ok := plain[op.MatMul](out)
+	if !ok || n.Arg(op.Bias) != nil || !r.isPrivate(n.Arg(op.Src)) {
+		return nil
+	}
+	weights := withoutNaNGuard(n.Arg(op.Src))
+	guarded := weights != n.Arg(op.Src)
+	softmax, ok := plain[op.Softmax](weights)
+	if !ok || !isFloat(weights) || softmax.Log || softmax.Axis != weights.Rank()-1 || r.users[weights] > 1+ints.Bit(guarded) {
+		return nil
+	}
+	s, ok := r.findScores(weights.Node.In[0], mostSteps)
+	if !ok {
+		return nil
+	}
+	queries, a := modestlyUnscaled(s.product.Arg(op.Src))
+	keys, b := modestlyUnscaled(s.product.Arg(op.Weights))
+	values := n.Arg(op.Weights)
+	if !isFloat(queries) || !isFloat(keys) || !isFloat(values) {
+		return nil
+	}
+	// A mask may broadcast the scores to more than the queries and keys would give.
+	batch, length := out.Dims[:out.Rank()-2], weights.Last()
+	in := args{
+		op.Queries: r.expand(queries, withLast(out.Dims, queries.Last())...),
+		op.Keys:    r.expand(r.swapLast(keys), slices.Concat(batch, []dim.Dim{length, queries.Last()})...),
+		op.Values:  r.expand(values, slices.Concat(batch, values.Dims[values.Rank()-2:])...),
+		op.Mask:    s.kept,
+		op.Bias:    s.bias,
+	}
+	attention := op.Attention{Scale: float32(s.scale * a * b), Guard: op.GuardNone}
+	if s.kept != nil {
+		const negligible = 1e-30 // stands for 0, which the operation would take for its default
+		attention.Fill = cmp.Or(s.fill, negligible)
+	} else {
+		in[op.Mask], in[op.Bias] = s.bias, nil
+	}
+	if guarded {
+		attention.Guard = op.GuardAll
+	} else if softmax.InfAsZero {
+		attention.Guard = op.GuardEmpty
+	}
+	if first, _ := plain[op.MatMul](s.product.Out[0]); first.FPMath == product.FPMath {
+		attention.FPMath = product.FPMath
+	}
+	return r.primitive(ir.Primitive{Op: attention}, in, out.Type)
+}
+
+// unrepeated matches heads that are each repeated a number of times, and returns them without the repeats.
+func (r *rewriter) unrepeated(v *ir.Value) *ir.Value {
+	if v.Node.Op != (ir.Reshape{}) || v.Node.In[0].Node.Op != (ir.Expand{}) || v.Rank() < 3 {
+		return nil
+	}
+	repeated := v.Node.In[0]
+	source, axis := repeated.Node.In[0], v.Rank()-2
+	if repeated.Rank() != v.Rank()+1 ||
+		!slices.Equal(source.Dims, slices.Replace(slices.Clone(repeated.Dims), axis, axis+1, one)) {
+		return nil
+	}
+	dims := slices.Delete(slices.Clone(source.Dims), axis, axis+1)
+	if !slices.Equal(dims[:axis-1], v.Dims[:axis-1]) || !slices.Equal(dims[axis:], v.Dims[axis:]) {
+		return nil
+	}
+	return r.reshape(source, dims...)
+}
+
+// groupHeads lets attention share keys and values between heads, rather than read copies of them.
+func groupHeads(r *rewriter, n *ir.Node) *ir.Value {
+	if _, ok := plain[op.Attention](n.Out[0]); !ok {
+		return nil
+	}
+	in := argsOf(n)
+	in[op.Keys], in[op.Values] = r.unrepeated(in[op.Keys]), r.unrepeated(in[op.Values])
+	if keys, values := in[op.Keys], in[op.Values]; keys == nil || values == nil ||
+		keys.Dims[keys.Rank()-3] != values.Dims[values.Rank()-3] {
+		return nil
+	}
+	return r.primitive(n.Op.(ir.Primitive), in, n.Out[0].Type)
+}

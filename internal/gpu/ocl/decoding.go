@@ -1,0 +1,100 @@
+package ocl
+
+import (
+	"math"
+	"slices"
+
+	"github.com/godnn/godnn/internal/base/ints"
+	"github.com/godnn/godnn/internal/kernel"
+	"github.com/godnn/godnn/internal/kernel/expr"
+	"github.com/godnn/godnn/tensor"
+)
+
+// decoding plans attention with a few queries, whose time is that of reading the keys and the values. A tile of
+// queries would leave most of the device idle. Three loops spread the keys over all of it, and their scores take
+// less room than the keys do.
+func (p *planner) decoding(a *kernel.Attention) error {
+	p.name("attention:decoding")
+	_, key, depth, valueDepth := a.Axes()
+	input := func(view int) expr.Value {
+		return expr.Input(view, expr.TypeOf(a.Views[view].Type)).Convert(expr.Float)
+	}
+
+	scoring := attentionLoop(a, depth, valueDepth)
+	if scoring.Volume(scoring.Kept()) == 0 || a.Sizes[valueDepth] == 0 {
+		return nil
+	}
+	pairs := ints.Without(scoring.Kept(), valueDepth)
+	scores := p.scratch(scoring, pairs, expr.Float)
+	scoring.Fold(expr.OpAdd, input(kernel.Queries).Mul(input(kernel.Keys)))
+	hidden := expr.Const(expr.Float, math.Inf(-1))
+	scoring.Store(scores, isVisible(a, scoring).Select(a.Score, hidden))
+
+	softmax := attentionLoop(a, key, depth, valueDepth)
+	x, zero := softmax.Load(scores), hidden.Const(0)
+	peak := softmax.Fold(expr.OpMax, x)
+	if a.Guard == kernel.GuardEmpty {
+		peak = peak.Equal(hidden).Select(zero, peak)
+	}
+	power := x.Sub(peak).Exp()
+	total := softmax.Fold(expr.OpAdd, power)
+	weights := p.scratch(scoring, pairs, expr.Float)
+	weight := power.Mul(zero.Const(1).Div(total))
+	switch a.Guard {
+	case kernel.GuardEmpty:
+		weight = total.Equal(zero).Select(zero, weight)
+	case kernel.GuardAll:
+		weight = zero.Less(total).Select(weight, zero)
+	case kernel.GuardNone:
+	}
+	softmax.Store(weights, weight)
+
+	mixing := attentionLoop(a, key, depth)
+	weight = mixing.Load(weights) // of a hidden key, zero unless its whole row is NaN
+	term := isVisible(a, mixing).Select(weight.Mul(input(kernel.Values)), weight)
+	mixing.Store(a.Views[kernel.Result], mixing.Fold(expr.OpAdd, term))
+
+	for _, l := range []*kernel.Loop{scoring.Simplify(), softmax.Simplify(), mixing.Simplify()} {
+		if c, ok := partialContraction(l); ok {
+			l = p.narrowed(c)
+		}
+		if err := p.loop(l); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// partialContraction is [kernel.Loop.Contraction] for a sum that may select which of its products to add.
+func partialContraction(l *kernel.Loop) (kernel.Contraction, bool) {
+	whole := l.Clone()
+	if len(l.Folds) == 1 && l.Folds[0].Value.Op() == expr.OpSelect {
+		whole.Folds[0].Value = l.Folds[0].Value.Args()[1]
+	}
+	c, ok := whole.Contraction()
+	c.Loop = l
+	return c, ok
+}
+
+// isVisible returns whether causality lets the query at a point of a loop see its key.
+func isVisible(a *kernel.Attention, l *kernel.Loop) expr.Value {
+	if !a.Causal {
+		return expr.IntConst(expr.Bool, 1)
+	}
+	query, key, _, _ := a.Axes()
+	ahead := kernel.View{Buffer: kernel.Counter, Type: tensor.S64, Offset: -a.Diagonal, Strides: make([]int, len(a.Sizes))}
+	ahead.Strides[key], ahead.Strides[query] = 1, -1
+	return l.Load(ahead).LessEqual(expr.IntConst(expr.Long, 0))
+}
+
+// attentionLoop returns a loop with the views and axes of an attention, of which one is folded and some are unused.
+func attentionLoop(a *kernel.Attention, folded int, unused ...int) *kernel.Loop {
+	l := &kernel.Loop{Views: slices.Clone(a.Views)}
+	for axis, size := range a.Sizes {
+		if slices.Contains(unused, axis) {
+			size = 1
+		}
+		l.Axes = append(l.Axes, kernel.Axis{Size: size, Folded: axis == folded})
+	}
+	return l
+}

@@ -1,0 +1,154 @@
+package ocl_test
+
+import (
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/godnn/godnn/internal/gpu"
+	"github.com/godnn/godnn/internal/gpu/clgen"
+	"github.com/godnn/godnn/internal/gpu/ocl"
+	"github.com/godnn/godnn/internal/kernel"
+	"github.com/godnn/godnn/internal/testing/conformance"
+	"github.com/godnn/godnn/internal/testing/testenv"
+	"github.com/godnn/godnn/op"
+	"github.com/godnn/godnn/tensor"
+)
+
+const f32, f16, bf16, s8, u8, s32 = tensor.F32, tensor.F16, tensor.BF16, tensor.S8, tensor.U8, tensor.S32
+
+var nhwc, nchw = []int{image, outY, outX, filter}, []int{image, filter, outY, outX}
+
+// cases are small, and reach every path. The quick ones run by default.
+var cases = []struct {
+	name    string
+	quick   bool
+	plan    string // a pattern for its name
+	problem *problem
+}{
+	{"eltwise", true, "map", eltwise(f16, bf16, 37, 72)},
+	{"eltwise odd", false, "map", eltwise(bf16, f32, 37, 71)},
+	{"eltwise long", false, "map", eltwise(f16, f16, 1, 1<<22+11)},
+	{"quantize", false, "map", eltwise(f32, s8, 5, 36)},
+	{"gather", false, "map", gather(33, 12)},
+	{"transpose", true, "transpose", transpose(f32, 2, 68, 100)},
+	{"transpose odd", false, "transpose", transpose(u8, 3, 9, 301)},
+	{"transpose long", false, "transpose", transpose(tensor.S64, 1, 70, 66)},
+	{"softmax", true, "reduction$", softmax(f32, 7, 1000, 1)},
+	{"softmax short", false, "reduction$", softmax(f16, 301, 5, 1)},
+	{"softmax long", false, "reduction$", softmax(f32, 140, 9002, 1)},
+	{"softmax odd", true, "reduction:shifted$", softmax(f16, 19, 197, 1)},
+	{"softmax odd and held", false, "reduction:shifted$", softmax(bf16, 140, 30001, 1)},
+	{"softmax odd and long", false, "reduction:shifted$", softmax(f32, 140, 40003, 1)},
+	{"softmax odd and alone", false, "reduction:shifted:split", softmax(bf16, 3, 150001, 1)},
+	{"softmax columns", false, "reduction$", softmax(f32, 3, 50, 36)},
+	{"layer norm", false, "reduction$", normalize(f16, 11, 768, 1)},
+	{"batch norm", false, "reduction:split", normalize(f32, 1, 5000, 24)},
+	{"sum", true, "reduction:split", sum(f32, 1, 80000, 1)},
+	{"sum odd", false, "reduction:shifted$", sum(s8, 37, 143, 1)},
+	{"sum columns", false, "reduction$", sum(tensor.F64, 2, 49, 70)},
+	{"pool", false, "window$", pool(f16, 2, 23, 16, 3, 2)},
+	{"depthwise", true, "window:sliding", depthwise(f32, 2, 9, 12, 3, 1)},
+	{"depthwise wide", false, "window:sliding", depthwise(f32, 1, 9, 5, 5, 2)},
+	{"pool small", false, "window$", pool(f32, 2, 3, 8, 3, 2)},
+	{"matmul", false, "contraction", matmul(f32, f32, f32, "mk kn mn", 1, 140, 132, 36)},
+	{"matmul transposed", false, "contraction", matmul(f16, f16, f16, "km nk nm", 2, 72, 37, 24)},
+	{"matmul int8", false, "contraction", matmul(u8, s8, s32, "mk nk mn", 1, 33, 35, 48)},
+	{"matmul deep", false, "contraction.*split", matmul(f32, f32, f32, "mk nk mn", 1, 12, 20, 3001)},
+	{"matmul s4", false, "contraction", decompress(20, 24, 96)},
+	{"vector", false, "narrow", matmul(f32, f32, f32, "mk kn mn", 1, 1, 100, 70)},
+	{"narrow", true, "narrow", matmul(f16, f16, f32, "mk nk mn", 1, 3, 64, 72)},
+	{"narrow s4", false, "narrow", decompress(2, 40, 128)},
+	{"convolve", true, "contraction", convolve(f32, 2, 9, 8, 20, 3, 2, nhwc...)},
+	{"convolve planes", false, "contraction", convolve(f32, 2, 10, 3, 17, 5, 1, nchw...)},
+	{"convolve few", false, "narrow", convolve(f32, 2, 10, 8, 3, 3, 1, nhwc...)},
+	{"weight gradient", false, "contraction", weightGradient(3, 10, 12, 16, 3, 2)},
+	{"attention", false, "attention", attend(f32, 2, 70, 133, 24, false)},
+	{"attention causal", false, "attention", attend(f16, 1, 130, 100, 136, true)},
+	{"attention decoding", false, "attention:decoding", attend(f32, 2, 3, 77, 7, true)},
+	{"attention decoding masked", false, "attention:decoding", attend(f16, 2, 8, 40, 16, false)},
+	{"attention short", true, "attention$", attend(f32, 2, 13, 9, 7, true)},
+}
+
+// ownChoices returns the ways in which the first portable generator that accepts a kernel can run it.
+func ownChoices(e *gpu.Engine, k kernel.Kernel) []gpu.Choice {
+	offered := e.Choices(k)
+	for _, g := range ocl.Generators {
+		var own []gpu.Choice
+		for _, choice := range offered {
+			if choice.Generator == g.Name {
+				own = append(own, choice)
+			}
+		}
+		if own != nil {
+			return own
+		}
+	}
+	return nil
+}
+
+func TestKernelsAgreeWithPlainGo(t *testing.T) {
+	e := open(t)
+	for _, c := range cases {
+		t.Run(c.name, func(t *testing.T) {
+			if !c.quick {
+				testenv.Long(t)
+			}
+			k, err := e.CompileAs(c.problem.kernel(), ownChoices(e, c.problem.kernel())[0])
+			testenv.Check(t, err)
+			if !regexp.MustCompile(c.plan).MatchString(k.Name()) {
+				t.Errorf("ran %s, want %s", k.Name(), c.plan)
+			}
+			contents := c.problem.contents()
+			c.problem.compare(t, stage(t, e, contents, 0).results(t, c.problem, k), c.problem.expected(t, contents))
+		})
+	}
+}
+
+func TestUnalignedRegions(t *testing.T) {
+	testenv.Long(t)
+	e := open(t)
+	for _, p := range []*problem{
+		eltwise(f16, f32, 8, 64), softmax(f32, 8, 64, 1), matmul(f32, f32, f32, "mk kn mn", 1, 32, 32, 32),
+	} {
+		contents, k := p.contents(), must(e.Compile(p.kernel()))
+		p.compare(t, stage(t, e, contents, clgen.VectorBytes/4).results(t, p, k), p.expected(t, contents))
+	}
+}
+
+func TestEveryTile(t *testing.T) {
+	testenv.Long(t)
+	e := open(t)
+	for _, p := range []*problem{
+		convolve(f32, 3, 10, 12, 136, 3, 1, nhwc...), matmul(f32, f32, f32, "mk nk mn", 1, 140, 136, 44),
+	} {
+		contents := p.contents()
+		s, want := stage(t, e, contents, 0), p.expected(t, contents)
+		for _, choice := range ownChoices(e, p.kernel())[1:] {
+			k := must(e.CompileAs(p.kernel(), choice))
+			t.Run(k.Name(), func(t *testing.T) { p.compare(t, s.results(t, p, k), want) })
+		}
+	}
+}
+
+func TestAttentionOfValuesThatAreNotFinite(t *testing.T) {
+	e := open(t)
+	for plan, queries := range map[string]int{"ocl:attention": 70, "ocl:attention:decoding": 4} {
+		for _, c := range conformance.NonFiniteAttentions(f32, queries, 75, 12) {
+			t.Run(c.Name, func(t *testing.T) {
+				if a := c.Op.(op.Attention); a.Guard != op.GuardEmpty || a.Causal == op.NotCausal {
+					testenv.Long(t)
+				}
+				if kernels, err := c.Check(t, e); err != nil || !strings.HasSuffix(kernels, plan) {
+					t.Errorf("on %s: %v", kernels, err)
+				}
+			})
+		}
+	}
+}
+
+// On NVIDIA this also runs the tiers in front of the portable one.
+func TestOperationsConform(t *testing.T) {
+	testenv.Long(t)
+	conformance.Run(t, open(t), conformance.Sample(conformance.Cases(), max(8 / *effort, 1)))
+}

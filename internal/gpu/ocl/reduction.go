@@ -1,0 +1,213 @@
+package ocl
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+
+	"github.com/godnn/godnn/internal/base/ints"
+	"github.com/godnn/godnn/internal/gpu/clgen"
+	"github.com/godnn/godnn/internal/kernel"
+	"github.com/godnn/godnn/internal/kernel/expr"
+)
+
+// reduction plans reductions and windows. A window is the case in which a team is one work-item.
+func (p *planner) reduction(l *kernel.Loop) error {
+	s := p.spread(l)
+	steps := ints.CeilDiv(s.length(l), s.Team)
+	parts := min(p.Device.ComputeUnits*p.itemsPerUnit/(s.groups(l)*s.Group), steps/(2*p.steps))
+	family := "reduction"
+	if len(l.Bounds) > 0 || isWindow(l) {
+		family = "window"
+	}
+	if s.lanes.Shifted {
+		family += ":shifted"
+	}
+	if steps < p.splitSteps || parts < 2 {
+		p.name(family)
+		return p.launchReduction(l, s, -1)
+	}
+	p.name(family + ":split")
+	partial, rest := p.split(l, parts)
+	s.held, s.Stashed = false, 0
+	s.Kept = append([]int{len(l.Axes)}, s.Kept...)
+	if err := p.launchReduction(partial, s, len(l.Axes)); err != nil {
+		return err
+	}
+	return p.loops(rest)
+}
+
+func foldValues(l *kernel.Loop, folds []int) []expr.Value {
+	values := make([]expr.Value, len(folds))
+	for i, f := range folds {
+		values[i] = l.Folds[f].Value
+	}
+	return values
+}
+
+func gathers(programs ...expr.Value) bool {
+	return slices.ContainsFunc(expr.Schedule(programs...), func(v expr.Value) bool { return v.Op() == expr.OpGather })
+}
+
+// longRows plans rows that fit in more local memory than the driver admits to. If they fail to build, the next
+// generator reads them again for each pass.
+func (p *planner) longRows(l *kernel.Loop) error {
+	if len(l.Folds) > 0 && p.spread(l).Stashed == 0 {
+		if p.Device.LocalBytes = p.Device.StaticLocalBytes(); p.spread(l).Stashed > 0 {
+			return p.reduction(l)
+		}
+	}
+	return errors.New("no rows that need all local memory")
+}
+
+type reductionKernel struct {
+	*clgen.Builder
+	spread
+	Bounds      []kernel.Bound
+	Rows        int
+	First, End  string // the team's chunks
+	OneRound    bool   // a work-item loads all of its own at once
+	Held        *clgen.Body
+	Ahead       int // if not zero, the distance to the row that a group brings into the cache
+	Passes      []pass
+	Sweep, Once *clgen.Body
+	Cached      bool        // all rows share what Sweep loads
+	Ends        *clgen.Body // is to the ends of a shifted row what Sweep is to its chunks
+}
+
+type pass struct {
+	Body  *clgen.Body // gives the new result of each fold
+	Ends  *clgen.Body // does so at a single point of a shifted row
+	Folds []fold
+}
+
+// fold is a private array of results, one for each of some lanes, that a team combines.
+type fold struct {
+	b    *clgen.Builder
+	Name string
+	kernel.Fold
+}
+
+// declareFolds adds one lane of some folds to what is given, and returns the programs that update them.
+func declareFolds(b *clgen.Builder, l *kernel.Loop, numbers []int, given clgen.Given, lane string) ([]fold, []expr.Value) {
+	var folds []fold
+	var updates []expr.Value
+	for _, i := range numbers {
+		f, result := fold{b, fmt.Sprint("fold", i), l.Folds[i]}, expr.Fold(i, l.Folds[i].Value.Type())
+		given[result] = f.Name + "[" + lane + "]"
+		folds, updates = append(folds, f), append(updates, f.update(result))
+	}
+	return folds, updates
+}
+
+// Type returns the C type of the results.
+func (f fold) Type() string { return clgen.CType(f.Value.Type()) }
+
+// Start returns the result over no points.
+func (f fold) Start() string { return f.b.Constant(f.Identity()) }
+
+// Add returns a statement that takes a named value into a lane.
+func (f fold) Add(lane, value string) string {
+	result := f.Name + "[" + lane + "]"
+	return result + " = " + f.b.Apply(f.Op, f.Value.Type(), result, value) + ";"
+}
+
+// update returns the program that takes one more point into the result so far.
+func (f fold) update(result expr.Value) expr.Value {
+	switch {
+	case f.Op == expr.OpMul:
+		return result.Mul(f.Value)
+	case f.Op == expr.OpMin:
+		return result.Min(f.Value)
+	case f.Op == expr.OpMax:
+		return result.Max(f.Value)
+	case f.Value.Op() == expr.OpMul:
+		return f.Value.Args()[0].FMA(f.Value.Args()[1], result)
+	}
+	return result.Add(f.Value)
+}
+
+// TeamShift returns the logarithm of the team's size.
+func (k reductionKernel) TeamShift() int { return log2(k.Team) }
+
+// AcrossWarps reports whether a team is several of NVIDIA's warps.
+func (k reductionKernel) AcrossWarps() bool {
+	const warp = 32
+	return k.Device.SM >= 30 && !k.Columns && k.Team > warp
+}
+
+// Lane returns the index of lane e's result.
+func (k reductionKernel) Lane() string {
+	if k.Columns {
+		return "e"
+	}
+	return "0"
+}
+
+// RowStart returns the position that shifted lanes are aligned by, or else nothing.
+func (k reductionKernel) RowStart() string {
+	if !k.lanes.Shifted {
+		return ""
+	}
+	return k.Offset(k.lanes.Leader) + " + " + k.Along(k.lanes.Leader, k.Kept)
+}
+
+// launchReduction adds the launch. If part is an axis, its coordinate picks an equal share of the folded points.
+func (p *planner) launchReduction(l *kernel.Loop, s spread, part int) error {
+	b := p.builder(l)
+	k := reductionKernel{Builder: b, spread: s, Bounds: l.Bounds, Rows: s.rows(l), OneRound: s.held}
+	k.setRange(s.length(l), part)
+	given, results := clgen.Given{}, clgen.Given{}
+	if s.held || s.Stashed > 0 {
+		k.Held = b.Body(s.lanes, nil, revisited(l)...)
+		given = k.Held.Fetched("held[s]")
+		if s.Team == p.largestGroup {
+			k.Ahead = p.Device.ComputeUnits / 2 // a whole wave ahead was slower
+		}
+	}
+	for _, folds := range l.Passes() {
+		var pass pass
+		var updates []expr.Value
+		pass.Folds, updates = declareFolds(b, l, folds, results, k.Lane())
+		maps.Copy(given, results)
+		pass.Body, pass.Ends = b.Body(s.lanes, given, updates...), b.Body(clgen.Scalar, results, updates...)
+		k.Passes = append(k.Passes, pass)
+	}
+	sweeping, once := splitStores(l)
+	if len(sweeping) > 0 {
+		k.Sweep, k.Ends = b.Storing(s.lanes, given, sweeping), b.Storing(clgen.Scalar, results, sweeping)
+		k.Cached = !slices.ContainsFunc(inMemory(b, clgen.Values(sweeping)...), func(view int) bool {
+			input := expr.Input(view, expr.TypeOf(l.Views[view].Type))
+			return given[input] == "" && slices.ContainsFunc(s.Kept, l.Views[view].Moves)
+		})
+	}
+	if len(once) > 0 {
+		k.Once = b.Storing(clgen.Lanes{Axis: s.lanes.Axis, Width: s.KeptLanes()}, given, once)
+	}
+	return p.launch(b, "reduce", k, s.groups(l), s.Group)
+}
+
+func (k *reductionKernel) setRange(length, part int) {
+	k.First = "0"
+	chunks := func() string {
+		if k.lanes.Shifted {
+			return "chunks"
+		}
+		return k.Int("length", length)
+	}
+	switch {
+	case part >= 0:
+		share := k.Int("share", ints.CeilDiv(length, k.Sizes[part]))
+		k.First = fmt.Sprintf("i%d * %s", part, share)
+		k.End = fmt.Sprintf("min(first + %s, %s)", share, chunks())
+	case k.Team == 1 && k.Columns && len(k.Folded) > 1 && length <= fixedTaps && !k.held:
+		for _, axis := range k.Folded {
+			k.Fix(axis)
+		}
+		k.End, k.Steps, k.OneRound = strconv.Itoa(length), length, true
+	default:
+		k.End = chunks()
+	}
+}

@@ -1,0 +1,50 @@
+package hostops
+
+import (
+	"math"
+
+	"github.com/godnn/godnn/tensor"
+)
+
+// Cast converts between any two types by ONNX's rules: a float is truncated to an integer, and an integer wraps.
+type Cast struct {
+	Saturate bool   // a value too large for an 8-bit float becomes the largest, not NaN or infinity
+	Rounding string // to a power of two: "up", "down" or "nearest"
+}
+
+// Apply converts src into dst.
+func (c Cast) Apply(dst, src *tensor.Tensor) {
+	to := dst.DType()
+	if to.IsInt() {
+		byType(src.DType(), recast[float64], recast[int64], recast[uint64])(dst, src)
+		return
+	}
+	values := load[float64](src)
+	lowest, highest := to.Range()
+	for i, x := range values {
+		if to == tensor.F8E8M0 {
+			x = c.powerOfTwo(math.Abs(x))
+		}
+		if c.Saturate && to.IsFloat() && to.Bits() == 8 {
+			x = min(max(x, lowest), highest)
+		} else if to == tensor.F8E8M0 && x < lowest {
+			x = math.NaN()
+		}
+		values[i] = x
+	}
+	store(dst, values)
+}
+
+func recast[T wide](dst, src *tensor.Tensor) { store(dst, load[T](src)) }
+
+func (c Cast) powerOfTwo(x float64) float64 {
+	fraction, exponent := math.Frexp(x)
+	switch {
+	case !(fraction > 0.5 && fraction < 1): // a power of two already, or zero, infinite or NaN
+		return x
+	case c.Rounding == "down", c.Rounding == "nearest" && fraction < 0.75:
+		return math.Ldexp(1, exponent-1)
+	default:
+		return math.Ldexp(1, exponent)
+	}
+}

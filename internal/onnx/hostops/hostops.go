@@ -1,0 +1,178 @@
+// Package hostops implements rare operators in plain Go, on host tensors of any element type.
+//
+// An operator whose result has dims that follow from its operands' dims writes every element of a dst that the
+// caller made. The others return their results. Each checks whatever could make it index out of range, except
+// ranks and axes, which do not change from run to run: those are the caller's to check.
+package hostops
+
+import (
+	"iter"
+	"math"
+	"slices"
+
+	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/base/ints"
+	"github.com/godnn/godnn/tensor"
+)
+
+// wide lists the types that operators compute in. Between them they hold every element exactly.
+type wide interface{ float64 | int64 | uint64 }
+
+// byType picks the instance of a generic function that suits elements of type t.
+func byType[F any](t tensor.DType, float, signed, unsigned F) F {
+	switch {
+	case t.IsFloat():
+		return float
+	case t == tensor.U64:
+		return unsigned
+	default:
+		return signed
+	}
+}
+
+// load returns a copy of the elements of t.
+func load[T wide](t *tensor.Tensor) []T {
+	out := make([]T, t.Len())
+	switch t.DType() {
+	case tensor.F32:
+		convert(out, view[float32](t))
+	case tensor.S64:
+		convert(out, view[int64](t))
+	case tensor.U64:
+		convert(out, view[uint64](t))
+	default:
+		for i := range out {
+			out[i] = T(t.At(i))
+		}
+	}
+	return out
+}
+
+// store sets the elements of t. Integers that do not fit wrap around.
+func store[T wide](t *tensor.Tensor, values []T) {
+	switch dtype := t.DType(); {
+	case dtype == tensor.F32:
+		convert(view[float32](t), values)
+	case dtype == tensor.S64:
+		convert(view[int64](t), values)
+	case dtype == tensor.U64:
+		convert(view[uint64](t), values)
+	case dtype.IsInt():
+		for i, v := range values {
+			t.Set(i, wrap(int64(v), dtype))
+		}
+	default:
+		for i, v := range values {
+			t.Set(i, float64(v))
+		}
+	}
+}
+
+// wrap keeps the low bits of x that fit an integer type.
+func wrap(x int64, t tensor.DType) float64 {
+	spare := 64 - t.Bits()
+	if t.IsSigned() {
+		return float64(x << spare >> spare)
+	}
+	return float64(uint64(x) << spare >> spare)
+}
+
+// storeRounded sets the elements of t to the nearest values that it can hold.
+func storeRounded(t *tensor.Tensor, values []float64) {
+	if !t.DType().IsFloat() {
+		lowest, highest := t.DType().Range()
+		for i, v := range values {
+			values[i] = min(max(math.RoundToEven(v), lowest), highest)
+		}
+	}
+	store(t, values)
+}
+
+func convert[To, From wide | float32](dst []To, src []From) {
+	for i, v := range src {
+		dst[i] = To(v)
+	}
+}
+
+// view returns the elements of a tensor that is known to hold T.
+func view[T tensor.Element](t *tensor.Tensor) []T {
+	s, _ := tensor.Slice[T](t)
+	return s
+}
+
+// Ints returns the elements of t as integers.
+func Ints(t *tensor.Tensor) []int {
+	out := make([]int, t.Len())
+	for i, v := range load[int64](t) {
+		out[i] = int(v)
+	}
+	return out
+}
+
+// FromInts returns a tensor of s64.
+func FromInts(values []int, dims ...int) (*tensor.Tensor, error) {
+	data := make([]int64, len(values))
+	for i, v := range values {
+		data[i] = int64(v)
+	}
+	return tensor.FromSlice(data, dims...)
+}
+
+// split returns the number of elements outside, along and inside an axis.
+func split(dims []int, axis int) (outer, n, inner int) {
+	return ints.Product(dims[:axis]), dims[axis], ints.Product(dims[axis+1:])
+}
+
+// indices yields each offset of a row-major array with its index, which is reused.
+func indices(dims []int) iter.Seq2[int, []int] {
+	return func(yield func(int, []int) bool) {
+		index := make([]int, len(dims))
+		for offset := range ints.Product(dims) {
+			if !yield(offset, index) {
+				return
+			}
+			for axis, n := range slices.Backward(dims) {
+				if index[axis]++; index[axis] < n {
+					break
+				}
+				index[axis] = 0
+			}
+		}
+	}
+}
+
+// position checks an index into n elements. A negative one counts from the end.
+func position(index, n int) (int, error) {
+	if index < -n || index >= n {
+		return 0, errs.BadIndex(int64(index), n)
+	}
+	if index < 0 {
+		index += n
+	}
+	return index, nil
+}
+
+func expectDims(what string, t *tensor.Tensor, dims ...int) error {
+	if !slices.Equal(t.Dims(), dims) {
+		return errs.Invalid("%s must have dims %v, not %v", what, dims, t.Dims())
+	}
+	return nil
+}
+
+// pick fills dst with runs of elements from src. Run i of dst is run from[i] of src.
+func pick(dst, src *tensor.Tensor, from []int, run int) {
+	for i, at := range from {
+		copyRun(dst, i*run, src, at*run, run)
+	}
+}
+
+// copyRun copies n elements between tensors of one type.
+func copyRun(dst *tensor.Tensor, to int, src *tensor.Tensor, from, n int) {
+	if width := src.DType().Bits() / 8; width > 0 {
+		copy(dst.Bytes()[to*width:][:n*width], src.Bytes()[from*width:])
+		return
+	}
+	for i := range n {
+		dst.Set(to+i, src.At(from+i))
+	}
+}

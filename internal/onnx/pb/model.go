@@ -1,0 +1,160 @@
+// Package pb reads ONNX files. It decodes the wire format directly, so that weights alias the file's bytes.
+//
+// A decoded model is ready to translate: local functions are inlined, every graph is in dependency order, every
+// name that a node reads is defined once in the whole model, and every tensor's data agrees with its dims.
+package pb
+
+import (
+	"fmt"
+	"iter"
+	"strings"
+
+	"github.com/godnn/godnn/tensor"
+)
+
+// Limits on a model. They are far above what real models need, and bound the work that a hostile file can cause.
+const (
+	MaxNodes   = 1 << 18 // in all graphs together, after functions are inlined; and as many tensors
+	MaxNesting = 32      // of subgraphs and function calls
+	maxEntries = 1 << 21 // of names, attributes, listed integers and dims together
+	maxAttrs   = 256     // of a node or a function, and of the opsets that a model or a function imports
+	maxInlined = 1 << 27 // bytes of names and attributes that inlining copies
+)
+
+// Model is a decoded ModelProto.
+type Model struct {
+	Producer        string
+	ProducerVersion string
+	Domain          string
+	Version         int64
+	Doc             string
+	Metadata        map[string]string
+	Opsets          map[string]int // by domain; the default domain is ""
+	Graph           *Graph
+	StrayAttrs      []StrayAttr
+
+	irVersion int64
+	tensors   []*Tensor
+	files     disk
+}
+
+// StrayAttr is an attribute of a call that the local function neither declares nor refers to.
+type StrayAttr struct {
+	Call *Node
+	Name string
+}
+
+// Graph is a decoded GraphProto.
+type Graph struct {
+	Name         string
+	Nodes        []*Node
+	Initializers []*Tensor
+	Inputs       []ValueInfo
+	Outputs      []ValueInfo
+	Captures     []string // the names that it reads from enclosing graphs
+}
+
+// Node is a decoded NodeProto. An empty input or output name stands for an omitted one.
+type Node struct {
+	Name    string
+	Domain  string
+	Op      string
+	Opset   int // the version of Domain that applies, or 0 if the model imports none
+	Inputs  []string
+	Outputs []string
+	Attrs   []*Attr
+
+	overload string
+}
+
+// Attr is a decoded AttributeProto. A single number or string is a list of one.
+type Attr struct {
+	Name    string
+	Ints    []int64
+	Floats  []float32
+	Strings []string
+	Tensor  *Tensor
+	Graph   *Graph
+
+	ref string // inside a function, the caller's attribute that this one stands for
+}
+
+// IsAnnotation reports whether the attribute is a tool's note. ONNX keeps names that start with two underscores for those.
+func (a *Attr) IsAnnotation() bool { return strings.HasPrefix(a.Name, "__") }
+
+// ValueInfo is the declared type of a graph's input or output.
+type ValueInfo struct {
+	Name     string
+	Kind     string // what it is if not a numeric tensor, such as "sequence"
+	Type     tensor.DType
+	HasShape bool
+	Dims     []Dim
+}
+
+// Dim is a declared dimension. Size is negative if it is not fixed, and then it may have a name.
+type Dim struct {
+	Size int
+	Name string
+}
+
+// Operator returns the operator's name, with its domain unless that is the default.
+func (n *Node) Operator() string {
+	if n.Domain == "" {
+		return n.Op
+	}
+	return n.Domain + "." + n.Op
+}
+
+// Label returns the node's name, or its first output's if it has none.
+func (n *Node) Label() string {
+	if n.Name == "" && len(n.Outputs) > 0 {
+		return n.Outputs[0]
+	}
+	return n.Name
+}
+
+// String describes the node for an error message.
+func (n *Node) String() string { return fmt.Sprintf("%s node %q", n.Operator(), n.Label()) }
+
+// Attr returns the named attribute, or nil.
+func (n *Node) Attr(name string) *Attr {
+	for _, a := range n.Attrs {
+		if a.Name == name {
+			return a
+		}
+	}
+	return nil
+}
+
+// Reads yields the names that the node depends on: its inputs, and what its subgraphs capture.
+func (n *Node) Reads() iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for _, name := range n.Inputs {
+			if name != "" && !yield(name) {
+				return
+			}
+		}
+		for _, a := range n.Attrs {
+			if a.Graph == nil {
+				continue
+			}
+			for _, name := range a.Graph.Captures {
+				if !yield(name) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Walk calls visit for every node of the graph and of its subgraphs.
+func (g *Graph) Walk(visit func(*Node)) {
+	for _, n := range g.Nodes {
+		visit(n)
+		for _, a := range n.Attrs {
+			if a.Graph != nil {
+				a.Graph.Walk(visit)
+			}
+		}
+	}
+}

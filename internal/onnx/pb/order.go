@@ -1,0 +1,101 @@
+package pb
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+)
+
+// order puts the nodes of g and of its subgraphs in dependency order, and finds what each graph captures.
+// Nodes that are in order already stay where they are.
+func order(g *Graph) error {
+	producers, err := findProducers(g)
+	if err != nil {
+		return err
+	}
+	captures := map[string]bool{}
+	needs := make([][]int, len(g.Nodes))
+	for i, n := range g.Nodes {
+		for _, a := range n.Attrs {
+			if a.Graph == nil {
+				continue
+			}
+			if err := order(a.Graph); err != nil {
+				return err
+			}
+		}
+		for name := range n.Reads() {
+			if p, defined := producers[name]; !defined {
+				captures[name] = true
+			} else if p != noNode {
+				needs[i] = append(needs[i], p)
+			}
+		}
+	}
+	for _, v := range g.Outputs {
+		if _, defined := producers[v.Name]; !defined {
+			captures[v.Name] = true
+		}
+	}
+	g.Captures = slices.Sorted(maps.Keys(captures))
+	g.Nodes, err = sortNodes(g.Nodes, needs)
+	return err
+}
+
+// noNode is the producer of an input or an initializer.
+const noNode = -1
+
+func findProducers(g *Graph) (map[string]int, error) {
+	producers := make(map[string]int, len(g.Nodes)+len(g.Initializers))
+	for _, v := range g.Inputs {
+		if _, taken := producers[v.Name]; taken {
+			return nil, fmt.Errorf("the input %q is listed twice", v.Name)
+		}
+		producers[v.Name] = noNode
+	}
+	for _, t := range g.Initializers {
+		producers[t.Name] = noNode
+	}
+	for i, n := range g.Nodes {
+		for _, name := range n.Outputs {
+			if _, taken := producers[name]; taken && name != "" {
+				return nil, fmt.Errorf("%v defines %q, which is defined already", n, name)
+			}
+			producers[name] = i
+		}
+	}
+	delete(producers, "")
+	return producers, nil
+}
+
+// sortNodes is a depth-first search with its own stack, since a chain may be MaxNodes long. It consumes needs.
+func sortNodes(nodes []*Node, needs [][]int) ([]*Node, error) {
+	const unseen, open, done = 0, 1, 2
+	state := make([]byte, len(nodes))
+	sorted := make([]*Node, 0, len(nodes))
+	var stack []int
+	for root := range nodes {
+		if state[root] == unseen {
+			stack = append(stack, root)
+		}
+		for len(stack) > 0 {
+			top := stack[len(stack)-1]
+			if len(needs[top]) == 0 {
+				state[top] = done
+				sorted = append(sorted, nodes[top])
+				stack = stack[:len(stack)-1]
+				continue
+			}
+			state[top] = open
+			next := needs[top][0]
+			needs[top] = needs[top][1:]
+			switch state[next] {
+			case open:
+				return nil, fmt.Errorf("the graph has a cycle through %v", nodes[next])
+			case unseen:
+				stack = append(stack, next)
+			}
+		}
+	}
+	return sorted, nil
+}

@@ -1,0 +1,133 @@
+package translate
+
+import (
+	"context"
+	"errors"
+	"math"
+	"math/rand/v2"
+	"strings"
+	"sync"
+
+	"github.com/godnn/godnn/graph/dim"
+	"github.com/godnn/godnn/internal/onnx/hostops"
+	"github.com/godnn/godnn/tensor"
+)
+
+// cuttingRules run between two graphs, because data decides how many results there are, or because they are random
+// and so must never be folded.
+var cuttingRules = map[string]rule{
+	"NonZero": nonZero, "Compress": compress, "Unique": unique, "NonMaxSuppression": nonMaxSuppression,
+	"RandomNormal": random(normal), "RandomNormalLike": random(normal),
+	"RandomUniform": random(uniform), "RandomUniformLike": random(uniform), "Bernoulli": random(bernoulli),
+}
+
+// found is the symbol for the number of things that the node finds.
+func (n *node) found() dim.Dim { return dim.Named("count of " + strings.Join(n.Outputs, ",")) }
+
+// between runs f between two graphs. Its results have the given types.
+func (n *node) between(f func(in tensors) (tensors, error), results ...Port) value {
+	require(len(n.Outputs) <= len(results), "there are too many outputs")
+	results = results[:len(n.Outputs)]
+	for i := range results {
+		results[i].Name = n.Outputs[i]
+	}
+	return n.onHost(results, checked, func(*cursor) (hostFunc, error) {
+		return func(_ context.Context, _ *frame, in tensors) (_ tensors, err error) {
+			defer recoverCrash(&err)
+			return f(in)
+		}, nil
+	})
+}
+
+func only(t *tensor.Tensor, err error) (tensors, error) { return tensors{t}, err }
+
+func indexPort(dims ...dim.Dim) Port { return Port{DType: tensor.S64, Dims: dims} }
+
+func nonZero(n *node) value {
+	return n.between(func(in tensors) (tensors, error) { return only(hostops.NonZero(in[0])) },
+		indexPort(dim.Of(n.input(0).Rank()), n.found()))
+}
+
+// axisOrFlat returns the first input and the axis. With no axis it flattens that input.
+func (n *node) axisOrFlat() (value, int) {
+	if n.Attr("axis") == nil {
+		n.operands[0] = n.flatten(n.input(0))
+	}
+	return n.input(0), n.axis(0, n.input(0).Rank())
+}
+
+func compress(n *node) value {
+	n.ranked(1, 1)
+	x, axis := n.axisOrFlat()
+	return n.between(func(in tensors) (tensors, error) { return only(hostops.Compress(in[0], in[1], axis)) },
+		Port{DType: x.DType(), Dims: resized(x, axis, n.found())})
+}
+
+func unique(n *node) value {
+	x, axis := n.axisOrFlat()
+	sorted := n.intAttr("sorted", 1) != 0
+	return n.between(func(in tensors) (tensors, error) { return hostops.Unique(in[0], axis, sorted) },
+		Port{DType: x.DType(), Dims: resized(x, axis, n.found())}, indexPort(n.found()), indexPort(size(x, axis)), indexPort(n.found()))
+}
+
+func nonMaxSuppression(n *node) value {
+	n.ranked(0, 3)
+	n.ranked(1, 3)
+	centered := n.flag("center_point_box")
+	return n.between(func(in tensors) (tensors, error) {
+		in = append(in, nil, nil, nil)
+		limit, limitErr := single(in[2], 0)
+		overlap, overlapErr := single(in[3], 0)
+		score, scoreErr := single(in[4], math.Inf(-1))
+		if err := errors.Join(limitErr, overlapErr, scoreErr); err != nil {
+			return nil, err
+		}
+		s := hostops.NonMaxSuppression{Centered: centered, Limit: int(min(limit, endless)), MaxOverlap: float32(overlap), MinScore: score}
+		return only(s.Apply(in[0], in[1]))
+	}, indexPort(n.found(), dim.Of(3)))
+}
+
+// distribution draws the element that stands where the input has x.
+type distribution func(r *rand.Rand, x float64) float64
+
+func normal(a attributes) distribution {
+	mean, scale := float64(a.floatAttr("mean", 0)), float64(a.floatAttr("scale", 1))
+	return func(r *rand.Rand, _ float64) float64 { return mean + scale*r.NormFloat64() }
+}
+
+func uniform(a attributes) distribution {
+	low, high := float64(a.floatAttr("low", 0)), float64(a.floatAttr("high", 1))
+	return func(r *rand.Rand, _ float64) float64 { return low + (high-low)*float64(r.Float32()) }
+}
+
+func bernoulli(attributes) distribution {
+	return func(r *rand.Rand, p float64) float64 { return math.Floor(r.Float64() + p) }
+}
+
+func random(kind func(attributes) distribution) rule {
+	return func(n *node) value {
+		if len(n.operands) == 0 {
+			n.operands = []value{n.expand(n.graph.Scalar(tensor.F32, 0), dim.List(n.intsAttr("shape")...)...)}
+		}
+		seed := rand.Uint64()
+		if n.Attr("seed") != nil {
+			seed = uint64(math.Float32bits(n.floatAttr("seed", 0)))
+		}
+		var mu sync.Mutex
+		source, draw := rand.New(rand.NewPCG(seed, 0)), kind(n.attributes)
+		result := portOf("", n.input(0))
+		result.DType = n.typeAttr("dtype", result.DType)
+		return n.between(func(in tensors) (tensors, error) {
+			out, err := tensor.New(result.DType, in[0].Dims()...)
+			if err != nil {
+				return nil, err
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			for i := range out.Len() {
+				out.Set(i, draw(source, in[0].At(i)))
+			}
+			return tensors{out}, nil
+		}, result)
+	}
+}

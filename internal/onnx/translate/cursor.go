@@ -1,0 +1,92 @@
+package translate
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/godnn/godnn/graph"
+	"github.com/godnn/godnn/graph/dim"
+	"github.com/godnn/godnn/internal/onnx/pb"
+	"github.com/godnn/godnn/tensor"
+)
+
+// cursor is the point at which a stage's translation starts. It belongs to no graph, and never changes, so any
+// number of variants can start from it.
+type cursor struct {
+	todo    [][]*pb.Node // the nodes that remain, the last list first
+	outputs []string
+	env     map[string]held
+	slots   int             // that a frame has here
+	splits  int             // before this point
+	facts   map[dim.Dim]int // the values that guards have found
+	general bool            // no premise may be made
+}
+
+// held is a value outside any graph. It is the first of these that is set.
+type held struct {
+	data     *tensor.Tensor // a constant
+	constant value          // one computed from others
+	elements []dim.Dim      // a symbolic tensor of type typ
+	items    []held         // a sequence
+	slot     int            // a tensor of type typ in the frame
+	typ      graph.Type
+}
+
+func (c *cursor) clone() *cursor {
+	next := *c
+	next.env = make(map[string]held, len(c.env))
+	maps.Copy(next.env, c.env)
+	return &next
+}
+
+// enter returns a cursor at the start of a graph, which can read the values that c holds.
+func (c *cursor) enter(g *pb.Graph) *cursor {
+	next := c.clone()
+	next.todo, next.outputs = [][]*pb.Node{g.Nodes}, nil
+	for _, v := range g.Outputs {
+		next.outputs = append(next.outputs, v.Name)
+	}
+	for _, t := range g.Initializers {
+		next.env[t.Name] = held{data: t.Value}
+	}
+	return next
+}
+
+// with returns c after a new slot for each port.
+func (c *cursor) with(ports []Port) *cursor {
+	next := c.clone()
+	for _, port := range ports {
+		next.env[port.Name] = held{slot: next.slots, typ: port.typ()}
+		next.slots++
+	}
+	return next
+}
+
+// generalized returns c for a translation that rests on no premise.
+func (c *cursor) generalized() *cursor {
+	next := *c
+	next.general = true
+	return &next
+}
+
+// replace returns c with every value that lies in a slot changed.
+func (c *cursor) replace(slot int, change func(*held)) *cursor {
+	next := c.clone()
+	for name, h := range next.env {
+		next.env[name] = h.replace(slot, change)
+	}
+	return next
+}
+
+func (h held) replace(slot int, change func(*held)) held {
+	h.items = slices.Clone(h.items)
+	for i, item := range h.items {
+		h.items[i] = item.replace(slot, change)
+	}
+	if h.inSlot() && h.slot == slot {
+		change(&h)
+	}
+	return h
+}
+
+func (h held) inSlot() bool { return h.typ.DType != 0 && h.elements == nil }

@@ -1,0 +1,176 @@
+package translate
+
+import (
+	"context"
+	"slices"
+
+	"github.com/godnn/godnn/graph"
+	"github.com/godnn/godnn/graph/dim"
+	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/onnx/pb"
+	"github.com/godnn/godnn/tensor"
+)
+
+// cut ends a translation early, and returns the stages to run from its start. There are three ways:
+//
+//   - A guard, if the fact that is needed is known when the stage starts: the value of a dim, or the elements of a
+//     slot. The work so far is dropped, and is done again for each value of the fact that runs meet.
+//   - A split, if the stage itself computes the fact. The graph ends here, and its results become slots. The next
+//     stage starts at the same node, and so meets a guard.
+//   - A split and then a node in Go, if only running the node tells the shapes of its results.
+type cut func() (stage, error)
+
+// constant returns the elements of an operand of the node.
+func (t *translator) constant(v value) *tensor.Tensor {
+	if data := t.evaluate(v); data != nil {
+		return data
+	}
+	if elements, ok := t.elements[v]; ok {
+		return must(integers(v.DType(), t.statics(elements), t.statics(v.Dims())))
+	}
+	panic(t.await(v, func(slot int) stage { return &valueGuard{t.start, slot} }))
+}
+
+// dims returns the elements of an integer operand of the node, as sizes that may differ from run to run.
+func (t *translator) dims(v value) []dim.Dim {
+	require(v.DType().IsInt(), "sizes must be integers, not %v", v.DType())
+	if elements, ok := t.known(v); ok {
+		return slices.Clone(elements)
+	}
+	if _, small := smallLen(v); v.IsConstant() || !small {
+		return dim.List(t.ints(v)...)
+	}
+	panic(t.await(v, func(slot int) stage { return &sizeGuard{t.start, slot} }))
+}
+
+func (t *translator) guard(s stage) cut {
+	return func() (stage, error) {
+		t.program.guards++
+		return s, nil
+	}
+}
+
+// await returns the cut that leads to a guard on v.
+func (t *translator) await(v value, guard func(slot int) stage) cut {
+	if slot, ok := t.slots[v]; ok {
+		return t.guard(guard(slot))
+	}
+	return func() (stage, error) {
+		return t.split(nil, func(next *cursor, _ []int) (stage, error) { return t.program.translate(t.ctx, next, nil) })
+	}
+}
+
+// onHost ends the stage, and has the node computed in Go. It does not return.
+func (n *node) onHost(results []Port, trust trust, prepare func(*cursor) (hostFunc, error)) value {
+	for _, v := range n.operands {
+		n.plain(v)
+	}
+	panic(cut(func() (stage, error) {
+		return n.split(n.operands, func(next *cursor, slots []int) (stage, error) {
+			s := &hostStage{node: pb.Node{Name: n.Label(), Op: n.Op}, inputs: slots, results: len(results)}
+			var err error
+			if s.compute, err = prepare(next); err != nil {
+				return nil, err
+			}
+			n.advance()
+			after := *next
+			after.todo = n.todo
+			s.next, err = n.program.arrive(n.ctx, &after, results, trust)
+			return s, err
+		})
+	}))
+}
+
+// arrive returns the stage that admits new slots at a cursor.
+func (p *Program) arrive(ctx context.Context, from *cursor, ports []Port, trust trust) (*arrival, error) {
+	a := &arrival{ports: ports, trust: trust}
+	complete := !slices.ContainsFunc(ports, func(port Port) bool { return !port.complete() })
+	if trust != checked || !complete {
+		a.from = from
+		p.guards++
+	}
+	var err error
+	if trust != guessed && complete {
+		a.next, err = p.translate(ctx, from.with(ports), nil)
+	}
+	return a, err
+}
+
+// maxSplits bounds the time to translate, since each split looks at all the nodes that remain.
+const maxSplits = 1 << 10
+
+// split ends the graph before the current node. It hands rest a cursor with all that later nodes read, and a slot
+// for each of the operands.
+func (t *translator) split(operands []value, rest func(next *cursor, slots []int) (stage, error)) (stage, error) {
+	next := &cursor{todo: slices.Clone(t.todo), outputs: t.start.outputs, env: map[string]held{}, facts: t.start.facts}
+	next.slots, next.splits, next.general = t.start.slots, t.start.splits+1, t.start.general
+	if next.splits > maxSplits {
+		return nil, errs.Unsupported("the model would be cut into more than %d graphs", maxSplits)
+	}
+	for _, name := range t.liveNames() {
+		if v, ok := t.env[name]; ok {
+			next.env[name] = t.hold(name, v, next)
+		} else if h, ok := t.start.env[name]; ok {
+			next.env[name] = h
+		}
+	}
+	slots := make([]int, len(operands))
+	for i, v := range operands {
+		if slots[i] = absent; v.IsValid() {
+			slots[i] = t.slotFor("operand", v, next)
+		}
+	}
+	if next.slots == t.start.slots && operands == nil {
+		return nil, errs.Unsupported("%v needs a value that no graph can give in time", t.peek())
+	}
+	if next.slots == t.start.slots {
+		return rest(next, slots)
+	}
+	s := t.stage()
+	var err error
+	s.next, err = rest(next, slots)
+	return s, err
+}
+
+func (t *translator) liveNames() []string {
+	names := slices.Clone(t.start.outputs)
+	for _, nodes := range t.todo {
+		for _, n := range nodes {
+			for name := range n.Reads() {
+				if _, isHeld := t.start.env[name]; isHeld || t.env[name].IsValid() {
+					names = append(names, name)
+				}
+			}
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+func (t *translator) hold(name string, v value, next *cursor) held {
+	if items, ok := t.sequences[v]; ok {
+		h := held{items: make([]held, len(items))}
+		for i, item := range items {
+			h.items[i] = t.hold(name, item, next)
+		}
+		return h
+	}
+	if v.IsConstant() {
+		return held{data: t.data[v], constant: v}
+	}
+	h := held{typ: graph.Type{DType: v.DType(), Dims: v.Dims()}, elements: t.elements[v]}
+	if h.elements == nil {
+		h.slot = t.slotFor(name, v, next)
+	}
+	return h
+}
+
+// slotFor returns the slot that v has after the stage, making it a result of the graph if it has none.
+func (t *translator) slotFor(name string, v value, next *cursor) int {
+	if _, ok := t.slots[v]; !ok {
+		t.graph.Output(name, v)
+		t.slots[v] = next.slots
+		next.slots++
+	}
+	return t.slots[v]
+}

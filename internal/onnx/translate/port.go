@@ -1,0 +1,134 @@
+package translate
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/godnn/godnn/graph"
+	"github.com/godnn/godnn/graph/dim"
+	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/onnx/pb"
+	"github.com/godnn/godnn/tensor"
+)
+
+// Port is a named tensor that enters or leaves a graph, with what is known of its type.
+type Port struct {
+	Name  string
+	DType tensor.DType // zero if unknown
+	Dims  []dim.Dim    // nil if even the rank is unknown
+}
+
+// placeholders are what exporters write for a dim that has no name.
+var placeholders = []string{"", "?", "-1", "None", "none", "unk", "unknown", "dynamic"}
+
+// Ports returns the declared inputs and outputs of a graph. An input that has an initializer is a constant.
+func Ports(g *pb.Graph, ignoreDimNames bool) (inputs, outputs []Port) {
+	initialized := map[string]bool{}
+	for _, t := range g.Initializers {
+		initialized[t.Name] = true
+	}
+	for _, v := range g.Inputs {
+		if !initialized[v.Name] {
+			inputs = append(inputs, declaredPort(v, ignoreDimNames))
+		}
+	}
+	for _, v := range g.Outputs {
+		outputs = append(outputs, declaredPort(v, ignoreDimNames))
+	}
+	return inputs, outputs
+}
+
+func declaredPort(v pb.ValueInfo, ignoreDimNames bool) Port {
+	port := Port{Name: v.Name, DType: v.Type}
+	if !v.HasShape {
+		return port
+	}
+	port.Dims = make([]dim.Dim, len(v.Dims))
+	for axis, d := range v.Dims {
+		switch {
+		case d.Size >= 0:
+			port.Dims[axis] = dim.Of(d.Size)
+		// A name that one tensor repeats is more often a word for "any size" than a promise of a square.
+		case ignoreDimNames, slices.Contains(placeholders, d.Name), slices.Index(v.Dims, d) < axis:
+			port.Dims[axis] = ownSymbol(v.Name, axis)
+		default:
+			port.Dims[axis] = dim.Named(d.Name)
+		}
+	}
+	return port
+}
+
+// ownSymbol stands for one dim of one value.
+func ownSymbol(name string, axis int) dim.Dim { return dim.Named(fmt.Sprintf("%s[%d]", name, axis)) }
+
+func portOf(name string, v value) Port {
+	return Port{name, v.DType(), append([]dim.Dim{}, v.Dims()...)}
+}
+
+func (p Port) complete() bool { return p.DType != 0 && p.Dims != nil }
+
+func (p Port) typ() graph.Type { return graph.Type{DType: p.DType, Dims: p.Dims} }
+
+// bind gives the port's new symbols the values that they have in desc, and reports whether desc fits the port.
+func (p Port) bind(desc tensor.Desc, sizes map[string]int) bool {
+	fits := p.complete() && p.DType == desc.DType() && len(p.Dims) == desc.Rank()
+	for axis := range min(len(p.Dims), desc.Rank()) {
+		fits = p.bindAxis(desc, axis, sizes) && fits
+	}
+	return fits
+}
+
+func (p Port) bindAxis(desc tensor.Desc, axis int, sizes map[string]int) bool {
+	if len(p.Dims) != desc.Rank() {
+		return false
+	}
+	if name, ok := p.Dims[axis].Symbol(); ok {
+		if _, bound := sizes[name]; !bound {
+			sizes[name] = desc.Dim(axis)
+		}
+	}
+	n, err := p.Dims[axis].Eval(sizes)
+	return err == nil && n == desc.Dim(axis)
+}
+
+// widen returns the port with the type and rank of desc, and with a new symbol for each dim that desc does not fit.
+func (p Port) widen(desc tensor.Desc, sizes map[string]int) Port {
+	wide := Port{p.Name, desc.DType(), make([]dim.Dim, desc.Rank())}
+	for axis := range wide.Dims {
+		if p.bindAxis(desc, axis, sizes) {
+			wide.Dims[axis] = p.Dims[axis]
+			continue
+		}
+		wide.Dims[axis] = ownSymbol(p.Name+"'", axis)
+		wide.bindAxis(desc, axis, sizes)
+	}
+	return wide
+}
+
+// mismatch explains why desc lacks the type, the rank or a fixed dim of the port. It is nil if desc has them.
+func (p Port) mismatch(desc tensor.Desc) error {
+	fits := p.DType == 0 || p.DType == desc.DType()
+	switch {
+	case p.Dims == nil && fits:
+		return nil
+	case p.Dims == nil:
+		return errs.Invalid("input %q is %v, but the model needs %v", p.Name, desc, p.DType)
+	}
+	if fits && slices.EqualFunc(p.Dims, desc.Dims(), func(d dim.Dim, size int) bool {
+		n, fixed := d.Const()
+		return !fixed || n == size
+	}) {
+		return nil
+	}
+	return errs.Invalid("input %q is %v, but the model needs %v", p.Name, desc, p.typ())
+}
+
+// clash describes a symbol of the port that has another value in desc than it was bound to, if there is one.
+func (p Port) clash(desc tensor.Desc, sizes map[string]int) string {
+	for axis, d := range p.Dims {
+		if name, ok := d.Symbol(); ok && sizes[name] != desc.Dim(axis) {
+			return fmt.Sprintf("%q is %d in input %q, but %d in an earlier one", name, desc.Dim(axis), p.Name, sizes[name])
+		}
+	}
+	return ""
+}

@@ -1,0 +1,245 @@
+// Package translate turns an ONNX model into compiled graphs, and runs them.
+//
+// A graph has no control flow, and no shape in it depends on data. Usual models fit one graph, because arithmetic
+// on shapes is done here, on symbols. For the rest there is one mechanism: an operator that needs a fact that only a
+// run can tell cuts the translation (see cut.go). A [Program] is thus a tree of stages, which grows as runs meet new
+// facts.
+package translate
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+	"sync"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/godnn/godnn"
+	"github.com/godnn/godnn/graph"
+	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/base/hostmem"
+	"github.com/godnn/godnn/internal/compiler/ir"
+	"github.com/godnn/godnn/internal/onnx/pb"
+	"github.com/godnn/godnn/tensor"
+)
+
+// Config says how to compile a program.
+type Config struct {
+	Engine  *godnn.Engine
+	Options []graph.Option
+	// MemoryLimit, if above zero, bounds the bytes of each graph with its plan, and of what each loop collects.
+	MemoryLimit int
+	// IgnoreDimNames translates as if no two input dims had the same name.
+	IgnoreDimNames bool
+	// Reference runs the graphs by their reference definitions, on host tensors, and compiles nothing.
+	Reference bool
+}
+
+// Program is a translated model. It is safe for concurrent use.
+type Program struct {
+	Inputs, Outputs []Port
+
+	config   Config
+	rules    map[string]rule
+	root     chain
+	fallback *fallback // nil if no run can need one
+	// variants holds the stages that were translated for facts that runs have met.
+	variants *lru.Cache[variant, chain]
+
+	turn    chan struct{} // full while a run translates
+	pending []*graphStage // translated, and yet to be compiled
+	guards  int
+	derived map[derivation]value // only while the model is opened
+}
+
+// chain is the stages that one translation gives.
+type chain struct {
+	first  stage
+	graphs []*graphStage
+}
+
+func (c chain) close() (err error) {
+	for _, s := range c.graphs {
+		if s.compiled != nil {
+			err = errors.Join(err, s.compiled.Close())
+		}
+	}
+	return err
+}
+
+// maxVariants bounds the stages that a program keeps for different facts.
+const maxVariants = 256
+
+// New translates a model, and compiles all that does not depend on a run. The caller may then close the model.
+func New(ctx context.Context, model *pb.Model, config Config) (*Program, error) {
+	if config.MemoryLimit > 0 {
+		config.Options = append(slices.Clip(config.Options), graph.WithMemoryLimit(config.MemoryLimit))
+	}
+	p, err := translateModel(ctx, model, config)
+	if err == nil && (p.guards > 0 || config.Reference) {
+		// Runs will read the weights, so start again from a copy that does not depend on the model's files.
+		if err = model.Detach(); err == nil {
+			p, err = translateModel(ctx, model, config)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	if p.guards > 0 || p.fallback != nil {
+		p.config.Options = append(slices.Clip(config.Options), graph.WithConstantCache(new(graph.ConstantCache)))
+	}
+	var compiling sync.WaitGroup // rewriting takes one thread, so another is free for the fallback
+	if s := p.fallback; s != nil && s.err == nil {
+		compiling.Go(func() { s.chain, s.err = p.compile(ctx, s.chain) })
+	}
+	p.root, err = p.compile(ctx, p.takePending(p.root.first))
+	compiling.Wait()
+	if err = cmp.Or(err, ctx.Err()); err != nil {
+		return nil, errors.Join(err, p.Close())
+	}
+	return p, nil
+}
+
+func translateModel(ctx context.Context, model *pb.Model, config Config) (*Program, error) {
+	p := &Program{config: config, rules: allRules(), turn: make(chan struct{}, 1), derived: map[derivation]value{}}
+	defer func() { p.derived = nil }()
+	p.Inputs, p.Outputs = Ports(model.Graph, config.IgnoreDimNames)
+	var err error
+	if p.variants, err = lru.New[variant, chain](maxVariants); err != nil {
+		return nil, err
+	}
+	if err := Check(model); err != nil {
+		return nil, err
+	}
+	entry, err := p.arrive(ctx, new(cursor).enter(model.Graph), p.Inputs, checked)
+	if err != nil {
+		return nil, err
+	}
+	p.root.first = entry
+	p.translateFallback(ctx, model.Graph, entry)
+	return p, nil
+}
+
+// variant names what follows a guard for one value of its fact.
+type variant struct {
+	guard stage
+	fact  string
+}
+
+// specialize returns the stage for a variant, translating it from the cursor that assume gives if it is new.
+func (f *frame) specialize(ctx context.Context, key variant, assume func() *cursor) (stage, error) {
+	p := f.program
+	if c, ok := p.variants.Get(key); ok {
+		return c.first, nil
+	}
+	select {
+	case p.turn <- struct{}{}:
+		defer func() { p.pending = nil; <-p.turn }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	if c, ok := p.variants.Get(key); ok {
+		return c.first, nil
+	}
+	first, err := p.translate(ctx, assume(), ir.NewSymbols(f.sizes))
+	if err != nil {
+		return nil, err
+	}
+	c, err := p.compile(ctx, p.takePending(first))
+	if err == nil {
+		p.variants.Add(key, c)
+	}
+	return c.first, err
+}
+
+// takePending returns the chain of a first stage, whose graphs are those that are pending.
+func (p *Program) takePending(first stage) chain {
+	c := chain{first, p.pending}
+	p.pending = nil
+	return c
+}
+
+func (p *Program) compile(ctx context.Context, c chain) (chain, error) {
+	if p.config.Reference {
+		return c, nil
+	}
+	for _, s := range c.graphs {
+		compiled, err := s.graph.Compile(ctx, p.config.Engine, p.config.Options...)
+		if err != nil {
+			return chain{}, errors.Join(err, c.close())
+		}
+		s.graph, s.compiled = nil, compiled
+		// A variant that the cache drops may still be running, so only the collector knows when to close it.
+		runtime.AddCleanup(s, func(c *graph.Compiled) { _ = c.Close() }, compiled)
+	}
+	return c, nil
+}
+
+// afford returns an error if the host cannot hold a number of bytes.
+func (p *Program) afford(bytes int) error {
+	if limit := p.config.MemoryLimit; limit > 0 && bytes > limit {
+		return errs.New(errs.ErrOutOfMemory, "%d bytes are needed, but the limit is %d", bytes, limit)
+	}
+	return hostmem.Check(bytes)
+}
+
+// Close releases the compiled graphs.
+func (p *Program) Close() error {
+	err := p.root.close()
+	if p.fallback != nil {
+		err = errors.Join(err, p.fallback.close())
+	}
+	for _, c := range p.variants.Values() {
+		err = errors.Join(err, c.close())
+	}
+	p.variants.Purge()
+	return err
+}
+
+// Datum is a tensor on the host, or else in an engine's memory.
+type Datum struct {
+	Tensor *tensor.Tensor
+	Memory *godnn.Memory
+}
+
+func (d Datum) desc() tensor.Desc {
+	if d.Tensor != nil {
+		return d.Tensor.Desc()
+	}
+	return d.Memory.Desc()
+}
+
+func (d Datum) memory() *godnn.Memory {
+	if d.Tensor != nil {
+		return godnn.Wrap(d.Tensor)
+	}
+	return d.Memory
+}
+
+// Call is one run of a program.
+type Call struct {
+	Inputs []Datum
+	// Place says where to write an output. By default that is a new host tensor.
+	Place func(output int, desc tensor.Desc) (Datum, error)
+	// Steps, if set, collects a profile.
+	Steps *[]graph.Step
+	// Admit, if set, sees each plan before it runs, and may end the call with an error.
+	Admit func(*graph.Plan) error
+}
+
+// Run runs the program, and returns its outputs.
+func (p *Program) Run(ctx context.Context, call Call) ([]Datum, error) {
+	if len(call.Inputs) != len(p.Inputs) {
+		return nil, errs.Invalid("the model takes %d inputs, not %d", len(p.Inputs), len(call.Inputs))
+	}
+	f := frame{program: p, slots: slices.Clip(call.Inputs), sizes: map[string]int{}, place: call.Place, steps: call.Steps}
+	f.admit = call.Admit
+	outputs, err := f.run(ctx, p.root.first)
+	if f.clash != "" && errors.Is(err, errs.ErrInvalid) {
+		return nil, fmt.Errorf("%w (%s)", err, f.clash)
+	}
+	return outputs, err
+}

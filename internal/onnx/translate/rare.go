@@ -1,0 +1,239 @@
+package translate
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/godnn/godnn/graph"
+	"github.com/godnn/godnn/graph/dim"
+	"github.com/godnn/godnn/internal/onnx/hostops"
+	"github.com/godnn/godnn/tensor"
+)
+
+// The functions of host nodes outlive the translation, so they must capture plain numbers, and never the node.
+var hostRules = map[string]rule{
+	"Scatter": scatterElements, "ScatterElements": scatterElements, "ScatterND": scatterND, "TensorScatter": tensorScatter,
+	"TopK": topK, "CumSum": cumSum, "Det": det, "TfIdfVectorizer": tfIdf,
+	"DFT": dft, "STFT": stft, "MelWeightMatrix": melWeights,
+	"GridSample": gridSample, "RoiAlign": roiAlign, "Col2Im": col2Im, "MaxUnpool": maxUnpool, "DeformConv": deformConv,
+}
+
+// scatterOperands returns the data, the indices and the updates, and how the updates are combined.
+func (n *node) scatterOperands() ([]value, string) {
+	x, indices, updates := n.atLeast(0, 1), n.atLeast(1, 1), n.input(2)
+	require(x.DType() == updates.DType(), "cannot update %v with %v", x, updates)
+	return []value{x, indices, updates}, n.stringAttr("reduction", "none")
+}
+
+func scatterElements(n *node) value {
+	args, reduction := n.scatterOperands()
+	axis := n.axis(0, n.ranked(1, args[0].Rank()).Rank())
+	return n.hostNode(args[0].DType(), args[0].Dims(), args, func(dst *tensor.Tensor, in tensors) error {
+		return hostops.ScatterElements(dst, in[0], in[1], in[2], axis, reduction)
+	})
+}
+
+func scatterND(n *node) value {
+	args, reduction := n.scatterOperands()
+	return n.hostNode(args[0].DType(), args[0].Dims(), args, func(dst *tensor.Tensor, in tensors) error {
+		return hostops.ScatterND(dst, in[0], in[1], in[2], reduction)
+	})
+}
+
+func tensorScatter(n *node) value {
+	cache, starts := n.atLeast(0, 2), n.optional(2)
+	axis, circular := n.axis(-2, cache.Rank()), n.stringAttr("mode", "linear") == "circular"
+	update := n.ranked(1, cache.Rank())
+	require(axis > 0 && update.DType() == cache.DType(), "cannot update %v with %v along axis %d", cache, update, axis)
+	if !starts.IsValid() {
+		starts = n.expand(n.size(zero), size(cache, 0))
+	}
+	return n.hostNode(cache.DType(), cache.Dims(), []value{cache, update, starts}, func(dst *tensor.Tensor, in tensors) error {
+		return hostops.TensorScatter(dst, in[0], in[1], in[2], axis, circular)
+	})
+}
+
+func topK(n *node) value {
+	x, k := n.input(0), dim.Of(n.intAttr("k", 0))
+	if n.Opset >= 10 {
+		k = n.count(1)
+	}
+	axis, largest := n.axis(-1, x.Rank()), n.intAttr("largest", 1) != 0
+	dims := resized(x, axis, k)
+	compute := func(out, in tensors) error { return hostops.TopK(out[0], out[1], in[0], axis, largest) }
+	values, places := graph.Type{DType: x.DType(), Dims: dims}, graph.Type{DType: tensor.S64, Dims: dims}
+	return n.give(n.hostResults([]value{x}, compute, values, places)...)
+}
+
+func cumSum(n *node) value {
+	x := n.input(0)
+	axis, exclusive, reverse := checkAxis(int(n.number(1, 0)), x.Rank()), n.flag("exclusive"), n.flag("reverse")
+	return n.hostNode(x.DType(), x.Dims(), []value{x}, func(dst *tensor.Tensor, in tensors) error {
+		hostops.CumSum(dst, in[0], axis, exclusive, reverse)
+		return nil
+	})
+}
+
+func det(n *node) value {
+	x := n.atLeast(0, 2)
+	return n.hostNode(x.DType(), x.Dims()[:x.Rank()-2], []value{x}, func(dst *tensor.Tensor, in tensors) error {
+		return hostops.Det(dst, in[0])
+	})
+}
+
+func tfIdf(n *node) value {
+	x, columns := n.ranked(0, 1, 2), n.intsAttr("ngram_indexes")
+	grams := hostops.NGrams{
+		MinLength: n.positive("min_gram_length"), MaxLength: n.positive("max_gram_length"), MaxSkip: n.intAttr("max_skip_count", 0),
+	}
+	require(len(columns) > 0 && slices.Min(columns) >= 0 && slices.Max(columns) < 1<<26, "ngram_indexes must name columns")
+	check(grams.Learn(n.intsAttr("pool_int64s"), n.intsAttr("ngram_counts"), columns))
+	width := slices.Max(columns) + 1
+	counts := n.hostNode(tensor.F32, resized(x, x.Rank()-1, dim.Of(width)), []value{x}, func(dst *tensor.Tensor, in tensors) error {
+		grams.Count(dst, in[0])
+		return nil
+	})
+	mode := n.stringAttr("mode", "TF")
+	if mode == "IDF" {
+		counts = n.apply("min", counts, n.like(counts, 1))
+	}
+	if weights := n.Attr("weights"); mode != "TF" && weights != nil {
+		return n.apply("mul", counts, n.tensor(must(tensor.FromSlice(weights.Floats, width))))
+	}
+	return counts
+}
+
+func dft(n *node) value {
+	x, axis := n.atLeast(0, 2), n.intAttr("axis", 1)
+	if n.Opset >= 20 {
+		axis = int(n.number(2, -2))
+	}
+	axis = checkAxis(axis, x.Rank())
+	require(axis < x.Rank()-1, "the last axis holds the parts of complex numbers")
+	length := size(x, axis)
+	if n.has(1) {
+		length = n.count(1)
+	}
+	return n.fourier(x, axis, length, n.flag("onesided"))
+}
+
+func (n *node) fourier(x value, axis int, length dim.Dim, oneSided bool) value {
+	dims, inverse := resized(x, axis, length), n.flag("inverse")
+	if dims[len(dims)-1] = dim.Of(2); oneSided {
+		dims[axis] = length.Div(dim.Of(2)).Add(one)
+	}
+	return n.hostNode(x.DType(), dims, []value{x, n.size(length)}, func(dst *tensor.Tensor, in tensors) error {
+		return hostops.DFT(dst, in[0], axis, hostops.Ints(in[1])[0], inverse)
+	})
+}
+
+func stft(n *node) value {
+	x, step := n.ranked(0, 2, 3), n.count(1)
+	if x.Rank() == 2 {
+		x = n.unsqueeze(x, 2)
+	}
+	var length dim.Dim
+	if n.has(3) {
+		length = n.count(3)
+	} else {
+		length = size(n.ranked(2, 1), 0)
+	}
+	starts := n.apply("mul", n.iota(size(x, 1).Sub(length).Div(step).Add(one), 0, 2), n.size(step))
+	frames := n.gather(x, n.apply("add", starts, n.iota(length, 1, 2)), 1)
+	if n.has(2) {
+		frames = n.apply("mul", frames, n.along(n.input(2), 0, 2))
+	}
+	return n.fourier(frames, 2, length, n.intAttr("onesided", 1) != 0)
+}
+
+func melWeights(n *node) value {
+	length := int(n.number(1, 0))
+	require(length > 0, "dft_length must be positive")
+	rate, low, high := n.number(2, 0), n.number(3, 0), n.number(4, 0)
+	dims := dim.List(length/2+1, int(n.number(0, 0)))
+	return n.hostNode(n.typeAttr("output_datatype", tensor.F32), dims, nil, func(dst *tensor.Tensor, _ tensors) error {
+		return hostops.MelWeights(dst, length, rate, low, high)
+	})
+}
+
+func gridSample(n *node) value {
+	x := n.atLeast(0, 3)
+	grid := n.ranked(1, x.Rank())
+	mode := n.stringAttr("mode", "linear")
+	sample := hostops.GridSample{
+		Mode:         strings.TrimPrefix(mode, "bi"),
+		Padding:      n.stringAttr("padding_mode", "zeros"),
+		AlignCorners: n.flag("align_corners"),
+	}
+	dims := slices.Concat(x.Dims()[:2], grid.Dims()[1:grid.Rank()-1])
+	return n.hostNode(x.DType(), dims, []value{x, grid}, func(dst *tensor.Tensor, in tensors) error {
+		return sample.Apply(dst, in[0], in[1])
+	})
+}
+
+func roiAlign(n *node) value {
+	x, regions := n.ranked(0, 4), n.ranked(1, 2)
+	align := hostops.RoiAlign{
+		Max:       n.stringAttr("mode", "avg") == "max",
+		HalfPixel: n.Opset >= 16 && n.stringAttr("coordinate_transformation_mode", "half_pixel") == "half_pixel",
+		Samples:   n.intAttr("sampling_ratio", 0),
+		Scale:     float64(n.floatAttr("spatial_scale", 1)),
+	}
+	dims := []dim.Dim{size(regions, 0), size(x, 1), dim.Of(n.intAttr("output_height", 1)), dim.Of(n.intAttr("output_width", 1))}
+	return n.hostNode(x.DType(), dims, []value{x, regions, n.input(2)}, func(dst *tensor.Tensor, in tensors) error {
+		return align.Apply(dst, in[0], in[1], in[2])
+	})
+}
+
+func col2Im(n *node) value {
+	x, image, w := n.ranked(0, 3), n.dims(n.input(1)), n.window(n.ints(n.input(2)))
+	require(len(image) == len(w.kernel), "the image and the block must have the same rank")
+	dims := append([]dim.Dim{size(x, 0), size(x, 1).Div(dim.Product(dim.List(w.kernel...)...))}, image...)
+	places := n.symbolic(tensor.S64, w.places(image), dim.Of(len(image)))
+	return n.hostNode(x.DType(), dims, []value{x, places}, func(dst *tensor.Tensor, in tensors) error {
+		return w.onHost().Col2Im(dst, in[0], hostops.Ints(in[1]))
+	})
+}
+
+// unusualUnpooling is refused because ONNX's own tests and the runtimes disagree on what the indices then mean.
+const unusualUnpooling = "an output_shape other than the default"
+
+func maxUnpool(n *node) value {
+	w := n.window(n.intsAttr("kernel_shape"))
+	x := n.ranked(0, 2+len(w.kernel))
+	dims := x.Dims()
+	for axis := range w.kernel {
+		dims[2+axis] = w.covered(axis, dims[2+axis]).Sub(dim.Of(w.begin[axis] + w.end[axis]))
+	}
+	if n.has(2) && !slices.EqualFunc(n.dims(n.input(2)), dims, func(a, b dim.Dim) bool { return n.static(n.differ(a, b)) == 0 }) {
+		unsupported(unusualUnpooling)
+	}
+	args := []value{n.expand(n.like(x, 0), dim.Product(dims...)), n.flatten(n.input(1)), n.flatten(x)}
+	return n.reshape(n.hostNode(x.DType(), args[0].Dims(), args, func(dst *tensor.Tensor, in tensors) error {
+		return hostops.ScatterElements(dst, in[0], in[1], in[2], 0, "none")
+	}), dims...)
+}
+
+// deformConv samples the columns on the host, and multiplies them on the engine.
+func deformConv(n *node) value {
+	x := n.atLeast(0, 3)
+	weights := n.ranked(1, x.Rank())
+	w, offsetGroups := n.window(n.statics(weights.Dims()[2:])), n.intAttr("offset_group", 1)
+	batch, channels, cells, places := size(x, 0), size(x, 1), dim.Product(weights.Dims()[2:]...), w.places(x.Dims()[2:])
+	dims := append([]dim.Dim{batch, channels, cells}, places...)
+	columns := n.hostNode(x.DType(), dims, []value{x, n.input(2)}, func(dst *tensor.Tensor, in tensors) error {
+		return w.onHost().DeformedColumns(dst, in[0], in[1], offsetGroups)
+	})
+	area, groups := dim.Product(places...), dim.Of(n.intAttr("group", 1))
+	if sets := dim.Of(offsetGroups); n.has(4) {
+		columns = n.reshape(columns, batch, sets, channels.Div(sets), cells, area)
+		columns = n.apply("mul", columns, n.reshape(n.input(4), batch, sets, one, cells, area))
+	}
+	depth := size(weights, 1).Mul(cells)
+	y := n.matmul(n.reshape(weights, groups, size(weights, 0).Div(groups), depth), n.reshape(columns, batch, groups, depth, area))
+	y = n.reshape(y, append([]dim.Dim{batch, size(weights, 0)}, places...)...)
+	if n.has(3) {
+		return n.apply("add", y, n.along(n.input(3), 1, y.Rank()))
+	}
+	return y
+}

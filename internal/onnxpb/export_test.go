@@ -1,4 +1,0 @@
-package onnxpb
-
-// MapFile lets a test stand in for a file system that cannot map.
-var MapFile = &mapFile

@@ -1,0 +1,191 @@
+// Package interpret evaluates graphs on the host, a node at a time and as plainly as it can. It is the reference for
+// compiled graphs, and runs the nodes that an engine declines.
+package interpret
+
+import (
+	"context"
+	"encoding/binary"
+	"fmt"
+	"slices"
+
+	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/base/hostmem"
+	"github.com/godnn/godnn/internal/compiler/ir"
+	"github.com/godnn/godnn/internal/kernel/expr"
+	"github.com/godnn/godnn/internal/kernel/funcs"
+	"github.com/godnn/godnn/internal/reference/oracle"
+	"github.com/godnn/godnn/op"
+	"github.com/godnn/godnn/tensor"
+)
+
+// Graph returns the outputs of a graph.
+func Graph(ctx context.Context, g *ir.Graph, inputs []*tensor.Tensor, sizes map[string]int) ([]*tensor.Tensor, error) {
+	descs, values := make([]tensor.Desc, len(inputs)), map[*ir.Value]*tensor.Tensor{}
+	for i, t := range inputs {
+		if t != nil && i < len(g.Inputs) {
+			descs[i], values[g.Inputs[i].Value] = t.Desc(), t
+		}
+	}
+	symbols, err := g.Signature().Bind(descs, sizes)
+	if err != nil {
+		return nil, err
+	}
+	nodes := g.Nodes()
+	users := g.Users(nodes)
+	for _, n := range nodes {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		if err := evaluate(ctx, n, symbols, values); err != nil {
+			return nil, fmt.Errorf("node %q: %w", n.Name, err)
+		}
+		for _, v := range n.In {
+			if users[v][len(users[v])-1] == n {
+				delete(values, v)
+			}
+		}
+	}
+	outputs := make([]*tensor.Tensor, len(g.Outputs))
+	for i, out := range g.Outputs {
+		outputs[i] = values[out.Value].Clone()
+	}
+	return outputs, nil
+}
+
+func evaluate(ctx context.Context, n *ir.Node, symbols *ir.Symbols, values map[*ir.Value]*tensor.Tensor) (err error) {
+	switch o := n.Op.(type) {
+	case ir.Input:
+		return nil
+	case ir.Constant:
+		values[n.Out[0]] = o.Tensor
+		return nil
+	case ir.Sizes:
+		values[n.Out[0]], err = o.Tensor(symbols)
+		return err
+	}
+	var in, out []*tensor.Tensor
+	for _, v := range n.In {
+		in = append(in, values[v])
+	}
+	for _, v := range n.Out {
+		dims, err := symbols.Sizes(v.Dims)
+		if err != nil {
+			return err
+		}
+		if values[v], err = tensor.New(v.DType, dims...); err != nil {
+			return err
+		}
+		out = append(out, values[v])
+	}
+	return Node(ctx, n, symbols, in, out)
+}
+
+// Node computes the results of a node that is neither an input nor a constant.
+func Node(ctx context.Context, n *ir.Node, symbols *ir.Symbols, in, out []*tensor.Tensor) error {
+	switch o := n.Op.(type) {
+	case ir.Host:
+		if o.Func == nil {
+			return errs.Unsupported("%s has no function to run", o.Name)
+		}
+		return o.Func(ctx, in, out)
+	case ir.Primitive:
+		return primitive(ctx, o, symbols, in, out)
+	case ir.Map:
+		elementwise(o.Program, in, out[0])
+	case ir.Iota:
+		for i := range out[0].Len() {
+			out[0].Set(i, float64(i))
+		}
+	default:
+		return move(n, symbols, in, out[0])
+	}
+	return nil
+}
+
+// CheckWork returns an error unless plain Go can walk some tensors, with some bytes of its own for each element.
+// It skips those that are nil.
+func CheckWork(bytesPerElement int, tensors ...*tensor.Tensor) error {
+	// An empty tensor takes no memory whatever its other dims are, but loops and tables still go by those.
+	const maxEmpty = 1 << 24
+	elements := 0
+	for _, t := range tensors {
+		if t == nil {
+			continue
+		}
+		count := 1
+		for _, n := range t.Dims() {
+			count *= max(n, 1)
+		}
+		if t.Len() == 0 && count > maxEmpty {
+			return errs.Invalid("%v is empty, but its other dims hold more than %d elements", t, maxEmpty)
+		}
+		elements += count
+	}
+	return hostmem.Check(elements * bytesPerElement)
+}
+
+func isWide(t tensor.DType) bool { return t.IsInt() && t.Bits() == 64 }
+
+func elementwise(program expr.Value, in []*tensor.Tensor, out *tensor.Tensor) {
+	interpreter, views := expr.NewInterpreter(program), make([]View, len(in))
+	for i, t := range in {
+		views[i] = broadcast(t, out.Desc().Rank())
+	}
+	at := 0
+	for index := range indices(out.Dims()) {
+		for i, t := range in {
+			position := views[i].position(index)
+			if x := t.At(position); isWide(t.DType()) {
+				interpreter.Set(i, x, int64(binary.LittleEndian.Uint64(t.Bytes()[8*position:])))
+			} else {
+				interpreter.Set(i, x, int64(x))
+			}
+		}
+		if x, n := interpreter.Run(); isWide(out.DType()) && !program.Type().IsFloat() {
+			binary.LittleEndian.PutUint64(out.Bytes()[8*at:], uint64(n))
+		} else {
+			out.Set(at, x)
+		}
+		at++
+	}
+}
+
+func primitive(ctx context.Context, p ir.Primitive, symbols *ir.Symbols, in, out []*tensor.Tensor) (err error) {
+	results := slices.Clone(out)
+	if !p.Epilogue.Program.IsZero() {
+		if results[0], err = tensor.New(tensor.F64, out[0].Dims()...); err != nil {
+			return err
+		}
+	}
+	var descs []tensor.Desc
+	for _, t := range slices.Concat(in[:len(p.Args)], results) {
+		descs = append(descs, t.Desc())
+	}
+	// The reference holds each element in float64, with its position and a partial result.
+	if err := CheckWork(24, slices.Concat(in, out)...); err != nil {
+		return err
+	}
+	o, err := p.Bind(descs, symbols)
+	if err != nil {
+		return err
+	}
+	arrays := map[op.Arg]oracle.Array{}
+	for i, arg := range p.Args {
+		arrays[arg] = oracle.Decode(in[i].Desc(), in[i].Bytes())
+	}
+	if arrays, err = oracle.Run(o, arrays); err != nil {
+		return err
+	}
+	for i, arg := range p.Results {
+		oracle.Encode(results[i].Desc(), arrays[arg], results[i].Bytes())
+	}
+	if slices.ContainsFunc(slices.Concat(in[:len(p.Args)], results), exceedsFloat64) {
+		if err := exactly(ctx, o, p, in, results); err != nil {
+			return err
+		}
+	}
+	if program := p.Epilogue.Program; !program.IsZero() {
+		elementwise(funcs.Storable(program, out[0].DType()), append(results[:1], in[len(p.Args):]...), out[0])
+	}
+	return nil
+}

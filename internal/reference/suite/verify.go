@@ -1,0 +1,181 @@
+package suite
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/godnn/godnn/internal/lower/opfield"
+	"github.com/godnn/godnn/internal/reference/oracle"
+	"github.com/godnn/godnn/op"
+	"github.com/godnn/godnn/tensor"
+)
+
+// The greatest relative L2 errors.
+const (
+	f32Tolerance      = 1e-5
+	winogradTolerance = 1e-4
+	f16Tolerance      = 2e-3
+	bf16Tolerance     = 1e-2
+)
+
+// An element may be off by elementSlack tolerances of its own size plus the typical size. Results that cancel to
+// nearly nothing may keep noiseShare tolerances of the size of their terms.
+const (
+	elementSlack = 3
+	noiseShare   = 0.05
+)
+
+// toleranceOf returns the greatest relative L2 error of a resolved operation's outputs, when it ran on the named
+// kernels. It is zero for one that is exact.
+func toleranceOf(o op.Op, kernels string) float64 {
+	tolerance, integers := f32Tolerance, true
+	for _, operand := range op.Operands(o) {
+		t := operand.Desc.DType()
+		integers = integers && !t.IsFloat()
+		tolerance = max(tolerance, map[tensor.DType]float64{tensor.F16: f16Tolerance, tensor.BF16: bf16Tolerance}[t])
+	}
+	if b, ok := o.(op.Backward); ok {
+		o = b.Forward
+	}
+	if len(opfield.Post(o)) == 0 && (integers && isProduct(o) || isCopy(o) && len(opfield.Get[op.Quant](o, "Quant")) == 0) {
+		return 0
+	}
+	if strings.Contains(kernels, "winograd") {
+		tolerance = max(tolerance, winogradTolerance)
+	}
+	allowed := [...]float64{op.TF32: f16Tolerance, op.BF16: bf16Tolerance, op.F16: f16Tolerance}
+	return max(tolerance, allowed[opfield.Get[op.FPMath](o, "FPMath")])
+}
+
+func isCopy(o op.Op) bool {
+	switch o.(type) {
+	case op.Reorder, op.Concat, op.Shuffle:
+		return true
+	}
+	return false
+}
+
+// Verify compares the outputs that some kernels gave for a resolved operation with the reference. Each output must be
+// close as a whole, and in each element. An integer may round either way only where so small an error could tip it.
+func Verify(o op.Op, kernels string, inputs, got map[op.Arg]oracle.Array) error {
+	e, err := oracle.Evaluate(o, inputs)
+	if err != nil {
+		return err
+	}
+	for _, operand := range op.Operands(o) {
+		if !operand.Output {
+			continue
+		}
+		c := comparison{t: operand.Desc.DType(), tolerance: toleranceOf(o, kernels), noise: noiseShare * e.Scale}
+		if b, ok := o.(op.Backward); ok {
+			// A gradient that is smaller than Dst sums many terms.
+			c.noise *= math.Sqrt(max(float64(b.Grads[op.Dst.Grad()].Len())/float64(max(operand.Desc.Len(), 1)), 1))
+		}
+		if isIndices(o, operand) {
+			c.tolerance = 0
+		}
+		c.expect(e.Outputs[operand.Arg])
+		if operand.Arg == op.Dst {
+			c.finish(e.Finish, len(opfield.Post(o)) > 0)
+		}
+		if err := c.check(got[operand.Arg]); err != nil {
+			return fmt.Errorf("%v: %w", operand.Arg, err)
+		}
+	}
+	return nil
+}
+
+// isIndices reports whether an output is made of positions or flags, which have no error.
+func isIndices(o op.Op, output op.Operand) bool {
+	r, ok := o.(op.Reduction)
+	return output.Arg != op.Dst && !output.Desc.DType().IsFloat() || ok && r.Algorithm >= op.ReduceArgMax && len(r.Post) == 0
+}
+
+// comparison holds what an output should be, and the values at either end of what it may be.
+type comparison struct {
+	t                tensor.DType
+	tolerance, noise float64
+	want, low, high  oracle.Array
+	// floor has, for each element, the error that noise alone may cause.
+	floor oracle.Array
+}
+
+func shifted(a oracle.Array, by func(i int, x float64) float64) oracle.Array {
+	b := oracle.Zeros(a.Dims...)
+	for i, x := range a.Data {
+		if b.Data[i] = x; !math.IsInf(x, 0) {
+			b.Data[i] += by(i, x)
+		}
+	}
+	return b
+}
+
+func (c *comparison) expect(want oracle.Array) {
+	c.want, c.low, c.high = want, want, want
+	c.widen()
+	c.floor = shifted(want, func(int, float64) float64 { return c.tolerance * c.noise })
+}
+
+func (c *comparison) widen() {
+	typical := oracle.RMS(c.want.Data) + c.noise
+	slack := func(x float64) float64 { return elementSlack * c.tolerance * (math.Abs(x) + typical) }
+	c.low = shifted(c.low, func(_ int, x float64) float64 { return -slack(x) })
+	c.high = shifted(c.high, func(_ int, x float64) float64 { return slack(x) })
+}
+
+// finish carries the range of each element through the post-operations, which may have errors of their own.
+func (c *comparison) finish(finish func(oracle.Array) oracle.Array, inexact bool) {
+	c.want, c.low, c.high, c.floor = finish(c.want), finish(c.low), finish(c.high), finish(c.floor)
+	low, high := slices.Clone(c.want.Data), slices.Clone(c.want.Data)
+	for i := range low {
+		for _, end := range []float64{c.low.Data[i], c.high.Data[i]} {
+			if !math.IsNaN(end) {
+				low[i], high[i] = min(low[i], end), max(high[i], end)
+			}
+		}
+	}
+	if c.low.Data, c.high.Data, c.noise = low, high, 0; inexact {
+		c.noise = noiseShare
+		c.widen()
+	}
+}
+
+func (c *comparison) check(got oracle.Array) error {
+	if len(got.Data) != len(c.want.Data) {
+		return fmt.Errorf("there are %d elements, want %d", len(got.Data), len(c.want.Data))
+	}
+	round := oracle.Rounder(c.t)
+	// An element whose range is this wide is at a jump of a post-operation, and tells nothing of the overall error.
+	const jump = 100 * elementSlack
+	typical := oracle.RMS(c.want.Data)
+	var misses, squares, floors float64
+	for i, x := range got.Data {
+		want, low, high := c.want.Data[i], round(c.low.Data[i]), round(c.high.Data[i])
+		if nearest := round(want); x != nearest && !(math.IsNaN(x) && math.IsNaN(nearest)) && !(low <= x && x <= high) {
+			return fmt.Errorf("element %v is %v, want %v", coordinates(i, c.want.Dims), x, want)
+		}
+		if math.Abs(x-round(want)) <= math.MaxFloat64 && high-low <= min(jump*c.tolerance, 0.5)*(math.Abs(want)+typical) {
+			misses += math.Pow(x-round(want), 2)
+		}
+		if math.Abs(want) <= math.MaxFloat32 {
+			squares += want * want
+			if floor := math.Abs(c.floor.Data[i]-want) + c.noise*c.tolerance; floor <= math.MaxFloat32 {
+				floors += floor * floor
+			}
+		}
+	}
+	if c.t.IsFloat() && math.Sqrt(misses) > max(c.tolerance*math.Sqrt(squares), math.Sqrt(floors)) {
+		return fmt.Errorf("the relative L2 error is %.3g, above %g", math.Sqrt(misses/squares), c.tolerance)
+	}
+	return nil
+}
+
+func coordinates(i int, dims []int) []int {
+	index := make([]int, len(dims))
+	for dim, size := range slices.Backward(dims) {
+		index[dim], i = i%size, i/size
+	}
+	return index
+}
