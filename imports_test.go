@@ -90,7 +90,6 @@ func TestTheLibraryLeavesOutTheCommandsDependencies(t *testing.T) {
 		"github.com/x448/float16", "golang.org/x/sync", "golang.org/x/sys",
 		"google.golang.org/protobuf", "github.com/ebitengine/purego", "golang.org/x/image",
 		"github.com/bep/imagemeta", "golang.org/x/text", // for tensor/imagetensor
-		"github.com/KimMachineGun/automemlimit", "github.com/pbnjay/memory", // the first imports the second
 	}
 	library := []string{".", "./op", "./tensor/...", "./graph/...", "./onnx", "./opencl"}
 	modules := goTool(t, append([]string{"list", "-deps", "-f", "{{with .Module}}{{.Path}}{{end}}"}, library...)...)

@@ -8,7 +8,6 @@ import (
 	"runtime/metrics"
 	"sync"
 
-	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/edsrzf/mmap-go"
 
 	"github.com/godnn/godnn/internal/base/errs"
@@ -20,21 +19,15 @@ const (
 	// reserve is left for the runtime, which grows the heap 64 MiB at a time, and for unchecked allocations.
 	reserve = 192 << 20
 	// addressable is far above any machine's memory, and below the size at which make panics.
-	addressable = 1 << 42
+	addressable = min(1<<42, math.MaxInt)
+	// unlimited stands for a limit that is absent, or not known.
+	unlimited uint64 = math.MaxUint64
 )
 
 // capacity is the memory of the machine, or of the container.
-var capacity = sync.OnceValue(func() int {
-	least := uint64(addressable)
-	machine, _ := memlimit.FromSystem()   // zero where it is not known
-	container, _ := memlimit.FromCgroup() // zero where there is none
-	for _, limit := range []uint64{machine, container} {
-		if limit > 0 {
-			least = min(least, limit)
-		}
-	}
-	return int(min(least, math.MaxInt))
-})
+//
+// The system is asked directly: each library for this links net, os/exec or a module that is no longer kept up.
+var capacity = sync.OnceValue(func() int { return int(min(systemLimit(), addressable)) })
 
 // Check returns an ErrOutOfMemory unless the process has room for some bytes more.
 func Check(bytes int) error {
