@@ -19,7 +19,7 @@ import (
 // or neither a plan nor an error for a kernel that is not of its family.
 type implementation[K kernel.Kernel] struct {
 	name      string
-	generated bool // it needs an instruction set above Portable
+	generated bool // it needs an instruction set other than Portable
 	compile   func(sched.Target, K) (*sched.Job, error)
 }
 

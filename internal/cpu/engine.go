@@ -12,6 +12,7 @@ import (
 	"github.com/godnn/godnn/internal/base/errs"
 	"github.com/godnn/godnn/internal/base/hostmem"
 	"github.com/godnn/godnn/internal/cpu/gemm"
+	"github.com/godnn/godnn/internal/cpu/isas"
 	"github.com/godnn/godnn/internal/cpu/jit"
 	"github.com/godnn/godnn/internal/cpu/sched"
 	"github.com/godnn/godnn/internal/cpu/vec"
@@ -22,7 +23,7 @@ import (
 // Options configure an engine. The zero value gives the defaults.
 type Options struct {
 	Threads int    // the most that one launch uses; by default GOMAXPROCS, which is never exceeded
-	MaxISA  string // the greatest instruction set to use; by default $GODNN_MAX_CPU_ISA, or no limit
+	MaxISA  string // the name that caps the instruction set; by default $GODNN_MAX_CPU_ISA, or no limit
 }
 
 type engine struct {
@@ -37,14 +38,10 @@ func New(o Options) (backend.Engine, error) {
 	if o.Threads < 0 {
 		return nil, errs.Invalid("the number of threads is %d, and cannot be negative", o.Threads)
 	}
-	limit := vec.All()[len(vec.All())-1]
-	if name := cmp.Or(o.MaxISA, os.Getenv("GODNN_MAX_CPU_ISA")); name != "" {
-		var err error
-		if limit, err = vec.ParseISA(name); err != nil {
-			return nil, err
-		}
+	isa, err := isas.Choose(cmp.Or(o.MaxISA, os.Getenv("GODNN_MAX_CPU_ISA")))
+	if err != nil {
+		return nil, err
 	}
-	isa := vec.Best(limit)
 	if isa == vec.Portable {
 		return newEngine(o.Threads, isa, nil), nil
 	}

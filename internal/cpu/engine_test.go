@@ -11,6 +11,7 @@ import (
 	"unsafe"
 
 	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/cpu/isas"
 	"github.com/godnn/godnn/internal/cpu/vec"
 	"github.com/godnn/godnn/internal/engine/backend"
 	"github.com/godnn/godnn/internal/kernel/expr"
@@ -23,7 +24,7 @@ import (
 func must[T any](value T, err error) T { return testenv.Must(value, err) }
 
 func TestConformance(t *testing.T) {
-	for _, isa := range append(vec.Available(), vec.Portable) {
+	for _, isa := range append(isas.Available(), vec.Portable) {
 		t.Run(isa.String(), func(t *testing.T) {
 			conformance.Run(t, must(New(Options{MaxISA: isa.String()})), conformance.Cases())
 		})
@@ -34,7 +35,7 @@ func TestAttentionOfValuesThatAreNotFinite(t *testing.T) {
 	// The keys take one block, or several.
 	cases := slices.Concat(conformance.NonFiniteAttentions(tensor.F32, 20, 23, 70),
 		conformance.NonFiniteAttentions(tensor.F16, 7, 530, 5))
-	for _, isa := range append(vec.Available(), vec.Portable) {
+	for _, isa := range append(isas.Available(), vec.Portable) {
 		t.Run(isa.String(), func(t *testing.T) {
 			engine := must(New(Options{MaxISA: isa.String()}))
 			for _, c := range cases {
@@ -140,7 +141,7 @@ func TestLaunchLooksOnlyAtItsOwnBuffers(t *testing.T) {
 }
 
 func TestForbiddenCodeIsReported(t *testing.T) {
-	e := newEngine(0, vec.AVX2, errors.New("permission denied"))
+	e := newEngine(0, isas.AVX2, errors.New("permission denied"))
 	k, _ := convolution(t, e)
 	if k.Name() != "portable:contraction" || !strings.Contains(strings.Join(k.Declined(), ""), "permission denied") ||
 		!strings.Contains(e.Info().Name, "forbids") {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/godnn/godnn"
 	"github.com/godnn/godnn/internal/cli/bench/problem"
-	"github.com/godnn/godnn/internal/cpu/vec"
+	"github.com/godnn/godnn/internal/cpu/isas"
 	"github.com/godnn/godnn/internal/testing/testenv"
 	_ "github.com/godnn/godnn/opencl"
 )
@@ -72,9 +72,9 @@ func TestSmokeSample(t *testing.T) {
 
 func TestSmokeLists(t *testing.T) {
 	testenv.Long(t)
-	for _, isa := range vec.All() {
+	for _, isa := range isas.All() {
 		t.Run(isa.String(), func(t *testing.T) {
-			if vec.Best(isa) != isa {
+			if isas.Best(isa) != isa {
 				t.Skip("the processor lacks it")
 			}
 			engine := open(t, "cpu", godnn.WithMaxCPUISA(isa.String()))

@@ -135,7 +135,7 @@ func (a *allocator) evict(v Value) vec.V {
 	return register
 }
 
-// isOperand reports whether an instruction can take a value straight from memory.
+// isOperand reports whether a value can be a [vec.Source] without a register.
 func (a *allocator) isOperand(v Value) bool {
 	in := &a.code[v]
 	if a.states[v].spilled || in.kind != isLoad {
@@ -150,15 +150,15 @@ func (a *allocator) isOperand(v Value) bool {
 func (a *allocator) operand(v Value) vec.Source {
 	switch in := &a.code[v]; {
 	case a.states[v].spilled:
-		return a.slots[a.states[v].slot]
+		return a.b.VectorAt(a.slots[a.states[v].slot])
 	case in.kind == isConst:
 		return vec.Const(in.extra)
 	case in.kind == isTable:
 		return a.tables[in.extra]
 	case a.accesses[in.extra].Stride == 0:
-		return vec.Splat(a.accesses[in.extra].At)
+		return a.b.SplatAt(a.accesses[in.extra].At)
 	default:
-		return a.accesses[in.extra].At
+		return a.b.VectorAt(a.accesses[in.extra].At)
 	}
 }
 

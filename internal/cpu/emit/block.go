@@ -133,7 +133,7 @@ func (k *Block) Update(register vec.V, op vec.Op, x Value) {
 	if product := k.code[x]; op == vec.Add && product.kind == isBinary && vec.Op(product.code) == vec.Mul {
 		in.args = product.args
 	}
-	if (op == vec.Min || op == vec.Max) && !k.b.ISA().HasPredicates() {
+	if (op == vec.Min || op == vec.Max) && !k.b.ISA().HasQuickMinMax() {
 		in.args[1] = k.Compare(vec.Unordered, x, x) // found once, however many registers x goes into
 	}
 	k.append(in)
@@ -169,7 +169,7 @@ func (k *Block) Gather(a Access, offsets Value) Value {
 // LoadBeyond is [Block.Gather] for offsets that are the same in every lane. It overwrites a scalar register,
 // which must be the same throughout a block.
 func (k *Block) LoadBeyond(a Access, offsets Value, spare vec.R) Value {
-	a.At.Index, a.At.Scale = spare, a.Type.Bytes(1)
+	a.At = a.At.Indexed(spare, a.Type)
 	return k.loaded(a, k.Custom(offsets, func(dst, register vec.V) {
 		if k.extracted != offsets {
 			k.b.ExtractScalar(spare, register)

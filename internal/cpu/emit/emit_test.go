@@ -10,6 +10,7 @@ import (
 
 	"github.com/godnn/godnn/internal/base/errs"
 	"github.com/godnn/godnn/internal/cpu/emit"
+	"github.com/godnn/godnn/internal/cpu/isas"
 	"github.com/godnn/godnn/internal/cpu/jit"
 	"github.com/godnn/godnn/internal/cpu/vec"
 	"github.com/godnn/godnn/internal/kernel/expr"
@@ -48,7 +49,7 @@ type tile struct {
 func epilogue(b vec.Builder, p *emit.Program, programs []expr.Value, points int) {
 	lanes, k := b.ISA().Lanes(), emit.NewBlock(b)
 	for i := range points {
-		b.Move(vec.V(i), vec.At(vec.Args, 4*lanes*i))
+		b.Load(vec.V(i), tensor.F32, vec.At(vec.Args, 4*lanes*i), lanes)
 	}
 	k.Eval(p, emit.Points{
 		Count: points,
@@ -71,6 +72,14 @@ func epilogue(b vec.Builder, p *emit.Program, programs []expr.Value, points int)
 	k.Flush()
 }
 
+func build(isa vec.ISA, generate func(vec.Builder)) (*jit.Code, error) {
+	machineCode, err := isa.Append(nil, generate)
+	if err != nil {
+		return nil, err
+	}
+	return jit.Install(machineCode)
+}
+
 func check(t *testing.T, isa vec.ISA, random *rand.Rand, programs []expr.Value, tolerance float64) {
 	t.Helper()
 	p, err := emit.Compile(nil, programs...)
@@ -78,7 +87,7 @@ func check(t *testing.T, isa vec.ISA, random *rand.Rand, programs []expr.Value, 
 		t.Fatal(err)
 	}
 	points, lanes := isa.Vectors()-vec.Scratch, isa.Lanes()
-	code, err := vec.Build(isa, func(b vec.Builder) { epilogue(b, p, programs, points) })
+	code, err := build(isa, func(b vec.Builder) { epilogue(b, p, programs, points) })
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -114,7 +123,7 @@ func TestEpilogues(t *testing.T) {
 		t.Skip(err)
 	}
 	x, y := expr.Fold(0, expr.Float), expr.Input(0, expr.Float)
-	for _, isa := range vec.Available() {
+	for _, isa := range isas.Available() {
 		random := rand.New(rand.NewPCG(1, 2))
 		for range 60 {
 			check(t, isa, random, randomPrograms(random), 0)
@@ -131,9 +140,9 @@ func TestFloatsRoundAndSaturate(t *testing.T) {
 		t.Skip(err)
 	}
 	values := [8]float32{float32(math.NaN()), float32(math.Inf(1)), float32(math.Inf(-1)), 3e9, -3e9, 2.5, -1.5, 200}
-	for _, isa := range vec.Available() {
+	for _, isa := range isas.Available() {
 		for _, dtype := range []tensor.DType{tensor.S8, tensor.U8, tensor.S16, tensor.U16, tensor.S32} {
-			code, err := vec.Build(isa, func(b vec.Builder) {
+			code, err := build(isa, func(b vec.Builder) {
 				k, at := emit.NewBlock(b), emit.Access{At: vec.At(vec.Args, 0), Stride: 1, Lanes: len(values), Type: tensor.F32}
 				x := k.Load(at)
 				at.Type = dtype

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/godnn/godnn/internal/cpu/isas"
 	"github.com/godnn/godnn/internal/cpu/nest"
 	"github.com/godnn/godnn/internal/cpu/sched"
 	"github.com/godnn/godnn/internal/cpu/tile"
@@ -37,7 +38,7 @@ func target(isa vec.ISA, threads int) sched.Target {
 func forEachProblem(t *testing.T, count int, check func(*testing.T, builder, sched.Target)) {
 	t.Helper()
 	count *= *effort
-	for _, isa := range vec.All()[1:] {
+	for _, isa := range isas.All()[1:] {
 		for seed := range count {
 			t.Run(fmt.Sprint(isa, "/", seed), func(t *testing.T) {
 				b := newBuilder(seed, isa)
@@ -79,11 +80,11 @@ func TestContractions(t *testing.T) {
 
 func TestFewRowsAgainstLargeWeights(t *testing.T) {
 	for rows := 1; rows <= 8; rows++ {
-		b := newBuilder(rows, vec.AVX2)
+		b := newBuilder(rows, isas.AVX2)
 		m, n, k := b.Axis(rows, false), b.Axis(40, false), b.Axis(pick(b, 1024, 2051, 6000), true)
 		weights := b.Packed(tensor.F32, tensor.F32, nil, n, k)
 		b.Store(b.Dense(tensor.F32, 0, m, n), b.Fold(expr.OpAdd, b.Load(b.Dense(tensor.F32, 0, m, k)).Mul(b.Load(weights))))
-		b.Check(t, target(vec.AVX2, 1), Contraction)
+		b.Check(t, target(isas.AVX2, 1), Contraction)
 	}
 }
 
@@ -100,7 +101,7 @@ func TestWideTilesSkipRowsInThePadding(t *testing.T) {
 		c := b.Convolution([]cputest.Window{side(), side()}, b.UpTo(2), 1, 64+4*b.UpTo(4), pick(b, 50, 64, 120), false)
 		sum := b.Fold(expr.OpAdd, b.Load(c.Source(src, false)).Mul(b.Load(c.Weights(src, weights))))
 		b.Store(b.Dense(tensor.F32, 0, c.Result()...), sum)
-		if name := b.Check(t, machine, Contraction); strings.Contains(name, ":skipping") != (machine.ISA >= vec.AVX512) {
+		if name := b.Check(t, machine, Contraction); strings.Contains(name, ":skipping") != (machine.ISA.Lanes() == 16) {
 			t.Errorf("it ran as %s", name)
 		}
 	})
@@ -150,27 +151,27 @@ func TestFewOutputChannels(t *testing.T) {
 
 func TestCollidingColumnsAreTransposedAfterwards(t *testing.T) {
 	for rows, want := range map[int]bool{1024: true, 1000: false} {
-		b := newBuilder(rows, vec.AVX2)
+		b := newBuilder(rows, isas.AVX2)
 		m, n, k := b.Axis(rows, false), b.Axis(32, false), b.Axis(5, true)
 		weights := b.Packed(tensor.F32, tensor.F32, nil, n, k)
 		b.Store(b.Dense(tensor.F32, 0, n, m), b.Fold(expr.OpAdd, b.Load(b.Dense(tensor.F32, 0, m, k)).Mul(b.Load(weights))))
-		if name := b.Check(t, target(vec.AVX2, 1), Contraction); strings.HasSuffix(name, ":two-steps") != want {
+		if name := b.Check(t, target(isas.AVX2, 1), Contraction); strings.HasSuffix(name, ":two-steps") != want {
 			t.Errorf("%d rows ran as %s", rows, name)
 		}
 	}
 }
 
 func TestNewRowCountsShareCode(t *testing.T) {
-	if !cputest.CanRun(vec.AVX2) {
+	if !cputest.CanRun(isas.AVX2) {
 		t.Skip("this host runs no generated code")
 	}
 	distinct := map[tile.Kernel]bool{}
 	for rows := 100; rows < 200; rows++ {
-		b := newBuilder(0, vec.AVX2)
+		b := newBuilder(0, isas.AVX2)
 		m, n, k := b.Axis(rows, false), b.Axis(64, false), b.Axis(64, true)
 		weights := b.Packed(tensor.F32, tensor.F32, nil, n, k)
 		b.Store(b.Dense(tensor.F32, 0, m, n), b.Fold(expr.OpAdd, b.Load(b.Dense(tensor.F32, 0, m, k)).Mul(b.Load(weights))))
-		distinct[multiplierOf(t, target(vec.AVX2, 2), b).kernels[0][0]] = true
+		distinct[multiplierOf(t, target(isas.AVX2, 2), b).kernels[0][0]] = true
 	}
 	if len(distinct) != 1 {
 		t.Errorf("there are %d kernels", len(distinct))

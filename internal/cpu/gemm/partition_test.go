@@ -3,6 +3,7 @@ package gemm
 import (
 	"testing"
 
+	"github.com/godnn/godnn/internal/cpu/isas"
 	"github.com/godnn/godnn/internal/cpu/sched"
 	"github.com/godnn/godnn/internal/cpu/vec"
 	"github.com/godnn/godnn/internal/kernel/expr"
@@ -35,11 +36,11 @@ func efficiency(t *testing.T, g grid, p partition, threads int) float64 {
 }
 
 func TestPartitionsAreBalanced(t *testing.T) {
-	if !cputest.CanRun(vec.AVX2) {
+	if !cputest.CanRun(isas.AVX2) {
 		t.Skip("this host runs no generated code")
 	}
 	for _, threads := range []int{2, 12, 64} {
-		for _, isa := range []vec.ISA{vec.AVX2, vec.AVX512} {
+		for _, isa := range []vec.ISA{isas.AVX2, isas.AVX512} {
 			const problems = 100
 			mean := 0.0
 			for seed := range problems {
@@ -78,12 +79,12 @@ func multiplierOf(t *testing.T, machine sched.Target, b builder) *multiplier {
 }
 
 func TestLongSumsAreSplitBetweenThreads(t *testing.T) {
-	b := newBuilder(0, vec.AVX2)
+	b := newBuilder(0, isas.AVX2)
 	m, n, k := b.Axis(5, false), b.Axis(12, false), b.Axis(1<<16, true)
 	total := b.Fold(expr.OpAdd, b.Load(b.Dense(tensor.F32, 0, m, k)).Mul(b.Load(b.Dense(tensor.F32, 0, k, n))))
 	b.Store(b.Dense(tensor.F32, 0, m, n), total)
-	b.Check(t, target(vec.AVX2, 64), Contraction)
-	if p, err := Contraction(target(vec.AVX2, 64), b.Simplify()); err != nil || p.Phases[0].Tasks < 32 {
+	b.Check(t, target(isas.AVX2, 64), Contraction)
+	if p, err := Contraction(target(isas.AVX2, 64), b.Simplify()); err != nil || p.Phases[0].Tasks < 32 {
 		t.Errorf("got %+v, %v", p, err)
 	}
 }

@@ -49,8 +49,8 @@ func hasFewColumns(isa vec.ISA, columns, taps, run int) bool {
 
 // fitted returns narrower vectors if the columns fit one of them. Some processors take twice as long for wide ones.
 func fitted(isa vec.ISA, product tile.Product, columns int) vec.ISA {
-	if isa.Lanes() > vec.AVX2.Lanes() && columns <= vec.AVX2.Lanes() && product == tile.Floats {
-		return vec.AVX2
+	if product == tile.Floats {
+		return isa.Narrowed(columns)
 	}
 	return isa
 }
@@ -59,9 +59,9 @@ func fitted(isa vec.ISA, product tile.Product, columns int) vec.ISA {
 // Only bytes of unlike signs bear a half-filled word, in which whatever follows A must meet zeros in B.
 func denseProduct(isa vec.ISA, a, b tensor.DType, run int) (tile.Product, bool) {
 	switch {
-	case isa.HasDotBF16() && a == tensor.BF16 && b == tensor.BF16 && run%2 == 0:
+	case isa.HasDot(tensor.BF16, tensor.BF16) && a == tensor.BF16 && b == tensor.BF16 && run%2 == 0:
 		return tile.Halves, true
-	case !isa.HasDot4() || b != tensor.U8 && b != tensor.S8 || a == b && run%4 != 0:
+	case !isa.HasDot(tensor.U8, tensor.S8) || b != tensor.U8 && b != tensor.S8 || a == b && run%4 != 0:
 	case a == tensor.U8:
 		return tile.Quads, true
 	case a == tensor.S8:

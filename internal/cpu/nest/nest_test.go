@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/godnn/godnn/internal/cpu/isas"
 	"github.com/godnn/godnn/internal/cpu/vec"
 	"github.com/godnn/godnn/internal/kernel/expr"
 	"github.com/godnn/godnn/internal/testing/cputest"
@@ -15,7 +16,7 @@ import (
 // verify assembles the loop for every instruction set, checks it on those that run here, and returns what it ran as.
 func verify(t *testing.T, p *cputest.Problem, threads int) (name string) {
 	t.Helper()
-	for _, isa := range []vec.ISA{vec.AVX2, vec.AVX512} {
+	for _, isa := range []vec.ISA{isas.AVX2, isas.AVX512} {
 		name = p.Check(t, cputest.Target(isa, threads), Compile)
 	}
 	return name
@@ -88,7 +89,7 @@ func TestCodeDoesNotDependOnOuterSizes(t *testing.T) {
 	key := func(rows int) string {
 		p := cputest.New(0)
 		softmax(p, rows, 1000, 1)
-		s, err := newSchedule(cputest.Target(vec.AVX2, 2), p.Simplify())
+		s, err := newSchedule(cputest.Target(isas.AVX2, 2), p.Simplify())
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/godnn/godnn/internal/base/ints"
+	"github.com/godnn/godnn/internal/cpu/isas"
 	"github.com/godnn/godnn/internal/cpu/vec"
 	"github.com/godnn/godnn/internal/kernel"
 	"github.com/godnn/godnn/internal/kernel/expr"
@@ -51,7 +52,7 @@ func TestTypicalLoopsSpreadOver64Threads(t *testing.T) {
 		p := cputest.New(0)
 		build(p)
 		verify(t, p, threads)
-		s, err := newSchedule(cputest.Target(vec.AVX2, threads), p.Simplify())
+		s, err := newSchedule(cputest.Target(isas.AVX2, threads), p.Simplify())
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -83,14 +84,14 @@ func prepared(tb testing.TB, isa vec.ISA, build func(*cputest.Problem)) func() {
 }
 
 func TestRunDoesNotAllocate(t *testing.T) {
-	if n := testing.AllocsPerRun(1, prepared(t, vec.AVX2, typical["depthwise"])); n != 0 {
+	if n := testing.AllocsPerRun(1, prepared(t, isas.AVX2, typical["depthwise"])); n != 0 {
 		t.Errorf("%v allocations", n)
 	}
 }
 
 func BenchmarkRun(b *testing.B) {
 	for name, build := range typical {
-		for _, isa := range []vec.ISA{vec.AVX2, vec.AVX512} {
+		for _, isa := range []vec.ISA{isas.AVX2, isas.AVX512} {
 			b.Run(name+"/"+isa.String(), func(b *testing.B) {
 				for run := prepared(b, isa, build); b.Loop(); {
 					run()
@@ -106,7 +107,7 @@ func BenchmarkCompile(b *testing.B) {
 			p := cputest.New(0)
 			build(p)
 			for l := p.Simplify(); b.Loop(); vec.Forget() {
-				if _, err := Compile(cputest.Target(vec.AVX2, 2), l); err != nil {
+				if _, err := Compile(cputest.Target(isas.AVX2, 2), l); err != nil {
 					b.Skip(err)
 				}
 			}

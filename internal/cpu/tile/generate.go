@@ -178,7 +178,7 @@ func (g *generator) accumulate() {
 		g.sumSegment()
 	}
 	for v := range totals {
-		g.Move(vec.V(v), g.total(v).At)
+		g.Load(vec.V(v), tensor.F32, g.total(v).At, g.lanes)
 	}
 	g.mergeCopies()
 }
@@ -243,7 +243,7 @@ func (g *generator) carry(suspended vec.Label) {
 	g.AddTo(partial, vec.Imm(sums*bytes))
 	g.JumpIf(vec.Equal, field(unsafe.Offsetof(layout.Resume)), vec.Imm(0), fresh)
 	for v := range sums {
-		g.Binary(g.addition(), vec.V(v), vec.V(v), vec.At(index, v*bytes))
+		g.Binary(g.addition(), vec.V(v), vec.V(v), g.VectorAt(vec.At(index, v*bytes)))
 	}
 	g.Bind(fresh)
 	g.JumpIf(vec.Equal, field(unsafe.Offsetof(layout.Suspend)), vec.Imm(0), complete)

@@ -33,8 +33,7 @@ func (g *generator) sumGroups() {
 		g.loadWord(word)
 		picks := g.picks(word)
 		for row := range g.Rows {
-			g.Permute(held, picks, firstRow+vec.V(row))
-			g.addProduct(g.sum(word, row, 0), g.vectorOfB(0), held)
+			g.addProduct(g.sum(word, row, 0), g.vectorOfB(0), g.FactorByLane(held, picks, firstRow+vec.V(row)))
 		}
 	}
 }

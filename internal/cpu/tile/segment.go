@@ -110,7 +110,7 @@ func (g *generator) skip(elements int) {
 }
 
 func (g *generator) wordOfA(row, word int) vec.Mem {
-	return vec.Mem{Base: g.rowOfA(row), Index: index, Scale: 1, Offset: word * g.StepA}
+	return vec.At(g.rowOfA(row), word*g.StepA).Indexed(index, tensor.U8)
 }
 
 // vectorOfB returns the register of one vector of B. That of A follows the last.
@@ -123,33 +123,26 @@ func (g *generator) multiply(turn, word int) {
 	}
 }
 
-// multiplyRow lets a lone product take its word of A from memory, which is faster. Only a signed byte can be there.
 func (g *generator) multiplyRow(turn, row, word int) {
-	at, held := g.wordOfA(row, word), g.vectorOfB(g.vectors)
-	var a vec.Source = held
-	if g.vectors == 1 && g.Spec.ISA.HasSplats() && g.Product != Quads {
-		a = vec.Splat(at)
-	} else {
-		g.Broadcast(held, tensor.F32, at)
-	}
+	a := g.Factor(g.vectorOfB(g.vectors), g.Product.TypeOfA(), g.wordOfA(row, word), g.vectors)
 	for vector := range g.vectors {
 		g.addProduct(g.sum(turn, row, vector), g.vectorOfB(vector), a)
 	}
 }
 
-// addProduct takes a in the register that follows those of B, or from memory.
+// addProduct takes a factor whose spare register follows those of B.
 func (g *generator) addProduct(sum, b vec.V, a vec.Source) {
 	switch held := g.vectorOfB(g.vectors); g.Product {
 	case Floats:
 		g.MulAdd(sum, b, a, sum)
 	case Halves:
-		g.DotBF16(sum, b, a)
+		g.Dot(sum, b, a, tensor.BF16, tensor.BF16)
 	case Pairs:
-		g.Dot2(sum, b, a)
+		g.Dot(sum, b, a, tensor.S16, tensor.S16)
 	case Quads:
-		g.Dot4(sum, held, b)
+		g.Dot(sum, b, a, tensor.S8, tensor.U8)
 	case SignedQuads:
-		g.Dot4(sum, b, a)
+		g.Dot(sum, b, a, tensor.U8, tensor.S8)
 	case Ints:
 		g.Binary(vec.MulInt, held+1, b, a)
 		g.Binary(vec.AddInt, sum, sum, held+1)

@@ -70,7 +70,7 @@ func NewSoftmax(isa vec.ISA) (Transform[SoftmaxArgs], error) {
 		b.Scalar(vec.Set, state, field(unsafe.Offsetof(args.States)))
 		b.Loop(field(unsafe.Offsetof(args.Rows)), func() {
 			// A NaN that the maximum loses still reaches its own weight, and so the total.
-			b.Move(greatest, vec.Splat(member(unsafe.Offsetof(s.Greatest)).At))
+			b.Broadcast(greatest, tensor.F32, member(unsafe.Offsetof(s.Greatest)).At)
 			sweep(func() { k.Update(greatest, vec.MaxFast, k.Binary(vec.MaxFast, k.Load(scores(0)), k.Load(scores(1)))) })
 			b.Fold(vec.MaxFast, greatest, greatest)
 			b.Move(total, vec.Const(0))

@@ -78,7 +78,7 @@ const MostRows = 8
 // MaxRows returns the height of the tallest tile that is some vectors wide.
 func MaxRows(isa vec.ISA, p Product, vectors int) int {
 	free := isa.Vectors() - vectors - 1
-	if p == Ints || p == Pairs && !isa.HasDot4() {
+	if p == Ints || p == Pairs && !isa.HasDot(tensor.S16, tensor.S16) {
 		free-- // for the product
 	}
 	return min(min(free, isa.Vectors()-vec.Scratch)/vectors, isa.Scalars()-int(firstPointer)-1, MostRows)

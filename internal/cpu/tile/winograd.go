@@ -113,7 +113,7 @@ func NewInputTransform(isa vec.ISA, t tensor.DType, channels, depth int) (Transf
 		transform := func(n int) {
 			l.square(l.ofInputs, Span, func(i int) emit.Access {
 				return emit.Access{
-					At: vec.Mem{Base: pixel, Index: index, Scale: 1}, Stride: 1, Lanes: n, Type: t,
+					At: vec.At(pixel, 0).Indexed(index, tensor.U8), Stride: 1, Lanes: n, Type: t,
 					Indirect: true, Pointer: field(unsafe.Offsetof(args.Pixels)).Plus(8 * i),
 				}
 			}, func(i int) emit.Access { return floats(vec.At(to, 4*i*depth), lanes) })
@@ -149,7 +149,7 @@ func NewWeightsTransform(isa vec.ISA, t tensor.DType, stride int) (Transform[Wei
 		b.Scalar(vec.Set, to, field(unsafe.Offsetof(args.To)))
 		repeat(b, field(unsafe.Offsetof(args.Vectors)), func() {
 			l.square(l.ofWeights, Taps, func(i int) emit.Access {
-				return emit.Access{At: vec.Mem{Base: firstPointer + vec.R(i), Index: index, Scale: 1}, Stride: 1, Lanes: lanes, Type: t}
+				return emit.Access{At: vec.At(firstPointer+vec.R(i), 0).Indexed(index, tensor.U8), Stride: 1, Lanes: lanes, Type: t}
 			}, func(i int) emit.Access { return floats(vec.At(to, i*stride), lanes) })
 			b.Scalar(vec.Plus, index, vec.Imm(t.Bytes(lanes)))
 			b.Scalar(vec.Plus, to, vec.Imm(4*lanes))

@@ -1,15 +1,15 @@
-// Package vec is the vector machine that kernel generators write for. It hides the instruction set: a generator asks
-// an [ISA] how many lanes and registers there are, and emits through a [Builder].
+// Package vec is the vector machine that kernel generators write for. It knows no processor: a generator asks an [ISA]
+// for its lanes, registers and dot products, and emits through the [Builder] of that set's [Backend].
 package vec
 
 import (
-	"github.com/godnn/godnn/internal/cpu/jit"
 	"github.com/godnn/godnn/tensor"
 )
 
 // Builder emits one function, which takes the address of an argument block in [Args].
-// A destination may be the same register as any source. Mistakes are reported by Finish.
+// A destination may be the same register as any source. The [Backend] reports mistakes at the end.
 type Builder interface {
+	Operands
 	Arithmetic
 	Memory
 	Shuffles
@@ -17,31 +17,39 @@ type Builder interface {
 
 	// ISA returns the instruction set that is being emitted.
 	ISA() ISA
-	// Fail makes Finish return err, unless there was an earlier mistake.
+	// Fail makes the function fail with err, unless there was an earlier mistake.
 	Fail(err error)
-	// Finish ends the function and returns its machine code.
-	Finish() ([]byte, error)
+}
+
+// Operands hands out sources that need not be in a register. Only the machine knows what they are: it may fold one into
+// the instruction that uses it, or load it first. What one is made from must not change before its last use.
+type Operands interface {
+	// VectorAt returns the whole vector at an address. It emits nothing.
+	VectorAt(at Mem) Source
+	// SplatAt returns the 32 bits at an address, in every lane. It emits nothing.
+	SplatAt(at Mem) Source
+	// Factor is SplatAt for the b of some multiplications (MulAdd, Dot or MulInt) of elements of type t. They stay
+	// direct, since the machine may keep the word in spare.
+	Factor(spare V, t tensor.DType, at Mem, uses int) Source
+	// FactorByLane is Factor for lanes of a register, picked as by Permute. With a Table of equal indices it is the
+	// operand of a multiplication by lane, which takes no instruction on a machine that has one.
+	FactorByLane(spare V, indices Source, src V) Source
 }
 
 // Arithmetic works lane by lane. A mask is a vector whose lanes are 0 or -1.
 type Arithmetic interface {
-	// Move sets dst = src. It is direct.
+	// Move sets dst = src. It is direct for any source.
 	Move(dst V, src Source)
 	// Binary sets dst = a op b.
 	Binary(op Op, dst, a V, b Source)
 	// Unary sets dst = op(a).
 	Unary(op UnaryOp, dst, a V)
-	// MulAdd sets dst = a*b + c with one rounding. It is direct when b and c are registers,
-	// or when dst is c and b is not a Splat (which only AVX-512 takes directly).
+	// MulAdd sets dst = a*b + c with one rounding. It is direct.
 	MulAdd(dst, a V, b, c Source)
-	// Dot2 adds to each lane of acc the two products of the int16 pairs in a and b. Where the ISA has Dot4 it is direct;
-	// elsewhere it overwrites the last register, and the one before only if b is a Splat or a Const.
-	Dot2(acc, a V, b Source)
-	// Dot4 adds to each lane of acc the four products of the bytes in unsigned and signed. It is direct.
-	Dot4(acc, unsigned V, signed Source)
-	// DotBF16 adds to each lane of acc the two products of the bf16 pairs in a and b. It is direct.
-	// It takes subnormal numbers for zero, and gives none.
-	DotBF16(acc, a V, b Source)
+	// Dot adds to each lane of acc the products of the elements that share that lane in a and b: four bytes, or two
+	// s16 or bf16. Integers are exact; for bf16, subnormal numbers may count as zero. It is direct where [ISA.HasDot]
+	// holds. Otherwise it takes only s16, and overwrites the last register.
+	Dot(acc, a V, b Source, aType, bType tensor.DType)
 	// Compare sets dst to the mask of a cond b.
 	Compare(cond Cond, dst, a V, b Source)
 	// Select sets dst to yes where a cond b, and to no elsewhere.
@@ -98,13 +106,14 @@ type Shuffles interface {
 	Transpose(rows []V)
 }
 
-// Control is scalar arithmetic and jumps. All of it is direct.
+// Control is scalar arithmetic and jumps. All of it is direct. One operand of a call may be a variable in memory, which
+// the machine updates in place or through a register of its own.
 type Control interface {
 	// Scalar sets dst = dst op src.
 	Scalar(op ScalarOp, dst R, src Scalar)
 	// StoreScalar writes 64 bits.
 	StoreScalar(to Mem, src R)
-	// AddTo adds a register or a constant to the 64 bits at an address.
+	// AddTo adds to a variable.
 	AddTo(at Mem, src Scalar)
 	// BroadcastScalar puts the low 32 bits of src in every lane.
 	BroadcastScalar(dst V, src R)
@@ -116,19 +125,10 @@ type Control interface {
 	Bind(l Label)
 	// Jump goes to the label.
 	Jump(to Label)
-	// JumpIf goes to the label if a cond b. At most one of a and b is a Mem, and a is no Imm.
+	// JumpIf goes to the label if a cond b. Only b may be an Imm.
 	JumpIf(cond Cond, a, b Scalar, to Label)
 	// Loop runs body, subtracts 1 from the counter (an R or a Mem), and repeats while that is positive.
 	Loop(counter Scalar, body func())
-}
-
-// Build generates a function and makes it executable.
-func Build(isa ISA, generate func(Builder)) (*jit.Code, error) {
-	machineCode, err := appendFunction(nil, isa, generate)
-	if err != nil {
-		return nil, err
-	}
-	return jit.Install(machineCode)
 }
 
 // CanLoad reports whether [Memory.Load] takes the type.

@@ -1,10 +1,11 @@
-package vec
+package vec_test
 
 import (
 	"bytes"
 	"math/rand/v2"
 	"testing"
 
+	"github.com/godnn/godnn/internal/cpu/vec"
 	"github.com/godnn/godnn/internal/testing/testenv"
 	"github.com/godnn/godnn/tensor"
 )
@@ -30,17 +31,17 @@ func laneType(t tensor.DType) tensor.DType {
 }
 
 // checkLoad fills count elements that end at a guard page, and checks that lane i < n gets element(i).
-func (m machine) checkLoad(name string, t tensor.DType, count, n int, element func(lane int) int, load func(Builder)) {
+func (m machine) checkLoad(name string, t tensor.DType, count, n int, element func(lane int) int, load func(vec.Builder)) {
 	m.Helper()
 	data, out := testenv.Fenced(m, t.Bytes(count)), make([]byte, 4*m.lanes)
 	_, _ = rand.NewChaCha8([32]byte{byte(n)}).Read(data)
 	for i := 0; t == tensor.Bool && i < count; i++ {
 		data[i] &= 1
 	}
-	if !m.run(func(b Builder) {
-		b.Move(m.last, Int(-1))
+	if !m.run(func(b vec.Builder) {
+		b.Move(m.last, vec.Int(-1))
 		load(b)
-		b.Store(At(2, 0), tensor.S32, m.last, m.lanes)
+		b.Store(vec.At(2, 0), tensor.S32, m.last, m.lanes)
 	}, data, out) {
 		return
 	}
@@ -60,19 +61,19 @@ func TestLoads(t *testing.T) {
 	onEveryISA(t, func(m machine) {
 		for n := 1; n <= m.lanes; n++ {
 			for _, t := range append(storable, tensor.S4, tensor.U4) {
-				m.checkLoad("load", t, n, n, func(i int) int { return i }, func(b Builder) { b.Load(m.last, t, At(1, 0), n) })
+				m.checkLoad("load", t, n, n, func(i int) int { return i }, func(b vec.Builder) { b.Load(m.last, t, vec.At(1, 0), n) })
 			}
 			for _, t := range storable {
 				for step := 2; step <= 3; step++ {
 					m.checkLoad("strided load", t, (n-1)*step+1, n, func(i int) int { return i * step },
-						func(b Builder) { b.LoadStrided(m.last, t, At(1, 0), t.Bytes(step), n) })
+						func(b vec.Builder) { b.LoadStrided(m.last, t, vec.At(1, 0), t.Bytes(step), n) })
 				}
-				m.checkLoad("gather", t, n, n, func(i int) int { return n - 1 - i }, func(b Builder) {
-					b.Move(3, Tabulate(m.lanes, func(i int) int { return -i + i/n<<28 }))
+				m.checkLoad("gather", t, n, n, func(i int) int { return n - 1 - i }, func(b vec.Builder) {
+					b.Move(3, vec.Tabulate(m.lanes, func(i int) int { return -i + i/n<<28 }))
 					b.Gather(m.last, t, 1, t.Bytes(n-1), 3, n)
 				})
 				m.checkLoad("broadcast", t, n, m.lanes, func(int) int { return n - 1 },
-					func(b Builder) { b.Broadcast(m.last, t, At(1, t.Bytes(n-1))) })
+					func(b vec.Builder) { b.Broadcast(m.last, t, vec.At(1, t.Bytes(n-1))) })
 			}
 		}
 	})
@@ -83,9 +84,9 @@ func TestLoadPairs(t *testing.T) {
 		for n := 1; n <= 2*m.lanes; n++ {
 			for t, poison := range map[tensor.DType]int16{tensor.S8: -1, tensor.U8: 255} {
 				got := make([]int16, 2*m.lanes)
-				ran := m.run(func(b Builder) {
-					b.LoadPairs(0, t, At(1, 0), n)
-					b.Store(At(2, 0), tensor.S32, 0, m.lanes)
+				ran := m.run(func(b vec.Builder) {
+					b.LoadPairs(0, t, vec.At(1, 0), n)
+					b.Store(vec.At(2, 0), tensor.S32, 0, m.lanes)
 				}, testenv.Fenced(m, n), bytesOf(got))
 				for i := 0; ran && i < len(got); i++ {
 					if i < n && got[i] != poison || i >= n && got[i] != 0 {
@@ -102,10 +103,10 @@ func (m machine) checkStore(t tensor.DType, lanes []uint32, step, n int) {
 	count := (n-1)*step + 1
 	out, kept := testenv.Fenced(m, t.Bytes(count)), make([]byte, 4*m.lanes)
 	want := m.wrap(t, bytes.Clone(out), count)
-	if !m.run(func(b Builder) {
-		b.Move(m.last, At(1, 0))
-		b.StoreStrided(At(2, 0), t, m.last, t.Bytes(step), n)
-		b.Store(At(3, 0), tensor.S32, m.last, m.lanes)
+	if !m.run(func(b vec.Builder) {
+		b.Move(m.last, b.VectorAt(vec.At(1, 0)))
+		b.StoreStrided(vec.At(2, 0), t, m.last, t.Bytes(step), n)
+		b.Store(vec.At(3, 0), tensor.S32, m.last, m.lanes)
 	}, bytesOf(lanes), out, kept) {
 		return
 	}

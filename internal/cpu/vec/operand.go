@@ -1,30 +1,33 @@
 package vec
 
-import "math"
+import (
+	"math"
+
+	"github.com/godnn/godnn/tensor"
+)
 
 // V is a vector register, from 0 up to [ISA.Vectors]. Each lane holds a float32 or an int32.
 type V int
 
 // Scratch is how many vector registers, at the end of the file, a [Builder] may overwrite in any call.
-// The calls documented as direct leave them alone, so an inner loop made only of those can use every register.
+// It loads there the operands that its instructions cannot take as they are, and a lone one into the very last.
+// A call that is documented as direct leaves both alone if each [Source] is a register or a factor. So an inner loop
+// made only of such calls can use every register.
 const Scratch = 2
 
 // R is a 64-bit scalar register, from 0 up to [ISA.Scalars].
 type R int
 
-const (
-	// Args holds the address of the argument block on entry. It is otherwise an ordinary register.
-	Args R = 0
-	// frame holds the address of the spill area.
-	frame R = -1
-)
+// Args holds the address of the argument block on entry. It is otherwise an ordinary register.
+const Args R = 0
 
-// Mem is the address Base + Index*Scale + Offset, in bytes. Scale is 1, 2, 4 or 8, or 0 for no index.
-// As a [Source] it is a whole vector of 32-bit lanes; as a [Scalar], 64 bits.
+// Mem is an address: a pointer, some bytes beyond it, and perhaps an index. The machine works it out as it can, at any
+// offset, and overwrites none of the generator's registers to do so.
 type Mem struct {
-	Base, Index R
-	Scale       int
-	Offset      int
+	Base    R
+	Offset  int
+	index   R
+	element tensor.DType
 }
 
 // At returns the address base + offset.
@@ -36,11 +39,17 @@ func (m Mem) Plus(bytes int) Mem {
 	return m
 }
 
-// Source is an operand that need not be in a register: a [V], [Mem], [Splat], [Const] or [Table].
-type Source interface{ isSource() }
+// Indexed returns the address that lies as many elements further on as a register says. They have 8 bits or more.
+func (m Mem) Indexed(index R, element tensor.DType) Mem {
+	m.index, m.element = index, element
+	return m
+}
 
-// Splat is the 32 bits at an address, in every lane.
-type Splat Mem
+// Index returns what [Mem.Indexed] was given, or zeros.
+func (m Mem) Index() (index R, element tensor.DType) { return m.index, m.element }
+
+// Source is a vector that arithmetic reads: a [V], a [Const], a [Table], or what the machine's [Operands] hand out.
+type Source interface{ IsSource() }
 
 // Const is the same 32 bits in every lane.
 type Const uint32
@@ -51,7 +60,8 @@ type Table []uint32
 // RepeatsInQuads reports whether, as indices, the table picks alike within every four lanes.
 func (t Table) RepeatsInQuads() bool {
 	for lane, index := range t {
-		if first := t[lane%4]; first >= 4 || index != first+uint32(lane/4*4) {
+		first := t[lane%4]
+		if first >= 4 || index != first+uint32(lane/4*4) {
 			return false
 		}
 	}
@@ -73,13 +83,16 @@ func Tabulate(lanes int, value func(lane int) int) Table {
 	return table
 }
 
-func (V) isSource()     {}
-func (Mem) isSource()   {}
-func (Splat) isSource() {}
-func (Const) isSource() {}
-func (Table) isSource() {}
+// IsSource makes it a [Source].
+func (V) IsSource() {}
 
-// Scalar is an operand of scalar arithmetic: an [R], [Mem] or [Imm].
+// IsSource makes it a [Source].
+func (Const) IsSource() {}
+
+// IsSource makes it a [Source].
+func (Table) IsSource() {}
+
+// Scalar is a 64-bit integer: an [R], an [Imm], or the variable at a [Mem].
 type Scalar interface{ isScalar() }
 
 // Imm is a scalar constant.
@@ -95,8 +108,7 @@ type Label int
 // Op is an operation on two vectors, lane by lane.
 type Op uint8
 
-// The operations on two vectors. All but Min, Max and DivInt are direct,
-// unless given a Splat below AVX-512.
+// The operations on two vectors. All but Min, Max and DivInt are direct.
 const (
 	Add Op = iota
 	Sub

@@ -22,7 +22,8 @@ type sharedKey struct {
 
 var shared, _ = lru.New[sharedKey, *jit.Code](sharedFunctions) // only a size below 1 fails
 
-// Shared is [Build] with a cache. The key must name the generator and hold everything that it reads.
+// Shared generates a function and makes it executable, unless it is in the cache.
+// The key must name the generator and hold everything that it reads.
 func Shared(isa ISA, key []byte, generate func(Builder)) (*jit.Code, error) {
 	var code *jit.Code
 	err := SharedAll(isa, []Request{{key, generate, &code}})
@@ -43,17 +44,22 @@ func SharedAll(isa ISA, requests []Request) error {
 	defer images.Put(buffer)
 	image, starts := (*buffer)[:0], make([]int, len(requests))
 	for i, r := range requests {
-		if *r.Code, _ = shared.Get(sharedKey{isa, string(r.Key)}); *r.Code != nil {
+		*r.Code, _ = shared.Get(sharedKey{isa, string(r.Key)})
+		if *r.Code != nil {
 			continue
 		}
 		image = append(image, make([]byte, -len(image)&(alignment-1))...)
 		starts[i] = len(image)
 		var err error
-		if image, err = appendFunction(image, isa, r.Generate); err != nil {
+		if image, err = isa.Append(image, r.Generate); err != nil {
+			return err
+		}
+		if err := dump(image[starts[i]:]); err != nil {
 			return err
 		}
 	}
-	if *buffer = image; len(image) == 0 {
+	*buffer = image
+	if len(image) == 0 {
 		return nil
 	}
 	whole, err := jit.Install(image)
@@ -66,21 +72,15 @@ func SharedAll(isa ISA, requests []Request) error {
 	return err
 }
 
-// Memory that one build passes on to the next.
-var (
-	images   = sync.Pool{New: func() any { return new([]byte) }}
-	builders = sync.Pool{New: func() any { return new(avx) }}
-)
+// images is memory that one build passes on to the next.
+var images = sync.Pool{New: func() any { return new([]byte) }}
 
-func appendFunction(image []byte, isa ISA, generate func(Builder)) ([]byte, error) {
-	b := builders.Get().(*avx).begin(isa)
-	defer builders.Put(b)
-	generate(b)
-	machineCode, err := b.Finish()
-	if dir := os.Getenv(DumpVariable); dir != "" && err == nil {
-		err = os.WriteFile(filepath.Join(dir, fmt.Sprintf("%.8x.bin", sha256.Sum256(machineCode))), machineCode, 0o666)
+func dump(machineCode []byte) error {
+	dir := os.Getenv(DumpVariable)
+	if dir == "" {
+		return nil
 	}
-	return append(image, machineCode...), err
+	return os.WriteFile(filepath.Join(dir, fmt.Sprintf("%.8x.bin", sha256.Sum256(machineCode))), machineCode, 0o666)
 }
 
 // DumpVariable is the environment variable that names a folder to get a copy of each function, named by its hash.

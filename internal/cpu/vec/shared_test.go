@@ -1,37 +1,39 @@
-package vec
+package vec_test
 
 import (
 	"runtime"
 	"testing"
 	"unsafe"
 
+	"github.com/godnn/godnn/internal/cpu/isas"
 	"github.com/godnn/godnn/internal/cpu/jit"
+	"github.com/godnn/godnn/internal/cpu/vec"
 )
 
 func TestSharedAllBuildsOnlyWhatIsNew(t *testing.T) {
-	if err := jit.Probe(); err != nil || Best(AVX2) != AVX2 {
+	if err := jit.Probe(); err != nil || isas.Best(isas.AVX2) != isas.AVX2 {
 		t.Skip("this host runs no generated code")
 	}
-	Forget()
+	vec.Forget()
 	var codes [3]*jit.Code
 	builds := 0
-	request := func(i int) Request {
-		return Request{Key: []byte{byte(i)}, Code: &codes[i], Generate: func(b Builder) {
+	request := func(i int) vec.Request {
+		return vec.Request{Key: []byte{byte(i)}, Code: &codes[i], Generate: func(b vec.Builder) {
 			builds++
-			b.Move(0, Const(100+i))
+			b.Move(0, vec.Const(100+i))
 			b.ExtractScalar(1, 0)
-			b.StoreScalar(At(Args, 0), 1)
+			b.StoreScalar(vec.At(vec.Args, 0), 1)
 		}}
 	}
-	for _, requests := range [][]Request{{request(1)}, {request(0), request(1), request(2)}} {
-		if err := SharedAll(AVX2, requests); err != nil {
+	for _, requests := range [][]vec.Request{{request(1)}, {request(0), request(1), request(2)}} {
+		if err := vec.SharedAll(isas.AVX2, requests); err != nil {
 			t.Fatal(err)
 		}
 	}
 	if builds != len(codes) {
 		t.Errorf("%d builds of %d functions", builds, len(codes))
 	}
-	Forget()
+	vec.Forget()
 	runtime.GC()
 	for i, code := range codes {
 		var got int

@@ -9,6 +9,7 @@ import (
 
 	"github.com/godnn/godnn/internal/compiler/ir"
 	"github.com/godnn/godnn/internal/cpu"
+	"github.com/godnn/godnn/internal/cpu/isas"
 	"github.com/godnn/godnn/internal/cpu/vec"
 	"github.com/godnn/godnn/internal/engine/backend"
 	"github.com/godnn/godnn/internal/engine/primitive"
@@ -63,7 +64,7 @@ func newSweeper(dense bool) *sweeper {
 	if dense {
 		s.samples = 40000
 	}
-	for _, isa := range []vec.ISA{vec.Portable, vec.Best(vec.AVX2), vec.Best(vec.AVX512)} {
+	for _, isa := range []vec.ISA{vec.Portable, isas.Best(isas.AVX2), isas.Best(isas.AVX512)} {
 		s.cpus[isa] = testenv.Must(cpu.New(cpu.Options{MaxISA: isa.String()}))
 	}
 	return s

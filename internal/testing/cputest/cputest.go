@@ -12,6 +12,7 @@ import (
 	"unsafe"
 
 	"github.com/godnn/godnn/internal/base/ints"
+	"github.com/godnn/godnn/internal/cpu/isas"
 	"github.com/godnn/godnn/internal/cpu/jit"
 	"github.com/godnn/godnn/internal/cpu/portable"
 	"github.com/godnn/godnn/internal/cpu/sched"
@@ -150,7 +151,7 @@ func Run(p *sched.Job, w *sched.Worker) (badIndex bool) {
 
 // CanRun reports whether this host runs the code of an instruction set.
 func CanRun(isa vec.ISA) bool {
-	return isa == vec.Portable || vec.Best(isa) == isa && jit.Probe() == nil
+	return isa == vec.Portable || isas.Best(isa) == isa && jit.Probe() == nil
 }
 
 // Check compiles the loop for a target. If this host can run the plan, it is compared with the interpreter.

@@ -11,6 +11,7 @@ import (
 	"github.com/godnn/godnn"
 	"github.com/godnn/godnn/graph"
 	"github.com/godnn/godnn/internal/cli/zoo"
+	"github.com/godnn/godnn/internal/cpu/isas"
 	"github.com/godnn/godnn/internal/cpu/vec"
 	"github.com/godnn/godnn/internal/testing/conformance"
 	"github.com/godnn/godnn/op"
@@ -24,8 +25,8 @@ type target struct {
 }
 
 func targets() (all []target) {
-	for _, isa := range vec.All() {
-		if isa == vec.Portable || vec.Best(isa) != isa {
+	for _, isa := range isas.All() {
+		if isa == vec.Portable || isas.Best(isa) != isa {
 			continue
 		}
 		all = append(all, target{isa.String(), func(dir string) (*godnn.Engine, error) {

@@ -1,4 +1,4 @@
-package vec
+package vec_test
 
 import (
 	"math"
@@ -6,25 +6,27 @@ import (
 	"testing"
 	"unsafe"
 
+	"github.com/godnn/godnn/internal/cpu/isas"
 	"github.com/godnn/godnn/internal/cpu/jit"
+	"github.com/godnn/godnn/internal/cpu/vec"
 	"github.com/godnn/godnn/internal/reference/compare"
 )
 
 // machine runs snippets of code on one instruction set.
 type machine struct {
 	*testing.T
-	isa   ISA
+	isa   vec.ISA
 	lanes int
-	last  V // the last register that is not scratch, which on AVX-512 only EVEX can name
+	last  vec.V // the last register that is not scratch, which on AVX-512 only EVEX can name
 	runs  bool
 }
 
-// onEveryISA runs the test once per level. A level that this processor lacks is assembled, and then skipped.
+// onEveryISA runs the test once per set. A set that this processor lacks is assembled, and then skipped.
 func onEveryISA(t *testing.T, test func(m machine)) {
 	t.Helper()
-	for _, isa := range All()[1:] {
+	for _, isa := range isas.All()[1:] {
 		t.Run(isa.String(), func(t *testing.T) {
-			m := machine{t, isa, isa.Lanes(), V(isa.Vectors() - Scratch - 1), Best(isa) == isa && jit.Probe() == nil}
+			m := machine{t, isa, isa.Lanes(), vec.V(isa.Vectors() - vec.Scratch - 1), isas.Best(isa) == isa && jit.Probe() == nil}
 			test(m)
 			if !m.runs {
 				t.Skip("assembled only: this host cannot run it")
@@ -34,16 +36,18 @@ func onEveryISA(t *testing.T, test func(m machine)) {
 }
 
 // run calls generated code with the buffers' addresses in R1, R2 and so on, and reports whether it could.
-func (m machine) run(generate func(Builder), buffers ...[]byte) bool {
+func (m machine) run(generate func(vec.Builder), buffers ...[]byte) bool {
 	m.Helper()
-	b := New(m.isa)
 	addresses := make([]*byte, len(buffers))
 	for i, buffer := range buffers {
 		addresses[i] = &buffer[0]
-		b.Scalar(Set, R(i+1), At(Args, 8*i))
 	}
-	generate(b)
-	machineCode, err := b.Finish()
+	machineCode, err := m.isa.Append(nil, func(b vec.Builder) {
+		for i := range buffers {
+			b.Scalar(vec.Set, vec.R(i+1), vec.At(vec.Args, 8*i))
+		}
+		generate(b)
+	})
 	if err != nil {
 		m.Fatal(err)
 	}
@@ -84,35 +88,24 @@ func float(x uint32) float32 { return math.Float32frombits(x) }
 
 func same(x, y float64) bool { return compare.Floats(x, y, compare.Exact) }
 
-func TestParseISA(t *testing.T) {
-	for _, want := range All() {
-		if got, err := ParseISA(want.String()); got != want || err != nil {
-			t.Errorf("ParseISA(%q) = %v, %v", want, got, err)
-		}
-	}
-	if _, err := ParseISA("sse2"); err == nil {
-		t.Error("ParseISA accepted sse2")
-	}
-}
-
 func TestScalarsAndLoops(t *testing.T) {
 	onEveryISA(t, func(m machine) {
 		data := []int64{10, 0, 0}
-		if !m.run(func(b Builder) {
-			sum, n, skip := R(m.isa.Scalars()-1), R(2), b.NewLabel()
-			b.Scalar(Set, sum, Imm(1<<40))
-			b.Scalar(Set, n, At(1, 0))
+		if !m.run(func(b vec.Builder) {
+			sum, n, skip := vec.R(m.isa.Scalars()-1), vec.R(2), b.NewLabel()
+			b.Scalar(vec.Set, sum, vec.Imm(1<<40))
+			b.Scalar(vec.Set, n, vec.At(1, 0))
 			b.Loop(n, func() {
-				b.Scalar(Set, 3, n)
-				b.Scalar(Times, 3, Imm(3))
-				b.Scalar(Plus, sum, R(3))
-				b.AddTo(At(1, 16), Imm(2))
+				b.Scalar(vec.Set, 3, n)
+				b.Scalar(vec.Times, 3, vec.Imm(3))
+				b.Scalar(vec.Plus, sum, vec.R(3))
+				b.AddTo(vec.At(1, 16), vec.Imm(2))
 			})
-			b.JumpIf(Less, At(1, 0), sum, skip)
-			b.Scalar(Set, sum, Imm(0))
+			b.JumpIf(vec.Less, vec.At(1, 0), sum, skip)
+			b.Scalar(vec.Set, sum, vec.Imm(0))
 			b.Bind(skip)
-			b.Scalar(Plus, 1, Imm(-1<<33))
-			b.StoreScalar(At(1, 1<<33+8), sum)
+			b.Scalar(vec.Plus, 1, vec.Imm(-1<<33))
+			b.StoreScalar(vec.At(1, 1<<33+8), sum)
 		}, bytesOf(data)) {
 			return
 		}

@@ -1,8 +1,9 @@
-package vec
+package avx
 
 import (
 	"github.com/godnn/godnn/internal/base/errs"
 	"github.com/godnn/godnn/internal/cpu/asm/x86"
+	"github.com/godnn/godnn/internal/cpu/vec"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -19,8 +20,8 @@ var wideningOps = [...]*x86.Op{
 }
 
 // elementSize returns the bytes in one element, or 0 after failing.
-func (b *avx) elementSize(t tensor.DType, n int) int {
-	if !CanStore(t) || n < 1 || n > b.lanes {
+func (b *builder) elementSize(t tensor.DType, n int) int {
+	if !vec.CanStore(t) || n < 1 || n > b.lanes {
 		b.Fail(errs.Unsupported("%v cannot move %d elements of %v", b.isa, n, t))
 		return 0
 	}
@@ -28,7 +29,7 @@ func (b *avx) elementSize(t tensor.DType, n int) int {
 }
 
 // widen sets dst to the packed elements in raw, which is dst itself or memory.
-func (b *avx) widen(dst V, t tensor.DType, raw x86.Operand) {
+func (b *builder) widen(dst vec.V, t tensor.DType, raw x86.Operand) {
 	if t.Bits() == 32 {
 		if raw != b.v(dst) {
 			b.Emit(x86.Vmovups, b.v(dst), raw)
@@ -37,14 +38,14 @@ func (b *avx) widen(dst V, t tensor.DType, raw x86.Operand) {
 	}
 	b.Emit(wideningOps[t], b.v(dst), raw.Resized(t.Bytes(b.lanes)))
 	if t == tensor.BF16 {
-		b.Binary(ShiftLeft, dst, dst, Const(16))
+		b.Binary(vec.ShiftLeft, dst, dst, vec.Const(16))
 	}
 	if t == tensor.Bool {
-		b.Binary(MinUnsigned, dst, dst, Const(1))
+		b.Binary(vec.MinUnsigned, dst, dst, vec.Const(1))
 	}
 }
 
-func (b *avx) Load(dst V, t tensor.DType, from Mem, n int) {
+func (b *builder) Load(dst vec.V, t tensor.DType, from vec.Mem, n int) {
 	if t == tensor.S4 || t == tensor.U4 {
 		b.loadNibbles(dst, t, from, n)
 	} else if size := b.elementSize(t, n); size != 0 {
@@ -52,7 +53,7 @@ func (b *avx) Load(dst V, t tensor.DType, from Mem, n int) {
 	}
 }
 
-func (b *avx) LoadPairs(dst V, t tensor.DType, from Mem, n int) {
+func (b *builder) LoadPairs(dst vec.V, t tensor.DType, from vec.Mem, n int) {
 	op := x86.Vpmovzxbw
 	if t == tensor.S8 {
 		op = x86.Vpmovsxbw
@@ -61,7 +62,7 @@ func (b *avx) LoadPairs(dst V, t tensor.DType, from Mem, n int) {
 }
 
 // packed returns n elements followed by zeros up to the full count: the memory itself, or else a copy in tmp.
-func (b *avx) packed(tmp V, from Mem, size, n, full int) x86.Operand {
+func (b *builder) packed(tmp vec.V, from vec.Mem, size, n, full int) x86.Operand {
 	if n == full {
 		return b.mem(from)
 	}
@@ -70,7 +71,7 @@ func (b *avx) packed(tmp V, from Mem, size, n, full int) x86.Operand {
 }
 
 // loadPart reads fewer elements than fill a vector, and zeroes the rest.
-func (b *avx) loadPart(dst V, from Mem, size, n int) {
+func (b *builder) loadPart(dst vec.V, from vec.Mem, size, n int) {
 	switch bytes := size * n; {
 	case bytes == 4:
 		b.Emit(x86.Vmovd, xmm(dst), b.mem(from))
@@ -84,7 +85,7 @@ func (b *avx) loadPart(dst V, from Mem, size, n int) {
 		b.Move(dst, b.firstLanes(n))
 		b.Emit(x86.Vmaskmovps, b.v(dst), b.v(dst), b.mem(from))
 	default:
-		b.Move(dst, Const(0))
+		b.Move(dst, vec.Const(0))
 		pieces(0, bytes, func(offset, size int) {
 			b.Emit(elementOps[size].insert, xmm(dst), xmm(dst), b.mem(from.Plus(offset)), x86.Imm(int64(offset/size)))
 		})
@@ -110,8 +111,8 @@ func pieces(start, end int, visit func(offset, size int)) {
 }
 
 // firstLanes returns the mask of the first n lanes.
-func (b *avx) firstLanes(n int) Table {
-	mask := make(Table, b.lanes)
+func (b *builder) firstLanes(n int) vec.Table {
+	mask := make(vec.Table, b.lanes)
 	for i := range n {
 		mask[i] = ^uint32(0)
 	}
@@ -119,31 +120,31 @@ func (b *avx) firstLanes(n int) Table {
 }
 
 // loadNibbles gives each byte to two lanes, which shift their own half of it to the top and back down.
-func (b *avx) loadNibbles(dst V, t tensor.DType, from Mem, n int) {
+func (b *builder) loadNibbles(dst vec.V, t tensor.DType, from vec.Mem, n int) {
 	b.loadPart(dst, from, 1, t.Bytes(n))
 	b.Emit(x86.Vpunpcklbw, xmm(dst), xmm(dst), xmm(dst))
 	b.widen(dst, tensor.U8, b.v(dst))
-	b.Binary(ShiftLeft, dst, dst, Tabulate(b.lanes, func(lane int) int {
+	b.Binary(vec.ShiftLeft, dst, dst, vec.Tabulate(b.lanes, func(lane int) int {
 		if lane >= n {
 			return 32
 		}
 		return 28 - lane%2*4
 	}))
-	down := ShiftRight
+	down := vec.ShiftRight
 	if t == tensor.S4 {
-		down = ShiftRightSigned
+		down = vec.ShiftRightSigned
 	}
-	b.Binary(down, dst, dst, Const(28))
+	b.Binary(down, dst, dst, vec.Const(28))
 }
 
-func (b *avx) Broadcast(dst V, t tensor.DType, from Mem) {
+func (b *builder) Broadcast(dst vec.V, t tensor.DType, from vec.Mem) {
 	if size := b.elementSize(t, 1); size != 0 {
 		b.Emit(elementOps[size].broadcast, b.v(dst).Resized(size*b.lanes), b.mem(from))
 		b.widen(dst, t, b.v(dst))
 	}
 }
 
-func (b *avx) LoadStrided(dst V, t tensor.DType, from Mem, stride, n int) {
+func (b *builder) LoadStrided(dst vec.V, t tensor.DType, from vec.Mem, stride, n int) {
 	switch size := b.elementSize(t, n); {
 	case stride == size || n == 1:
 		b.Load(dst, t, from, n)
@@ -155,20 +156,20 @@ func (b *avx) LoadStrided(dst V, t tensor.DType, from Mem, stride, n int) {
 }
 
 // loadAlternate reads every second element. The upper half starts one early, so as to end at the last element.
-func (b *avx) loadAlternate(dst V, from Mem) {
+func (b *builder) loadAlternate(dst vec.V, from vec.Mem) {
 	const evensThenOdds = 0b11_01_10_00
-	b.Move(dst, from)
+	b.Move(dst, vector(from))
 	b.Emit(x86.Vshufps, b.v(dst), b.v(dst), b.mem(from.Plus(b.bytes-4)), x86.Imm(evensThenOdds))
 	half := b.lanes / 2
-	b.Permute(dst, Tabulate(b.lanes, func(i int) int { return i%half/2*4 + i/half*2 + i%2 }), dst)
+	b.Permute(dst, vec.Tabulate(b.lanes, func(i int) int { return i%half/2*4 + i/half*2 + i%2 }), dst)
 }
 
 // collect reads elements one at a time, 16 bytes' worth to a register.
-func (b *avx) collect(dst V, t tensor.DType, n int, address func(lane int) x86.Operand) {
+func (b *builder) collect(dst vec.V, t tensor.DType, n int, address func(lane int) x86.Operand) {
 	size := t.Bytes(1)
 	perChunk := 16 / size
 	for first, chunk := 0, dst; first < n; first, chunk = first+perChunk, b.tmp1 {
-		b.Move(chunk, Const(0))
+		b.Move(chunk, vec.Const(0))
 		for i := range min(perChunk, n-first) {
 			b.Emit(elementOps[size].insert, xmm(chunk), xmm(chunk), address(first+i), x86.Imm(int64(i)))
 		}
@@ -179,7 +180,7 @@ func (b *avx) collect(dst V, t tensor.DType, n int, address func(lane int) x86.O
 	b.widen(dst, t, b.v(dst))
 }
 
-func (b *avx) Gather(dst V, t tensor.DType, base R, offset int, indices V, n int) {
+func (b *builder) Gather(dst vec.V, t tensor.DType, base vec.R, offset int, indices vec.V, n int) {
 	size := b.elementSize(t, n)
 	if offset != int(int32(offset)) {
 		b.Fail(errs.Unsupported("a gather's offset of %d bytes needs more than 32 bits", offset))
@@ -188,7 +189,7 @@ func (b *avx) Gather(dst V, t tensor.DType, base R, offset int, indices V, n int
 	if size == 4 {
 		b.gather(dst, origin.Indexed(b.v(indices), size), n)
 	} else if size != 0 {
-		saved := At(frame, 0)
+		saved := vec.At(frame, 0)
 		b.Store(saved, tensor.S32, indices, b.lanes)
 		b.collect(dst, t, n, func(lane int) x86.Operand {
 			b.Emit(x86.Movsx32, scratchGPR, b.mem(saved.Plus(4*lane)))
@@ -197,8 +198,8 @@ func (b *avx) Gather(dst V, t tensor.DType, base R, offset int, indices V, n int
 	}
 }
 
-func (b *avx) gather(dst V, address x86.Operand, n int) {
-	b.Move(b.tmp0, Const(0))
+func (b *builder) gather(dst vec.V, address x86.Operand, n int) {
+	b.Move(b.tmp0, vec.Const(0))
 	if b.evex {
 		b.setMask(scratchMask, n)
 		b.Emit(x86.Vgatherdps, b.v(b.tmp0).Masked(scratchMask), address)
@@ -209,6 +210,6 @@ func (b *avx) gather(dst V, address x86.Operand, n int) {
 	b.Move(dst, b.tmp0)
 }
 
-var prefetchOps = [...]*x86.Op{IntoL1: x86.Prefetcht0, IntoL2: x86.Prefetcht1}
+var prefetchOps = [...]*x86.Op{vec.IntoL1: x86.Prefetcht0, vec.IntoL2: x86.Prefetcht1}
 
-func (b *avx) Prefetch(at Mem, into Locality) { b.Emit(prefetchOps[into], b.mem(at)) }
+func (b *builder) Prefetch(at vec.Mem, into vec.Locality) { b.Emit(prefetchOps[into], b.mem(at)) }

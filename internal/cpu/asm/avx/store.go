@@ -1,12 +1,13 @@
-package vec
+package avx
 
 import (
 	"github.com/godnn/godnn/internal/cpu/asm/x86"
+	"github.com/godnn/godnn/internal/cpu/vec"
 	"github.com/godnn/godnn/tensor"
 )
 
 // narrow returns a register, src or the first scratch one, that starts with the lanes of src packed as type t.
-func (b *avx) narrow(t tensor.DType, src V) V {
+func (b *builder) narrow(t tensor.DType, src vec.V) vec.V {
 	const nearestEven = 0
 	switch t {
 	case tensor.F32, tensor.S32:
@@ -17,11 +18,11 @@ func (b *avx) narrow(t tensor.DType, src V) V {
 		b.roundToBF16(b.tmp0, src)
 		b.pack(tensor.U16, b.tmp0)
 	case tensor.Bool:
-		b.Binary(MinUnsigned, b.tmp0, src, Const(1))
+		b.Binary(vec.MinUnsigned, b.tmp0, src, vec.Const(1))
 		b.pack(tensor.U8, b.tmp0)
 	default:
 		if b.evex && !t.IsSigned() { // the instructions take their source as unsigned too
-			b.Binary(MaxInt, b.tmp0, src, Const(0))
+			b.Binary(vec.MaxInt, b.tmp0, src, vec.Const(0))
 			src = b.tmp0
 		}
 		b.pack(t, src)
@@ -30,14 +31,14 @@ func (b *avx) narrow(t tensor.DType, src V) V {
 }
 
 // roundToBF16 leaves the rounded upper half of each lane in its lower half. dst and src differ.
-func (b *avx) roundToBF16(dst, src V) {
+func (b *builder) roundToBF16(dst, src vec.V) {
 	const quietNaN = 0x7fc00000
-	b.Binary(ShiftRight, dst, src, Const(16))
-	b.Binary(And, dst, dst, Const(1))
-	b.Binary(AddInt, dst, dst, Const(0x7fff))
-	b.Binary(AddInt, dst, dst, src)
-	b.Select(Unordered, dst, src, src, Const(quietNaN), dst)
-	b.Binary(ShiftRight, dst, dst, Const(16))
+	b.Binary(vec.ShiftRight, dst, src, vec.Const(16))
+	b.Binary(vec.And, dst, dst, vec.Const(1))
+	b.Binary(vec.AddInt, dst, dst, vec.Const(0x7fff))
+	b.Binary(vec.AddInt, dst, dst, src)
+	b.Select(vec.Unordered, dst, src, src, vec.Const(quietNaN), dst)
+	b.Binary(vec.ShiftRight, dst, dst, vec.Const(16))
 }
 
 var narrowingOps = [...]*x86.Op{
@@ -45,7 +46,7 @@ var narrowingOps = [...]*x86.Op{
 }
 
 // pack narrows integers, saturating, into the first scratch register.
-func (b *avx) pack(t tensor.DType, src V) {
+func (b *builder) pack(t tensor.DType, src vec.V) {
 	out := b.v(b.tmp0).Resized(t.Bytes(b.lanes))
 	if b.evex {
 		b.Emit(narrowingOps[t], out, b.v(src))
@@ -65,7 +66,7 @@ func (b *avx) pack(t tensor.DType, src V) {
 }
 
 // chunk returns a register, src or the second scratch one, that starts with the i-th 16 bytes of src.
-func (b *avx) chunk(src V, i int) x86.Operand {
+func (b *builder) chunk(src vec.V, i int) x86.Operand {
 	if i == 0 {
 		return xmm(src)
 	}
@@ -73,7 +74,7 @@ func (b *avx) chunk(src V, i int) x86.Operand {
 	return xmm(b.tmp1)
 }
 
-func (b *avx) Store(to Mem, t tensor.DType, src V, n int) {
+func (b *builder) Store(to vec.Mem, t tensor.DType, src vec.V, n int) {
 	size := b.elementSize(t, n)
 	if size == 0 {
 		return
@@ -93,14 +94,14 @@ func (b *avx) Store(to Mem, t tensor.DType, src V, n int) {
 }
 
 // storePart writes fewer than 16 bytes.
-func (b *avx) storePart(to Mem, src x86.Operand, bytes int) {
+func (b *builder) storePart(to vec.Mem, src x86.Operand, bytes int) {
 	if bytes >= 8 {
 		b.Emit(x86.Vmovsd, b.mem(to), src)
 	}
 	pieces(bytes&8, bytes, func(offset, size int) { b.storeElement(to.Plus(offset), src, size, offset/size) })
 }
 
-func (b *avx) storeElement(to Mem, src x86.Operand, size, index int) {
+func (b *builder) storeElement(to vec.Mem, src x86.Operand, size, index int) {
 	if size == 4 && index == 0 {
 		b.Emit(x86.Vmovd, b.mem(to), src)
 	} else {
@@ -108,7 +109,7 @@ func (b *avx) storeElement(to Mem, src x86.Operand, size, index int) {
 	}
 }
 
-func (b *avx) StoreStrided(to Mem, t tensor.DType, src V, stride, n int) {
+func (b *builder) StoreStrided(to vec.Mem, t tensor.DType, src vec.V, stride, n int) {
 	size := b.elementSize(t, n)
 	if size == 0 || stride == size {
 		b.Store(to, t, src, n)

@@ -1,58 +1,59 @@
-package vec
+package avx
 
 import (
-	"errors"
+	"fmt"
 	"math"
 
 	"github.com/godnn/godnn/internal/cpu/asm/x86"
+	"github.com/godnn/godnn/internal/cpu/vec"
 	"github.com/godnn/godnn/tensor"
 )
 
 var binaryOps = [...]*x86.Op{
-	Add: x86.Vaddps, Sub: x86.Vsubps, Mul: x86.Vmulps, Div: x86.Vdivps,
-	Min: x86.Vminps, Max: x86.Vmaxps, MinFast: x86.Vminps, MaxFast: x86.Vmaxps,
-	AddInt: x86.Vpaddd, SubInt: x86.Vpsubd, MulInt: x86.Vpmulld,
-	MinInt: x86.Vpminsd, MaxInt: x86.Vpmaxsd, MinUnsigned: x86.Vpminud,
-	And: x86.Vandps, Or: x86.Vorps, Xor: x86.Vxorps, NotAnd: x86.Vandnps,
-	ShiftLeft: x86.Vpsllvd, ShiftRight: x86.Vpsrlvd, ShiftRightSigned: x86.Vpsravd,
-	SubPairs: x86.Vpsubw,
+	vec.Add: x86.Vaddps, vec.Sub: x86.Vsubps, vec.Mul: x86.Vmulps, vec.Div: x86.Vdivps,
+	vec.Min: x86.Vminps, vec.Max: x86.Vmaxps, vec.MinFast: x86.Vminps, vec.MaxFast: x86.Vmaxps,
+	vec.AddInt: x86.Vpaddd, vec.SubInt: x86.Vpsubd, vec.MulInt: x86.Vpmulld,
+	vec.MinInt: x86.Vpminsd, vec.MaxInt: x86.Vpmaxsd, vec.MinUnsigned: x86.Vpminud,
+	vec.And: x86.Vandps, vec.Or: x86.Vorps, vec.Xor: x86.Vxorps, vec.NotAnd: x86.Vandnps,
+	vec.ShiftLeft: x86.Vpsllvd, vec.ShiftRight: x86.Vpsrlvd, vec.ShiftRightSigned: x86.Vpsravd,
+	vec.SubPairs: x86.Vpsubw,
 }
 
-var fixedShifts = [len(binaryOps)]*x86.Op{ShiftLeft: x86.Vpslld, ShiftRight: x86.Vpsrld, ShiftRightSigned: x86.Vpsrad}
+var fixedShifts = [len(binaryOps)]*x86.Op{vec.ShiftLeft: x86.Vpslld, vec.ShiftRight: x86.Vpsrld, vec.ShiftRightSigned: x86.Vpsrad}
 
 var floatPredicates = [...]int64{
-	Equal: 0x00, NotEqual: 0x04, Less: 0x11, LessEqual: 0x12, Greater: 0x1e, GreaterEqual: 0x1d, Ordered: 0x07, Unordered: 0x03,
+	vec.Equal: 0x00, vec.NotEqual: 0x04, vec.Less: 0x11, vec.LessEqual: 0x12, vec.Greater: 0x1e, vec.GreaterEqual: 0x1d, vec.Ordered: 0x07, vec.Unordered: 0x03,
 }
 
-func (b *avx) Move(dst V, src Source) {
+func (b *builder) Move(dst vec.V, src vec.Source) {
 	switch src := src.(type) {
-	case V:
+	case vec.V:
 		if src != dst {
 			b.Emit(x86.Vmovups, b.v(dst), b.v(src))
 		}
-	case Splat:
-		b.Emit(x86.Vbroadcastss, b.v(dst), b.mem(Mem(src)))
-	case Const:
+	case splat:
+		b.Emit(x86.Vbroadcastss, b.v(dst), b.mem(vec.Mem(src)))
+	case vec.Const:
 		if src == 0 {
 			b.Emit(x86.Vxorps, xmm(dst), xmm(dst), xmm(dst))
 		} else {
 			b.Emit(x86.Vbroadcastss, b.v(dst), b.constant(uint32(src)))
 		}
-	case Mem, Table:
+	case vector, vec.Table:
 		b.Emit(x86.Vmovups, b.v(dst), b.whole(src, dst))
 	}
 }
 
-func (b *avx) Binary(op Op, dst, x V, y Source) {
-	count, constant := y.(Const)
+func (b *builder) Binary(op vec.Op, dst, x vec.V, y vec.Source) {
+	count, constant := y.(vec.Const)
 	switch {
-	case op == Min || op == Max:
+	case op == vec.Min || op == vec.Max:
 		b.extremum(binaryOps[op], dst, x, y)
-	case op == DivInt:
+	case op == vec.DivInt:
 		b.divide(dst, x, y)
 	case constant && fixedShifts[op] != nil:
 		b.Emit(fixedShifts[op], b.v(dst), b.v(x), x86.Imm(int64(min(count, 32))))
-	case op == SubPairs:
+	case op == vec.SubPairs:
 		b.Emit(binaryOps[op], b.v(dst), b.v(x), b.whole(y, b.tmp1))
 	default:
 		b.Emit(binaryOps[op], b.v(dst), b.v(x), b.source(y, b.tmp1))
@@ -60,24 +61,24 @@ func (b *avx) Binary(op Op, dst, x V, y Source) {
 }
 
 // extremum repairs the instructions' habit of returning their second operand when the first is NaN.
-func (b *avx) extremum(op *x86.Op, dst, x V, y Source) {
-	if c, ok := y.(Const); ok && !math.IsNaN(float64(math.Float32frombits(uint32(c)))) {
+func (b *builder) extremum(op *x86.Op, dst, x vec.V, y vec.Source) {
+	if c, ok := y.(vec.Const); ok && !math.IsNaN(float64(math.Float32frombits(uint32(c)))) {
 		b.Emit(op, b.v(dst), b.v(b.register(y, b.tmp0)), b.v(x))
 		return
 	}
 	if b.evex && dst == x {
-		b.compare(Ordered, x86.K(scratchMask), x, x)
+		b.compare(vec.Ordered, x86.K(scratchMask), x, x)
 		b.Emit(op, b.v(dst).Masked(scratchMask), b.v(x), b.source(y, b.tmp1))
 		return
 	}
-	b.Compare(Unordered, b.tmp0, x, x)
+	b.Compare(vec.Unordered, b.tmp0, x, x)
 	b.Emit(op, b.v(dst), b.v(x), b.source(y, b.tmp1))
-	b.Binary(Or, dst, dst, b.tmp0)
+	b.Binary(vec.Or, dst, dst, b.tmp0)
 }
 
 // divide goes through float64, which is exact for int32, half a vector at a time.
-func (b *avx) divide(dst, x V, y Source) {
-	dividends, divisors, half := At(frame, 0), At(frame, b.bytes), b.bytes/2
+func (b *builder) divide(dst, x vec.V, y vec.Source) {
+	dividends, divisors, half := vec.At(frame, 0), vec.At(frame, b.bytes), b.bytes/2
 	b.Store(dividends, tensor.S32, x, b.lanes)
 	b.Store(divisors, tensor.S32, b.register(y, b.tmp1), b.lanes)
 	for offset := 0; offset < b.bytes; offset += half {
@@ -87,35 +88,35 @@ func (b *avx) divide(dst, x V, y Source) {
 		b.Emit(x86.Vcvttpd2dq, b.v(b.tmp0).Resized(half), b.v(b.tmp0))
 		b.Store(dividends.Plus(offset), tensor.S32, b.tmp0, b.lanes/2)
 	}
-	b.Move(dst, dividends)
+	b.Move(dst, vector(dividends))
 }
 
-func (b *avx) Unary(op UnaryOp, dst, x V) {
+func (b *builder) Unary(op vec.UnaryOp, dst, x vec.V) {
 	const quietly = 8
 	switch op {
-	case Sqrt:
+	case vec.Sqrt:
 		b.Emit(x86.Vsqrtps, b.v(dst), b.v(x))
-	case RoundEven, Floor, Ceil, Trunc: // in the order of the processor's rounding modes
-		b.Emit(x86.Vroundps, b.v(dst), b.v(x), x86.Imm(int64(op-RoundEven)|quietly))
-	case AbsInt:
+	case vec.RoundEven, vec.Floor, vec.Ceil, vec.Trunc: // in the order of the processor's rounding modes
+		b.Emit(x86.Vroundps, b.v(dst), b.v(x), x86.Imm(int64(op-vec.RoundEven)|quietly))
+	case vec.AbsInt:
 		b.Emit(x86.Vpabsd, b.v(dst), b.v(x))
-	case ToFloat:
+	case vec.ToFloat:
 		b.Emit(x86.Vcvtdq2ps, b.v(dst), b.v(x))
-	case ToIntFast:
+	case vec.ToIntFast:
 		b.Emit(x86.Vcvtps2dq, b.v(dst), b.v(x))
-	case ToInt:
+	case vec.ToInt:
 		// The conversion gives the least int32 for whatever does not fit, and its complement is the greatest.
-		b.Compare(GreaterEqual, b.tmp0, x, Float(1<<31))
-		b.Compare(Ordered, b.tmp1, x, x)
-		b.Unary(ToIntFast, dst, x)
-		b.Binary(Xor, dst, dst, b.tmp0)
-		b.Binary(And, dst, dst, b.tmp1)
+		b.Compare(vec.GreaterEqual, b.tmp0, x, vec.Float(1<<31))
+		b.Compare(vec.Ordered, b.tmp1, x, x)
+		b.Unary(vec.ToIntFast, dst, x)
+		b.Binary(vec.Xor, dst, dst, b.tmp0)
+		b.Binary(vec.And, dst, dst, b.tmp1)
 	}
 }
 
 // MulAdd picks the form that overwrites the operand which is already in dst.
-func (b *avx) MulAdd(dst, x V, y, z Source) {
-	factor, factorInRegister := y.(V)
+func (b *builder) MulAdd(dst, x vec.V, y, z vec.Source) {
+	factor, factorInRegister := y.(vec.V)
 	switch {
 	case is(z, dst):
 		b.Emit(x86.Vfmadd231ps, b.v(dst), b.v(x), b.source(y, b.tmp1))
@@ -132,30 +133,26 @@ func (b *avx) MulAdd(dst, x V, y, z Source) {
 	}
 }
 
-func (b *avx) Dot2(acc, x V, y Source) {
-	if b.isa.HasDot4() {
+func (b *builder) Dot(acc, x vec.V, y vec.Source, xType, yType tensor.DType) {
+	native := b.isa.HasDot(xType, yType)
+	switch {
+	case !native && xType == tensor.S16 && yType == tensor.S16:
+		b.Emit(x86.Vpmaddwd, b.v(b.tmp0), b.v(x), b.whole(y, b.tmp1))
+		b.Binary(vec.AddInt, acc, acc, b.tmp0)
+	case !native:
+		b.Fail(fmt.Errorf("%v has no dot product of %v and %v", b.isa, xType, yType))
+	case xType == tensor.BF16:
+		b.Emit(x86.Vdpbf16ps, b.v(acc), b.v(x), b.source(y, b.tmp1))
+	case xType == tensor.S16:
 		b.dot(x86.Vpdpwssd, x86.VpdpwssdVEX, acc, x, y)
-		return
+	case xType == tensor.U8:
+		b.dot(x86.Vpdpbusd, x86.VpdpbusdVEX, acc, x, y)
+	default: // the unsigned bytes go first
+		b.dot(x86.Vpdpbusd, x86.VpdpbusdVEX, acc, b.register(y, b.tmp1), x)
 	}
-	b.Emit(x86.Vpmaddwd, b.v(b.tmp0), b.v(x), b.whole(y, b.tmp1))
-	b.Binary(AddInt, acc, acc, b.tmp0)
 }
 
-func (b *avx) Dot4(acc, unsigned V, signed Source) {
-	if !b.isa.HasDot4() {
-		b.Fail(errors.New("vec: " + b.isa.String() + " has no Dot4"))
-	}
-	b.dot(x86.Vpdpbusd, x86.VpdpbusdVEX, acc, unsigned, signed)
-}
-
-func (b *avx) DotBF16(acc, x V, y Source) {
-	if !b.isa.HasDotBF16() {
-		b.Fail(errors.New("vec: " + b.isa.String() + " has no DotBF16"))
-	}
-	b.Emit(x86.Vdpbf16ps, b.v(acc), b.v(x), b.source(y, b.tmp1))
-}
-
-func (b *avx) dot(evex, vex *x86.Op, acc, x V, y Source) {
+func (b *builder) dot(evex, vex *x86.Op, acc, x vec.V, y vec.Source) {
 	op := vex
 	if b.evex {
 		op = evex
@@ -164,18 +161,18 @@ func (b *avx) dot(evex, vex *x86.Op, acc, x V, y Source) {
 }
 
 // compare writes to a mask register under EVEX, and otherwise to a vector.
-func (b *avx) compare(cond Cond, dst x86.Operand, x V, y Source) {
+func (b *builder) compare(cond vec.Cond, dst x86.Operand, x vec.V, y vec.Source) {
 	switch cond {
-	case EqualInt:
+	case vec.EqualInt:
 		b.Emit(x86.Vpcmpeqd, dst, b.v(x), b.source(y, b.tmp1))
-	case GreaterInt:
+	case vec.GreaterInt:
 		b.Emit(x86.Vpcmpgtd, dst, b.v(x), b.source(y, b.tmp1))
 	default:
 		b.Emit(x86.Vcmpps, dst, b.v(x), b.source(y, b.tmp1), x86.Imm(floatPredicates[cond]))
 	}
 }
 
-func (b *avx) Compare(cond Cond, dst, x V, y Source) {
+func (b *builder) Compare(cond vec.Cond, dst, x vec.V, y vec.Source) {
 	if !b.evex {
 		b.compare(cond, b.v(dst), x, y)
 		return
@@ -184,7 +181,7 @@ func (b *avx) Compare(cond Cond, dst, x V, y Source) {
 	b.Emit(x86.Vpmovm2d, b.v(dst), x86.K(scratchMask))
 }
 
-func (b *avx) Select(cond Cond, dst, x V, y, yes Source, no V) {
+func (b *builder) Select(cond vec.Cond, dst, x vec.V, y, yes vec.Source, no vec.V) {
 	if !b.evex {
 		b.Compare(cond, b.tmp1, x, y)
 		b.Blend(dst, b.tmp1, yes, no)
@@ -194,7 +191,7 @@ func (b *avx) Select(cond Cond, dst, x V, y, yes Source, no V) {
 	b.Emit(x86.Vblendmps, b.v(dst).Masked(scratchMask), b.v(no), b.source(yes, b.tmp0))
 }
 
-func (b *avx) Blend(dst, mask V, yes Source, no V) {
+func (b *builder) Blend(dst, mask vec.V, yes vec.Source, no vec.V) {
 	if !b.evex {
 		b.Emit(x86.Vblendvps, b.v(dst), b.v(no), b.source(yes, b.tmp0), b.v(mask))
 		return

@@ -1,9 +1,12 @@
-package vec
+package avx
 
-import "github.com/godnn/godnn/internal/cpu/asm/x86"
+import (
+	"github.com/godnn/godnn/internal/cpu/asm/x86"
+	"github.com/godnn/godnn/internal/cpu/vec"
+)
 
-func (b *avx) Permute(dst V, indices Source, src V) {
-	if t, ok := indices.(Table); ok && t.RepeatsInQuads() {
+func (b *builder) Permute(dst vec.V, indices vec.Source, src vec.V) {
+	if t, ok := indices.(vec.Table); ok && t.RepeatsInQuads() {
 		b.shuffle(dst, src, src, 1, int64(t[0]|t[1]<<2|t[2]<<4|t[3]<<6))
 		return
 	}
@@ -12,7 +15,7 @@ func (b *avx) Permute(dst V, indices Source, src V) {
 
 // shuffle picks four groups by a selector of four 2-bit fields, the first two from x and the others from y.
 // Below a distance of 4 the groups are the lanes within each 128 bits; from there on they are the 128-bit chunks.
-func (b *avx) shuffle(dst, x, y V, distance int, selector int64) {
+func (b *builder) shuffle(dst, x, y vec.V, distance int, selector int64) {
 	op := x86.Vshufps
 	if distance >= 4 && b.evex {
 		op = x86.Vshuff32x4
@@ -30,7 +33,7 @@ const (
 	halves     = 0b01_00_11_10
 )
 
-func (b *avx) Fold(op Op, dst, src V) {
+func (b *builder) Fold(op vec.Op, dst, src vec.V) {
 	for distance := b.lanes / 2; distance > 0; distance /= 2 {
 		selector := int64(halves)
 		if distance == 1 || distance == 4 {
@@ -42,7 +45,7 @@ func (b *avx) Fold(op Op, dst, src V) {
 	}
 }
 
-func (b *avx) FoldRows(op Op, rows []V) {
+func (b *builder) FoldRows(op vec.Op, rows []vec.V) {
 	for distance := 1; distance < b.lanes; distance *= 2 {
 		for i := 0; i < len(rows); i += 2 * distance {
 			x, y := rows[i], rows[min(i+distance, len(rows)-1)]
@@ -53,7 +56,7 @@ func (b *avx) FoldRows(op Op, rows []V) {
 	}
 }
 
-func (b *avx) Transpose(rows []V) {
+func (b *builder) Transpose(rows []vec.V) {
 	for distance := 1; distance < b.lanes; distance *= 2 {
 		for i, x := range rows {
 			if i&distance == 0 {

@@ -1,9 +1,10 @@
-package vec
+package avx
 
 import (
 	"slices"
 
 	"github.com/godnn/godnn/internal/cpu/asm/x86"
+	"github.com/godnn/godnn/internal/cpu/vec"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -13,12 +14,12 @@ const routineRegisters = 8
 // detour is the way from an Amend to its routine and back. It lies after the end of the function.
 type detour struct {
 	start, back x86.Label
-	routine     *Routine
-	dst         V
-	args        []Source
+	routine     *vec.Routine
+	dst         vec.V
+	args        []vec.Source
 }
 
-func (b *avx) Amend(dst, test V, bits Const, r *Routine, args ...Source) {
+func (b *builder) Amend(dst, test vec.V, bits vec.Const, r *vec.Routine, args ...vec.Source) {
 	if b.evex {
 		b.Emit(x86.Vptestmd, x86.K(scratchMask), b.v(test), b.source(bits, b.tmp1))
 		b.Emit(x86.Kortestw, x86.K(scratchMask), x86.K(scratchMask))
@@ -31,13 +32,13 @@ func (b *avx) Amend(dst, test V, bits Const, r *Routine, args ...Source) {
 	b.detours = append(b.detours, d)
 }
 
-func (b *avx) emitDetours() {
+func (b *builder) emitDetours() {
 	if len(b.detours) == 0 {
 		return
 	}
 	first, saved := b.tmp1-routineRegisters, b.Reserve(routineRegisters*b.bytes)
-	var operands []Mem
-	entries := map[*Routine]x86.Label{}
+	var operands []vec.Mem
+	entries := map[*vec.Routine]x86.Label{}
 	for _, d := range b.detours {
 		for len(operands) <= len(d.args) {
 			operands = append(operands, b.Reserve(b.bytes))
@@ -46,24 +47,24 @@ func (b *avx) emitDetours() {
 			entries[d.routine] = b.emitRoutine(d.routine, first, saved, operands)
 		}
 		b.Assembler.Bind(d.start)
-		for i, operand := range append([]Source{d.dst}, d.args...) {
+		for i, operand := range append([]vec.Source{d.dst}, d.args...) {
 			b.Store(operands[i], tensor.S32, b.register(operand, b.tmp0), b.lanes)
 		}
 		b.Call(entries[d.routine])
-		b.Move(d.dst, operands[0])
+		b.Move(d.dst, vector(operands[0]))
 		b.Assembler.Jump(x86.Always, d.back)
 	}
 }
 
-func (b *avx) emitRoutine(r *Routine, first V, saved Mem, operands []Mem) x86.Label {
+func (b *builder) emitRoutine(r *vec.Routine, first vec.V, saved vec.Mem, operands []vec.Mem) x86.Label {
 	entry := b.Assembler.NewLabel()
 	b.Assembler.Bind(entry)
 	for i := range routineRegisters {
-		b.Store(saved.Plus(i*b.bytes), tensor.S32, first+V(i), b.lanes)
+		b.Store(saved.Plus(i*b.bytes), tensor.S32, first+vec.V(i), b.lanes)
 	}
 	r.Generate(b, first, operands)
 	for i := range routineRegisters {
-		b.Move(first+V(i), saved.Plus(i*b.bytes))
+		b.Move(first+vec.V(i), vector(saved.Plus(i*b.bytes)))
 	}
 	b.Emit(x86.Ret)
 	return entry

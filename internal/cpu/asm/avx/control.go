@@ -1,0 +1,70 @@
+package avx
+
+import (
+	"github.com/godnn/godnn/internal/cpu/asm/x86"
+	"github.com/godnn/godnn/internal/cpu/vec"
+)
+
+var scalarOps = [...]*x86.Op{vec.Set: x86.Mov, vec.Plus: x86.Add, vec.Times: x86.Imul}
+
+var jumpConditions = [...]x86.Condition{
+	vec.Equal: x86.Equal, vec.NotEqual: x86.NotEqual, vec.Less: x86.Less, vec.LessEqual: x86.LessEqual,
+	vec.Greater: x86.Greater, vec.GreaterEqual: x86.GreaterEqual,
+}
+
+// scalar returns an operand. A constant goes through the scratch register unless it may be, and fits, an immediate.
+func (b *builder) scalar(src vec.Scalar, immediate bool) x86.Operand {
+	switch src := src.(type) {
+	case vec.R:
+		return b.r(src)
+	case vec.Mem:
+		return b.mem(src)
+	case vec.Imm:
+		if immediate && src == vec.Imm(int32(src)) {
+			return x86.Imm(int64(src))
+		}
+		b.Emit(x86.Mov, scratchGPR, x86.Imm(int64(src)))
+	}
+	return scratchGPR
+}
+
+func (b *builder) Scalar(op vec.ScalarOp, dst vec.R, src vec.Scalar) {
+	if src == vec.Imm(0) && op == vec.Plus || src == dst && op == vec.Set {
+		return
+	}
+	b.Emit(scalarOps[op], b.r(dst), b.scalar(src, op != vec.Times))
+}
+
+func (b *builder) StoreScalar(to vec.Mem, src vec.R) { b.Emit(x86.Mov, b.mem(to), b.r(src)) }
+
+func (b *builder) AddTo(at vec.Mem, src vec.Scalar) { b.Emit(x86.Add, b.mem(at), b.scalar(src, true)) }
+
+func (b *builder) BroadcastScalar(dst vec.V, src vec.R) {
+	b.Emit(x86.Vmovd, xmm(dst), b.r(src))
+	b.Emit(x86.Vpbroadcastd, b.v(dst), xmm(dst))
+}
+
+func (b *builder) ExtractScalar(dst vec.R, src vec.V) {
+	b.Emit(x86.Vmovd, b.r(dst), xmm(src))
+	b.Emit(x86.Movsx32, b.r(dst), b.r(dst))
+}
+
+func (b *builder) NewLabel() vec.Label { return vec.Label(b.Assembler.NewLabel()) }
+
+func (b *builder) Bind(l vec.Label) { b.Assembler.Bind(x86.Label(l)) }
+
+func (b *builder) Jump(to vec.Label) { b.Assembler.Jump(x86.Always, x86.Label(to)) }
+
+func (b *builder) JumpIf(cond vec.Cond, x, y vec.Scalar, to vec.Label) {
+	b.Emit(x86.Cmp, b.scalar(x, true), b.scalar(y, true))
+	b.Assembler.Jump(jumpConditions[cond], x86.Label(to))
+}
+
+func (b *builder) Loop(counter vec.Scalar, body func()) {
+	top := b.NewLabel()
+	b.Align(16)
+	b.Bind(top)
+	body()
+	b.Emit(x86.Sub, b.scalar(counter, true), x86.Imm(1))
+	b.Assembler.Jump(x86.Greater, x86.Label(top))
+}
