@@ -3,9 +3,8 @@ package godnn
 import (
 	"strings"
 
-	"github.com/godnn/godnn/internal/cpu"
+	"github.com/godnn/godnn/internal/engine"
 	"github.com/godnn/godnn/internal/engine/backend"
-	"github.com/godnn/godnn/internal/engine/bridge"
 )
 
 // Device describes what an engine runs on.
@@ -27,20 +26,20 @@ type Device struct {
 // Devices lists the CPU and then, in a program that imports package opencl, every OpenCL device in the order of
 // "ocl:N". The problems tell of drivers that were left out; they make nothing in the list less usable.
 func Devices(options ...Option) (devices []Device, problems []error) {
-	s, err := settingsOf(options)
+	s, err := engine.Configure(options)
 	if err != nil {
 		return nil, []error{err}
 	}
-	if engine, err := s.engine(cpu.New(s.cpu)); err != nil {
+	if e, err := openCPU(s); err != nil {
 		problems = append(problems, err)
 	} else {
-		defer engine.Close()
-		devices = append(devices, engine.Device())
+		defer e.Close()
+		devices = append(devices, e.Device())
 	}
-	if bridge.OpenCL == nil {
+	if engine.OpenCL == nil {
 		return devices, problems
 	}
-	found, more := bridge.OpenCL.Devices(s.device)
+	found, more := engine.OpenCL.Devices(s.Device)
 	for _, info := range found {
 		devices = append(devices, deviceOf(info))
 	}
@@ -61,10 +60,10 @@ func Count(kind string, options ...Option) int {
 
 // Device describes the engine's device.
 func (e *Engine) Device() Device {
-	if e.device != nil {
-		return deviceOf(e.device.Describe())
+	if e.impl().Device() != nil {
+		return deviceOf(e.impl().Device().Describe())
 	}
-	return deviceOf(backend.DeviceInfo{Info: e.backend.Info(), MemoryKinds: []backend.MemoryKind{backend.BufferMemory}})
+	return deviceOf(backend.DeviceInfo{Info: e.impl().Backend().Info(), MemoryKinds: []backend.MemoryKind{backend.BufferMemory}})
 }
 
 func deviceOf(info backend.DeviceInfo) Device {
@@ -81,27 +80,27 @@ func deviceOf(info backend.DeviceInfo) Device {
 // CacheID is a key under which to store a [Engine.CacheBlob]. It changes with the device and the driver.
 // It is empty for the CPU.
 func (e *Engine) CacheID() string {
-	if e.device == nil {
+	if e.impl().Device() == nil {
 		return ""
 	}
-	return e.device.CacheID()
+	return e.impl().Device().CacheID()
 }
 
 // CacheBlob returns the built programs of the engine's primitives, graphs and kernels, for [WithCacheBlob]. It covers
 // those that are in use or in the primitive cache, and those of the blob that the engine was opened with. The CPU
 // engine's is empty.
 func (e *Engine) CacheBlob() ([]byte, error) {
-	if err := e.usable(); err != nil || e.device == nil {
+	if err := e.impl().Usable(); err != nil || e.impl().Device() == nil {
 		return nil, err
 	}
-	return e.device.CacheBlob()
+	return e.impl().Device().CacheBlob()
 }
 
 // Builds counts the OpenCL programs that the engine has compiled from source, and those that it has loaded from the
 // cache on disk, a blob or a binary instead.
 func (e *Engine) Builds() (compiled, loaded int) {
-	if e.device == nil {
+	if e.impl().Device() == nil {
 		return 0, 0
 	}
-	return e.device.Builds()
+	return e.impl().Device().Builds()
 }

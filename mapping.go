@@ -1,10 +1,7 @@
 package godnn
 
 import (
-	"errors"
-	"sync"
-
-	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/engine"
 	"github.com/godnn/godnn/internal/engine/backend"
 )
 
@@ -22,60 +19,24 @@ const (
 )
 
 // Mapping is the host's view of some memory.
-type Mapping struct {
-	bytes []byte
-	unmap func() error
-}
+type Mapping engine.Mapping
 
-// mappings keeps each Mapping, and so its storage, from being collected while a caller holds only its bytes.
-var mappings sync.Map
+func asMapping(m *engine.Mapping, err error) (*Mapping, error) { return (*Mapping)(m), err }
 
 // Map lets the host reach all of the memory. It does not wait for queued work: call [Stream.Wait] first, and
 // queue nothing that uses the memory until [Mapping.Unmap].
 func (m *Memory) Map(access Access) (*Mapping, error) {
-	if err := m.usable(); err != nil {
-		return nil, err
-	}
-	return m.MapRange(access, 0, m.desc.Size())
+	return asMapping(m.impl().Map(backend.Access(access)))
 }
 
 // MapRange is Map for a range of bytes.
 func (m *Memory) MapRange(access Access, offset, size int) (*Mapping, error) {
-	if err := m.usable(); err != nil {
-		return nil, err
-	}
-	if access != ReadOnly && access != Overwrite && access != ReadWrite {
-		return nil, errs.Invalid("the access must be ReadOnly, Overwrite or ReadWrite, not %d", access)
-	}
-	if offset < 0 || size < 0 || size > m.desc.Size()-offset {
-		return nil, errs.Invalid("cannot map %d bytes at offset %d: the memory has %d", size, offset, m.desc.Size())
-	}
-	mapping, start := &Mapping{}, m.region.Offset+offset
-	switch b := m.region.Buffer.(type) {
-	case backend.DeviceBuffer:
-		var err error
-		if mapping.bytes, mapping.unmap, err = b.Map(backend.Access(access), start, size); err != nil {
-			return nil, err
-		}
-	case backend.HostBuffer:
-		mapping.bytes = b[start : start+size : start+size]
-	}
-	mappings.Store(mapping, m.storage.share())
-	return mapping, nil
+	return asMapping(m.impl().MapRange(backend.Access(access), offset, size))
 }
 
 // Bytes returns the mapped bytes, which must not be used after Unmap. From then on it returns nil.
-func (m *Mapping) Bytes() []byte { return m.bytes }
+func (m *Mapping) Bytes() []byte { return (*engine.Mapping)(m).Bytes() }
 
 // Unmap ends the mapping, and returns when any changes are in the memory. A mapping keeps its storage until then,
 // even if the memory is closed. Unmapping twice does nothing.
-func (m *Mapping) Unmap() (err error) {
-	held, ok := mappings.LoadAndDelete(m)
-	if !ok {
-		return nil
-	}
-	if m.bytes = nil; m.unmap != nil {
-		err = m.unmap()
-	}
-	return errors.Join(err, held.(*storage).drop())
-}
+func (m *Mapping) Unmap() (err error) { return (*engine.Mapping)(m).Unmap() }

@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"github.com/godnn/godnn"
+	"github.com/godnn/godnn/internal/engine"
 	"github.com/godnn/godnn/internal/engine/backend"
-	"github.com/godnn/godnn/internal/engine/bridge"
 )
 
 // failingDriver keeps the options that it is given, and opens nothing.
@@ -23,9 +23,9 @@ func (d *failingDriver) Open(_ string, _ int, options backend.DeviceOptions) (ba
 }
 
 func useFailingDriver(t *testing.T, err error) *failingDriver {
-	driver, before := &failingDriver{err: err}, bridge.OpenCL
-	bridge.OpenCL = driver
-	t.Cleanup(func() { bridge.OpenCL = before })
+	driver, before := &failingDriver{err: err}, engine.OpenCL
+	engine.OpenCL = driver
+	t.Cleanup(func() { engine.OpenCL = before })
 	return driver
 }
 

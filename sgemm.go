@@ -5,12 +5,10 @@ import (
 	"sync"
 
 	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/cpu/shared"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )
-
-// sharedEngine serves callers who name no engine, so that they do not compete with a pool of threads each.
-var sharedEngine = sync.OnceValues(func() (*Engine, error) { return Open("cpu") })
 
 // sharedStreams has idle streams of the shared engine, which keep their working memory.
 var sharedStreams sync.Pool
@@ -46,7 +44,7 @@ func Sgemm(
 	if err != nil {
 		return err
 	}
-	product := op.MatMul{Src: src.desc, Weights: weights.desc, Dst: dst.desc}
+	product := op.MatMul{Src: src.Desc(), Weights: weights.Desc(), Dst: dst.Desc()}
 	if alpha != 1 {
 		product.Post = append(product.Post, op.Linear(alpha, 0))
 	}
@@ -80,17 +78,17 @@ func matrix(name string, data []float32, rows, columns, ld int, transposed bool)
 }
 
 func runShared(o op.Op, args Args) error {
-	engine, err := sharedEngine()
+	e, err := asEngine(shared.Engine())
 	if err != nil {
 		return err
 	}
-	p, err := engine.Compile(o)
+	p, err := e.Compile(o)
 	if err != nil {
 		return err
 	}
 	stream, ok := sharedStreams.Get().(*Stream)
 	if !ok {
-		if stream, err = engine.NewStream(); err != nil {
+		if stream, err = e.NewStream(); err != nil {
 			return err
 		}
 	}

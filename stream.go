@@ -2,32 +2,17 @@ package godnn
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"runtime"
+	"time"
 
-	"github.com/godnn/godnn/internal/base/errs"
-	"github.com/godnn/godnn/internal/engine/backend"
-	"github.com/godnn/godnn/internal/engine/primitive"
-	"github.com/godnn/godnn/op"
+	"github.com/godnn/godnn/internal/engine"
 )
 
 // Stream runs work on an engine, in order. It has one user at a time.
 //
 // On the CPU, work has finished when its call returns. On any other engine it has finished at [Stream.Wait].
-type Stream struct {
-	engine  *Engine
-	backend backend.Stream
-	queue   backend.Queue // the same, or nil on the CPU
+type Stream engine.Stream
 
-	closed, submitting, profiling bool
-	spans                         []span
-
-	// These are kept between runs, so that a run allocates nothing.
-	regions []backend.Region
-	placed  []backend.Placed
-	scratch backend.Workspace
-}
+func (s *Stream) impl() *engine.Stream { return (*engine.Stream)(s) }
 
 // StreamOption is a mode of a stream.
 type StreamOption int
@@ -42,36 +27,8 @@ const (
 
 // NewStream returns a new stream.
 func (e *Engine) NewStream(options ...StreamOption) (*Stream, error) {
-	return e.newStream(options, func(modes backend.QueueOptions) (backend.Stream, error) {
-		if e.device == nil {
-			return e.backend.NewStream()
-		}
-		return e.device.NewQueue(modes)
-	})
-}
-
-func (e *Engine) newStream(options []StreamOption, open func(backend.QueueOptions) (backend.Stream, error)) (*Stream, error) {
-	if err := e.usable(); err != nil {
-		return nil, err
-	}
-	modes := backend.QueueOptions{Measurable: e.log.TimesAny()}
-	for _, option := range options {
-		switch option {
-		case OutOfOrder:
-			modes.OutOfOrder = true
-		case Profiling:
-			modes.Profiling = true
-		default:
-			return nil, errs.Invalid("%d is no stream option", option)
-		}
-	}
-	stream, err := open(modes)
-	if err != nil {
-		return nil, err
-	}
-	s := &Stream{engine: e, backend: stream, profiling: modes.Profiling}
-	s.queue, _ = stream.(backend.Queue)
-	return s, nil
+	s, err := engine.NewStream(e.impl(), options, nil)
+	return (*Stream)(s), err
 }
 
 // Run queues a primitive. It checks all of the memory first, and touches none if any does not fit.
@@ -82,142 +39,44 @@ func (e *Engine) newStream(options []StreamOption, open func(backend.QueueOption
 // the same descriptor. So may the gradient of Src in the backward pass of an [op.Eltwise], a softmax or a
 // normalization. Any other output or scratchpad that shares bytes with an operand is refused, through whatever
 // handles. Views that only interleave, such as the left and right halves of a matrix, share none.
-func (s *Stream) Run(p *Primitive, args Args) error {
-	if err := s.usable(); err != nil {
-		return err
-	}
-	if p == nil {
-		return errs.Invalid("no primitive was given")
-	}
-	if p.engine != s.engine {
-		return errs.Invalid("the primitive was not compiled by this stream's engine (%v)", s.engine)
-	}
-	compiled, err := p.bind(args)
-	if err != nil {
-		return err
-	}
-	defer runtime.KeepAlive(args)
-	s.regions = s.regions[:0]
-	for _, operand := range compiled.Operands {
-		s.regions = append(s.regions, args[operand.Arg].region)
-	}
-	defer func() { clear(s.regions) }()
-	s.placed = compiled.Place(s.placed[:0], s.regions)
-	if err := compiled.CheckOverlap(s.placed); err != nil {
-		return err
-	}
-	if !s.profiling && !s.engine.log.Times(p.op) {
-		return s.execute(p, compiled, args) // the closures below are allocated
-	}
-	return s.logged(p, compiled, func() error {
-		return s.timed(p.op.Kind(), compiled.Name, func() error { return s.execute(p, compiled, args) })
-	})
-}
+func (s *Stream) Run(p *Primitive, args Args) error { return s.impl().Run(p.impl(), engineArgs(args)) }
 
-func (s *Stream) execute(p *Primitive, compiled *primitive.Primitive, args Args) error {
-	if p.isReorder() {
-		return s.reorder(compiled, args)
-	}
-	return s.launch(compiled, args)
-}
-
-// launch runs a primitive on s.regions, which the engine reaches.
-func (s *Stream) launch(compiled *primitive.Primitive, args Args) error {
-	scratch, err := s.bindScratch(compiled, args[op.Scratchpad])
-	if err != nil {
-		return fmt.Errorf("%s: %v: %w", compiled.Op.Kind(), op.Scratchpad, err)
-	}
-	return compiled.Launch(s.backend, s.regions, scratch)
-}
-
-// bindScratch appends the temps to s.regions, and returns the kernels' own scratch. They lie in the caller's working
-// memory, or else in the stream's.
-func (s *Stream) bindScratch(compiled *primitive.Primitive, given *Memory) (scratch backend.Region, err error) {
-	if given != nil {
-		bytes := s.engine.scratchpadBytes(compiled)
-		if err := s.checkScratchpad(given, bytes, compiled.Operands); err != nil {
-			return scratch, err
-		}
-		if bytes > 0 {
-			s.regions, scratch = compiled.Bind(s.regions, given.region)
-			return scratch, nil
-		}
-	}
-	if compiled.Scratch == 0 {
-		s.regions, scratch = compiled.Bind(s.regions, scratch)
-		return scratch, nil
-	}
-	if s.regions, err = s.scratch.Carve(s.regions, s.engine.backend, compiled.Pieces, 0); err != nil {
-		return scratch, err
-	}
-	return s.regions[len(s.regions)-1], nil
-}
-
-func (s *Stream) checkScratchpad(given *Memory, bytes int, operands []op.Operand) error {
-	if err := given.usableBy(s.engine); err != nil {
-		return err
-	}
-	if d := given.desc; d.Size() != d.DType().Bytes(d.Len()) {
-		return errs.Invalid("the memory is %v, but must be dense and have no offset", d)
-	}
-	if given.desc.Size() < bytes {
-		return errs.Invalid("the memory has %d bytes, but %d are needed", given.desc.Size(), bytes)
-	}
-	used := backend.Placed{Address: given.region.Address(), Footprint: backend.Solid(bytes)}
-	for i, operand := range operands {
-		if used.Overlaps(&s.placed[i]) {
-			return errs.Invalid("the memory overlaps %v", operand.Arg)
-		}
-	}
-	return alignedTo(widestElement, given.region)
-}
+// Reorder copies src into dst, which has the same dims and may differ in layout, type and engine. For scales, zero
+// points or a sum, compile an [op.Reorder] and Run it.
+//
+// The stream's engine does any conversion. If that is the CPU and some memory is on a device, the device does it
+// instead, before Reorder returns. Host memory must be left alone until the work has finished.
+//
+// Overlap is refused as in [Stream.Run], except that the CPU engine can shift a tensor whose layout has no gaps.
+func (s *Stream) Reorder(dst, src *Memory) error { return s.impl().Reorder(dst.impl(), src.impl()) }
 
 // Fill queues the setting of every byte of the memory, padding included. Its layout must have no gaps.
-func (s *Stream) Fill(m *Memory, value byte) error {
-	if err := s.usable(); err != nil {
-		return err
-	}
-	if err := m.usableBy(s.engine); err != nil {
-		return fmt.Errorf("fill: %w", err)
-	}
-	extent := extentOf(m.desc)
-	if extent.gaps {
-		return errs.Invalid("fill: %v has gaps between its elements", m.desc)
-	}
-	defer runtime.KeepAlive(m)
-	return s.timed("fill", nil, func() error { return s.backend.Fill(m.region.At(extent.start), value, extent.size) })
-}
+func (s *Stream) Fill(m *Memory, value byte) error { return s.impl().Fill(m.impl(), value) }
 
 // Wait returns when all queued work has finished, with any error of that work. If ctx ends first, the work goes on.
-func (s *Stream) Wait(ctx context.Context) error {
-	if err := s.open(); err != nil {
-		return err
-	}
-	return s.backend.Wait(ctx)
-}
+func (s *Stream) Wait(ctx context.Context) error { return s.impl().Wait(ctx) }
 
 // Close releases the stream. Work already queued still finishes. Closing twice does nothing.
-func (s *Stream) Close() error {
-	if s.open() != nil {
-		return nil //nolint:nilerr // there is nothing left to close
-	}
-	s.closed = true
-	return errors.Join(s.scratch.Close(), s.backend.Close())
+func (s *Stream) Close() error { return s.impl().Close() }
+
+// Timing is the time that one piece of a stream's work took, from the start of its first command to the end of its
+// last. An OpenCL device measures that itself.
+type Timing struct {
+	// Name is the kind of a primitive's operation, or the name of a transfer or of a caller's kernel.
+	Name string
+	// Implementation is that of a primitive, and otherwise empty.
+	Implementation string
+	// Start counts from the earliest start in the profile.
+	Start, Duration time.Duration
 }
 
-func (s *Stream) open() error {
-	switch {
-	case s == nil || s.backend == nil:
-		return errs.Invalid("no stream was given")
-	case s.closed:
-		return errs.New(ErrClosed, "the stream is closed")
+// Profile waits as [Stream.Wait] does, and returns the timings of the work since its last call, in the order of
+// queueing. The stream must have been made with [Profiling].
+func (s *Stream) Profile(ctx context.Context) ([]Timing, error) {
+	entries, err := s.impl().Profile(ctx)
+	var timings []Timing
+	for _, entry := range entries {
+		timings = append(timings, Timing(entry))
 	}
-	return nil
-}
-
-func (s *Stream) usable() error {
-	if err := s.open(); err != nil {
-		return err
-	}
-	return s.engine.usable()
+	return timings, err
 }

@@ -4,12 +4,13 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"unsafe"
 
 	"github.com/godnn/godnn"
 	"github.com/godnn/godnn/internal/base/errs"
 	"github.com/godnn/godnn/internal/compiler/exec"
+	"github.com/godnn/godnn/internal/engine"
 	"github.com/godnn/godnn/internal/engine/backend"
-	"github.com/godnn/godnn/internal/engine/bridge"
 )
 
 // Allocator provides the arena of each run: the memory of all values between the inputs and the outputs. A run asks
@@ -32,9 +33,14 @@ type loan struct {
 
 var loans = sync.Pool{New: func() any { return new(loan) }}
 
+// engineMemories converts a list of handles in place, since a run allocates nothing. Go converts only one at a time.
+func engineMemories(list []*godnn.Memory) []*engine.Memory {
+	return *(*[]*engine.Memory)(unsafe.Pointer(&list))
+}
+
 // begin returns a call, and what it has from the caller's allocator, if anything. That is to be repaid even after an error.
 func (p *Plan) begin(inputs, outputs []*godnn.Memory) (call exec.Call, l *loan, err error) {
-	call = exec.Call{In: inputs, Out: outputs}
+	call = exec.Call{In: engineMemories(inputs), Out: engineMemories(outputs)}
 	if p.compiled.allocator == nil || len(p.plan.ArenaSizes) == 0 {
 		return call, nil, nil
 	}
@@ -47,17 +53,14 @@ func (p *Plan) begin(inputs, outputs []*godnn.Memory) (call exec.Call, l *loan, 
 		if arena != nil {
 			l.memories = append(l.memories, arena)
 		}
-		if err := bridge.UsableBy(arena, p.compiled.engine); err != nil {
+		m := (*engine.Memory)(arena)
+		if err := m.UsableBy(p.compiled.engine); err != nil {
 			return call, l, errs.Invalid("the allocator's memory: %w", err)
 		}
 		if size := arena.Desc().Size(); size < bytes {
 			return call, l, errs.Invalid("the allocator gave %d bytes, but %d are needed", size, bytes)
 		}
-		region, err := bridge.Region(arena)
-		if err != nil {
-			return call, l, err
-		}
-		l.regions = append(l.regions, region)
+		l.regions = append(l.regions, m.Region())
 	}
 	call.Arenas = l.regions
 	return call, l, nil

@@ -12,14 +12,14 @@ import (
 	"github.com/godnn/godnn/internal/compiler/exec"
 	"github.com/godnn/godnn/internal/compiler/ir"
 	"github.com/godnn/godnn/internal/compiler/rewrite"
-	"github.com/godnn/godnn/internal/engine/bridge"
+	core "github.com/godnn/godnn/internal/engine"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )
 
 // Compiled is a graph that is ready to be planned and run. It is safe for concurrent use.
 type Compiled struct {
-	engine    *godnn.Engine
+	engine    *core.Engine
 	program   *exec.Program
 	allocator Allocator
 }
@@ -50,7 +50,8 @@ func (g *Graph) Compile(ctx context.Context, engine *godnn.Engine, options ...Op
 	if s.rewrite.FPMath > op.F16 {
 		return nil, errs.Invalid("fpmath has the unknown value %d", s.rewrite.FPMath)
 	}
-	if err := bridge.EngineUsable(engine); err != nil {
+	e := (*core.Engine)(engine)
+	if err := e.Usable(); err != nil {
 		return nil, err
 	}
 	var foreign []error
@@ -62,13 +63,12 @@ func (g *Graph) Compile(ctx context.Context, engine *godnn.Engine, options ...Op
 	if foreign != nil {
 		return nil, errors.Join(foreign...)
 	}
-	device, _ := bridge.Engine(engine)
-	s.plan.Log, s.rewrite.MaxBuffer = bridge.Log(engine), device.Info().MaxBuffer
-	program, err := exec.Compile(ctx, device, rewrite.Optimize(whole, s.rewrite), whole.Signature(), s.plan)
+	s.plan.Log, s.rewrite.MaxBuffer = e.Log(), e.Backend().Info().MaxBuffer
+	program, err := exec.Compile(ctx, e.Backend(), rewrite.Optimize(whole, s.rewrite), whole.Signature(), s.plan)
 	if err != nil {
 		return nil, err
 	}
-	return &Compiled{engine, program, s.allocator}, nil
+	return &Compiled{e, program, s.allocator}, nil
 }
 
 // Run plans for host tensors, runs, and returns new host tensors.

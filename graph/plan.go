@@ -9,7 +9,7 @@ import (
 	"github.com/godnn/godnn"
 	"github.com/godnn/godnn/internal/base/errs"
 	"github.com/godnn/godnn/internal/compiler/exec"
-	"github.com/godnn/godnn/internal/engine/bridge"
+	"github.com/godnn/godnn/internal/engine"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -65,13 +65,16 @@ func (p *Plan) Enqueue(ctx context.Context, stream *godnn.Stream, inputs, output
 	if err := p.usable(); err != nil {
 		return err
 	}
-	if engine, err := bridge.StreamEngine(stream); err != nil {
+	s := (*engine.Stream)(stream)
+	if err := s.Usable(); err != nil {
 		return err
-	} else if engine != p.compiled.engine {
+	}
+	if s.Engine() != p.compiled.engine {
 		return errs.Invalid("the stream does not belong to the graph's engine (%v)", p.compiled.engine)
 	}
 	call, borrowed, err := p.begin(inputs, outputs)
-	if call.Stream = bridge.Stream(stream); err == nil {
+	if err == nil {
+		call.Stream = s.Backend()
 		err = p.plan.Run(ctx, call)
 	}
 	return errors.Join(err, p.repay(ctx, borrowed, stream))
@@ -81,7 +84,7 @@ func (p *Plan) usable() error {
 	if p == nil || p.plan == nil {
 		return errs.Invalid("no plan was given")
 	}
-	return bridge.EngineUsable(p.compiled.engine)
+	return p.compiled.engine.Usable()
 }
 
 // Step describes a step of a plan.

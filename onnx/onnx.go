@@ -22,7 +22,8 @@ import (
 	"github.com/godnn/godnn/graph"
 	"github.com/godnn/godnn/internal/base/errs"
 	"github.com/godnn/godnn/internal/base/option"
-	"github.com/godnn/godnn/internal/engine/bridge"
+	"github.com/godnn/godnn/internal/cpu/shared"
+	"github.com/godnn/godnn/internal/engine"
 	"github.com/godnn/godnn/internal/onnx/pb"
 	"github.com/godnn/godnn/internal/onnx/translate"
 	"github.com/godnn/godnn/op"
@@ -127,11 +128,11 @@ func compile(file *pb.Model, s settings) (m *Model, err error) {
 	case s.threads != 0:
 		err = errs.Invalid("WithThreads cannot change an engine that is open: pass godnn.WithThreads to godnn.Open")
 	case s.hasEngine:
-		err = bridge.EngineUsable(s.Engine)
+		err = (*engine.Engine)(s.Engine).Usable()
 	default:
-		var shared any
-		shared, err = bridge.SharedEngine()
-		s.Engine = shared.(*godnn.Engine)
+		var e *engine.Engine
+		e, err = shared.Engine()
+		s.Engine = (*godnn.Engine)(e)
 	}
 	if m.engine = s.Engine; err == nil {
 		m.program, err = translate.New(context.Background(), file, s.Config)

@@ -13,7 +13,7 @@ import (
 
 	"github.com/godnn/godnn"
 	"github.com/godnn/godnn/internal/base/errs"
-	"github.com/godnn/godnn/internal/engine/bridge"
+	"github.com/godnn/godnn/internal/engine"
 	"github.com/godnn/godnn/internal/gpu"
 	"github.com/godnn/godnn/internal/gpu/cl"
 	"github.com/godnn/godnn/tensor"
@@ -139,7 +139,7 @@ func (p Param) convert(arg any) (gpu.Arg, error) {
 		fits = p.Space == SpaceGlobal || p.Space == SpaceConstant
 	case *godnn.Memory:
 		if fits = p.Space == SpaceGlobal || p.Space == SpaceConstant; arg != nil {
-			converted, err = p.memory(arg)
+			converted, err = p.memory((*engine.Memory)(arg))
 		}
 	case Local:
 		if fits, converted.Local = p.Space == SpaceLocal, int(arg); arg <= 0 {
@@ -196,12 +196,11 @@ func sameLayout(a, b reflect.Type) bool {
 	return a.Kind() == b.Kind() && a.Size() == b.Size() && (a.Kind() != reflect.Array || sameLayout(a.Elem(), b.Elem()))
 }
 
-func (p Param) memory(m *godnn.Memory) (gpu.Arg, error) {
-	region, err := bridge.Region(m)
-	if err != nil {
+func (p Param) memory(m *engine.Memory) (gpu.Arg, error) {
+	if err := m.Usable(); err != nil {
 		return gpu.Arg{}, err
 	}
-	desc := m.Desc()
+	region, desc := m.Region(), m.Desc()
 	arg := gpu.Arg{Region: region, Size: desc.Size(), Align: desc.DType().Bytes(1), Writes: p.Space == SpaceGlobal && !p.Const}
 	pointee := p.goType()
 	if pointee == nil {

@@ -13,13 +13,13 @@ package opencl
 import (
 	"github.com/godnn/godnn"
 	"github.com/godnn/godnn/internal/base/errs"
+	core "github.com/godnn/godnn/internal/engine"
 	"github.com/godnn/godnn/internal/engine/backend"
-	"github.com/godnn/godnn/internal/engine/bridge"
 	"github.com/godnn/godnn/internal/gpu"
 	"github.com/godnn/godnn/tensor"
 )
 
-func init() { bridge.OpenCL = gpu.Driver{} }
+func init() { core.OpenCL = gpu.Driver{} }
 
 type (
 	// DeviceID is a cl_device_id.
@@ -37,13 +37,12 @@ type (
 // NewEngine opens an engine on the caller's device, which may be a sub-device, in the caller's context. Engines on
 // one context can use each other's memory and events.
 func NewEngine(device DeviceID, context Context, options ...godnn.Option) (*godnn.Engine, error) {
-	engine, err := bridge.NewEngine(options, func(o backend.DeviceOptions) (backend.Device, error) {
-		return gpu.Adopt(uintptr(device), uintptr(context), o)
-	})
+	s, err := core.Configure(options)
 	if err != nil {
 		return nil, err
 	}
-	return engine.(*godnn.Engine), nil
+	e, err := s.New(gpu.Adopt(uintptr(device), uintptr(context), s.Device))
+	return (*godnn.Engine)(e), err
 }
 
 // EngineHandles returns an engine's device and context.
@@ -59,8 +58,7 @@ func engineOf(engine *godnn.Engine) (*gpu.Engine, error) {
 	if engine == nil {
 		return nil, errs.Invalid("no engine was given")
 	}
-	opened, _ := bridge.Engine(engine)
-	return asOpenCL(opened)
+	return asOpenCL((*core.Engine)(engine).Backend())
 }
 
 func asOpenCL(engine backend.Engine) (*gpu.Engine, error) {
@@ -78,13 +76,10 @@ func NewStream(engine *godnn.Engine, queue Queue, options ...godnn.StreamOption)
 	if err != nil {
 		return nil, err
 	}
-	stream, err := bridge.NewStream(engine, options, func(o backend.QueueOptions) (backend.Stream, error) {
+	stream, err := core.NewStream((*core.Engine)(engine), options, func(o backend.QueueOptions) (backend.Stream, error) {
 		return e.AdoptQueue(uintptr(queue), o.Profiling)
 	})
-	if err != nil {
-		return nil, err
-	}
-	return stream.(*godnn.Stream), nil
+	return (*godnn.Stream)(stream), err
 }
 
 // QueueHandle returns a stream's queue. Commands that the caller puts there follow a large transfer only after
@@ -99,15 +94,15 @@ func QueueHandle(stream *godnn.Stream) (Queue, error) {
 }
 
 func streamOf(stream *godnn.Stream) (*gpu.Stream, *gpu.Engine, error) {
-	engine, err := bridge.StreamEngine(stream)
+	s := (*core.Stream)(stream)
+	if err := s.Usable(); err != nil {
+		return nil, nil, err
+	}
+	e, err := asOpenCL(s.Engine().Backend())
 	if err != nil {
 		return nil, nil, err
 	}
-	e, err := engineOf(engine.(*godnn.Engine))
-	if err != nil {
-		return nil, nil, err
-	}
-	return bridge.Stream(stream).(*gpu.Stream), e, nil
+	return s.Backend().(*gpu.Stream), e, nil
 }
 
 // NewEvent returns the caller's event, which must be of the engine's context, for a stream to wait for.
@@ -120,16 +115,14 @@ func NewEvent(engine *godnn.Engine, event Event) (*godnn.Event, error) {
 	if err != nil {
 		return nil, err
 	}
-	return bridge.NewEvent(adopted).(*godnn.Event), nil
+	return (*godnn.Event)(core.NewEvent(adopted)), nil
 }
 
 // EventHandle returns the cl_event behind an event of an OpenCL stream.
 func EventHandle(event *godnn.Event) (Event, error) {
-	if event != nil {
-		if e, ok := bridge.Event(event).(*gpu.Event); ok {
-			handle, err := e.Handle()
-			return Event(handle), err
-		}
+	if e, ok := (*core.Event)(event).Backend().(*gpu.Event); ok {
+		handle, err := e.Handle()
+		return Event(handle), err
 	}
 	return 0, errs.Invalid("the event is not of an OpenCL stream")
 }
@@ -151,7 +144,7 @@ func wrap(engine *godnn.Engine, desc tensor.Desc, set func(*godnn.Memory) error)
 	if _, err := engineOf(engine); err != nil {
 		return nil, err
 	}
-	m := bridge.NewMemory(engine, desc, backend.Region{}, nil).(*godnn.Memory)
+	m := (*godnn.Memory)(core.NewMemory((*core.Engine)(engine), desc, backend.Region{}, nil))
 	if err := set(m); err != nil {
 		return nil, err
 	}
@@ -172,7 +165,7 @@ func SetPointer(m *godnn.Memory, address uintptr, kind godnn.MemoryKind) error {
 }
 
 func setStorage(m *godnn.Memory, adopt func(*gpu.Engine) (*gpu.Buffer, error)) error {
-	return bridge.SetBuffer(m, func(engine backend.Engine) (backend.Buffer, error) {
+	return (*core.Memory)(m).SetBuffer(func(engine backend.Engine) (backend.Buffer, error) {
 		e, err := asOpenCL(engine)
 		if err != nil {
 			return nil, err
@@ -206,10 +199,10 @@ func Pointer(m *godnn.Memory) (uintptr, error) {
 }
 
 func storageOf(m *godnn.Memory) (*gpu.Buffer, int, error) {
-	region, err := bridge.Region(m)
-	if err != nil {
+	if err := (*core.Memory)(m).Usable(); err != nil {
 		return nil, 0, err
 	}
+	region := (*core.Memory)(m).Region()
 	b, ok := region.Buffer.(*gpu.Buffer)
 	if !ok {
 		return nil, 0, errs.Invalid("the memory is not of an OpenCL engine")

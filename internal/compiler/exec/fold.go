@@ -7,12 +7,11 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/godnn/godnn"
 	"github.com/godnn/godnn/internal/base/hostmem"
 	"github.com/godnn/godnn/internal/compiler/ir"
 	"github.com/godnn/godnn/internal/cpu"
+	"github.com/godnn/godnn/internal/engine"
 	"github.com/godnn/godnn/internal/engine/backend"
-	"github.com/godnn/godnn/internal/engine/bridge"
 	"github.com/godnn/godnn/internal/engine/primitive"
 	"github.com/godnn/godnn/tensor"
 )
@@ -84,7 +83,7 @@ func (p *Program) foldBatch(ctx context.Context, host backend.Engine, batch []mi
 	for _, c := range batch {
 		c.offset, offset = offset, offset+primitive.Align(c.desc.Size())
 		result := backend.Region{Buffer: buffer, Offset: c.offset}
-		call.Out = append(call.Out, bridge.NewMemory((*godnn.Engine)(nil), c.desc, result, nil).(*godnn.Memory))
+		call.Out = append(call.Out, engine.NewMemory(nil, c.desc, result, nil))
 	}
 	if err = plan.Run(ctx, call); err == nil && !p.onHost {
 		if buffer, err = p.upload(ctx, buffer); err != nil && len(batch) == 1 {

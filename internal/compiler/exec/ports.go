@@ -5,7 +5,6 @@ import (
 
 	"github.com/godnn/godnn/internal/base/errs"
 	"github.com/godnn/godnn/internal/engine/backend"
-	"github.com/godnn/godnn/internal/engine/bridge"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -45,10 +44,10 @@ func (r *run) findPort(i int) (backend.Region, error) {
 	if i >= len(r.In) {
 		memories, at = r.Out, i-len(r.In)
 	}
-	region, err := bridge.Region(memories[at])
-	if err != nil {
-		return region, err
+	if err := memories[at].Usable(); err != nil {
+		return backend.Region{}, err
 	}
+	region := memories[at].Region()
 	if given := memories[at].Desc(); !given.Equal(r.port(i)) {
 		return region, errs.Invalid("the memory is %v, but the plan is for %v", given, r.port(i))
 	}

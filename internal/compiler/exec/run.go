@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/godnn/godnn"
 	"github.com/godnn/godnn/internal/compiler/ir"
+	"github.com/godnn/godnn/internal/engine"
 	"github.com/godnn/godnn/internal/engine/backend"
 	"github.com/godnn/godnn/tensor"
 )
@@ -36,7 +36,7 @@ func (p *Plan) ArenaBytes() (bytes int) {
 
 // Call is one run of a plan.
 type Call struct {
-	In, Out []*godnn.Memory
+	In, Out []*engine.Memory
 	// Stream, if set, takes the work, and Run does not wait for it.
 	Stream backend.Stream
 	// Arenas, if set, are used instead of pooled ones.

@@ -10,8 +10,8 @@ import (
 
 	"github.com/godnn/godnn"
 	"github.com/godnn/godnn/internal/cpu"
+	"github.com/godnn/godnn/internal/engine"
 	"github.com/godnn/godnn/internal/engine/backend"
-	"github.com/godnn/godnn/internal/engine/bridge"
 	"github.com/godnn/godnn/internal/gpu/clgen"
 	"github.com/godnn/godnn/internal/gpu/ocl"
 	"github.com/godnn/godnn/internal/gpu/tensorcore"
@@ -27,14 +27,9 @@ func deviceTargets() (all []target) {
 		"sm_90":   {ComputeUnits: 132, MaxGroupSize: 1024, LocalBytes: 48 << 10, Doubles: true, CostlyBuffers: true, SM: 90},
 	} {
 		all = append(all, target{name, func(dir string) (*godnn.Engine, error) {
-			engine, err := bridge.NewEngine([]godnn.Option(nil), func(backend.DeviceOptions) (backend.Device, error) {
-				host, err := cpu.New(cpu.Options{})
-				return &device{Engine: host, facts: facts, dir: dir}, err
-			})
-			if err != nil {
-				return nil, err
-			}
-			return engine.(*godnn.Engine), nil
+			host, err := cpu.New(cpu.Options{})
+			e, err := engine.Defaults().New(&device{Engine: host, facts: facts, dir: dir}, err)
+			return (*godnn.Engine)(e), err
 		}})
 	}
 	return all

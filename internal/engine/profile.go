@@ -1,4 +1,4 @@
-package godnn
+package engine
 
 import (
 	"context"
@@ -9,15 +9,10 @@ import (
 	"github.com/godnn/godnn/internal/engine/primitive"
 )
 
-// Timing is the time that one piece of a stream's work took, from the start of its first command to the end of its
-// last. An OpenCL device measures that itself.
+// Timing is godnn.Timing.
 type Timing struct {
-	// Name is the kind of a primitive's operation, or the name of a transfer or of a caller's kernel.
-	Name string
-	// Implementation is that of a primitive, and otherwise empty.
-	Implementation string
-	// Start counts from the earliest start in the profile.
-	Start, Duration time.Duration
+	Name, Implementation string
+	Start, Duration      time.Duration
 }
 
 // A span is one call on a profiling stream.
@@ -53,7 +48,7 @@ func (s *Stream) timed(name string, implementation func() string, work func() er
 }
 
 // logged calls work, and tells the engine's log how long it took if that wants to know. A caller's queue that cannot
-// profile is timed from the host, except within [Stream.Submit], where work may wait for the caller.
+// profile is timed from the host, except within Submit, where work may wait for the caller.
 func (s *Stream) logged(p *Primitive, compiled *primitive.Primitive, work func() error) error {
 	if !s.engine.log.Times(p.op) {
 		return work()
@@ -70,8 +65,7 @@ func (s *Stream) logged(p *Primitive, compiled *primitive.Primitive, work func()
 	})
 }
 
-// Profile waits as [Stream.Wait] does, and returns the timings of the work since its last call, in the order of
-// queueing. The stream must have been made with [Profiling].
+// Profile implements godnn.Stream.Profile.
 func (s *Stream) Profile(ctx context.Context) ([]Timing, error) {
 	if err := s.Wait(ctx); err != nil {
 		return nil, err

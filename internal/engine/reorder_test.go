@@ -1,15 +1,16 @@
-package godnn
+package engine
 
 import (
 	"testing"
 
+	"github.com/godnn/godnn/internal/cpu"
 	"github.com/godnn/godnn/internal/testing/testenv"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )
 
 func TestOnlyLargeReordersWithIndependentRowsGoInSlabs(t *testing.T) {
-	engine := testenv.Must(Open("cpu"))
+	engine := testenv.Must(Defaults().New(cpu.New(cpu.Options{})))
 	defer engine.Close()
 	large := tensor.Dense(tensor.F32, 64, 1<<20)
 	for name, c := range map[string]struct {

@@ -1,10 +1,9 @@
-package godnn
+package engine
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"runtime"
 	"slices"
 
@@ -15,15 +14,9 @@ import (
 	"github.com/godnn/godnn/tensor"
 )
 
-// Reorder copies src into dst, which has the same dims and may differ in layout, type and engine. For scales, zero
-// points or a sum, compile an [op.Reorder] and Run it.
-//
-// The stream's engine does any conversion. If that is the CPU and some memory is on a device, the device does it
-// instead, before Reorder returns. Host memory must be left alone until the work has finished.
-//
-// Overlap is refused as in [Stream.Run], except that the CPU engine can shift a tensor whose layout has no gaps.
+// Reorder implements godnn.Stream.Reorder.
 func (s *Stream) Reorder(dst, src *Memory) error {
-	if err := errors.Join(s.usable(), dst.usable(), src.usable()); err != nil {
+	if err := errors.Join(s.Usable(), dst.Usable(), src.Usable()); err != nil {
 		return fmt.Errorf("reorder: %w", err)
 	}
 	if s.copies(dst, src) {
@@ -36,11 +29,16 @@ func (s *Stream) Reorder(dst, src *Memory) error {
 			})
 		}
 	}
-	p, err := s.engine.Compile(op.Reorder{Src: src.desc, Dst: dst.desc})
+	return s.runReorder(op.Reorder{Src: src.desc, Dst: dst.desc}, []*Memory{src, dst})
+}
+
+// runReorder compiles and runs a reorder for the descriptors of some memory, which is in the order of its operands.
+func (s *Stream) runReorder(r op.Reorder, memories []*Memory) error {
+	p, err := s.engine.Compile(r)
 	if err != nil {
 		return err
 	}
-	return s.Run(p, Args{op.Src: src, op.Dst: dst})
+	return s.run(p, p.compiled.Load(), memories, nil)
 }
 
 // copies reports whether the stream can reorder src into dst as plain bytes.
@@ -82,7 +80,7 @@ func extentOf(desc tensor.Desc) extent {
 // deviceAmong returns the engine of the first memory that is not on the host, or nil.
 func deviceAmong(memories ...*Memory) *Engine {
 	for _, m := range memories {
-		if m != nil && m.engine != nil && m.engine.device != nil {
+		if m.engine != nil && m.engine.device != nil {
 			return m.engine
 		}
 	}
@@ -91,53 +89,38 @@ func deviceAmong(memories ...*Memory) *Engine {
 
 // runNow runs work on a stream of its own, to the end.
 func (e *Engine) runNow(work func(*Stream) error) error {
-	s, err := e.NewStream()
+	s, err := NewStream[int](e, nil, nil)
 	if err != nil {
 		return err
 	}
 	return errors.Join(work(s), s.Wait(context.Background()), s.Close())
 }
 
-// reorder runs a reorder whose operands may lie anywhere.
-func (s *Stream) reorder(compiled *primitive.Primitive, args Args) error {
+// reorder runs a reorder whose operands may lie anywhere. The first two are the source and the destination.
+func (s *Stream) reorder(compiled *primitive.Primitive, memories []*Memory, scratchpad *Memory) error {
 	r := compiled.Op.(op.Reorder)
-	dst, src := args[op.Dst], args[op.Src]
-	foreign := func(operand op.Operand) bool { return args[operand.Arg].usableBy(s.engine) != nil }
+	src, dst := memories[0], memories[1]
+	foreign := func(m *Memory) bool { return m.UsableBy(s.engine) != nil }
 	switch {
 	case len(r.Post) == 0 && len(r.Quant) == 0 && s.queue != nil && s.copies(dst, src):
 		return s.copy(dst, src)
-	case !slices.ContainsFunc(compiled.Operands, foreign):
-		return s.launch(compiled, args)
+	case !slices.ContainsFunc(memories, foreign):
+		return s.launch(compiled, scratchpad)
 	case s.queue == nil:
-		return reorderOnDevice(r, compiled.Operands, args)
+		return deviceAmong(memories...).runNow(func(s *Stream) error { return s.runReorder(r, memories) })
 	}
 	if axis, step := slabs(compiled); step > 0 && !s.engine.reaches(src.region.Buffer) && s.engine.reaches(dst.region.Buffer) {
-		return s.reorderInSlabs(r, args, axis, step)
+		return s.reorderInSlabs(r, memories, axis, step)
 	}
-	return s.reorderStaged(compiled, args)
-}
-
-func reorderOnDevice(r op.Reorder, operands []op.Operand, args Args) error {
-	var memories []*Memory
-	for _, operand := range operands {
-		memories = append(memories, args[operand.Arg])
-	}
-	e := deviceAmong(memories...)
-	p, err := e.Compile(r)
-	if err != nil {
-		return err
-	}
-	args = maps.Clone(args)
-	delete(args, op.Scratchpad)
-	return e.runNow(func(s *Stream) error { return s.Run(p, args) })
+	return s.reorderStaged(compiled, memories)
 }
 
 // reorderStaged gives each operand that the device cannot reach a stand-in in the stream's working memory.
-func (s *Stream) reorderStaged(compiled *primitive.Primitive, args Args) error {
+func (s *Stream) reorderStaged(compiled *primitive.Primitive, memories []*Memory) error {
 	regions, sizes := make([]backend.Region, len(compiled.Operands)), slices.Clone(compiled.Pieces)
 	var staged []int
 	for i, operand := range compiled.Operands {
-		if regions[i] = args[operand.Arg].region; !s.engine.reaches(regions[i].Buffer) {
+		if regions[i] = memories[i].region; !s.engine.reaches(regions[i].Buffer) {
 			staged, sizes = append(staged, i), append(sizes, operand.Desc.Size())
 		}
 	}
@@ -213,16 +196,15 @@ func slabs(compiled *primitive.Primitive) (axis, step int) {
 	return axis, max(slabBytes/src.DType().Bytes(src.Strides()[axis]), 1)
 }
 
-func (s *Stream) reorderInSlabs(r op.Reorder, args Args, axis, step int) error {
-	dims, origin, slab := r.Src.Dims(), make([]int, r.Src.Rank()), maps.Clone(args)
+func (s *Stream) reorderInSlabs(r op.Reorder, memories []*Memory, axis, step int) error {
+	dims, origin, slab := r.Src.Dims(), make([]int, r.Src.Rank()), slices.Clone(memories)
 	for start, end := 0, dims[axis]; start < end; start += step {
 		dims[axis] = min(step, end-start)
-		for _, arg := range []op.Arg{op.Src, op.Dst} {
-			whole := args[arg]
+		for i, whole := range memories[:2] {
 			offset := whole.desc.DType().Bytes(start * whole.desc.Strides()[axis])
-			slab[arg] = &Memory{desc: whole.desc.Sub(origin, dims), region: whole.region.At(offset)}
+			slab[i] = &Memory{desc: whole.desc.Sub(origin, dims), region: whole.region.At(offset)}
 		}
-		r.Src, r.Dst = slab[op.Src].desc, slab[op.Dst].desc
+		r.Src, r.Dst = slab[0].desc, slab[1].desc
 		compiled, err := s.engine.compile(r)
 		if err != nil {
 			return err
