@@ -132,6 +132,28 @@ func (l *Loop) Sweeps(view int) bool {
 	return false
 }
 
+// StoresBySweep separates the stores that run at every folded point from those that run once.
+func (l *Loop) StoresBySweep() (sweeping, once []Store) {
+	for _, s := range l.Stores {
+		if l.Sweeps(s.View) {
+			sweeping = append(sweeping, s)
+		} else {
+			once = append(once, s)
+		}
+	}
+	return sweeping, once
+}
+
+// WithAxis returns a copy of the loop with one more axis, the last, along which no view moves.
+func (l *Loop) WithAxis(axis Axis) *Loop {
+	l = l.Clone()
+	l.Axes = append(l.Axes, axis)
+	for i := range l.Views {
+		l.Views[i].Strides = append(l.Views[i].Strides, 0)
+	}
+	return l
+}
+
 // Passes groups the numbers of the folds so that each needs only the results of earlier groups.
 func (l *Loop) Passes() [][]int {
 	var passes [][]int

@@ -84,7 +84,7 @@ func (b *builder) recompute(o op.Op) array {
 			b.outputs[operand.Arg] = array{}
 		}
 	}
-	t := tempTypes[funcs.Real(expr.Input(0, expr.TypeOf(b.descs[op.Dst].DType()))).Type()]
+	t := funcs.Real(expr.Input(0, expr.TypeOf(b.descs[op.Dst].DType()))).Type().DType()
 	result := b.tempLike(arrayOf(0, b.desc(op.Dst)), t)
 	b.outputs[op.Dst], b.skipsPost = result, true
 	b.operation(o)
@@ -111,7 +111,7 @@ func (b *builder) beforePost(o op.Op) array {
 		}
 	} else {
 		result := n.load(b.recompute(o), at...)
-		grad, t = n.throughPost(post, result, at).By(result), tempTypes[result.Type()]
+		grad, t = n.throughPost(post, result, at).By(result), result.Type().DType()
 	}
 	temp := b.tempLike(given, t)
 	n.store(temp, grad, at...)

@@ -77,7 +77,7 @@ func (b *builder) gather(o op.Gather) {
 	}
 	checker.BadIndex, checker.IndexLimit = i.Less(i.Const(0)).Or(i.Const(float64(view.Limit)).LessEqual(i)), view.Limit
 	if checker != n {
-		i = n.Load(checker.spill(i, tempTypes[i.Type()]))
+		i = n.Load(checker.spill(i, i.Type().DType()))
 	}
 	n.finish(o.Post, n.Gather(view, i), at...)
 }

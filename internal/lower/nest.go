@@ -245,13 +245,8 @@ func (n *nest) clips(axis int) bool {
 	})
 }
 
-var tempTypes = [...]tensor.DType{
-	expr.Float: tensor.F32, expr.Int: tensor.S32, expr.Bool: tensor.Bool, expr.Long: tensor.S64, expr.Double: tensor.F64,
-	expr.ULong: tensor.U64,
-}
-
 // ahead computes a value that uses no fold in a kernel of its own, once for each point that it varies at.
-func (n *nest) ahead(v expr.Value) expr.Value { return n.Load(n.fork().spill(v, tempTypes[v.Type()])) }
+func (n *nest) ahead(v expr.Value) expr.Value { return n.Load(n.fork().spill(v, v.Type().DType())) }
 
 // aheadIfLarge is ahead for a value that is merely costly, where the nest is large enough to repay a launch.
 func (n *nest) aheadIfLarge(v expr.Value) expr.Value {
@@ -278,5 +273,5 @@ func (n *nest) foldAhead(fold expr.Op, v expr.Value, axes ...int) expr.Value {
 	if f.Volume(axes) == 1 && !slices.ContainsFunc(axes, f.clips) {
 		return v
 	}
-	return n.Load(f.spill(f.Fold(fold, v), tempTypes[v.Type()]))
+	return n.Load(f.spill(f.Fold(fold, v), v.Type().DType()))
 }

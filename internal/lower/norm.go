@@ -54,7 +54,7 @@ func (n *nest) averager(apart bool) (*nest, func(expr.Value) expr.Value) {
 	n = n.fork()
 	return n, func(v expr.Value) expr.Value {
 		f := n.fork(folded...)
-		return n.Load(f.spill(f.sum(v).Div(v.Const(count)), tempTypes[v.Type()]))
+		return n.Load(f.spill(f.sum(v).Div(v.Const(count)), v.Type().DType()))
 	}
 }
 

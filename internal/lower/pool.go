@@ -73,7 +73,7 @@ func (b *builder) maxAlongFirst(src quantized, all []window) array {
 	n, c, outer := b.poolNest(only)
 	x := number(n.value(src, join(c.wide, outer...)...))
 	var temp array
-	if t, d := tempTypes[x.Type()], b.descs[op.Src]; n.channelwise {
+	if t, d := x.Type().DType(), b.descs[op.Src]; n.channelwise {
 		temp = b.temp(tensor.Blocked(t, dims, d.Order(), d.Blocks()...))
 	} else {
 		temp = b.tempLike(array{View: src.View, dims: dims}, t)

@@ -41,7 +41,7 @@ func (b *builder) lrnBackward(o op.LRN, grad array) {
 	n := b.nest()
 	at := n.over(o.Src.Dims())
 	base := n.lrnBase(o, at)
-	t := tempTypes[base.Type()]
+	t := base.Type().DType()
 	direct, byBase := b.tempLike(grad, t), b.tempLike(grad, t)
 	g := n.loadOr(base, grad, at...).Mul(power(base, -float64(o.Beta)))
 	n.store(direct, g, at...)
@@ -64,7 +64,7 @@ func (b *builder) resamplingBackward(o op.Resampling, grad array) {
 		shape := grad
 		shape.dims = slices.Concat(grad.dims[:dim], []int{r.in}, grad.dims[dim+1:])
 		if dim < o.Src.Rank()-1 {
-			next = b.tempLike(shape, tempTypes[expr.TypeOf(grad.Type)])
+			next = b.tempLike(shape, expr.TypeOf(grad.Type).DType())
 		}
 		n := b.nest()
 		to := n.over(shape.dims)

@@ -6,7 +6,6 @@ import (
 	"github.com/godnn/godnn/internal/base/ints"
 	"github.com/godnn/godnn/internal/cpu/sched"
 	"github.com/godnn/godnn/internal/kernel"
-	"github.com/godnn/godnn/internal/kernel/expr"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -46,40 +45,27 @@ func (p *problem) columnsCollide() bool {
 	})
 }
 
-// inTwoSteps leaves the sums over some parts of an axis in scratch memory. A second loop adds them, in a fixed
-// order, and runs the epilogue, which may be one that a tile cannot.
+// inTwoSteps is split-K. The loop that adds the parts also runs the epilogue, which may be one that a tile cannot,
+// so even one part has its use.
 func (p *problem) inTwoSteps(axis, parts int) (*sched.Job, error) {
-	result, sum := &sched.Job{}, expr.Fold(0, p.a.Type())
-	first := p.Clone()
-	first.Axes[axis].Size /= parts
-	first.Axes = append(first.Axes, kernel.Axis{Size: parts})
-	for i, v := range first.Views {
-		first.Views[i].Strides = append(first.Views[i].Strides, v.Strides[axis]*first.Axes[axis].Size)
+	result := &sched.Job{}
+	scratch := func(l *kernel.Loop, _ []int, t tensor.DType) kernel.View {
+		columnsLast := slices.Concat([]int{len(p.Axes)}, p.batch, p.rows, []int{p.column})
+		sums := l.Dense(t, columnsLast)
+		sums.Buffer = result.NewTemporary(p.Views, t.Bytes(l.Volume(columnsLast)))
+		return sums
 	}
-	kept := slices.Concat([]int{len(p.Axes)}, p.batch, p.rows, []int{p.column})
-	sums := first.Dense(tensor.F32, kept)
-	if sum.Type() == expr.Int {
-		sums.Type = tensor.S32
-	}
-	sums.Buffer = result.NewTemporary(p.Views, 4*first.Volume(kept))
-
-	second := first.Clone()
-	first.Folds[0].Value, first.Stores = p.a.Mul(p.b), nil
-	first.Store(sums, sum)
-
-	for _, folded := range p.Folded() {
-		second.Axes[folded].Size = 1
-	}
-	second.Axes[len(p.Axes)].Folded, second.Bounds = true, nil
-	second.Folds[0].Value = second.Load(sums)
-
-	for _, step := range []*kernel.Loop{first, second} {
-		part, err := p.Compile(step.Simplify())
+	partial, rest := kernel.Split{Parts: parts, Fuse: true, Scratch: scratch}.Apply(p.Loop)
+	partial.Folds[0].Value = p.a.Mul(p.b)
+	partial, _ = partial.Cut(axis, p.size(axis)/parts)
+	for _, step := range []*kernel.Loop{partial, rest[0]} {
+		job, err := p.Compile(step.Simplify())
 		if err != nil {
 			return nil, err
 		}
-		if result.Append(part); step == first {
-			result.Name = part.Name + ":two-steps"
+		result.Append(job)
+		if step == partial {
+			result.Name = job.Name + ":two-steps"
 		}
 	}
 	return result, nil

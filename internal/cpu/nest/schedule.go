@@ -65,7 +65,7 @@ type schedule struct {
 
 func newSchedule(t sched.Target, l *kernel.Loop) (*schedule, error) {
 	programs := l.Programs()
-	s := &schedule{Loop: withSpareAxis(l), Target: t, lanes: t.ISA.Lanes(), across: none, transposed: none}
+	s := &schedule{Loop: l.WithAxis(kernel.Axis{Size: 1}), Target: t, lanes: t.ISA.Lanes(), across: none, transposed: none}
 	s.gathers = gathers(l)
 	if err := s.countSteps(programs); err != nil {
 		return nil, err
@@ -100,16 +100,7 @@ func (s *schedule) countSteps(programs []expr.Value) error {
 	return cmp.Or(innerErr, lastErr)
 }
 
-// withSpareAxis appends a kept axis of size 1, to stand in where no other will do.
-func withSpareAxis(l *kernel.Loop) *kernel.Loop {
-	l = l.Clone()
-	l.Axes = append(l.Axes, kernel.Axis{Size: 1})
-	for i := range l.Views {
-		l.Views[i].Strides = append(l.Views[i].Strides, 0)
-	}
-	return l
-}
-
+// spare returns a kept axis of size 1, which stands in where no other will do.
 func (s *schedule) spare() int { return len(s.Axes) - 1 }
 
 func (s *schedule) size(axis int) int { return s.Axes[axis].Size }

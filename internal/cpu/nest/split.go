@@ -1,11 +1,10 @@
 package nest
 
 import (
-	"slices"
+	"cmp"
 
 	"github.com/godnn/godnn/internal/base/ints"
 	"github.com/godnn/godnn/internal/kernel"
-	"github.com/godnn/godnn/internal/kernel/expr"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -37,130 +36,43 @@ func (s *schedule) foldPiece() int {
 	return 0
 }
 
-// splitter runs a loop as several. For each pass, one folds pieces of the folded axes into scratch memory and the
-// next combines the pieces in a fixed order. Maps then do the stores.
-type splitter struct {
-	planner
-	loop        *kernel.Loop // with a last, kept, axis that counts the pieces of axis cut
-	cut, length int
-	outside     []int         // the folded axes outside the cut, which count pieces too
-	totals      []kernel.View // by fold
-}
-
+// addSplit adds the phases of a loop whose every pass is split into parts of about piece folded points.
 func (p planner) addSplit(l *kernel.Loop, piece int) error {
-	s := splitter{planner: p, loop: withSpareAxis(l), totals: make([]kernel.View, len(l.Folds))}
-	s.outside, s.length = l.Folded(), piece
-	for {
-		last := len(s.outside) - 1
-		if s.cut, s.outside = s.outside[last], s.outside[:last]; l.Axes[s.cut].Size > s.length {
-			break
+	// A part takes whole inner axes, and a run of some length along the next one.
+	folded, length := l.Folded(), piece
+	cut := len(folded) - 1
+	for ; l.Axes[folded[cut]].Size <= length; cut-- {
+		length /= l.Axes[folded[cut]].Size
+	}
+	split := kernel.Split{Parts: ints.CeilDiv(l.Axes[folded[cut]].Size, length), Outer: folded[:cut], Scratch: p.scratch}
+	partial, rest := split.Apply(l)
+	whole, tail := partial.Cut(folded[cut], length)
+	err := cmp.Or(p.addLoop(whole, false), p.addLoop(tail, false), p.addLoop(rest[0], true))
+	for _, later := range rest[1:] {
+		if len(later.Folds) > 0 {
+			err = cmp.Or(err, p.addSplit(later, piece))
+		} else {
+			err = cmp.Or(err, p.addLoop(later, false))
 		}
-		s.length /= l.Axes[s.cut].Size
 	}
-	for _, folds := range l.Passes() {
-		if err := s.addPass(folds); err != nil {
-			return err
-		}
-	}
-	if err := s.addStores(true); err != nil {
-		return err
-	}
-	return s.addStores(false)
+	return err
 }
 
-func (s *splitter) addLoop(l *kernel.Loop, maySplit bool) error {
-	if l = l.Simplify(); l == nil {
+// addLoop is add for a loop that is not simplified, or nil.
+func (p planner) addLoop(l *kernel.Loop, maySplit bool) error {
+	if l != nil {
+		l = l.Simplify()
+	}
+	if l == nil {
 		return nil
 	}
-	return s.add(l, maySplit)
+	return p.add(l, maySplit)
 }
 
-// blank returns the loop's axes and views, with nothing to compute.
-func (s *splitter) blank() *kernel.Loop {
-	l := s.loop.Clone()
-	l.Folds, l.Stores = nil, nil
-	return l
-}
-
-// withTotals returns a value that loads the results of folds from scratch memory.
-func (s *splitter) withTotals(l *kernel.Loop, v expr.Value) expr.Value {
-	return v.Rewrite(func(v expr.Value) expr.Value {
-		if v.Op() == expr.OpFold {
-			return l.Load(s.totals[v.Index()])
-		}
-		return v
-	})
-}
-
-// reserve returns a dense view of fresh scratch memory over some axes.
-func (s *splitter) reserve(l *kernel.Loop, fold int, axes []int) kernel.View {
-	v := l.Dense(tensor.F32, axes)
-	v.Buffer, v.Offset = sharedBuffer, s.Shared/4
-	if s.loop.Folds[fold].Value.Type() == expr.Int {
-		v.Type = tensor.S32
-	}
-	s.Shared += 4 * ints.RoundUp(l.Volume(axes), lineElements)
+// scratch returns a dense view of fresh shared memory over some axes.
+func (p planner) scratch(l *kernel.Loop, axes []int, t tensor.DType) kernel.View {
+	v := l.Dense(t, axes)
+	v.Buffer, v.Offset = sharedBuffer, p.Shared/t.Bytes(1)
+	p.Shared += t.Bytes(ints.RoundUp(l.Volume(axes), lineElements))
 	return v
-}
-
-func (s *splitter) addPass(folds []int) error {
-	counter, size := len(s.loop.Axes)-1, s.loop.Axes[s.cut].Size
-	kept := slices.DeleteFunc(s.loop.Kept(), func(axis int) bool { return axis == counter })
-	combine := s.blank()
-	combine.Axes[counter], combine.Axes[s.cut].Size = kernel.Axis{Size: ints.CeilDiv(size, s.length), Folded: true}, 1
-	for _, axis := range s.loop.Folded() {
-		if !slices.Contains(s.outside, axis) {
-			combine.Axes[axis].Size = 1
-		}
-	}
-	partials := make([]kernel.View, len(folds))
-	for i, fold := range folds {
-		partials[i] = s.reserve(combine, fold, slices.Concat(s.outside, []int{counter}, kept))
-		s.totals[fold] = s.reserve(combine, fold, kept)
-		combine.Store(s.totals[fold], combine.Fold(s.loop.Folds[fold].Op, combine.Load(partials[i])))
-	}
-	whole := size / s.length
-	if err := s.addLoop(s.pieces(folds, partials, 0, whole, s.length), false); err != nil {
-		return err
-	}
-	if err := s.addLoop(s.pieces(folds, partials, whole, min(size%s.length, 1), size%s.length), false); err != nil {
-		return err
-	}
-	return s.addLoop(combine, true)
-}
-
-// pieces returns the loop that folds count pieces of one length, starting with piece number first.
-func (s *splitter) pieces(folds []int, partials []kernel.View, first, count, length int) *kernel.Loop {
-	l, counter := s.blank(), len(s.loop.Axes)-1
-	l.Axes[counter].Size, l.Axes[s.cut].Size = count, length
-	for _, axis := range s.outside {
-		l.Axes[axis].Folded = false
-	}
-	for i := range l.Views {
-		l.Views[i].Strides[counter] = s.length * l.Views[i].Strides[s.cut]
-	}
-	for i, fold := range folds {
-		f := s.loop.Folds[fold]
-		l.Store(partials[i], l.Fold(f.Op, s.withTotals(l, f.Value)))
-	}
-	for i := range l.Views {
-		l.Views[i].Offset += first * l.Views[i].Strides[counter]
-	}
-	return l
-}
-
-// addStores adds the map for the stores that sweep the folded axes, or for the others.
-func (s *splitter) addStores(sweeping bool) error {
-	l := s.blank()
-	for _, axis := range l.Folded() {
-		if l.Axes[axis].Folded = false; !sweeping {
-			l.Axes[axis].Size = 1
-		}
-	}
-	for _, store := range s.loop.Stores {
-		if s.loop.Sweeps(store.View) == sweeping {
-			l.Stores = append(l.Stores, kernel.Store{View: store.View, Value: s.withTotals(l, store.Value)})
-		}
-	}
-	return s.addLoop(l, false)
 }

@@ -57,14 +57,7 @@ func newStages(s *schedule) (*stages, error) {
 	if inner := s.kept[len(s.kept)-1]; !s.foldsRows && (inner.end-inner.first > 1 || len(s.kept) <= s.driven) {
 		g.beforeTiles = g.hoist(s.Programs(), setOf(inner.axis)|setOf(s.Folded()...)|afterFold)
 	}
-	var sweeps, once []kernel.Store
-	for _, store := range s.Stores {
-		if s.Sweeps(store.View) {
-			sweeps = append(sweeps, store)
-		} else {
-			once = append(once, store)
-		}
-	}
+	sweeps, once := s.StoresBySweep()
 	passes := s.Passes()
 	for i, folds := range passes {
 		var park []kernel.Store

@@ -25,7 +25,7 @@ func (p *planner) decoding(a *kernel.Attention) error {
 		return nil
 	}
 	pairs := ints.Without(scoring.Kept(), valueDepth)
-	scores := p.scratch(scoring, pairs, expr.Float)
+	scores := p.scratch(scoring, pairs, tensor.F32)
 	scoring.Fold(expr.OpAdd, input(kernel.Queries).Mul(input(kernel.Keys)))
 	hidden := expr.Const(expr.Float, math.Inf(-1))
 	scoring.Store(scores, isVisible(a, scoring).Select(a.Score, hidden))
@@ -38,7 +38,7 @@ func (p *planner) decoding(a *kernel.Attention) error {
 	}
 	power := x.Sub(peak).Exp()
 	total := softmax.Fold(expr.OpAdd, power)
-	weights := p.scratch(scoring, pairs, expr.Float)
+	weights := p.scratch(scoring, pairs, tensor.F32)
 	weight := power.Mul(zero.Const(1).Div(total))
 	switch a.Guard {
 	case kernel.GuardEmpty:

@@ -89,7 +89,7 @@ func (p *planner) transposition(b *clgen.Builder, l *kernel.Loop) (transposeKern
 	for i, v := range staged {
 		given[v] = fmt.Sprintf("tile%d[y][x + e]", i)
 		t.Staged = append(t.Staged, clgen.CType(v.Type()))
-		bytes += scratchType(v.Type()).Bytes(1)
+		bytes += max(v.Type().DType().Bytes(1), 4) // a Bool is an int
 	}
 	area := min(p.transposeArea, floorPower(p.Device.LocalBytes*7/8/bytes))
 	t.X, t.Y = tileSides(b, x, y, area)

@@ -175,7 +175,7 @@ func (p *planner) launchReduction(l *kernel.Loop, s spread, part int) error {
 		pass.Body, pass.Ends = b.Body(s.lanes, given, updates...), b.Body(clgen.Scalar, results, updates...)
 		k.Passes = append(k.Passes, pass)
 	}
-	sweeping, once := splitStores(l)
+	sweeping, once := l.StoresBySweep()
 	if len(sweeping) > 0 {
 		k.Sweep, k.Ends = b.Storing(s.lanes, given, sweeping), b.Storing(clgen.Scalar, results, sweeping)
 		k.Cached = !slices.ContainsFunc(inMemory(b, clgen.Values(sweeping)...), func(view int) bool {

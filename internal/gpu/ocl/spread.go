@@ -39,7 +39,7 @@ func (s spread) groups(l *kernel.Loop) int { return ints.CeilDiv(s.rows(l), s.Gr
 func (p *planner) spread(l *kernel.Loop) spread {
 	b := p.builder(l)
 	s := spread{Kept: l.Kept(), Folded: l.Folded(), Group: p.groupSize(p.group), Steps: p.steps}
-	sweeping, _ := splitStores(l)
+	sweeping, _ := l.StoresBySweep()
 	views := slices.DeleteFunc(append(inMemory(b, l.Programs()...), touched(b, sweeping)...),
 		func(view int) bool { return !l.Sweeps(view) })
 	axis := densest(b, heaviest(b, views), slices.Concat(s.Kept, s.Folded))
@@ -51,7 +51,7 @@ func (p *planner) spread(l *kernel.Loop) spread {
 
 	resultBytes := 0
 	for _, f := range l.Folds {
-		resultBytes += scratchType(f.Value.Type()).Bytes(1)
+		resultBytes += f.Value.Type().DType().Bytes(1)
 	}
 	room := floorPower(max(p.Device.LocalBytes/resultBytes, 1)) // results that a group can exchange
 	s.Group = min(s.Group, room)
@@ -129,7 +129,7 @@ func (p *planner) hold(s *spread, l *kernel.Loop, largestTeam, chunkWords int) {
 
 // revisited returns the inputs that more than one sweep over the folded points loads.
 func revisited(l *kernel.Loop) []expr.Value {
-	sweeping, _ := splitStores(l)
+	sweeping, _ := l.StoresBySweep()
 	sweeps := [][]expr.Value{clgen.Values(sweeping)}
 	for _, pass := range l.Passes() {
 		sweeps = append(sweeps, foldValues(l, pass))

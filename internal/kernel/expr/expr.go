@@ -25,6 +25,13 @@ const (
 	ULong                  // 64 bits, unsigned
 )
 
+// DType returns the element type that holds every value of a type.
+func (t Type) DType() tensor.DType {
+	return [...]tensor.DType{
+		Float: tensor.F32, Int: tensor.S32, Bool: tensor.Bool, Long: tensor.S64, Double: tensor.F64, ULong: tensor.U64,
+	}[t]
+}
+
 // TypeOf returns the type that elements of t are loaded as.
 func TypeOf(t tensor.DType) Type {
 	switch {
