@@ -26,10 +26,10 @@ func (q *Quant) visit(v visitor) {
 		d := (*q)[arg]
 		if arg&(scalesFlag|zeroPointsFlag) == 0 {
 			// A key that names the operand itself is a mistake, which this spelling brings to checkQuant.
-			v(Operand{Arg: arg.Scales().ZeroPoints(), Desc: d})
+			v.desc(Operand{Arg: arg.Scales().ZeroPoints(), Desc: d})
 			continue
 		}
-		(*q)[arg] = v(Operand{Arg: arg, Desc: d})
+		(*q)[arg] = v.desc(Operand{Arg: arg, Desc: d})
 	}
 }
 

@@ -2,7 +2,6 @@ package op
 
 import (
 	"maps"
-	"reflect"
 	"slices"
 
 	"github.com/godnn/godnn/internal/base/errs"
@@ -41,16 +40,16 @@ func isResult(arg Arg) bool { return arg == Dst || arg == DstState || arg == Dst
 func (b Backward) visit(v visitor) Op {
 	if !missing(b.Forward) {
 		reads := b.reads()
-		b.Forward = b.Forward.visit(func(operand Operand) tensor.Desc {
+		b.Forward = Rebind(b.Forward, func(operand Operand) tensor.Desc {
 			if !reads(operand) {
 				return operand.Desc
 			}
-			return v(Operand{Arg: operand.Arg, Desc: operand.Desc})
+			return v.desc(Operand{Arg: operand.Arg, Desc: operand.Desc})
 		})
 	}
 	b.Grads = maps.Clone(b.Grads)
 	for _, arg := range slices.Sorted(maps.Keys(b.Grads)) {
-		b.Grads[arg] = v(Operand{arg, b.Grads[arg], !isResult(arg &^ gradFlag)})
+		b.Grads[arg] = v.desc(Operand{arg, b.Grads[arg], !isResult(arg &^ gradFlag)})
 	}
 	return b
 }
@@ -178,9 +177,7 @@ func (b Backward) checkSaved(operands map[Arg]Operand) error {
 }
 
 // postOf returns the Post of an operation, if it has one.
-func postOf(o Op) Post {
-	if post := reflect.Indirect(reflect.ValueOf(o)).FieldByName("Post"); post.IsValid() {
-		return post.Interface().(Post)
-	}
-	return nil
+func postOf(o Op) (post Post) {
+	o.visit(visitor{desc: func(operand Operand) tensor.Desc { return operand.Desc }, post: &post})
+	return post
 }

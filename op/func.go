@@ -136,12 +136,15 @@ func (f Func) resultType(operands ...tensor.DType) (tensor.DType, error) {
 type Post []Func
 
 func (p *Post) visit(v visitor) {
+	if v.post != nil {
+		*v.post = *p
+	}
 	*p = slices.Clone(*p)
 	for step := range *p {
 		f := &(*p)[step]
 		f.Operands = slices.Clone(f.Operands)
 		for i, d := range f.Operands {
-			f.Operands[i] = v(Operand{PostArg(step, i), d, f.Name == dropout && i == 1})
+			f.Operands[i] = v.desc(Operand{PostArg(step, i), d, f.Name == dropout && i == 1})
 		}
 	}
 }

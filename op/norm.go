@@ -41,8 +41,8 @@ func (n norm) visit(v visitor) {
 	v.in(Scale, n.scale)
 	v.in(Shift, n.shift)
 	v.result(n.dst, n.post, n.quant)
-	*n.mean = v(Operand{Mean, *n.mean, !n.global})
-	*n.variance = v(Operand{Variance, *n.variance, !n.global})
+	*n.mean = v.desc(Operand{Mean, *n.mean, !n.global})
+	*n.variance = v.desc(Operand{Variance, *n.variance, !n.global})
 }
 
 // resolve checks all but the scale and the shift.

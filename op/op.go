@@ -38,10 +38,13 @@ type Operand struct {
 }
 
 // visitor may replace the descriptor of each operand, absent ones included.
-type visitor func(Operand) tensor.Desc
+type visitor struct {
+	desc func(Operand) tensor.Desc
+	post *Post // if not nil, receives the Post of an operation that has one
+}
 
-func (v visitor) in(arg Arg, d *tensor.Desc)  { *d = v(Operand{arg, *d, false}) }
-func (v visitor) out(arg Arg, d *tensor.Desc) { *d = v(Operand{arg, *d, true}) }
+func (v visitor) in(arg Arg, d *tensor.Desc)  { *d = v.desc(Operand{arg, *d, false}) }
+func (v visitor) out(arg Arg, d *tensor.Desc) { *d = v.desc(Operand{arg, *d, true}) }
 
 func (v visitor) list(arg Arg, list *[]tensor.Desc) {
 	*list = slices.Clone(*list)
@@ -81,7 +84,7 @@ func Rebind(o Op, desc func(Operand) tensor.Desc) Op {
 	if missing(o) || desc == nil {
 		return nil
 	}
-	return o.visit(desc)
+	return o.visit(visitor{desc: desc})
 }
 
 // Resolve checks o, and returns a copy with its defaults filled in and its outputs inferred. Where an input has
@@ -99,7 +102,7 @@ func Resolve(o Op) (Op, error) {
 
 func resolve(o Op) (Op, error) {
 	var err error
-	o = o.visit(func(operand Operand) tensor.Desc {
+	o = Rebind(o, func(operand Operand) tensor.Desc {
 		err = cmp.Or(err, operand.check())
 		return operand.Desc
 	})

@@ -10,6 +10,7 @@ import (
 	"github.com/godnn/godnn/internal/base/errs"
 	"github.com/godnn/godnn/internal/engine/primitive"
 	"github.com/godnn/godnn/internal/lower"
+	"github.com/godnn/godnn/internal/lower/opfield"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )
@@ -73,7 +74,7 @@ func (e *Engine) compile(o op.Op) (*primitive.Primitive, error) {
 func (p *Primitive) withLayoutsOfSample() op.Op {
 	sample, _ := lower.Lower(p.engine.backend, withDims(p.op, typical, typical), lower.Epilogue{})
 	return op.Rebind(p.op, func(operand op.Operand) tensor.Desc {
-		open, chosen := operand.Desc, descOf(sample.Operands, operand.Arg)
+		open, chosen := operand.Desc, opfield.DescAmong(sample.Operands, operand.Arg)
 		switch {
 		case !open.IsAny():
 			return open
@@ -114,15 +115,6 @@ func withDims(o op.Op, used, unused func(op.Operand) tensor.Desc) op.Op {
 	return o
 }
 
-func descOf(operands []op.Operand, arg op.Arg) tensor.Desc {
-	for _, operand := range operands {
-		if operand.Arg == arg {
-			return operand.Desc
-		}
-	}
-	return tensor.Desc{}
-}
-
 // Op implements godnn.Primitive.Op.
 func (p *Primitive) Op() op.Op {
 	copied, _ := op.Resolve(p.op) // it has been resolved before, and so cannot fail
@@ -134,7 +126,7 @@ func (p *Primitive) Desc(arg op.Arg) tensor.Desc {
 	if compiled := p.compiled.Load(); arg == op.Scratchpad && compiled != nil {
 		return tensor.Dense(tensor.U8, p.engine.scratchpadBytes(compiled))
 	}
-	return descOf(p.operands, arg)
+	return opfield.DescAmong(p.operands, arg)
 }
 
 // scratchpadBytes returns how much of a caller's scratchpad a primitive uses.

@@ -46,11 +46,14 @@ func (b *builder) withAttributes(o op.Op) op.Op {
 		b.invalid("a backward pass takes no scales, zero points or post-ops")
 	}
 
-	if len(post) > 0 && !opfield.Has(o, "Post") || len(quant) > 0 && !opfield.Has(o, "Quant") {
+	fields := opfield.Of(o)
+	if len(post) > 0 && fields.Post == nil || len(quant) > 0 && fields.Quant == nil {
 		b.invalid("%s takes no post-ops, scales or zero points", o.Kind())
 	}
-	o = opfield.With(opfield.With(o, "Post", post), "Quant", quant)
-	return opfield.With(o, "FPMath", mathModes[b.Fields("attr-fpmath")[0]])
+	opfield.Set(fields.Post, post)
+	opfield.Set(fields.Quant, quant)
+	opfield.Set(fields.FPMath, mathModes[b.Fields("attr-fpmath")[0]])
+	return fields.Op()
 }
 
 var (

@@ -3,7 +3,6 @@ package ir
 import (
 	"cmp"
 	"maps"
-	"reflect"
 	"slices"
 
 	"github.com/godnn/godnn/graph/dim"
@@ -67,7 +66,9 @@ func (p Primitive) Bind(descs []tensor.Desc, symbols *Symbols) (op.Op, error) {
 		if err != nil {
 			return nil, err
 		}
-		o = opfield.With(opfield.With(o, "Pad", pads[:len(p.Pad)]), "PadEnd", pads[len(p.Pad):])
+		fields := opfield.Of(o)
+		*fields.Padding.Pad, *fields.Padding.PadEnd = pads[:len(p.Pad)], pads[len(p.Pad):]
+		o = fields.Op()
 	}
 	return rebind(o, func(operand op.Operand) tensor.Desc {
 		if i := slices.Index(args, operand.Arg); i >= 0 {
@@ -86,9 +87,12 @@ type Request struct {
 	Pad, PadEnd []dim.Dim
 }
 
+// isStruct reports whether o is a struct of package op, and so neither nil nor a pointer to one.
+func isStruct(o op.Op) bool { return opfield.Of(o) != opfield.Fields{} }
+
 // Build checks the operation, and infers its results.
 func (r Request) Build(in []*Value) (*Node, error) {
-	if r.Op == nil || reflect.TypeOf(r.Op).Kind() != reflect.Struct {
+	if !isStruct(r.Op) {
 		return nil, errs.Invalid("the operation must be a struct of package op, not %T", r.Op)
 	}
 	if slices.ContainsFunc(opfield.Post(r.Op), func(f op.Func) bool { return f.Name == op.Accumulate(1).Name }) {
@@ -137,12 +141,13 @@ func (r Request) resolve(in []*Value, symbols *symbolTable) (op.Op, error) {
 		}
 	}
 	if r.Pad != nil || r.PadEnd != nil {
-		src := descs[op.Src]
-		if !isWindow(r.Op) || len(r.Pad) != src.Rank()-2 || len(r.PadEnd) != len(r.Pad) {
+		src, fields := descs[op.Src], opfield.Of(r.Op)
+		if fields.Padding == nil || len(r.Pad) != src.Rank()-2 || len(r.PadEnd) != len(r.Pad) {
 			return nil, errs.Invalid("%s of %v cannot have the padding %v and %v", r.Op.Kind(), src, r.Pad, r.PadEnd)
 		}
 		descs[op.Src] = src.WithDims(append(src.Dims()[:2], slices.Repeat([]int{tensor.Dynamic}, len(r.Pad))...)...)
-		r.Op = opfield.With(r.Op, "AutoPad", op.ExplicitPad)
+		*fields.Padding.AutoPad = op.ExplicitPad
+		r.Op = fields.Op()
 	}
 	unused := maps.Clone(descs)
 	o := rebind(withRoomFor(r.Op, descs), func(operand op.Operand) tensor.Desc {
@@ -160,7 +165,7 @@ func (r Request) resolve(in []*Value, symbols *symbolTable) (op.Op, error) {
 
 // withRoomFor makes the lists and maps of an operation hold the given operands.
 func withRoomFor(o op.Op, descs map[op.Arg]tensor.Desc) op.Op {
-	if b, ok := o.(op.Backward); ok && b.Forward != nil && reflect.TypeOf(b.Forward).Kind() == reflect.Struct {
+	if b, ok := o.(op.Backward); ok && isStruct(b.Forward) {
 		grads := map[op.Arg]tensor.Desc{}
 		maps.Copy(grads, b.Grads)
 		for arg := range descs {
@@ -180,7 +185,10 @@ func withRoomFor(o op.Op, descs map[op.Arg]tensor.Desc) op.Op {
 			quant[arg] = tensor.Desc{}
 		}
 	}
-	return opfield.With(opfield.With(o, "Src", sources), "Quant", quant)
+	fields := opfield.Of(o)
+	opfield.Set(fields.Sources, sources)
+	opfield.Set(fields.Quant, quant)
+	return fields.Op()
 }
 
 // symbolTable numbers symbolic dims as package op does: entry i is the dim -2-i.

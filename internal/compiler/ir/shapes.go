@@ -8,14 +8,6 @@ import (
 	"github.com/godnn/godnn/tensor"
 )
 
-func isWindow(o op.Op) bool {
-	switch o.(type) {
-	case op.Conv, op.Deconv, op.Pool:
-		return true
-	}
-	return false
-}
-
 // computedDims returns, by axis, the dims of a result that are not mere copies of an input's.
 func (p Primitive) computedDims(in []*Value) map[int]dim.Dim {
 	n := &Node{Op: p, In: in}

@@ -111,7 +111,7 @@ func takesEpilogue(v *ir.Value) bool {
 	if !ok || len(p.Results) != 1 || slices.Contains(p.Args, op.Dst.Scales()) || slices.Contains(p.Args, op.Dst.ZeroPoints()) {
 		return false
 	}
-	if !opfield.Has(p.Op, "Post") {
+	if opfield.Of(p.Op).Post == nil {
 		return false
 	}
 	if _, isBare := bare(v); isBare && v.DType == tensor.S32 && v.Node.Arg(op.Weights) != nil {

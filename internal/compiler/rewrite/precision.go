@@ -63,7 +63,9 @@ func (r *narrower) lower(old, n *ir.Node) []*ir.Value {
 			r.restore(in, old.In)
 			break
 		}
-		kind.Op = opfield.With(kind.Op, "FPMath", max(r.math, opfield.Get[op.FPMath](kind.Op, "FPMath")))
+		fields := opfield.Of(kind.Op)
+		opfield.Set(fields.FPMath, max(r.math, opfield.Get(fields.FPMath)))
+		kind.Op = fields.Op()
 		o = kind
 		narrowResult(r.lowerOperands(kind, in, old.In))
 	case ir.Host:

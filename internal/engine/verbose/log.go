@@ -8,13 +8,13 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"reflect"
 	"regexp"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/lower/opfield"
 	"github.com/godnn/godnn/op"
 )
 
@@ -79,10 +79,8 @@ func (l *Log) wants(topic topics, o op.Op) bool {
 
 // Failed reports an operation that could not be compiled.
 func (l *Log) Failed(o op.Op, err error) {
-	if v := reflect.ValueOf(o); v.Kind() == reflect.Pointer && v.IsNil() {
-		return // it has no kind to ask for
-	}
-	if l.wants(failures, o) {
+	// A nil pointer, whose clone is nil, has no kind to ask for.
+	if l.wants(failures, opfield.Clone(o)) {
 		l.emit("create:check", "kind", o.Kind(), "error", err.Error())
 	}
 }

@@ -54,7 +54,7 @@ func attributes(o op.Op) []string {
 			all = append(all, "attr-"+name+":"+strings.Join(entries, "+"))
 		}
 	}
-	if mode := opfield.Get[op.FPMath](o, "FPMath"); mode != op.Strict {
+	if mode := opfield.FPMath(o); mode != op.Strict {
 		add("fpmath", []string{mode.String()})
 	}
 	add("scales", quantEntries(o, op.Arg.Scales))
@@ -76,7 +76,7 @@ func attributes(o op.Op) []string {
 func quantEntries(o op.Op, key func(op.Arg) op.Arg) []string {
 	var entries []string
 	for _, owner := range op.Operands(o) {
-		d := opfield.Get[op.Quant](o, "Quant")[key(owner.Arg)]
+		d := opfield.Quant(o)[key(owner.Arg)]
 		if d.IsZero() || key(owner.Arg) == owner.Arg {
 			continue
 		}

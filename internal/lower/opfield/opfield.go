@@ -1,46 +1,119 @@
-// Package opfield reaches the fields and operands that many operations have, whichever operation it is given.
+// Package opfield reaches the fields and operands that many operations have, whichever operation it is given. They
+// are not an embedded type of package op, since a literal such as op.Conv{Post: p} cannot name a promoted field.
 package opfield
 
 import (
-	"reflect"
-
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )
 
-// Has reports whether an operation's struct has a field.
-func Has(o op.Op, name string) bool { return field(o, name).IsValid() }
+// Fields points into a copy of an operation. A pointer is nil if the operation has no such field.
+type Fields struct {
+	op op.Op // the copy, or a pointer to it
 
-// Get returns a field, or the zero value if the operation has none of that name and type.
-func Get[T any](o op.Op, name string) (value T) {
-	if f := field(o, name); f.IsValid() {
-		value, _ = f.Interface().(T)
+	Post    *op.Post
+	Quant   *op.Quant
+	FPMath  *op.FPMath
+	Func    *op.Func
+	Sources *[]tensor.Desc // Src, where that is a list
+	Padding *Padding
+}
+
+// Padding points at the padding of a convolution or a pooling.
+type Padding struct {
+	Pad, PadEnd *[]int
+	AutoPad     *op.AutoPad
+}
+
+// Of returns the fields of a copy of o. They are zero unless o is a struct of package op, as op.Resolve returns.
+func Of(o op.Op) Fields {
+	switch o := o.(type) {
+	case op.Conv:
+		return Fields{op: &o, Post: &o.Post, Quant: &o.Quant, FPMath: &o.FPMath, Padding: &Padding{&o.Pad, &o.PadEnd, &o.AutoPad}}
+	case op.Deconv:
+		return Fields{op: &o, Post: &o.Post, Quant: &o.Quant, FPMath: &o.FPMath, Padding: &Padding{&o.Pad, &o.PadEnd, &o.AutoPad}}
+	case op.MatMul:
+		return Fields{op: &o, Post: &o.Post, Quant: &o.Quant, FPMath: &o.FPMath}
+	case op.InnerProduct:
+		return Fields{op: &o, Post: &o.Post, Quant: &o.Quant, FPMath: &o.FPMath}
+	case op.Attention:
+		return Fields{op: &o, Post: &o.Post, Quant: &o.Quant, FPMath: &o.FPMath}
+	case op.RNN:
+		return Fields{op: &o, FPMath: &o.FPMath}
+	case op.Pool:
+		return Fields{op: &o, Post: &o.Post, Quant: &o.Quant, Padding: &Padding{&o.Pad, &o.PadEnd, &o.AutoPad}}
+	case op.Eltwise:
+		return Fields{op: &o, Post: &o.Post, Quant: &o.Quant, Func: &o.Func}
+	case op.Binary:
+		return Fields{op: &o, Post: &o.Post, Quant: &o.Quant, Sources: &o.Src, Func: &o.Func}
+	case op.Sum:
+		return Fields{op: &o, Post: &o.Post, Quant: &o.Quant, Sources: &o.Src}
+	case op.Concat:
+		return Fields{op: &o, Post: &o.Post, Quant: &o.Quant, Sources: &o.Src}
+	case op.PReLU:
+		return Fields{op: &o, Post: &o.Post, Quant: &o.Quant}
+	case op.Reorder:
+		return Fields{op: &o, Post: &o.Post, Quant: &o.Quant}
+	case op.BatchNorm:
+		return Fields{op: &o, Post: &o.Post, Quant: &o.Quant}
+	case op.LayerNorm:
+		return Fields{op: &o, Post: &o.Post, Quant: &o.Quant}
+	case op.GroupNorm:
+		return Fields{op: &o, Post: &o.Post, Quant: &o.Quant}
+	case op.Softmax:
+		return Fields{op: &o, Post: &o.Post, Quant: &o.Quant}
+	case op.Reduction:
+		return Fields{op: &o, Post: &o.Post, Quant: &o.Quant}
+	case op.Resampling:
+		return Fields{op: &o, Post: &o.Post, Quant: &o.Quant}
+	case op.LRN:
+		return Fields{op: &o, Post: &o.Post}
+	case op.Gather:
+		return Fields{op: &o, Post: &o.Post}
+	case op.Shuffle, op.Backward:
+		return Fields{op: o}
+	}
+	return Fields{}
+}
+
+// Op returns the copy, with what has been stored in its fields.
+func (f Fields) Op() op.Op { return Clone(f.op) }
+
+// Get returns the value of one of the [Fields], or zero if the operation lacks it.
+func Get[T any](field *T) (value T) {
+	if field != nil {
+		value = *field
 	}
 	return value
 }
 
-// Post returns the post-operations, if the operation has any.
-func Post(o op.Op) op.Post { return Get[op.Post](o, "Post") }
-
-// With returns a copy of o with a field set, or o itself if it has none of that name and type.
-func With[T any](o op.Op, name string, value T) op.Op {
-	if f := field(o, name); !f.IsValid() || f.Type() != reflect.TypeFor[T]() {
-		return o
+// Set stores a value in one of the [Fields], unless the operation lacks it.
+func Set[T any](field *T, value T) {
+	if field != nil {
+		*field = value
 	}
-	original := reflect.Indirect(reflect.ValueOf(o))
-	copied := reflect.New(original.Type()).Elem()
-	copied.Set(original)
-	copied.FieldByName(name).Set(reflect.ValueOf(value))
-	return copied.Interface().(op.Op)
 }
 
-func field(o op.Op, name string) reflect.Value {
-	return reflect.Indirect(reflect.ValueOf(o)).FieldByName(name)
+// Post returns the post-operations, if the operation has any.
+func Post(o op.Op) op.Post { return Get(Of(o).Post) }
+
+// Quant returns the scales and zero points, if the operation has any.
+func Quant(o op.Op) op.Quant { return Get(Of(o).Quant) }
+
+// FPMath returns the least precision of the operation's products.
+func FPMath(o op.Op) op.FPMath { return Get(Of(o).FPMath) }
+
+// Clone returns the struct that o is or points at, or nil. The lists and maps that hold its descriptors are its own.
+func Clone(o op.Op) op.Op {
+	return op.Rebind(o, func(operand op.Operand) tensor.Desc { return operand.Desc })
 }
 
 // Desc returns the descriptor of an operand, or the zero Desc if the operation has no such operand.
-func Desc(o op.Op, arg op.Arg) tensor.Desc {
-	for _, operand := range op.Operands(o) {
+func Desc(o op.Op, arg op.Arg) tensor.Desc { return DescAmong(op.Operands(o), arg) }
+
+// DescAmong is Desc for operands that are listed already.
+func DescAmong(operands []op.Operand, arg op.Arg) tensor.Desc {
+	for _, operand := range operands {
 		if operand.Arg == arg {
 			return operand.Desc
 		}

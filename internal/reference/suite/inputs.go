@@ -128,7 +128,7 @@ func distributionOf(o op.Op, operand op.Operand) distribution {
 func integersOf(o op.Op, t tensor.DType) distribution {
 	lowest, highest := t.Range()
 	reach := 255.0
-	if isProduct(o) && opfield.Get[tensor.Desc](o, "Dst").DType().Bits() < 32 || o.Kind() == "attention" {
+	if isProduct(o) && opfield.Desc(o, op.Dst).DType().Bits() < 32 || o.Kind() == "attention" {
 		reach = 3
 	}
 	return integers(int(max(lowest, -reach)), int(min(highest, reach)))
@@ -157,7 +157,7 @@ func argumentOf(o op.Op, arg op.Arg, t tensor.DType) distribution {
 			return awayFromZero(1-spread, 1+spread)(random)
 		}
 	}
-	f := opfield.Get[op.Func](o, "Func")
+	f := opfield.Get(opfield.Of(o).Func)
 	position := slices.Index([]op.Arg{op.Src, op.Src.At(1), op.Src.At(2)}, arg)
 	for step, s := range opfield.Post(o) {
 		for i := range s.Operands {

@@ -21,7 +21,7 @@ func rightAnswers(t *testing.T, o op.Op) (resolved op.Op, inputs, outputs map[op
 	if outputs, err = oracle.Run(resolved, inputs); err != nil {
 		t.Fatal(err)
 	}
-	outputs[op.Dst] = outputs[op.Dst].Rounded(opfield.Get[tensor.Desc](resolved, "Dst").DType())
+	outputs[op.Dst] = outputs[op.Dst].Rounded(opfield.Desc(resolved, op.Dst).DType())
 	if err := Verify(resolved, "", inputs, outputs); err != nil {
 		t.Fatal("the reference itself fails:", err)
 	}

@@ -39,14 +39,14 @@ func toleranceOf(o op.Op, kernels string) float64 {
 	if b, ok := o.(op.Backward); ok {
 		o = b.Forward
 	}
-	if len(opfield.Post(o)) == 0 && (integers && isProduct(o) || isCopy(o) && len(opfield.Get[op.Quant](o, "Quant")) == 0) {
+	if len(opfield.Post(o)) == 0 && (integers && isProduct(o) || isCopy(o) && len(opfield.Quant(o)) == 0) {
 		return 0
 	}
 	if strings.Contains(kernels, "winograd") {
 		tolerance = max(tolerance, winogradTolerance)
 	}
 	allowed := [...]float64{op.TF32: f16Tolerance, op.BF16: bf16Tolerance, op.F16: f16Tolerance}
-	return max(tolerance, allowed[opfield.Get[op.FPMath](o, "FPMath")])
+	return max(tolerance, allowed[opfield.FPMath(o)])
 }
 
 func isCopy(o op.Op) bool {

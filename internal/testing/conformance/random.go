@@ -107,7 +107,9 @@ func (d drawer) withPost(o op.Op) op.Op {
 		post = append(post, oneOf(d.T, op.ReLU(), op.Add().With(operand), op.Mul().With(operand), op.Accumulate(0.5),
 			op.Linear(0.5, 1), op.SiLU(), op.Dropout(0.25).With(dense(s32), free(u8))))
 	}
-	o, _ = op.Resolve(opfield.With(o, "Post", post))
+	fields := opfield.Of(o)
+	opfield.Set(fields.Post, post)
+	o, _ = op.Resolve(fields.Op())
 	return o
 }
 
@@ -130,7 +132,9 @@ func (d drawer) quantized(o op.Op) op.Op {
 		}
 		return operand.Desc.WithDType(oneOf(d.T, s8, u8, s8, s4))
 	})
-	return opfield.With(o, "Quant", quant)
+	fields := opfield.Of(o)
+	opfield.Set(fields.Quant, quant)
+	return fields.Op()
 }
 
 func (d drawer) conv() op.Op {

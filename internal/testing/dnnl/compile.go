@@ -170,11 +170,11 @@ func (p pass) lookUp(e enum, name string) int {
 func (p pass) setAttributes(o op.Op, post op.Post) {
 	weights := p.operands[op.Weights]
 	decompresses := weights != nil && weights.Desc.DType().IsInt() && p.operands[op.Src].Desc.DType().IsFloat()
-	mode := opfield.Get[op.FPMath](o, "FPMath").String()
+	mode := opfield.FPMath(o).String()
 	if mode != "strict" || decompresses {
 		p.call("primitive_attr_set_fpmath_mode_v2", p.attr, mathModes[mode], decompresses)
 	}
-	quant := opfield.Get[op.Quant](o, "Quant")
+	quant := opfield.Quant(o)
 	for _, owner := range op.Operands(o) {
 		if d := quant[owner.Arg.Scales()]; !d.IsZero() && owner.Arg != owner.Arg.Scales() {
 			p.setQuant(o, "scales", owner, owner.Arg.Scales(), scalesIndex)
@@ -189,7 +189,7 @@ func (p pass) setAttributes(o op.Op, post op.Post) {
 }
 
 func (p pass) setQuant(o op.Op, kind string, owner op.Operand, arg op.Arg, flag int) {
-	d := opfield.Get[op.Quant](o, "Quant")[arg]
+	d := opfield.Quant(o)[arg]
 	mask, groups := maskOf(d), []int{1, 1}
 	for i := range groups {
 		if axis := d.Rank() - 2 + i; axis >= 0 && d.Dim(axis) > 1 {

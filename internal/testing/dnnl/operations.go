@@ -47,9 +47,9 @@ func (p pass) describeOperation(o op.Op) {
 		p.both("lrn", "", []any{alg, o.Src, o.Dst, o.Size, o.Alpha, o.Beta, o.K},
 			[]any{alg, dSrc, dDst, o.Src, o.Size, o.Alpha, o.Beta, o.K})
 	case op.BatchNorm:
-		p.normalization("batch_normalization", "", o, normFlags, nil, nil)
+		p.normalization("batch_normalization", "", o, o.GlobalStats, o.Epsilon, normFlags, nil, nil)
 	case op.GroupNorm:
-		p.normalization("group_normalization", "", o, 0, []any{o.Groups}, []any{o.Groups})
+		p.normalization("group_normalization", "", o, o.GlobalStats, o.Epsilon, 0, []any{o.Groups}, []any{o.Groups})
 	case op.LayerNorm:
 		p.layerNorm(o)
 	case op.Softmax:
@@ -162,9 +162,9 @@ func (p pass) fuseIntoBatchNorm(post op.Post) (rest op.Post, flags int) {
 	return post, 0
 }
 
-func (p pass) normalization(kind, version string, o op.Op, flags int, forward, backward []any) {
+func (p pass) normalization(kind, version string, o op.Op, global bool, epsilon float32, flags int, forward, backward []any) {
 	for flag, set := range map[int]bool{
-		useGlobalStats: opfield.Get[bool](o, "GlobalStats"),
+		useGlobalStats: global,
 		useScale:       p.operands[op.Scale] != nil, useShift: p.operands[op.Shift] != nil,
 	} {
 		if set {
@@ -175,8 +175,8 @@ func (p pass) normalization(kind, version string, o op.Op, flags int, forward, b
 	if flags&(useScale|useShift) != 0 {
 		prop = backwardAll
 	}
-	src, tail := opfield.Get[tensor.Desc](o, "Src"), []any{opfield.Get[float32](o, "Epsilon"), flags}
-	p.both(kind, version, slices.Concat([]any{src, opfield.Get[tensor.Desc](o, "Dst")}, forward, tail),
+	src, tail := opfield.Desc(o, op.Src), []any{epsilon, flags}
+	p.both(kind, version, slices.Concat([]any{src, opfield.Desc(o, op.Dst)}, forward, tail),
 		slices.Concat([]any{prop, p.grad(op.Src), p.grad(op.Dst), src}, backward, tail))
 }
 
@@ -185,7 +185,7 @@ func (p pass) layerNorm(o op.LayerNorm) {
 		p.refuse("normalizing several dimensions")
 	}
 	parameters := dataTypes[cmp.Or(o.Scale.DType(), o.Shift.DType(), tensor.F32).String()]
-	p.normalization("layer_normalization", "_v2", o, map[bool]int{true: rmsNorm}[o.RMS],
+	p.normalization("layer_normalization", "_v2", o, o.GlobalStats, o.Epsilon, map[bool]int{true: rmsNorm}[o.RMS],
 		[]any{o.Variance, parameters}, []any{o.Variance, parameters, parameters})
 }
 
