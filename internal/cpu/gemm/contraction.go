@@ -1,8 +1,3 @@
-// Package gemm plans contractions, and what is built from them, on the kernels of package tile.
-//
-// A contraction is brought into the form that those kernels read. A is used in place if it can be, and is otherwise
-// staged: copied once, through its prologue, to scratch memory. B is used in place, or packed a few panels at a time
-// into the cache. The product is then cut into blocks that fit the caches, and into parts for the threads.
 package gemm
 
 import (
@@ -21,10 +16,10 @@ import (
 type problem struct {
 	*kernel.Loop
 	sched.Target
-	a, b    expr.Value
-	product tile.Product
-	flipsB  bool         // as in tile.Spec
-	nibbles tile.Nibbles // if set, b is only the load of the weights
+	a, b        expr.Value
+	quantized   tile.Source // B, if it has that form
+	micro       tile.Microkernel
+	tile.Traits // of micro
 
 	batch  []int // among them all axes of N but the columns'
 	rows   []int
@@ -33,7 +28,7 @@ type problem struct {
 	run    int   // the folded axis along a segment
 }
 
-// Contraction plans a loop that is a contraction.
+// Contraction compiles a loop that is a contraction.
 func Contraction(t sched.Target, l *kernel.Loop) (*sched.Job, error) {
 	c, ok := l.Contraction()
 	if !ok {
@@ -43,35 +38,36 @@ func Contraction(t sched.Target, l *kernel.Loop) (*sched.Job, error) {
 	if err != nil {
 		return nil, err
 	}
-	if axis, parts := p.splitSum(); parts > 1 || p.checkEpilogue() != nil || p.columnsCollide() {
+	axis, parts := p.splitSum()
+	if parts > 1 || p.checkEpilogue() != nil || p.columnsCollide() {
 		return p.inTwoSteps(axis, parts)
 	}
 	if w, ok := p.asWinograd(); ok {
-		return w.plan()
+		return w.job()
 	}
 	p.orderRows()
-	if weights, nibbles, ok := p.findNibbles(); ok {
-		return p.planNibbles(weights, nibbles)
+	if micro, ok := p.micro.(tile.BlockScaled); ok {
+		return p.blockScaledJob(micro)
 	}
-	return p.planProduct()
+	return p.productJob()
 }
 
-func (p *problem) planProduct() (*sched.Job, error) {
-	result := &sched.Job{}
-	if err := p.opposeSigns(result); err != nil {
+func (p *problem) productJob() (*sched.Job, error) {
+	job := &sched.Job{}
+	if err := p.compensateFlip(job); err != nil {
 		return nil, err
 	}
-	if err := p.stage(result); err != nil {
+	if err := p.stage(job); err != nil {
 		return nil, err
 	}
 	p.mergeTaps()
-	m, err := newMultiplier(p)
+	d, err := newDriver(p)
 	if err != nil {
 		return nil, err
 	}
-	result.Name = "contraction:" + m.name()
-	result.Append(m.plan())
-	return result, nil
+	job.Name = d.name()
+	job.Append(d.job())
+	return job, nil
 }
 
 func newProblem(t sched.Target, c kernel.Contraction) (*problem, error) {
@@ -90,10 +86,11 @@ func newProblem(t sched.Target, c kernel.Contraction) (*problem, error) {
 	}
 	p.batch = ints.Without(slices.Concat(c.Batch, c.N), p.column)
 	slices.Sort(p.batch)
+	p.use(tile.FMA) // until the run is known
 	p.run = p.chooseRun(c.K)
 	p.taps = ints.Without(c.K, p.run)
 	slices.SortStableFunc(p.taps, func(x, y int) int { return ints.Abs(weights.Strides[y]) - ints.Abs(weights.Strides[x]) })
-	p.product = p.chooseProduct()
+	p.chooseMicrokernel()
 	switch {
 	case len(p.Axes) > maxAxes:
 		return nil, errs.Unsupported("the loop has more than %d axes", maxAxes)
@@ -105,7 +102,7 @@ func newProblem(t sched.Target, c kernel.Contraction) (*problem, error) {
 		return nil, errs.Unsupported("a bound is not on the rows")
 	}
 	if p.groupsPerVector() == 1 {
-		p.ISA = fitted(p.ISA, p.product, max(p.size(p.column), blockOf(weights, p.column).Size))
+		p.ISA = fitted(p.ISA, p.micro, max(p.size(p.column), blockOf(weights, p.column).Size))
 	}
 	return p, tile.Check(p.a, p.b)
 }
@@ -148,6 +145,11 @@ func (p *problem) elements(v kernel.View) float64 {
 	return elements
 }
 
+// moves reports whether a value changes along an axis.
+func (p *problem) moves(v expr.Value, axis int) bool {
+	return slices.ContainsFunc(expr.Inputs(v), func(i int) bool { return p.Views[i].Moves(axis) })
+}
+
 // orderRows lays tiles along the next axis of the rows if lines are too short to fill them, or if they would multiply
 // much padding: a tile skips a tap best when all its rows are outside.
 func (p *problem) orderRows() {
@@ -156,7 +158,7 @@ func (p *problem) orderRows() {
 	if last < 1 || p.size(p.rows[last-1]) < leastRows {
 		return
 	}
-	if p.Volume(p.line()) <= shortLine ||
+	if p.Volume(p.lineAxes()) <= shortLine ||
 		len(p.Bounds) == 1 && p.Bounds[0].Kept == p.rows[last] && !p.needsPadding() && p.outside(p.Bounds[0]) > mostPadding {
 		p.rows[last-1], p.rows[last] = p.rows[last], p.rows[last-1]
 	}
@@ -202,10 +204,10 @@ func blockOf(v kernel.View, axis int) kernel.Block {
 // mergeTaps lengthens the run by the taps that continue it in both operands.
 func (p *problem) mergeTaps() {
 	for len(p.taps) > 0 {
-		tap, whole := p.taps[len(p.taps)-1], ints.RoundUp(p.size(p.run), p.product.Depth())
+		tap, whole := p.taps[len(p.taps)-1], ints.RoundUp(p.size(p.run), p.KPack)
 		// Only packed weights have the zeros that a half-filled word needs in the middle of a run.
 		if p.IsBounded(tap) || p.IsBounded(p.run) || whole != p.size(p.run) &&
-			(p.b.Op() != expr.OpInput || blockOf(p.Views[p.b.Index()], p.run).Size != p.product.Depth()) {
+			(p.b.Op() != expr.OpInput || blockOf(p.Views[p.b.Index()], p.run).Size != p.KPack) {
 			return
 		}
 		for _, i := range expr.Inputs(p.a, p.b) {

@@ -171,7 +171,7 @@ func TestNewRowCountsShareCode(t *testing.T) {
 		m, n, k := b.Axis(rows, false), b.Axis(64, false), b.Axis(64, true)
 		weights := b.Packed(tensor.F32, tensor.F32, nil, n, k)
 		b.Store(b.Dense(tensor.F32, 0, m, n), b.Fold(expr.OpAdd, b.Load(b.Dense(tensor.F32, 0, m, k)).Mul(b.Load(weights))))
-		distinct[multiplierOf(t, target(isas.AVX2, 2), b).kernels[0][0]] = true
+		distinct[driverOf(t, target(isas.AVX2, 2), b).kernels[0][0]] = true
 	}
 	if len(distinct) != 1 {
 		t.Errorf("there are %d kernels", len(distinct))

@@ -16,14 +16,18 @@ func (p *problem) panelWidth() int {
 	if size := blockOf(p.mainView(p.b), p.column).Size; size > 1 {
 		return size
 	}
-	return tile.Width(p.ISA, p.product, p.size(p.column))
+	return p.micro.Width(p.ISA, p.size(p.column))
 }
 
 // describeB returns B as a kernel sees it, and the columns in a panel. The view with the most elements comes first.
 func (p *problem) describeB() (s tile.Source, width int, err error) {
-	s, width = tile.Source{Value: p.b, Used: expr.Inputs(p.b, p.nibbles.Scale, p.nibbles.Zero), Nibbles: p.nibbles}, p.panelWidth()
+	s, width = tile.Source{Value: p.b}, p.panelWidth()
+	if _, ok := p.micro.(tile.BlockScaled); ok {
+		s = p.quantized
+	}
+	s.Used = expr.Inputs(s.Value, s.Scale, s.Zero)
 	slices.SortStableFunc(s.Used, func(x, y int) int { return cmp.Compare(p.elements(p.Views[y]), p.elements(p.Views[x])) })
-	if len(s.Used) > tile.MaxSources || width%p.ISA.Lanes() != 0 || tile.MaxRows(p.ISA, p.product, width/p.ISA.Lanes()) < 1 {
+	if len(s.Used) > tile.MaxSources || width%p.ISA.Lanes() != 0 || p.micro.MaxRows(p.ISA, width/p.ISA.Lanes()) < 1 {
 		return s, 0, errs.Unsupported("B has %d views and panels of %d columns", len(s.Used), width)
 	}
 	for _, i := range s.Used {
@@ -36,6 +40,7 @@ func (p *problem) describeB() (s tile.Source, width int, err error) {
 	return s, width, nil
 }
 
+// describeSource returns one view of B, in panels of some width. It reports false if a kernel cannot load that.
 func (p *problem) describeSource(v kernel.View, width int) (o tile.Operand, ok bool) {
 	o = operand(v, v.Strides[p.run], p.column)
 	for _, b := range v.Blocks {
@@ -43,31 +48,32 @@ func (p *problem) describeSource(v kernel.View, width int) (o tile.Operand, ok b
 		case b.Size == 1:
 		case b.Axis == p.column && b.Size == width && !o.Padded:
 			o.Column, o.Padded = b.Stride, true
-		case b.Axis == p.run && b.Stride == 1 && o.Group == 1:
-			o.Group = b.Size
+		case b.Axis == p.run && b.Stride == 1 && o.KPack == 1:
+			o.KPack = b.Size
 		default:
 			return o, false
 		}
 	}
-	bits := v.Type.Bits()
-	if perWord := 32 / bits; v.Type.IsInt() && !o.Counter && bits <= 8 && o.Row == 1 && o.Group == 1 &&
+	// Small integers that are adjacent along the run are as good as packed.
+	bits, perWord := v.Type.Bits(), 32/v.Type.Bits()
+	if v.Type.IsInt() && !o.Counter && bits <= 8 && o.Row == 1 && o.KPack == 1 &&
 		p.size(p.run)%perWord == 0 && o.Column%perWord == 0 {
-		o.Row, o.Group = perWord, perWord
+		o.Row, o.KPack = perWord, perWord
 	}
 	for axis, stride := range v.Strides {
-		if stride*bits%8 != 0 && (axis != p.run || o.Group == 1) && (axis != p.column || stride != 1) {
+		if stride*bits%8 != 0 && (axis != p.run || o.KPack == 1) && (axis != p.column || stride != 1) {
 			return o, false
 		}
 	}
-	if o.Group > 1 {
-		return o, (v.Type.IsInt() || v.Type == tensor.BF16) && (o.Group*bits == 16 || o.Group*bits == 32) &&
-			o.Column%o.Group == 0 && v.Offset*bits%8 == 0
+	if o.KPack > 1 {
+		return o, (v.Type.IsInt() || v.Type == tensor.BF16) && (o.KPack*bits == 16 || o.KPack*bits == 32) &&
+			o.Column%o.KPack == 0 && v.Offset*bits%8 == 0
 	}
 	return o, vec.CanLoad(v.Type) && (bits >= 8 || o.Column == 1 && v.Offset%2 == 0)
 }
 
-// line returns the innermost axes of the rows that are evenly spaced in all views of the epilogue.
-func (p *problem) line() []int {
+// lineAxes returns the innermost axes of the rows that are evenly spaced in all views of the epilogue.
+func (p *problem) lineAxes() []int {
 	views := tile.Views(p.Stores)
 	for first := len(p.rows) - 1; first > 0; first-- {
 		outer, inner := p.rows[first-1], p.rows[first:]
@@ -97,10 +103,15 @@ func (p *problem) epilogue() (*tile.Epilogue, error) {
 
 // operand describes a view with a stride between its rows, and its columns along an axis.
 func operand(v kernel.View, row, column int) tile.Operand {
-	return tile.Operand{Type: v.Type, Row: row, Column: v.Strides[column], Group: 1, Counter: v.Buffer == kernel.Counter}
+	return tile.Operand{Type: v.Type, Row: row, Column: v.Strides[column], KPack: 1, Counter: v.Buffer == kernel.Counter}
 }
 
 func (p *problem) checkEpilogue() error {
 	_, err := p.epilogue()
 	return err
 }
+
+// sum is what an epilogue of floats starts from.
+var sum = expr.Fold(0, expr.Float)
+
+func input(view int) expr.Value { return expr.Input(view, expr.Float) }

@@ -15,30 +15,31 @@ type paneling struct {
 	width                             int // in lanes
 	panelColumns, allColumns          int
 	panelAxis, panelStep, wholePanels int
-	groups                            tile.Groups // if a panel has several
 }
 
 // choosePanels cuts the columns into panels. Narrow groups of a convolution share cache lines, in A and in the result,
 // so there a panel is as many groups as fit a vector, and a tile meets the panels in turn.
-func (m *multiplier) choosePanels() {
-	columns := m.size(m.column)
-	m.panelAxis, m.panelStep, m.panelColumns, m.allColumns = m.column, m.width, m.width, columns
-	if i := slices.IndexFunc(m.batch, m.interleaves); i >= 0 && columns <= m.width {
-		m.panelAxis, m.panelStep = m.batch[i], 1
-		if count := m.groupsPerVector(); count > 1 && m.panelAxis == m.nextGroup(m.run) {
-			m.panelStep, m.groups = count, groupsOf(m.product, columns, m.size(m.run))
+func (d *driver) choosePanels() {
+	columns := d.size(d.column)
+	d.panelAxis, d.panelStep, d.panelColumns, d.allColumns = d.column, d.width, d.width, columns
+	i := slices.IndexFunc(d.batch, d.interleaves)
+	if i >= 0 && columns <= d.width {
+		d.panelAxis, d.panelStep = d.batch[i], 1
+		if d.groupsPerVector() > 1 && d.panelAxis == d.nextGroup(d.run) {
+			d.panelStep = d.groupsPerVector()
+			d.use(tile.Grouped(d.micro, columns, d.size(d.run)))
 		}
-		m.panelColumns, m.allColumns = columns*m.panelStep, columns*m.size(m.panelAxis)
-		m.batch = ints.Without(m.batch, m.panelAxis)
+		d.panelColumns, d.allColumns = columns*d.panelStep, columns*d.size(d.panelAxis)
+		d.batch = ints.Without(d.batch, d.panelAxis)
 	}
-	m.wholePanels, m.grid.panels = m.allColumns/m.panelColumns, ints.CeilDiv(m.allColumns, m.panelColumns)
+	d.wholePanels, d.grid.panels = d.allColumns/d.panelColumns, ints.CeilDiv(d.allColumns, d.panelColumns)
 }
 
 // interleaves reports whether an axis of the batch lies within the rows of A, and continues the result's columns.
-func (m *multiplier) interleaves(axis int) bool {
-	stride := m.viewOfA.Strides[axis]
-	return m.continuesColumns(axis, m.epilogue.Used) &&
-		stride >= 0 && stride < m.rowStride(m.viewOfA, m.rows) && stride*m.size(axis)+m.size(m.run) <= len(padding)
+func (d *driver) interleaves(axis int) bool {
+	stride := d.viewOfA.Strides[axis]
+	return d.continuesColumns(axis, d.epilogue.Used) &&
+		stride >= 0 && stride < d.rowStride(d.viewOfA, d.rows) && stride*d.size(axis)+d.size(d.run) <= len(padding)
 }
 
 func (p *problem) continuesColumns(axis int, views []int) bool {
@@ -48,19 +49,14 @@ func (p *problem) continuesColumns(axis int, views []int) bool {
 	})
 }
 
-func (m *multiplier) isGrouped() bool { return m.panelAxis != m.column }
-
-func (m *multiplier) sharesVectors() bool { return m.groups != tile.Groups{} }
-
-func groupsOf(product tile.Product, columns, run int) tile.Groups {
-	return tile.Groups{Columns: columns, Words: ints.CeilDiv(run, product.Depth())}
-}
+// isGrouped reports whether the panels are groups of a convolution, each with its own A.
+func (d *driver) isGrouped() bool { return d.panelAxis != d.column }
 
 // nextGroup returns the axis of the batch that continues both the columns of B and a run of whole words in A, or none.
 func (p *problem) nextGroup(run int) int {
 	for _, axis := range p.batch {
 		a := p.mainView(p.a)
-		if a.Strides[run] == 1 && a.Strides[axis] == ints.RoundUp(p.size(run), p.product.Depth()) &&
+		if a.Strides[run] == 1 && a.Strides[axis] == ints.RoundUp(p.size(run), p.KPack) &&
 			p.continuesColumns(axis, expr.Inputs(p.b)) {
 			return axis
 		}
@@ -73,5 +69,5 @@ func (p *problem) groupsPerVector() int {
 	if p.nextGroup(p.run) == none || p.mainView(p.b).Type.Bits() < 8 {
 		return 1
 	}
-	return max(groupsOf(p.product, p.size(p.column), p.size(p.run)).PerVector(p.ISA), 1)
+	return max(tile.GroupsPerVector(p.micro, p.ISA, p.size(p.column), p.size(p.run)), 1)
 }

@@ -13,6 +13,7 @@ type grid struct {
 	mostTiles, mostPanels int     // in a part
 	product               float64 // of one tile with one panel
 	fetchA, fetchB        float64 // to bring one tile's rows of A, or one panel, into the cache
+	partition
 }
 
 // partition cuts each result of a grid into parts, and gives runs of those to tasks.
@@ -29,8 +30,8 @@ const (
 	sharingCycles = 4000 // to start other threads, and to wait for them
 )
 
-// partition returns the cut with which the slowest thread finishes first.
-func (g grid) partition(threads int) partition {
+// cut chooses the partition with which the slowest thread finishes first.
+func (g *grid) cut(threads int) {
 	leastRows, leastColumns := ints.CeilDiv(g.tiles, g.mostTiles), ints.CeilDiv(g.panels, g.mostPanels)
 	best := partition{rowParts: leastRows, columnParts: leastColumns, tasks: 1}
 	least := g.cycles(best, 1)
@@ -39,16 +40,20 @@ func (g grid) partition(threads int) partition {
 		for rounds := first; rounds < first+8; rounds++ {
 			p := partition{rowParts: min(rounds*threads/(g.batch*columns), g.tiles), columnParts: columns}
 			p.tasks = min(g.batch*p.rowParts*columns, 64*threads)
-			if cycles := g.cycles(p, threads) + sharingCycles; cycles < least {
+			cycles := g.cycles(p, threads) + sharingCycles
+			if cycles < least {
 				best, least = p, cycles
 			}
 		}
 	}
 	best.rowsInner = float64(g.panels)*g.fetchB > float64(g.tiles)*g.fetchA
-	return best
+	g.partition = best
 }
 
-func (g grid) cycles(p partition, threads int) float64 {
+// tilesInPart returns the most tiles that a part has.
+func (g *grid) tilesInPart() int { return ints.CeilDiv(g.tiles, g.rowParts) }
+
+func (g *grid) cycles(p partition, threads int) float64 {
 	part := func(tiles, panels float64) float64 {
 		return tiles*panels*g.product + tiles*g.fetchA + panels*g.fetchB + partCycles
 	}
@@ -67,20 +72,18 @@ type part struct {
 	firstPanel, endPanel int
 }
 
-// parts returns the numbers [first, end) of the parts that a task takes.
-func (g grid) parts(p partition, task int) (first, end int) {
-	return sched.Split(g.batch*p.rowParts*p.columnParts, p.tasks, task)
-}
-
-func (g grid) part(p partition, index int) (r part) {
-	var row, column int
-	if p.rowsInner {
-		row, column = index%p.rowParts, index/p.rowParts%p.columnParts
-	} else {
-		row, column = index/p.columnParts%p.rowParts, index%p.columnParts
+// forEachPart visits the parts that a task takes.
+func (g *grid) forEachPart(task int, visit func(part)) {
+	inResult := g.rowParts * g.columnParts
+	for index, end := sched.Split(g.batch*inResult, g.tasks, task); index < end; index++ {
+		row, column := index/g.columnParts%g.rowParts, index%g.columnParts
+		if g.rowsInner {
+			row, column = index%g.rowParts, index/g.rowParts%g.columnParts
+		}
+		visit(part{
+			result:    index / inResult,
+			firstTile: row * g.tiles / g.rowParts, endTile: (row + 1) * g.tiles / g.rowParts,
+			firstPanel: column * g.panels / g.columnParts, endPanel: (column + 1) * g.panels / g.columnParts,
+		})
 	}
-	r.result = index / (p.rowParts * p.columnParts)
-	r.firstTile, r.endTile = row*g.tiles/p.rowParts, (row+1)*g.tiles/p.rowParts
-	r.firstPanel, r.endPanel = column*g.panels/p.columnParts, (column+1)*g.panels/p.columnParts
-	return r
 }

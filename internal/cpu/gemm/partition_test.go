@@ -12,25 +12,24 @@ import (
 )
 
 // efficiency deals the tasks to threads as they fall idle, and returns the share of their time that is used.
-func efficiency(t *testing.T, g grid, p partition, threads int) float64 {
+func efficiency(t *testing.T, g grid, threads int) float64 {
 	t.Helper()
 	loads, total, longest := make([]int, threads), 0, 0
-	for task := range p.tasks {
+	for task := range g.tasks {
 		idlest := 0
 		for i, load := range loads {
 			if load < loads[idlest] {
 				idlest = i
 			}
 		}
-		for index, end := g.parts(p, task); index < end; index++ {
-			r := g.part(p, index)
+		g.forEachPart(task, func(r part) {
 			work := (r.endTile - r.firstTile) * (r.endPanel - r.firstPanel)
 			loads[idlest], total = loads[idlest]+work, total+work
-		}
+		})
 		longest = max(longest, loads[idlest])
 	}
 	if total != g.batch*g.tiles*g.panels {
-		t.Fatalf("%+v covers %d of %+v", p, total, g)
+		t.Fatalf("the parts cover %d of %+v", total, g)
 	}
 	return float64(total) / float64(threads*longest)
 }
@@ -51,10 +50,10 @@ func TestPartitionsAreBalanced(t *testing.T) {
 				c := b.Convolution([]cputest.Window{w, w}, pick(b, 1, 1, 8), 1, channels(), channels(), false)
 				total := b.Fold(expr.OpAdd, b.Load(c.Source(tensor.F32, false)).Mul(b.Load(c.Weights(tensor.F32, tensor.F32))))
 				b.Store(b.Dense(tensor.F32, 0, c.Result()...), total)
-				m := multiplierOf(t, target(isa, threads), b)
-				used := efficiency(t, m.grid, m.partition, threads)
+				m := driverOf(t, target(isa, threads), b)
+				used := efficiency(t, m.grid, threads)
 				if mean += used / problems; used < 0.7 {
-					t.Errorf("%v: %d threads are %.2f used on %+v by %+v", isa, threads, used, m.grid, m.partition)
+					t.Errorf("%v: %d threads are %.2f used on %+v", isa, threads, used, m.grid)
 				}
 			}
 			if mean < 0.9 {
@@ -64,14 +63,14 @@ func TestPartitionsAreBalanced(t *testing.T) {
 	}
 }
 
-func multiplierOf(t *testing.T, machine sched.Target, b builder) *multiplier {
+func driverOf(t *testing.T, machine sched.Target, b builder) *driver {
 	t.Helper()
 	c, _ := b.Simplify().Contraction()
 	p, err := newProblem(machine, c)
 	if err != nil {
 		t.Fatal(err)
 	}
-	m, err := newMultiplier(p)
+	m, err := newDriver(p)
 	if err != nil {
 		t.Fatal(err)
 	}

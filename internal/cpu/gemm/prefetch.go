@@ -7,7 +7,7 @@ import (
 	"github.com/godnn/godnn/internal/cpu/tile"
 )
 
-// prefetching is what a multiplier's kernels fetch ahead of their need.
+// prefetching is what a driver's kernels fetch ahead of their need.
 type prefetching uint8
 
 const (
@@ -24,88 +24,88 @@ const streamingDistance = 2048
 const mostStridedRows = 3
 
 // choosePrefetching picks the operand that is more likely to come from far away.
-func (m *multiplier) choosePrefetching(spec *tile.Spec) {
+func (d *driver) choosePrefetching(spec *tile.Spec) {
 	switch {
-	case !m.streamsB():
-		if m.streamsA() {
-			m.prefetching, spec.Sharers = nextRows, max(m.group*m.width/m.height, 1)
+	case !d.streamsB():
+		if d.streamsA() {
+			d.prefetching, spec.PrefetchDivisor = nextRows, max(d.group*d.width/d.height, 1)
 		}
-	case m.grid.tiles > 1:
-		m.prefetching, spec.Sharers = nextPanels, m.grid.tiles/m.partition.rowParts
-	case m.height > mostStridedRows || !m.source.Direct(m.product):
-		m.prefetching, spec.Sharers = nextWords, 1
+	case d.grid.tiles > 1:
+		d.prefetching, spec.PrefetchDivisor = nextPanels, d.grid.tiles/d.grid.rowParts
+	case d.height > mostStridedRows || !d.Loads(d.source):
+		d.prefetching, spec.PrefetchDivisor = nextWords, 1
 	default:
 		const crowded, lineAndWord = 256, 17 // near such multiples, the streams of all rows share a set of the cache
-		spec.Stride = m.block(m.pieces-1).elements / m.product.Depth() / tile.Streams
-		if m.height > 1 && spec.Stride >= crowded && spec.Stride%crowded < lineAndWord {
-			spec.Stride -= spec.Stride%crowded + lineAndWord
+		spec.StreamStride = d.block(d.pieces-1).elements / d.KPack / tile.Streams
+		if d.height > 1 && spec.StreamStride >= crowded && spec.StreamStride%crowded < lineAndWord {
+			spec.StreamStride -= spec.StreamStride%crowded + lineAndWord
 		}
 	}
 }
 
 // streamsB reports whether B is read in place from consecutive addresses, and is either too large to stay in the
 // cache or larger than A.
-func (m *multiplier) streamsB() bool {
-	if m.packs || !m.source.Operands[0].Padded {
+func (d *driver) streamsB() bool {
+	if d.packs || !d.source.Operands[0].Padded {
 		return false
 	}
-	bytes := m.source.Operands[0].Bytes(m.Volume(m.Folded()) * m.size(m.column))
-	return bytes > m.L2/4 || bytes*m.grid.batch > m.L1 && m.size(m.column) > m.Volume(m.rows)
+	bytes := d.source.Operands[0].Bytes(d.Volume(d.Folded()) * d.size(d.column))
+	return bytes > d.L2/4 || bytes*d.grid.batch > d.L1 && d.size(d.column) > d.Volume(d.rows)
 }
 
 // streamsA reports whether the rows of A follow one another through more memory than the cache holds.
-func (m *multiplier) streamsA() bool {
-	stride := m.rowStride(m.viewOfA, m.rows)
+func (d *driver) streamsA() bool {
+	stride := d.rowStride(d.viewOfA, d.rows)
 	expected := stride
-	for _, axis := range slices.Backward(m.rows) {
-		if actual := m.viewOfA.Strides[axis]; m.size(axis) > 1 && (actual < expected || actual > expected+expected/8) {
+	for _, axis := range slices.Backward(d.rows) {
+		if actual := d.viewOfA.Strides[axis]; d.size(axis) > 1 && (actual < expected || actual > expected+expected/8) {
 			return false
 		}
-		expected *= m.size(axis)
+		expected *= d.size(axis)
 	}
-	return m.blocks == 1 && stride > 0 && stride <= m.size(m.run) && m.bytesOfA(expected)*m.grid.batch > m.L2
+	return d.blocks == 1 && stride > 0 && stride <= d.size(d.run) && d.bytesOfA(expected)*d.grid.batch > d.L2
 }
 
-// aimPrefetches prepares for the panels [first, end) in a block. It returns the bytes that each tile fetches while
+// setPrefetches prepares for the panels [first, end) in a block. It returns the bytes that each tile fetches while
 // it multiplies one panel.
-func (p *pass) aimPrefetches(index, first, end int) (bytes int) {
-	a := &p.args
-	switch p.prefetching {
+func (k *macrokernel) setPrefetches(index, first, end int) (bytes int) {
+	a := &k.args
+	switch k.prefetching {
 	case nothing:
 		return 0
 	case nextRows: // only the last tap meets rows that no earlier tile has read
-		a.AheadPerTile = p.height * p.bytesOfA(p.rowStride(p.viewOfA, p.rows))
-		a.AheadPerPanel = ints.CeilDiv(a.AheadPerTile, end-first)
-		a.Ahead = p.firstRow + uintptr(p.segment(p.segmentCount - 1)[0]+max(a.AheadPerTile, streamingDistance))
-		return a.AheadPerPanel
+		a.PrefetchPerTile = k.height * k.bytesOfA(k.rowStride(k.viewOfA, k.rows))
+		a.PrefetchPerPanel = ints.CeilDiv(a.PrefetchPerTile, end-first)
+		a.Prefetch = k.firstRow + uintptr(k.segment(k.segmentCount - 1)[tile.SegmentA]+max(a.PrefetchPerTile, streamingDistance))
+		return a.PrefetchPerPanel
 	case nextWords:
-		a.Ahead = p.startOf(index, first) + streamingDistance
+		a.Prefetch = k.startOf(index, first) + streamingDistance
 	case nextPanels:
-		a.Ahead = p.startOf(p.after(index, end))
+		a.Prefetch = k.startOf(k.after(index, end))
 	}
-	b := p.block(index)
-	a.AheadPerPanel = p.panelStrides[0]
-	a.AheadPerTile = ints.CeilDiv(b.segments*p.source.Advance(p.product, 0, b.elements), p.endTile-p.firstTile)
-	return a.AheadPerTile
+	b := k.block(index)
+	a.PrefetchPerPanel = k.panelStrides[0]
+	a.PrefetchPerTile = ints.CeilDiv(b.segments*k.source.Operands[0].Advance(b.elements), k.endTile-k.firstTile)
+	return a.PrefetchPerTile
 }
 
 // after returns the block and the panel that follow a group which ends at some panel.
-func (p *pass) after(index, end int) (nextIndex, panel int) {
-	switch moreRows := p.endTile < p.grid.tiles; {
-	case end < p.endPanel:
+func (k *macrokernel) after(index, end int) (nextIndex, panel int) {
+	switch moreRows := k.endTile < k.grid.tiles; {
+	case end < k.endPanel:
 		return index, end
-	case index+1 < p.blocks:
-		return index + 1, p.firstPanel
-	case moreRows && p.partition.rowsInner:
-		return 0, p.firstPanel
-	case moreRows && end == p.grid.panels:
+	case index+1 < k.blocks:
+		return index + 1, k.firstPanel
+	case moreRows && k.grid.rowsInner:
+		return 0, k.firstPanel
+	case moreRows && end == k.grid.panels:
 		return 0, 0
 	}
 	return 0, end // past the last panel lie the next of the batch, or perhaps the next layer's weights
 }
 
 // startOf returns where a block of a panel begins in the first view of B.
-func (p *pass) startOf(index, panel int) uintptr {
-	b := p.block(index)
-	return p.b[0] + uintptr(panel*p.panelStrides[0]+p.segment(b.segment)[1]+p.source.Advance(p.product, 0, b.first))
+func (k *macrokernel) startOf(index, panel int) uintptr {
+	b := k.block(index)
+	return k.b[0] + uintptr(panel*k.panelStrides[0]+k.segment(b.segment)[tile.SegmentB]+k.source.Operands[0].Advance(b.first))
 }

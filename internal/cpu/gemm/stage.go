@@ -29,7 +29,7 @@ func (p *problem) needsPadding() bool {
 // segmentsAreShort reports whether listing and changing segments costs more than padding A, after which they merge.
 func (p *problem) segmentsAreShort() bool {
 	const shortRun, fewProducts = 16, 64 // elements, and vectors for each row
-	words, vectors := ints.CeilDiv(p.size(p.run), p.product.Depth()), ints.CeilDiv(p.size(p.column), p.ISA.Lanes())
+	words, vectors := ints.CeilDiv(p.size(p.run), p.KPack), ints.CeilDiv(p.size(p.column), p.ISA.Lanes())
 	return p.size(p.run) < shortRun || words*vectors <= fewProducts
 }
 
@@ -37,17 +37,17 @@ func (p *problem) needsStaging() bool {
 	if p.a.Op() != expr.OpInput || p.needsPadding() {
 		return true
 	}
-	v, depth := p.Views[p.a.Index()], p.product.Depth()
-	if v.Buffer == kernel.Counter || v.Type != p.product.TypeOfA() || p.size(p.run)%depth != 0 {
+	v := p.Views[p.a.Index()]
+	if v.Buffer == kernel.Counter || v.Type != p.TypeOfA || v.Type.Bytes(p.size(p.run))%p.Alignment != 0 {
 		return true
 	}
 	// A strided run takes a cache line for each element, which a few panels can bear.
-	return v.Strides[p.run] != 1 && (depth > 1 || len(p.Bounds) > 0 || v.Moves(p.run) && p.size(p.column) > 8*p.ISA.Lanes())
+	return v.Strides[p.run] != 1 && (p.KPack > 1 || len(p.Bounds) > 0 || v.Moves(p.run) && p.size(p.column) > 8*p.ISA.Lanes())
 }
 
 // stage adds the phases that copy A to scratch memory, if it needs that, and makes the copy the new A.
-// The copy has the product's type, and the run innermost.
-func (p *problem) stage(result *sched.Job) error {
+// The copy has the microkernel's type, and the run innermost.
+func (p *problem) stage(job *sched.Job) error {
 	if !p.needsStaging() {
 		return nil
 	}
@@ -55,7 +55,7 @@ func (p *problem) stage(result *sched.Job) error {
 	if err != nil {
 		return err
 	}
-	staged := kernel.View{Type: p.product.TypeOfA(), Strides: make([]int, len(p.Axes))}
+	staged := kernel.View{Type: p.TypeOfA, Strides: make([]int, len(p.Axes))}
 	to := kernel.View{Type: staged.Type, Strides: make([]int, len(dims))}
 	copying := &kernel.Loop{Axes: make([]kernel.Axis, len(dims))}
 	elements := 1
@@ -66,10 +66,10 @@ func (p *problem) stage(result *sched.Job) error {
 		staged.Offset += (d.origin - d.low) * elements
 		copying.Axes[i].Size, to.Strides[i] = max(d.last+1-d.first, 0), elements
 		to.Offset += (d.first - d.low) * elements
-		elements *= ints.RoundUp(d.end-d.low, 1+(p.product.Depth()-1)*ints.Bit(i == len(dims)-1))
+		elements = ints.RoundUp(elements*(d.end-d.low), p.Alignment/staged.Type.Bytes(1))
 	}
 	// A half-filled word reads on, into what meets zeros in B.
-	staged.Buffer = result.NewTemporary(p.Views, staged.Type.Bytes(elements)+4)
+	staged.Buffer = job.NewTemporary(p.Views, staged.Type.Bytes(elements)+p.Alignment)
 	to.Buffer = staged.Buffer
 	padded := p.needsPadding()
 	for i, v := range p.Views {
@@ -82,22 +82,23 @@ func (p *problem) stage(result *sched.Job) error {
 	}
 	copying.Store(to, p.a)
 	p.a = p.Load(staged)
-	if err := p.prepend(result, copying); err != nil || !padded {
+	if err := p.prepend(job, copying); err != nil || !padded {
 		return err
 	}
 	p.Bounds = nil
-	result.Alongside(p.clearing(dims, to))
+	job.Alongside(p.clearing(dims, to))
 	return nil
 }
 
 // prepend adds the phases of a loop that runs before the product.
-func (p *problem) prepend(result *sched.Job, l *kernel.Loop) error {
-	if l = l.Simplify(); l == nil {
+func (p *problem) prepend(job *sched.Job, l *kernel.Loop) error {
+	l = l.Simplify()
+	if l == nil {
 		return nil
 	}
 	phases, err := p.Compile(l)
 	if err == nil {
-		result.Append(phases)
+		job.Append(phases)
 	}
 	return err
 }
@@ -148,7 +149,8 @@ func (p *problem) dimensions() ([]dimension, error) {
 		if !ok {
 			return nil, errs.Unsupported("A does not move as its bound does")
 		}
-		if d.first, d.last = max(d.first, 0), min(d.last, b.Size-1); !p.needsPadding() {
+		d.first, d.last = max(d.first, 0), min(d.last, b.Size-1)
+		if !p.needsPadding() {
 			d.low, d.end = d.first, max(d.first, d.last+1)
 		}
 		dims = append(dims, d)
@@ -167,7 +169,7 @@ func (p *problem) dimensions() ([]dimension, error) {
 		}
 	}
 	for axis := range p.Axes {
-		if !taken(axis) && p.movesA(axis) {
+		if !taken(axis) && p.moves(p.a, axis) {
 			d, _ := p.dimension(views, 0, []int{axis}, []int{1})
 			dims = append(dims, d)
 		}
@@ -188,14 +190,16 @@ func (p *problem) dimension(views []int, origin int, axes, steps []int) (dimensi
 	d := dimension{axes: axes, steps: steps, origin: origin, first: origin, last: origin, strides: map[int]int{}}
 	for i, axis := range axes {
 		reach := steps[i] * (p.size(axis) - 1)
+		if reach == 0 {
+			continue
+		}
 		d.first, d.last = d.first+min(reach, 0), d.last+max(reach, 0)
 		for _, view := range views {
 			stride := p.Views[view].Strides[axis]
-			if known, ok := d.strides[view]; reach != 0 && (stride%steps[i] != 0 || ok && known*steps[i] != stride) {
+			if known, ok := d.strides[view]; stride%steps[i] != 0 || ok && known*steps[i] != stride {
 				return d, false
-			} else if reach != 0 {
-				d.strides[view] = stride / steps[i]
 			}
+			d.strides[view] = stride / steps[i]
 		}
 	}
 	d.low, d.end = d.first, d.last+1

@@ -1,7 +1,6 @@
 package gemm
 
 import (
-	"math"
 	"unsafe"
 
 	"github.com/godnn/godnn/internal/cpu/sched"
@@ -59,7 +58,7 @@ func (w *winograd) addTap(worker *sched.Worker, sums []float32, inside bool, pix
 		for column := range sums {
 			sums[column] += x * loadFloat(worker, &w.weights, weights+channel*w.width+column)
 		}
-		if math.IsNaN(float64(x)) {
+		if isNaN(x) {
 			return true
 		}
 	}

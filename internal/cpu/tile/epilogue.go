@@ -2,7 +2,6 @@ package tile
 
 import (
 	"slices"
-	"sync"
 
 	"github.com/godnn/godnn/internal/base/errs"
 	"github.com/godnn/godnn/internal/base/ints"
@@ -12,14 +11,17 @@ import (
 	"github.com/godnn/godnn/internal/kernel/expr"
 )
 
+// MaxOutputs is the most views that an epilogue may have.
+const MaxOutputs = 40
+
 // Epilogue is what becomes of finished sums, which its programs know as expr.Fold(0).
 type Epilogue struct {
 	// Used numbers the views that it needs a pointer to, and Operands describes them.
 	Used     []int
 	Operands []Operand
 	stores   []kernel.Store
-	key      []byte
-	program  func() (*emit.Program, error)
+	key      []byte // differs between any two epilogues
+	program  program
 }
 
 // NewEpilogue returns the epilogue that runs some stores. It asks for a description of each view that they use.
@@ -27,7 +29,7 @@ func NewEpilogue(stores []kernel.Store, describe func(view int) Operand) (*Epilo
 	e := &Epilogue{stores: stores}
 	values := make([]expr.Value, len(stores))
 	for i, s := range stores {
-		values[i], e.key = s.Value, AppendKey(e.key, s.View)
+		values[i], e.key = s.Value, appendKey(e.key, s.View)
 	}
 	e.Used = Views(stores)
 	for _, view := range e.Used {
@@ -40,8 +42,8 @@ func NewEpilogue(stores []kernel.Store, describe func(view int) Operand) (*Epilo
 	if len(e.Used) > MaxOutputs {
 		return nil, errs.Unsupported("the epilogue has more than %d views", MaxOutputs)
 	}
-	e.key = expr.AppendKey(appendOperands(AppendKey(e.key, -1), e.Operands), values...)
-	e.program = sync.OnceValues(func() (*emit.Program, error) { return emit.Compile(nil, values...) })
+	e.key = expr.AppendKey(appendOperands(appendKey(e.key, -1), e.Operands), values...)
+	e.program = compile(values...)
 	return e, Check(values...)
 }
 
@@ -64,9 +66,6 @@ func Check(values ...expr.Value) error {
 	}
 	return nil
 }
-
-// AppendKey appends bytes that differ between any two epilogues.
-func (e *Epilogue) AppendKey(key []byte) []byte { return append(key, e.key...) }
 
 // placement is where the pointers of an epilogue are: in registers from first on, or else in memory.
 type placement struct {
@@ -111,13 +110,8 @@ func (p placement) access(view, point, lanes int) (a emit.Access, counter bool) 
 
 // apply emits the epilogue for some rows of sums.
 func (p placement) apply(b vec.Builder, k *emit.Block, rows int, sum func(point int) emit.Value) {
-	program, err := p.program()
-	if err != nil {
-		b.Fail(err)
-		return
-	}
 	lanes := b.ISA().Lanes()
-	k.Eval(program, emit.Points{
+	p.program.eval(b, k, emit.Points{
 		Count: rows * ints.CeilDiv(p.columns, lanes),
 		Leaf: func(point int, leaf expr.Value, _ emit.Value) emit.Value {
 			if leaf.Op() == expr.OpFold {

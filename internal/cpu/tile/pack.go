@@ -5,7 +5,6 @@ import (
 
 	"github.com/godnn/godnn/internal/base/ints"
 	"github.com/godnn/godnn/internal/cpu/emit"
-	"github.com/godnn/godnn/internal/cpu/jit"
 	"github.com/godnn/godnn/internal/cpu/vec"
 	"github.com/godnn/godnn/internal/kernel/expr"
 	"github.com/godnn/godnn/tensor"
@@ -13,19 +12,19 @@ import (
 
 // PackSpec describes a [Packer].
 type PackSpec struct {
-	ISA     vec.ISA
-	Product Product
-	B       Source
-	Columns int // that the source has
-	Width   int // of the panel; columns past the source's are left undefined
-	Run     int // the elements in a whole segment
+	ISA         vec.ISA
+	Microkernel Microkernel
+	B           Source
+	Columns     int // that the source has
+	Width       int // of the panel; columns past the source's are left undefined
+	K           int // the elements in a whole segment
 	// AnyLength lets segments end anywhere, at the price of slower transposing.
 	AnyLength bool
 }
 
 // Packer writes one panel of B as the source [Packed], one segment after another. Half-filled words end in zeros.
 type Packer struct {
-	code *jit.Code
+	Function[PackArgs]
 	// Step is the multiple of elements at which a segment may be cut.
 	Step int
 }
@@ -42,31 +41,32 @@ type PackArgs struct {
 
 // NewPacker returns the packer for a description.
 func NewPacker(s PackSpec) (Packer, error) {
-	step := s.B.Step(s.Product)
+	step := max(s.B.Step(), s.Microkernel.Traits().KPack)
 	if s.transposes() {
 		step = s.ISA.Lanes()
 	}
-	key := s.B.appendKey(AppendKey([]byte("pack"), int(s.Product), s.Columns, s.Width, step, s.Run%step))
-	code, err := vec.Shared(s.ISA, key, func(b vec.Builder) { s.generate(b, step) })
-	return Packer{code, step}, err
+	key := appendKey(s.Microkernel.Traits().appendKey([]byte("pack")), s.Columns, s.Width, step, s.K%step)
+	f, err := newFunction[PackArgs](s.ISA, s.B.appendKey(key), func(b vec.Builder) { s.generate(b, step) })
+	return Packer{f, step}, err
 }
 
 // Pack writes some elements of each segment. They are a multiple of Step, unless they end the segment.
 func (p Packer) Pack(args *PackArgs, elements int) {
 	args.steps, args.rest = elements/p.Step, min(elements%p.Step, 1)
-	p.code.Call(unsafe.Pointer(args))
+	p.Call(args)
 }
 
+// transposes reports whether B is plain floats that are adjacent along K, which are moved in squares.
 func (s PackSpec) transposes() bool {
-	if s.Product != Floats || s.AnyLength || s.B.Value.Op() != expr.OpInput {
+	if s.Microkernel.Traits().TypeOfA != tensor.F32 || s.AnyLength || s.B.Value.Op() != expr.OpInput {
 		return false
 	}
 	o := s.B.Operands[0]
-	return o.Row == 1 && o.Column != 1 && o.Group == 1
+	return o.Row == 1 && o.Column != 1 && o.KPack == 1
 }
 
 func (s PackSpec) generate(b vec.Builder, step int) {
-	const to, segment = index, ahead
+	const to, segment = index, prefetched
 	var args PackArgs
 	k := emit.NewBlock(b)
 	defer k.Release()
@@ -80,43 +80,45 @@ func (s PackSpec) generate(b vec.Builder, step int) {
 		for i, o := range s.B.Operands {
 			if o.Column == 1 && o.Row > s.Width { // no prefetcher follows so long a stride to the next panels
 				for line := 0; line < o.Bytes(s.Width); line += cacheLine {
-					b.Prefetch(vec.At(firstPointer+vec.R(i), 2*o.Bytes(s.Width)+line), vec.IntoL2)
+					b.Prefetch(vec.At(pointerOfB(i), 2*o.Bytes(s.Width)+line), vec.IntoL2)
 				}
 			}
-			b.Scalar(vec.Plus, firstPointer+vec.R(i), vec.Imm(s.B.Advance(s.Product, i, step)))
+			b.Scalar(vec.Plus, pointerOfB(i), vec.Imm(o.Advance(step)))
 		}
-		b.Scalar(vec.Plus, to, vec.Imm(ints.CeilDiv(rows, s.Product.Depth())*4*s.Width))
+		b.Scalar(vec.Plus, to, vec.Imm(ints.CeilDiv(rows, s.Microkernel.Traits().KPack)*4*s.Width))
 	}
 	b.Scalar(vec.Set, to, field(unsafe.Offsetof(args.To)))
 	b.Scalar(vec.Set, segment, field(unsafe.Offsetof(args.Segments)))
 	b.Loop(field(unsafe.Offsetof(args.Count)), func() {
 		for i := range s.B.Operands {
-			b.Scalar(vec.Set, firstPointer+vec.R(i), field(unsafe.Offsetof(args.B)).Plus(8*i))
-			b.Scalar(vec.Plus, firstPointer+vec.R(i), vec.At(segment, 8+8*i))
+			b.Scalar(vec.Set, pointerOfB(i), field(unsafe.Offsetof(args.B)).Plus(8*i))
+			b.Scalar(vec.Plus, pointerOfB(i), vec.At(segment, 8*(SegmentB+i)))
 		}
-		b.Scalar(vec.Plus, segment, vec.Imm(8+8*len(s.B.Operands)))
+		b.Scalar(vec.Plus, segment, vec.Imm(8*s.B.SegmentWords()))
 		repeat(b, field(unsafe.Offsetof(args.steps)), func() { move(step) })
-		if rest := s.Run % step; rest != 0 {
+		if rest := s.K % step; rest != 0 {
 			repeat(b, field(unsafe.Offsetof(args.rest)), func() { move(rest) })
 		}
 	})
 }
 
+// convert evaluates some rows of the source, and gathers each KPack of them into words.
 func (s PackSpec) convert(d *decoder, to vec.R, rows int) {
-	depth, lanes := s.Product.Depth(), s.ISA.Lanes()
-	bits := 32 / depth
+	kPack, lanes := s.Microkernel.Traits().KPack, s.ISA.Lanes()
+	bits := 32 / kPack
 	words := make([]emit.Value, s.Width/lanes)
 	d.decode(rows, func(row, vector int, value emit.Value) {
-		if s.Product == Halves {
+		if s.Microkernel.Traits().TypeOfA == tensor.BF16 { // the upper half of an f32
 			value = d.shift(vec.ShiftRight, value, bits)
-		} else if row%depth < depth-1 {
+		} else if row%kPack < kPack-1 {
 			value = d.k.Binary(vec.And, value, d.k.Const(1<<bits-1))
 		}
-		if row%depth > 0 {
-			value = d.k.Binary(vec.Or, words[vector], d.shift(vec.ShiftLeft, value, row%depth*bits))
+		if row%kPack > 0 {
+			value = d.k.Binary(vec.Or, words[vector], d.shift(vec.ShiftLeft, value, row%kPack*bits))
 		}
-		if words[vector] = value; row%depth == depth-1 || row == rows-1 {
-			at := vec.At(to, 4*(row/depth*s.Width+vector*lanes))
+		words[vector] = value
+		if row%kPack == kPack-1 || row == rows-1 {
+			at := vec.At(to, 4*(row/kPack*s.Width+vector*lanes))
 			d.k.Store(emit.Access{At: at, Stride: 1, Lanes: lanes, Type: tensor.S32}, value, expr.Int)
 		}
 	})
@@ -128,7 +130,8 @@ func (s PackSpec) transpose(b vec.Builder, to vec.R, rows int) {
 	square := make([]vec.V, lanes)
 	for first := 0; first < s.Columns; first += lanes {
 		for i := range square {
-			if square[i] = vec.V(i); first+i < s.Columns {
+			square[i] = vec.V(i)
+			if first+i < s.Columns {
 				b.Load(square[i], o.Type, vec.At(firstPointer, o.Bytes((first+i)*o.Column)), rows)
 			} else {
 				b.Move(square[i], vec.Const(0))

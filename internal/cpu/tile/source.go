@@ -10,58 +10,65 @@ import (
 	"github.com/godnn/godnn/tensor"
 )
 
-// Source is the B operand: a program whose rows lie along the sum.
+// Operand is a view as a kernel sees it: a matrix whose columns lie along the lanes. Strides count elements.
+type Operand struct {
+	Type        tensor.DType
+	Row, Column int
+	// KPack, if above 1, says that so many rows are interleaved, and that Row leads to the next so many.
+	KPack   int
+	Counter bool // the elements are their own positions, and pointers count one for each
+	Padded  bool // whole vectors may be read past the last column
+}
+
+// Bytes converts a distance in elements to the unit of the operand's pointers.
+func (o Operand) Bytes(elements int) int {
+	if o.Counter {
+		return elements
+	}
+	return elements * o.Type.Bits() / 8
+}
+
+// Advance returns the distance that the operand's pointer covers over some rows.
+func (o Operand) Advance(rows int) int { return o.Bytes(rows / o.KPack * o.Row) }
+
+// lanes returns how many lanes of a vector to load when some columns are left.
+func (o Operand) lanes(all, left int) int {
+	if o.Padded {
+		return all
+	}
+	return min(all, left)
+}
+
+// MaxSources is the most views that B may have.
+const MaxSources = 5
+
+// Source is the B operand: a program whose rows lie along K.
 type Source struct {
-	Value expr.Value
-	// Used numbers the views that the program loads, and Operands describes them.
+	Value       expr.Value
+	Scale, Zero expr.Value // for a [BlockScaled] microkernel
+	// Used numbers the views that the programs load, and Operands describes them.
 	Used     []int
 	Operands []Operand
-	Nibbles  Nibbles // if set
 }
 
-// Packed returns the source that a [Packer] writes: panels of words, of some width.
-func Packed(width int) Source {
-	return Source{Operands: []Operand{{Type: tensor.S32, Row: width, Column: 1, Group: 1, Padded: true}}}
+// Packed returns the source that a [Packer] writes for a microkernel: panels of some width.
+func Packed(m Microkernel, width int) Source {
+	n := m.Traits().KPack
+	bits := [...]tensor.DType{1: tensor.S32, 2: tensor.S16, 4: tensor.S8}[n] // only the size matters
+	return Source{Operands: []Operand{{Type: bits, Row: n * width, Column: n, KPack: n, Padded: true}}}
 }
 
-// Direct reports whether a kernel can load the words of a product as they are, or by widening them.
-func (s Source) Direct(p Product) bool {
-	if s.Value.IsZero() {
-		return true
-	}
-	if s.Value.Op() != expr.OpInput || s.HasNibbles() {
-		return false
-	}
-	o := s.Operands[0]
-	if o.Column != p.Depth() || o.Group != p.Depth() || o.Counter {
-		return false
-	}
-	return p.Depth() == 1 && o.Type.Bits() >= 8 || o.Type == tensor.S8 || o.Type == tensor.U8 || p == Halves
-}
-
-// HasNibbles reports whether Nibbles is set.
-func (s Source) HasNibbles() bool { return !s.Nibbles.Scale.IsZero() }
-
-// Step returns how many elements along the sum are taken together: whole words, and whole groups.
-func (s Source) Step(p Product) int {
-	step := p.Depth()
+// Step returns how many elements along K are taken together, so that each operand gives whole words.
+func (s Source) Step() int {
+	step := 1
 	for _, o := range s.Operands {
-		step = max(step, o.Group)
+		step = max(step, o.KPack)
 	}
 	return step
 }
 
-// Advance returns the distance that an operand's pointer covers over some elements of the sum.
-func (s Source) Advance(p Product, operand, elements int) int {
-	o := s.Operands[operand]
-	if s.Value.IsZero() {
-		return o.Bytes(elements / p.Depth() * o.Row)
-	}
-	return o.Bytes(elements / o.Group * o.Row)
-}
-
 func (s Source) appendKey(key []byte) []byte {
-	return expr.AppendKey(appendOperands(key, s.Operands), s.Value, s.Nibbles.Scale, s.Nibbles.Zero)
+	return expr.AppendKey(appendOperands(key, s.Operands), s.Value, s.Scale, s.Zero)
 }
 
 // decoder evaluates a source whose pointers are in consecutive registers.
@@ -70,25 +77,17 @@ type decoder struct {
 	b       vec.Builder
 	k       *emit.Block
 	columns int
-	program *emit.Program
+	program program
 }
 
 func newDecoder(b vec.Builder, k *emit.Block, s Source, columns int) *decoder {
-	program, err := emit.Compile(nil, s.Value)
-	if err != nil {
-		b.Fail(err)
-		program = nil
-	}
-	return &decoder{s, b, k, columns, program}
+	return &decoder{s, b, k, columns, compile(s.Value)}
 }
 
 // decode hands over each vector of some rows, row by row.
 func (d *decoder) decode(rows int, use func(row, vector int, value emit.Value)) {
-	if d.program == nil {
-		return
-	}
 	vectors := ints.CeilDiv(d.columns, d.b.ISA().Lanes())
-	d.k.Eval(d.program, emit.Points{
+	d.program.eval(d.b, d.k, emit.Points{
 		Count: rows * vectors,
 		Leaf: func(point int, leaf expr.Value, _ emit.Value) emit.Value {
 			return d.load(slices.Index(d.Used, leaf.Index()), point/vectors, point%vectors)
@@ -97,41 +96,39 @@ func (d *decoder) decode(rows int, use func(row, vector int, value emit.Value)) 
 	})
 }
 
-// word returns the elements of a row, or with groups the words or half words that hold them.
+// word returns the elements of a row, or with a KPack the words or half words that hold them.
 func (d *decoder) word(operand, row, vector int) emit.Value {
 	o, lanes := d.Operands[operand], d.b.ISA().Lanes()
 	a := emit.Access{
-		At:     vec.At(firstPointer+vec.R(operand), o.Bytes(row/o.Group*o.Row+vector*lanes*o.Column)),
-		Stride: o.Column / o.Group, Lanes: min(lanes, d.columns-vector*lanes), Type: o.Type,
-	}
-	if o.Padded {
-		a.Lanes = lanes
+		At:     vec.At(pointerOfB(operand), o.Bytes(row/o.KPack*o.Row+vector*lanes*o.Column)),
+		Stride: o.Column / o.KPack, Lanes: o.lanes(lanes, d.columns-vector*lanes), Type: o.Type,
 	}
 	switch {
 	case o.Counter:
 		return d.k.Positions(a)
-	case o.Group > 1 && o.Group*o.Type.Bits() == 16:
+	case o.KPack > 1 && o.KPack*o.Type.Bits() == 16:
 		a.Type = tensor.U16
-	case o.Group > 1:
+	case o.KPack > 1:
 		a.Type = tensor.S32
 	}
 	return d.k.Load(a)
 }
 
+// load returns the elements of a row, one in each lane.
 func (d *decoder) load(operand, row, vector int) emit.Value {
 	o, word := d.Operands[operand], d.word(operand, row, vector)
-	if o.Group == 1 {
+	if o.KPack == 1 {
 		return word
 	}
 	bits := o.Type.Bits()
-	low := row % o.Group * bits
+	low := row % o.KPack * bits
 	if o.Type == tensor.BF16 { // the upper half of an f32
 		return d.shift(vec.ShiftLeft, d.shift(vec.ShiftRight, word, low), bits)
 	}
 	if o.Type.IsSigned() {
 		return d.shift(vec.ShiftRightSigned, d.shift(vec.ShiftLeft, word, 32-low-bits), 32-bits)
 	}
-	if word = d.shift(vec.ShiftRight, word, low); low+bits == o.Group*bits {
+	if word = d.shift(vec.ShiftRight, word, low); low+bits == o.KPack*bits {
 		return word
 	}
 	return d.k.Binary(vec.And, word, d.k.Const(1<<bits-1))

@@ -4,31 +4,24 @@ import (
 	"unsafe"
 
 	"github.com/godnn/godnn/internal/cpu/emit"
-	"github.com/godnn/godnn/internal/cpu/jit"
 	"github.com/godnn/godnn/internal/cpu/vec"
 	"github.com/godnn/godnn/internal/kernel/expr"
 	"github.com/godnn/godnn/tensor"
 )
 
-// Winograd's F(4x4, 3x3) finds a patch of 4x4 results from 6x6 products, one for each pair of the points 0, 1, -1, 2,
-// -2 and infinity. Its divisions are all left to the results, since the weights are transformed most often.
+// Winograd's F(4x4, 3x3), from Lavin and Gray, "Fast Algorithms for Convolutional Neural Networks" (2016), finds a
+// patch Y of 4x4 results from 6x6 inputs d and 3x3 weights g:
+//
+//	Y = Aᵀ [ (G g Gᵀ) ⊙ (Bᵀ d B) ] A
+//
+// There is one product for each pair of the points 0, 1, -1, 2, -2 and infinity. The paper has its divisions in G.
+// Here they are in A, since the weights are transformed most often. The lanes hold channels, so nothing is shuffled.
 const (
 	Taps   = 3
 	Patch  = 4
 	Span   = Patch + Taps - 1
 	Points = Span * Span
 )
-
-// Transform is generated code that takes an argument block of type A.
-type Transform[A any] struct{ code *jit.Code }
-
-// Run calls the code.
-func (t Transform[A]) Run(args *A) { t.code.Call(unsafe.Pointer(args)) }
-
-func newTransform[A any](isa vec.ISA, key []byte, generate func(vec.Builder)) (Transform[A], error) {
-	code, err := vec.Shared(isa, key, generate)
-	return Transform[A]{code}, err
-}
 
 // linear emits sums of multiples.
 type linear struct{ *emit.Block }
@@ -44,6 +37,7 @@ func (l linear) plus(x emit.Value, factor float32, y emit.Value) emit.Value {
 	return l.MulAdd(y, l.Const(vec.Float(factor)), x)
 }
 
+// ofInputs returns Bᵀd.
 func (l linear) ofInputs(d []emit.Value) []emit.Value {
 	even1, odd1 := l.plus(d[4], -4, d[2]), l.plus(d[3], -4, d[1])
 	even2, odd2 := l.plus(d[4], -1, d[2]), l.plus(d[3], -1, d[1])
@@ -54,11 +48,13 @@ func (l linear) ofInputs(d []emit.Value) []emit.Value {
 	}
 }
 
+// ofWeights returns Gg.
 func (l linear) ofWeights(g []emit.Value) []emit.Value {
 	even1, even2 := l.plus(g[0], 1, g[2]), l.plus(g[0], 4, g[2])
 	return []emit.Value{g[0], l.plus(even1, 1, g[1]), l.plus(even1, -1, g[1]), l.plus(even2, 2, g[1]), l.plus(even2, -2, g[1]), g[2]}
 }
 
+// ofProducts returns Aᵀm.
 func (l linear) ofProducts(m []emit.Value) []emit.Value {
 	sixth := l.Const(vec.Float(-1.0 / 6))
 	even1, odd1 := l.Binary(vec.Mul, l.plus(m[1], 1, m[2]), sixth), l.Binary(vec.Mul, l.plus(m[1], -1, m[2]), sixth)
@@ -91,10 +87,6 @@ func (l linear) square(transform func([]emit.Value) []emit.Value, n int, from, t
 	l.Flush()
 }
 
-func floats(at vec.Mem, lanes int) emit.Access {
-	return emit.Access{At: at, Stride: 1, Lanes: lanes, Type: tensor.F32}
-}
-
 // InputArgs says which channels of one patch of the source to transform.
 type InputArgs struct {
 	Pixels        [Points]uintptr
@@ -104,10 +96,10 @@ type InputArgs struct {
 }
 
 // NewInputTransform returns code that writes [Points][depth]float32, for a source with some channels.
-func NewInputTransform(isa vec.ISA, t tensor.DType, channels, depth int) (Transform[InputArgs], error) {
+func NewInputTransform(isa vec.ISA, t tensor.DType, channels, depth int) (Function[InputArgs], error) {
 	lanes := isa.Lanes()
-	return newTransform[InputArgs](isa, AppendKey([]byte("inputs"), int(t), channels%lanes, depth), func(b vec.Builder) {
-		const to, pixel = ahead, firstPointer
+	return newFunction[InputArgs](isa, appendKey([]byte("inputs"), int(t), channels%lanes, depth), func(b vec.Builder) {
+		const to, pixel = prefetched, firstPointer
 		var args InputArgs
 		l := linear{emit.NewBlock(b)}
 		transform := func(n int) {
@@ -137,9 +129,9 @@ type WeightsArgs struct {
 }
 
 // NewWeightsTransform returns code that writes the vectors of each point, some bytes after those of the last.
-func NewWeightsTransform(isa vec.ISA, t tensor.DType, stride int) (Transform[WeightsArgs], error) {
-	return newTransform[WeightsArgs](isa, AppendKey([]byte("weights"), int(t), stride), func(b vec.Builder) {
-		const to = ahead
+func NewWeightsTransform(isa vec.ISA, t tensor.DType, stride int) (Function[WeightsArgs], error) {
+	return newFunction[WeightsArgs](isa, appendKey([]byte("weights"), int(t), stride), func(b vec.Builder) {
+		const to = prefetched
 		var args WeightsArgs
 		l, lanes := linear{emit.NewBlock(b)}, isa.Lanes()
 		for i := range args.Taps {
@@ -168,8 +160,8 @@ type OutputArgs struct {
 }
 
 // NewOutputTransform returns code that finishes some columns of a panel.
-func NewOutputTransform(isa vec.ISA, e *Epilogue, columns, width int) (Transform[OutputArgs], error) {
-	return newTransform[OutputArgs](isa, e.AppendKey(AppendKey([]byte("outputs"), columns, width)), func(b vec.Builder) {
+func NewOutputTransform(isa vec.ISA, e *Epilogue, columns, width int) (Function[OutputArgs], error) {
+	return newFunction[OutputArgs](isa, append(appendKey([]byte("outputs"), columns, width), e.key...), func(b vec.Builder) {
 		var args OutputArgs
 		l, lanes := linear{emit.NewBlock(b)}, isa.Lanes()
 		pixelBytes := 4 * width
@@ -188,7 +180,7 @@ func NewOutputTransform(isa vec.ISA, e *Epilogue, columns, width int) (Transform
 			}
 			b.Scalar(vec.Set, index, field(unsafe.Offsetof(args.From)))
 			b.AddTo(field(unsafe.Offsetof(args.From)), vec.Imm(Patch*pixelBytes))
-			place := e.place(b, ahead, pointers, columns)
+			place := e.place(b, prefetched, pointers, columns)
 			repeat(b, field(unsafe.Offsetof(args.Pixels)), func() {
 				place.apply(b, l.Block, 1, func(vector int) emit.Value { return l.Load(floats(vec.At(index, 4*lanes*vector), lanes)) })
 				place.nextRow(b)
