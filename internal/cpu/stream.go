@@ -25,8 +25,8 @@ type stream struct {
 
 // launch is the job that the pool runs. Its memory passes from closed streams to new ones.
 type launch struct {
-	team     pool.Team
-	workers  []worker         // by seat
+	parallel pool.ParallelFor
+	workers  []worker         // by thread
 	buffers  []unsafe.Pointer // by number; nil unless the running kernel uses it
 	shared   unsafe.Pointer
 	private  int
@@ -45,8 +45,8 @@ type worker struct {
 var launches = sync.Pool{New: func() any { return new(launch) }}
 
 // Do implements [pool.Job].
-func (l *launch) Do(seat, task int) {
-	w := &l.workers[seat]
+func (l *launch) Do(thread, task int) {
+	w := &l.workers[thread]
 	if w.phase != l.phases {
 		if len(w.private) < l.private {
 			w.private = allocate(l.private)
@@ -92,7 +92,7 @@ func (s *stream) Launch(k backend.Kernel, buffers []backend.Region, scratch back
 		}
 		l.run = phase.Run
 		l.phases++
-		l.team.Run(l, phase.Tasks, width)
+		l.parallel.Run(l, phase.Tasks, width)
 	}
 	l.forget(c)
 	if l.badIndex.Load() {

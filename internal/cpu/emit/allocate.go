@@ -22,7 +22,8 @@ type state struct {
 	slot     int32 // index in allocator.slots
 }
 
-// allocator emits a block in order. When it runs out of registers it gives up the value that is needed last.
+// allocator emits a block in order. When it runs out of registers it spills the value that is needed last
+// (Belady's rule), and it rematerializes constants and loads rather than spill them.
 type allocator struct {
 	*Block
 	pinned    vec.V
@@ -37,14 +38,14 @@ func (a *allocator) run() {
 	a.findUses()
 	a.owners = append(a.owners[:0], make([]Value, a.b.ISA().Vectors()-vec.Scratch)...)
 	for v := range a.code {
-		if in := &a.code[v]; in.kind == isHeld && a.states[v].uses > 0 {
-			a.assign(Value(v), vec.V(in.extra))
+		if a.code[v].kind == isHeld && a.states[v].uses > 0 {
+			a.assign(Value(v), vec.V(a.code[v].extra))
 		}
 	}
 	for v := range a.code {
-		if in := &a.code[v]; in.kind > isHeld && a.isNeeded(Value(v)) {
-			a.args = in.args
-			a.emit(Value(v), in)
+		if a.code[v].kind > isHeld && a.isNeeded(Value(v)) {
+			a.args = a.code[v].args
+			a.emit(Value(v), &a.code[v])
 			a.retire(Value(v))
 		}
 	}
@@ -78,7 +79,8 @@ func (a *allocator) retire(v Value) {
 	for i, arg := range a.code[v].args {
 		s := &a.states[arg]
 		s.next = a.states[v].after[i]
-		if s.uses--; s.uses > 0 || arg == 0 {
+		s.uses--
+		if s.uses > 0 || arg == 0 {
 			continue
 		}
 		if s.register != noRegister && a.owners[s.register] == arg {
@@ -90,16 +92,14 @@ func (a *allocator) retire(v Value) {
 	}
 }
 
-func (a *allocator) vacant() vec.V {
-	if i := slices.Index(a.owners[a.pinned:], 0); i >= 0 {
-		return a.pinned + vec.V(i)
-	}
-	return noRegister
+func (a *allocator) vacant() (register vec.V, ok bool) {
+	i := slices.Index(a.owners[a.pinned:], 0)
+	return a.pinned + vec.V(i), i >= 0
 }
 
 // take returns a register that holds nothing, emptying one if it must.
 func (a *allocator) take() vec.V {
-	if register := a.vacant(); register != noRegister {
+	if register, ok := a.vacant(); ok {
 		return register
 	}
 	victim, furthest := Value(0), Value(0)
@@ -178,12 +178,12 @@ func (a *allocator) register(v Value) vec.V {
 
 // source returns v as an operand. It stays in memory unless a free register would save loads.
 func (a *allocator) source(v Value) vec.Source {
-	if s := &a.states[v]; s.register == noRegister {
-		worthwhile := int32(2)
-		if a.code[v].kind == isConst {
-			worthwhile = 3
-		}
-		if a.isOperand(v) && (s.uses < worthwhile || a.vacant() == noRegister) {
+	worthwhile := int32(2) // uses
+	if a.code[v].kind == isConst {
+		worthwhile = 3
+	}
+	if a.states[v].register == noRegister && a.isOperand(v) {
+		if _, ok := a.vacant(); !ok || a.states[v].uses < worthwhile {
 			return a.operand(v)
 		}
 	}
@@ -217,7 +217,7 @@ func (a *allocator) commute(x, y Value) (Value, Value) {
 
 var commutative = [...]bool{
 	vec.Add: true, vec.Mul: true, vec.Min: true, vec.Max: true, vec.AddInt: true, vec.MulInt: true,
-	vec.MinInt: true, vec.MaxInt: true, vec.And: true, vec.Or: true, vec.Xor: true, vec.SubPairs: false,
+	vec.MinInt: true, vec.MaxInt: true, vec.And: true, vec.Or: true, vec.Xor: true, vec.ShiftRightSigned: false,
 }
 
 func (a *allocator) emit(v Value, in *instruction) {
@@ -247,10 +247,7 @@ func (a *allocator) emit(v Value, in *instruction) {
 	case isAmend:
 		a.emitAmend(v, in)
 	case isCustom:
-		first := noRegister
-		if x != 0 {
-			first = a.register(x)
-		}
+		first := a.register(x)
 		a.customs[in.extra](a.result(v, x), first)
 	case isStore:
 		to, src := a.accesses[in.extra], a.register(x)
@@ -265,8 +262,8 @@ func (a *allocator) emitBinary(v Value, op vec.Op, x, y Value) {
 		x, y = a.commute(x, y)
 	}
 	first := a.register(x)
-	if count := a.code[y]; op >= vec.ShiftLeft && op <= vec.ShiftRightSigned && count.kind == isConst {
-		a.b.Binary(op, a.result(v, x), first, vec.Const(count.extra))
+	if op >= vec.ShiftLeft && op <= vec.ShiftRightSigned && a.code[y].kind == isConst {
+		a.b.Binary(op, a.result(v, x), first, vec.Const(a.code[y].extra))
 		return
 	}
 	second := a.source(y)

@@ -41,7 +41,7 @@ type Block struct {
 	tables    []vec.Table
 	customs   []func(dst, x vec.V)
 	copies    []Value // kept for its memory
-	extracted Value   // the offsets that LoadBeyond has left in its scalar register
+	extracted Value   // the offsets that LoadIndexed has left in its scalar register
 	alloc     allocator
 }
 
@@ -130,8 +130,8 @@ func (k *Block) roundTo(t tensor.DType, x Value) Value {
 // Update sets a pinned register to itself op x.
 func (k *Block) Update(register vec.V, op vec.Op, x Value) {
 	in := instruction{kind: isUpdate, code: uint8(op), extra: uint32(register), args: [4]Value{x}}
-	if product := k.code[x]; op == vec.Add && product.kind == isBinary && vec.Op(product.code) == vec.Mul {
-		in.args = product.args
+	if op == vec.Add && k.is(vec.Mul, x) {
+		in.args = k.code[x].args
 	}
 	if (op == vec.Min || op == vec.Max) && !k.b.ISA().HasQuickMinMax() {
 		in.args[1] = k.Compare(vec.Unordered, x, x) // found once, however many registers x goes into
@@ -139,7 +139,7 @@ func (k *Block) Update(register vec.V, op vec.Op, x Value) {
 	k.append(in)
 }
 
-// Custom returns the value that emit computes from x, which may be none. The two registers may be the same.
+// Custom returns the value that emit computes from x. The two registers may be the same.
 func (k *Block) Custom(x Value, emit func(dst, x vec.V)) Value {
 	k.customs = append(k.customs, emit)
 	return k.append(instruction{kind: isCustom, extra: uint32(len(k.customs) - 1), args: [4]Value{x}})
@@ -166,9 +166,9 @@ func (k *Block) Gather(a Access, offsets Value) Value {
 	}))
 }
 
-// LoadBeyond is [Block.Gather] for offsets that are the same in every lane. It overwrites a scalar register,
+// LoadIndexed is [Block.Gather] for offsets that are the same in every lane. It overwrites a scalar register,
 // which must be the same throughout a block.
-func (k *Block) LoadBeyond(a Access, offsets Value, spare vec.R) Value {
+func (k *Block) LoadIndexed(a Access, offsets Value, spare vec.R) Value {
 	a.At = a.At.Indexed(spare, a.Type)
 	return k.loaded(a, k.Custom(offsets, func(dst, register vec.V) {
 		if k.extracted != offsets {

@@ -68,8 +68,8 @@ func (g *graph) derived(op expr.Op, t expr.Type, x, y Value) Value {
 		return usual
 	}
 	test := values[p.outputs[1]]
-	if in := g.code[test]; in.kind == isBinary && vec.Op(in.code) == vec.And && in.args[1] == g.Const(code.rareBits) {
-		test = in.args[0] // since only those bits are looked at
+	if g.is(vec.And, test) && g.code[test].args[1] == g.Const(code.rareBits) {
+		test = g.code[test].args[0] // since only those bits are looked at
 	}
 	return g.add(instruction{kind: isAmend, code: uint8(op), extra: uint32(t), args: [4]Value{usual, test, x, y}})
 }

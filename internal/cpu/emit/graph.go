@@ -4,7 +4,11 @@
 // values, among it copies of programs, shares what is computed twice, and assigns registers when it is flushed.
 package emit
 
-import "github.com/godnn/godnn/internal/cpu/vec"
+import (
+	"math"
+
+	"github.com/godnn/godnn/internal/cpu/vec"
+)
 
 // Value is a vector in a [Block], valid until the block is flushed. The zero Value is none.
 // A Bool is a mask, whose lanes are 0 or -1.
@@ -43,7 +47,7 @@ type instruction struct {
 // isLazy reports whether the value can be fetched whenever it is wanted, and so needs no register until then.
 func (in *instruction) isLazy() bool { return in.kind >= isConst && in.kind <= isLoad }
 
-// graph is a list of instructions in which no computation appears twice.
+// graph is a list of instructions in SSA form. Local value numbering keeps any computation from appearing twice.
 type graph struct {
 	code  []instruction
 	links []link // by value
@@ -68,13 +72,26 @@ func (g *graph) append(in instruction) Value {
 func (g *graph) add(in instruction) Value {
 	newest := max(in.args[0], in.args[1], in.args[2], in.args[3])
 	for v := g.links[newest].first; v != 0; v = g.links[v].next {
-		if other := &g.code[v]; other.extra == in.extra && *other == in {
+		if g.code[v].extra == in.extra && g.code[v] == in { // the first test is quick, and mostly fails
 			return v
 		}
 	}
 	v := g.append(in)
 	g.links[v].next, g.links[newest].first = g.links[newest].first, v
 	return v
+}
+
+// is reports whether v is a binary operation.
+func (g *graph) is(op vec.Op, v Value) bool {
+	return g.code[v].kind == isBinary && vec.Op(g.code[v].code) == op
+}
+
+// float returns the number that v is, or NaN if v is no constant.
+func (g *graph) float(v Value) float64 {
+	if g.code[v].kind != isConst {
+		return math.NaN()
+	}
+	return float64(math.Float32frombits(g.code[v].extra))
 }
 
 // Const returns a constant.

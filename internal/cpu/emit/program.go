@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/base/ints"
 	"github.com/godnn/godnn/internal/cpu/vec"
 	"github.com/godnn/godnn/internal/kernel/expr"
 )
@@ -61,9 +62,8 @@ func (p *Program) measure() {
 		if needed[v] {
 			p.pressure = max(p.pressure, alive)
 			alive--
-			if need(p.code[v].args[:]); p.code[v].kind > isHeld {
-				p.steps++
-			}
+			need(p.code[v].args[:])
+			p.steps += ints.Bit(p.code[v].kind > isHeld)
 		}
 	}
 }
@@ -183,10 +183,11 @@ func (c *compiler) floatOp(v expr.Value, x, y, z Value) Value {
 	case expr.OpAbs:
 		return c.masked(x, signBit-1)
 	case expr.OpCopySign:
-		if sign := c.masked(y, signBit); sign != c.Const(0) {
-			return c.Binary(vec.Or, c.masked(x, signBit-1), sign)
+		sign := c.masked(y, signBit)
+		if sign == c.Const(0) {
+			return c.masked(x, signBit-1)
 		}
-		return c.masked(x, signBit-1)
+		return c.Binary(vec.Or, c.masked(x, signBit-1), sign)
 	case expr.OpSqrt, expr.OpRound, expr.OpFloor:
 		return c.Unary(floatFunctions[op], x)
 	case expr.OpLess, expr.OpLessEqual, expr.OpEqual:
@@ -206,8 +207,8 @@ func (c *compiler) binary(v expr.Value, x, y Value) Value {
 
 // masked returns some bits of x.
 func (g *graph) masked(x Value, mask vec.Const) Value {
-	if in := g.code[x]; in.kind == isConst {
-		return g.Const(vec.Const(in.extra) & mask)
+	if g.code[x].kind == isConst {
+		return g.Const(vec.Const(g.code[x].extra) & mask)
 	}
 	return g.Binary(vec.And, x, g.Const(mask))
 }
@@ -215,8 +216,8 @@ func (g *graph) masked(x Value, mask vec.Const) Value {
 // sum fuses an addition with a product that it takes.
 func (g *graph) sum(x, y Value) Value {
 	for range 2 {
-		if product := g.code[x]; product.kind == isBinary && vec.Op(product.code) == vec.Mul {
-			return g.MulAdd(product.args[0], product.args[1], y)
+		if g.is(vec.Mul, x) {
+			return g.MulAdd(g.code[x].args[0], g.code[x].args[1], y)
 		}
 		x, y = y, x
 	}
@@ -225,11 +226,10 @@ func (g *graph) sum(x, y Value) Value {
 
 // quotient multiplies where that gives the same result as dividing.
 func (g *graph) quotient(x, y Value) Value {
-	if in := g.code[y]; in.kind == isConst {
-		divisor := math.Float32frombits(in.extra)
-		if fraction, _ := math.Frexp(float64(divisor)); fraction == 0.5 && divisor >= 1 && divisor < 0x1p64 {
-			return g.Binary(vec.Mul, x, g.Const(vec.Float(1/divisor)))
-		}
+	divisor := g.float(y)
+	fraction, _ := math.Frexp(divisor)
+	if fraction == 0.5 && divisor >= 1 && divisor < 0x1p64 {
+		return g.Binary(vec.Mul, x, g.Const(vec.Float(float32(1/divisor))))
 	}
 	return g.Binary(vec.Div, x, y)
 }
@@ -240,7 +240,7 @@ func fast(op vec.Op) vec.Op { return op - vec.Min + vec.MinFast }
 // extremum uses the cheap form of Min or Max when one operand is known not to be NaN.
 func (g *graph) extremum(op vec.Op, x, y Value) Value {
 	for range 2 {
-		if limit := g.code[x]; limit.kind == isConst && !math.IsNaN(float64(math.Float32frombits(limit.extra))) {
+		if !math.IsNaN(g.float(x)) {
 			return g.Binary(fast(op), x, y)
 		}
 		x, y = y, x
@@ -270,7 +270,7 @@ func (c *compiler) intOp(v expr.Value, x, y Value) Value {
 	}
 }
 
-func (g *graph) not(mask Value) Value { return g.Binary(vec.Xor, mask, g.Const(vec.Int(-1))) }
+func (g *graph) not(mask Value) Value { return g.Binary(vec.Xor, mask, g.Const(^vec.Const(0))) }
 
 // Convert returns x as another type, by the rules of expr.OpConvert.
 func (g *graph) Convert(x Value, from, to expr.Type) Value {
@@ -285,9 +285,8 @@ func (g *graph) Convert(x Value, from, to expr.Type) Value {
 		return g.Compare(vec.NotEqual, x, g.Const(0))
 	case to == expr.Bool:
 		return g.not(g.Compare(vec.EqualInt, x, g.Const(0)))
-	}
-	if in := g.code[x]; in.kind == isUnary && vec.UnaryOp(in.code) == vec.RoundEven {
-		return g.Unary(vec.ToInt, in.args[0])
+	case g.code[x].kind == isUnary && vec.UnaryOp(g.code[x].code) == vec.RoundEven:
+		return g.Unary(vec.ToInt, g.code[x].args[0])
 	}
 	return g.Unary(vec.ToInt, g.Unary(vec.Trunc, x))
 }

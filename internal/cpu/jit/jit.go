@@ -2,7 +2,7 @@
 //
 // On amd64 the code is entered with its argument block in RDI and a spill area of SpillBytes in RBP, aligned to 64
 // bytes and holding garbage. It may overwrite every general, vector and mask register but RSP, and ends with RET.
-// It must not push, call, or change the floating-point control word.
+// It may call its own routines one level deep, and must not push or change the floating-point control word.
 //
 // Generated code cannot be preempted and the collector waits for it, so a call should last under about 200 us.
 package jit
@@ -12,7 +12,6 @@ import (
 	"fmt"
 	"runtime"
 	"sync"
-	"sync/atomic"
 	"unsafe"
 )
 
@@ -26,11 +25,6 @@ type Code struct {
 	whole *Code // that owns the pages, if another does
 }
 
-var liveBytes atomic.Int64
-
-// LiveBytes returns the size of all code that is installed and not yet released.
-func LiveBytes() int64 { return liveBytes.Load() }
-
 // Install copies machine code to the start of fresh pages, and then makes them executable and read-only.
 func Install(machineCode []byte) (*Code, error) {
 	if len(machineCode) == 0 {
@@ -40,7 +34,6 @@ func Install(machineCode []byte) (*Code, error) {
 	if err != nil {
 		return nil, fmt.Errorf("jit: allocating pages: %w", err)
 	}
-	liveBytes.Add(int64(len(pages)))
 	copy(pages, machineCode)
 	if err := seal(pages); err != nil {
 		release(pages)
@@ -54,11 +47,8 @@ func Install(machineCode []byte) (*Code, error) {
 // At returns the function that starts some bytes into c. It keeps all of c installed.
 func (c *Code) At(offset int) *Code { return &Code{entry: unsafe.Add(c.entry, offset), whole: c} }
 
-func release(pages []byte) {
-	if unmap(pages) == nil {
-		liveBytes.Add(-int64(len(pages)))
-	}
-}
+// release has nobody to report to. At worst some pages stay mapped.
+func release(pages []byte) { _ = unmap(pages) }
 
 // Call runs the code on an argument block, which does not escape and so may live on the stack.
 // An address kept in the block as an integer must be of heap memory that the caller keeps alive, since stacks move.

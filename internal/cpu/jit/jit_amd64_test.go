@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"runtime"
 	"runtime/pprof"
+	"strconv"
 	"sync"
 	"testing"
 	"time"
@@ -97,18 +98,40 @@ func TestNoPageIsWritableAndExecutable(t *testing.T) {
 	runtime.KeepAlive(code)
 }
 
-func TestDroppedCodeIsReleased(t *testing.T) {
-	machineCode, before := counter(t), LiveBytes()
-	for range 1000 {
-		install(t, machineCode)
+// generatedBytes returns the size of the executable mappings that have no file, as the kernel counts them.
+func generatedBytes(t *testing.T) (bytes uint64) {
+	t.Helper()
+	maps, err := os.ReadFile("/proc/self/maps")
+	if err != nil {
+		t.Skip(err)
 	}
+	for _, match := range regexp.MustCompile(`(?m)^(\w+)-(\w+) r-xp 0+ 00:00 0 *$`).FindAllStringSubmatch(string(maps), -1) {
+		start, _ := strconv.ParseUint(match[1], 16, 64)
+		end, _ := strconv.ParseUint(match[2], 16, 64)
+		bytes += end - start
+	}
+	return bytes
+}
+
+func TestDroppedCodeIsReleased(t *testing.T) {
+	const slack = 512 << 10 // pages wait to be unmapped together
+	machineCode, before := counter(t), generatedBytes(t)
+	codes := make([]*Code, 1000)
+	for i := range codes {
+		codes[i] = install(t, machineCode)
+	}
+	if installed := generatedBytes(t); installed <= before+slack {
+		t.Fatalf("%d functions took executable memory from %d bytes to only %d", len(codes), before, installed)
+	}
+	clear(codes)
 	for range 1000 {
-		if runtime.GC(); LiveBytes() <= before {
+		runtime.GC()
+		if generatedBytes(t) <= before+slack {
 			return
 		}
 		time.Sleep(10 * time.Millisecond)
 	}
-	t.Errorf("%d bytes are still installed", LiveBytes()-before)
+	t.Errorf("%d bytes are still installed", generatedBytes(t)-before)
 }
 
 func BenchmarkInstall(b *testing.B) {

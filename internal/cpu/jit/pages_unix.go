@@ -34,7 +34,7 @@ func mapWritable(size int) ([]byte, error) {
 			return nil, err
 		}
 		if len(spare.pages) > 0 {
-			_ = unmap(spare.pages) // at worst a few pages stay mapped
+			release(spare.pages)
 		}
 		spare.pages = unsafe.Slice((*byte)(start), length)
 	}
@@ -58,7 +58,8 @@ func unmap(pages []byte) (err error) {
 	retired.Lock()
 	defer retired.Unlock()
 	retired.pieces = append(retired.pieces, pages)
-	if retired.bytes += len(pages); retired.bytes < chunkBytes {
+	retired.bytes += len(pages)
+	if retired.bytes < chunkBytes {
 		return nil
 	}
 	pieces := retired.pieces

@@ -34,14 +34,16 @@ func (s *schedule) key() []byte {
 		add(s.size(axis))
 	}
 	for depth, v := range s.kept {
-		if inside = append(inside, v.axis); depth < s.driven && !s.IsBounded(v.axis) {
+		inside = append(inside, v.axis)
+		if depth < s.driven && !s.IsBounded(v.axis) {
 			add(v.axis, v.tile, min(v.end, 1), v.size%v.tile)
 		} else {
 			add(v.axis, v.tile, v.size)
 		}
 	}
 	for _, b := range s.Bounds {
-		if add(b.Kept, b.Folded); !s.isDriven(b) {
+		add(b.Kept, b.Folded)
+		if !s.isDriven(b) {
 			add(b.KeptStep, b.FoldedStep, b.Offset, b.Size)
 		}
 	}

@@ -1,7 +1,6 @@
 package nest
 
 import (
-	"slices"
 	"unsafe"
 
 	"github.com/godnn/godnn/internal/cpu/jit"
@@ -100,7 +99,7 @@ func (d *driver) run(w *sched.Worker, task int) {
 		point[d.inner.axis] = d.inner.point(first)
 		args.spans[d.driven-1] = d.inner.span(first, first+count)
 		args.points = d.inner.point(first+count) - point[d.inner.axis]
-		d.aim(&args, w, point[:len(d.Axes)])
+		d.setPointers(&args, w, point[:len(d.Axes)])
 		d.code.Call(unsafe.Pointer(&args))
 		item += count
 	}
@@ -116,9 +115,7 @@ func (d *driver) locate(args *arguments, point *[maxAxes]int, line int) {
 		item := line % v.items()
 		args.spans[0], point[v.axis], line = v.span(item, item+1), v.point(item), line/v.items()
 	}
-	for _, axis := range slices.Backward(d.outer) {
-		point[axis], line = line%d.size(axis), line/d.size(axis)
-	}
+	d.Locate(point[:], d.outer, line)
 	for _, i := range d.bounds {
 		b := &d.Bounds[i]
 		first, end := b.Range(point[b.Kept], d.size(b.Folded))
@@ -126,8 +123,8 @@ func (d *driver) locate(args *arguments, point *[maxAxes]int, line int) {
 	}
 }
 
-// aim sets the pointers to a point.
-func (d *driver) aim(args *arguments, w *sched.Worker, point []int) {
+// setPointers makes the arguments address a point.
+func (d *driver) setPointers(args *arguments, w *sched.Worker, point []int) {
 	for i := range d.pointers {
 		p := &d.pointers[i]
 		position := p.Offset

@@ -29,7 +29,8 @@ func foldings(folds []kernel.Fold) []folding {
 // total names the accumulator of a fold at a point, and reports whether it is that point which feeds it.
 // Points that would compute the same share one. A folded vector axis has one for each vector of the tile.
 func (g *generator) total(fold int, p point) (at instance, feeds bool) {
-	if at = g.instance(g.folds[fold].result, p); g.Axes[g.vector].Folded {
+	at = g.instance(g.folds[fold].result, p)
+	if g.Axes[g.vector].Folded {
 		at.vector = p.vector
 	}
 	return at, at.row == p.row && at.vector == p.vector
@@ -45,7 +46,7 @@ func (g *generator) fold(pass stage) {
 	totals := make([]instance, 0, mostTotals) // by register
 	for _, fold := range pass.folds {
 		for _, p := range g.points(span) {
-			if at, feeds := g.total(fold, p); feeds {
+			if at, ok := g.total(fold, p); ok {
 				g.b.Move(vec.V(len(totals)), g.folds[fold].identity)
 				totals = append(totals, at)
 			}
@@ -82,7 +83,7 @@ func (g *generator) storeRows() {
 	}
 	vector, across := g.vector, g.across
 	g.vector, g.across = across, none
-	g.fresh[instance{value: g.folds[0].result}] = g.block.Held(0)
+	g.inBlock[instance{value: g.folds[0].result}] = g.block.Held(0)
 	g.run(g.stages.once, g.keptPoints(), nil)
 	g.vector, g.across = vector, across
 }
@@ -91,8 +92,9 @@ func (g *generator) storeRows() {
 func (g *generator) collect(totals []instance) {
 	for first := 0; first < len(totals); {
 		at, parts := totals[first], []emit.Value{g.block.Held(vec.V(first))}
-		if first++; !g.Axes[g.vector].Folded {
-			g.fresh[at] = parts[0]
+		first++
+		if !g.Axes[g.vector].Folded {
+			g.inBlock[at] = parts[0]
 			continue
 		}
 		for ; first < len(totals) && totals[first].vector > 0; first++ {
@@ -102,7 +104,7 @@ func (g *generator) collect(totals []instance) {
 		for len(parts) > 1 {
 			parts = append(parts[2:], g.block.Binary(op, parts[0], parts[1]))
 		}
-		g.fresh[at] = g.block.Custom(parts[0], func(dst, x vec.V) { g.b.Fold(op, dst, x) })
+		g.inBlock[at] = g.block.Custom(parts[0], func(dst, x vec.V) { g.b.Fold(op, dst, x) })
 	}
 }
 
@@ -111,7 +113,7 @@ func (g *generator) saveTotals(pass stage) {
 	done := map[instance]bool{}
 	for _, fold := range pass.folds {
 		for _, p := range g.keptPoints() {
-			g.saveOnce(g.folds[fold].result, p, g.fresh[g.instance(g.folds[fold].result, p)], done)
+			g.saveOnce(g.folds[fold].result, p, g.inBlock[g.instance(g.folds[fold].result, p)], done)
 		}
 	}
 	g.flush()
@@ -139,14 +141,14 @@ func (g *generator) tapPoints(s stage) []point {
 		points, g.lists = tapped, [2][]point{tapped, points}
 	}
 	if len(g.unrolled) > 0 && g.across != none {
-		g.bringTogether(points, s)
+		g.sortByAddress(points, s)
 	}
 	return points
 }
 
-// bringTogether sorts the points of a window so that the rows which meet one element at different taps follow each
+// sortByAddress sorts the points of a window so that the rows which meet one element at different taps follow each
 // other. The element is then loaded once, and holds its register briefly. Loads go in the order of memory.
-func (g *generator) bringTogether(points []point, s stage) {
+func (g *generator) sortByAddress(points []point, s stage) {
 	source := slices.IndexFunc(s.views, func(view int) bool { return g.Views[view].Moves(g.across) && g.Sweeps(view) })
 	if source == none {
 		return

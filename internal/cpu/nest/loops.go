@@ -26,19 +26,19 @@ type generator struct {
 
 // workspace is memory that one generator passes on to the next.
 type workspace struct {
-	slots map[instance]vec.Mem
-	fresh map[instance]emit.Value // values of the open block that stand in for slots and loads
-	lists [2][]point
+	slots   map[instance]vec.Mem
+	inBlock map[instance]emit.Value // values of the open block that stand in for slots and loads
+	lists   [2][]point
 }
 
 var workspaces = sync.Pool{New: func() any {
-	return &workspace{slots: map[instance]vec.Mem{}, fresh: map[instance]emit.Value{}}
+	return &workspace{slots: map[instance]vec.Mem{}, inBlock: map[instance]emit.Value{}}
 }}
 
 func (g *generator) release() {
 	g.block.Release()
 	clear(g.slots)
-	clear(g.fresh)
+	clear(g.inBlock)
 	workspaces.Put(g.workspace)
 }
 
@@ -124,7 +124,7 @@ func (g *generator) repeat(v level, count vec.Scalar, inside func()) {
 	} else if register, ok := counter.(vec.R); ok {
 		g.b.Scalar(vec.Set, register, count)
 	}
-	g.b.Loop(counter, func() { g.rejoin(func() { g.tiles(v, v.first, v.first+1, inside) }) })
+	g.b.Loop(counter, func() { g.balanced(func() { g.tiles(v, v.first, v.first+1, inside) }) })
 }
 
 // wholeLevel emits all the tiles of a level, and ends where it began.
@@ -143,7 +143,7 @@ func (g *generator) wholeLevel(v level, inside func()) {
 func (g *generator) unlessZero(argument vec.Mem, code func()) {
 	skip := g.b.NewLabel()
 	g.b.JumpIf(vec.Equal, argument, vec.Imm(0), skip)
-	g.rejoin(code)
+	g.balanced(code)
 	g.b.Bind(skip)
 }
 
@@ -159,7 +159,7 @@ func (g *generator) drivenLevel(v level, depth int, inside func()) {
 	part(body, v.end-v.first, func() { g.repeat(v, body, inside) })
 	part(tail, v.tiles()-v.end, func() { g.tiles(v, v.end, v.tiles(), inside) })
 	if depth > 0 {
-		g.rewind(v.axis, 1, pointsArgument)
+		g.rewind(v.axis, pointsArgument)
 	}
 }
 
@@ -179,7 +179,7 @@ func (g *generator) foldedLoops(depth int, innermost func()) {
 		count := tapsArgument(number)
 		g.unlessZero(count, func() {
 			g.repeat(level{axis: axis, size: 1, tile: 1}, count, inside)
-			g.rewind(axis, 1, count)
+			g.rewind(axis, count)
 		})
 	} else {
 		first, end := b.Range(g.start[b.Kept], g.size(axis))

@@ -5,6 +5,22 @@
 // several vectors of it and several rows of a second, kept, axis. The inner axes are loops in the generated code,
 // with their strides, tails and borders built in. The outer axes are walked in Go, so the code does not depend on
 // their sizes and is shared between kernels.
+//
+//	                  axis "vector" ->
+//	                +---------+---------+
+//	axis "across"   | lanes   | lanes   |   row 0
+//	      |         +---------+---------+
+//	      v         | lanes   | lanes   |   row 1
+//	                +---------+---------+
+//	                  vector 0  vector 1
+//
+//	for the outer axes                  in Go, cut into tasks (drive.go)
+//	  for the kept levels               generated; the driven ones take their range as arguments (loops.go)
+//	    for each pass of folds          an accumulator for each vector of the tile (fold.go)
+//	      for the folded axes
+//	        for the unrolled taps
+//	    for the folded axes again       the sweep: stores that move along them, as softmax's do
+//	    the other stores, once          (tile.go)
 package nest
 
 import (

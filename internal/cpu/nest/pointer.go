@@ -62,7 +62,7 @@ type cursor struct {
 	*schedule
 	b           vec.Builder
 	inRegisters int    // the other pointers stay in the argument block
-	lag         []int  // by pointer, the elements by which it is behind
+	pending     []int  // by pointer, the elements that it has yet to move by
 	active      []bool // by pointer, whether it takes part in moves
 }
 
@@ -79,7 +79,7 @@ func newCursor(s *schedule, b vec.Builder) cursor {
 func (c *cursor) move(axis, points int) {
 	for i, p := range c.pointers {
 		if c.active[i] {
-			c.lag[i] += points * p.Strides[axis]
+			c.pending[i] += points * p.Strides[axis]
 		}
 	}
 }
@@ -92,24 +92,24 @@ func (c *cursor) addTo(pointer int, bytes vec.Scalar) {
 	}
 }
 
-// rejoin emits code, and then moves the pointers so that they lag as they did before it.
+// balanced emits code, and then moves the pointers so that what is pending is as before.
 // Such code may be skipped or repeated.
-func (c *cursor) rejoin(code func()) {
-	before := slices.Clone(c.lag)
+func (c *cursor) balanced(code func()) {
+	before := slices.Clone(c.pending)
 	code()
 	for i, p := range c.pointers {
-		if c.lag[i] != before[i] {
-			c.addTo(i, vec.Imm(p.bytes(c.lag[i]-before[i])))
+		if c.pending[i] != before[i] {
+			c.addTo(i, vec.Imm(p.bytes(c.pending[i]-before[i])))
 		}
 	}
-	c.lag = before
+	c.pending = before
 }
 
 // rewind goes back along an axis by a count that is known only at run time.
-func (c *cursor) rewind(axis, tile int, count vec.Mem) {
+func (c *cursor) rewind(axis int, count vec.Mem) {
 	for i, p := range c.pointers {
 		if c.active[i] && p.Moves(axis) {
-			c.b.Scalar(vec.Set, spareBase, vec.Imm(-p.bytes(tile*p.Strides[axis])))
+			c.b.Scalar(vec.Set, spareBase, vec.Imm(-p.bytes(p.Strides[axis])))
 			c.b.Scalar(vec.Times, spareBase, count)
 			c.addTo(i, spareBase)
 		}
@@ -132,7 +132,7 @@ func (c *cursor) access(view, beyond, lanes int) emit.Access {
 	at := c.places[view]
 	p := c.pointers[at.pointer]
 	a := emit.Access{
-		At:     vec.At(firstPointer+vec.R(at.pointer), p.bytes(c.lag[at.pointer]+at.offset+beyond)),
+		At:     vec.At(firstPointer+vec.R(at.pointer), p.bytes(c.pending[at.pointer]+at.offset+beyond)),
 		Stride: p.Strides[c.vector], Lanes: lanes, Type: p.Type,
 	}
 	if at.pointer >= c.inRegisters {

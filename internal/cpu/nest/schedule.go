@@ -30,7 +30,10 @@ const (
 )
 
 // level is a loop over one axis in steps of a tile. The tiles from first to end are whole and clear of any border,
-// and share their code. Each of the others, the head and the tail, has its own.
+// and share their code. Each of the others, the head and the tail, is peeled and has its own.
+//
+//	0      first                    end     size
+//	| head | body | body | ... | body | tail |
 type level struct{ axis, size, tile, first, end int }
 
 func (v level) tiles() int { return ints.CeilDiv(v.size, v.tile) }
@@ -47,7 +50,7 @@ type schedule struct {
 
 	vector, vectors int  // the axis along the lanes, and how many vectors of it a tile has
 	across, rows    int  // the tile's other axis or none, and how many points of it a tile has
-	transposed      int  // a view that is loaded along across and then turned, or none
+	transposed      int  // a view that is loaded along across and then transposed, or none
 	foldsRows       bool // the results of the rows are packed into one vector, and stored with the lanes along across
 	pointNanos      float64
 
@@ -126,7 +129,8 @@ func (s *schedule) level(axis, tile int) level {
 		from, to := b.Swapped().Range(tap, v.size)
 		first, end = max(first, from), min(end, to)
 	}
-	if v.first, v.end = ints.CeilDiv(first, tile), end/tile; v.first >= v.end {
+	v.first, v.end = ints.CeilDiv(first, tile), end/tile
+	if v.first >= v.end {
 		v.first, v.end = 0, 0
 	}
 	return v
@@ -146,7 +150,7 @@ func (s *schedule) tileOf(axis int) int {
 // keptOrder returns the kept axes, outermost first. Of the tile's axes, one that needs no loop goes outside.
 func (s *schedule) keptOrder() []int {
 	tile := []int{s.across, s.vector}
-	order := slices.DeleteFunc(s.Kept(), func(axis int) bool { return slices.Contains(tile, axis) || axis == s.spare() })
+	order := ints.Without(s.Kept(), s.across, s.vector, s.spare())
 	if s.size(s.vector) <= s.tileOf(s.vector) {
 		slices.Reverse(tile)
 	}

@@ -34,7 +34,8 @@ func (s *schedule) chooseVector() error {
 			s.vector, least = axis, cost
 		}
 	}
-	if s.pointNanos = least * stepNanos; math.IsInf(least, 1) {
+	s.pointNanos = least * stepNanos
+	if math.IsInf(least, 1) {
 		return errs.Unsupported("4-bit elements are not adjacent, or do not start on a byte")
 	}
 	return nil
@@ -75,8 +76,8 @@ func (s *schedule) accessCost(view, axis int) float64 {
 		return 2 * float64(n)
 	case stride == 2 && v.Type.Bits() == 32 && n == s.lanes:
 		return 4
-	case s.turnAxis(view, axis) != none:
-		return s.turnCost(axis, s.turnAxis(view, axis))
+	case s.transposeAxis(view, axis) != none:
+		return s.transposeCost(axis, s.transposeAxis(view, axis))
 	default:
 		return 1.5 * float64(n)
 	}
@@ -92,18 +93,18 @@ func startsOnBytes(v kernel.View, axis int) bool {
 	return v.Strides[axis] == 1 && v.Offset%2 == 0
 }
 
-// turnCost is the cost of a vector that is loaded along across and transposed.
-func (s *schedule) turnCost(vector, across int) float64 {
+// transposeCost is the cost of a vector that is loaded along across and transposed.
+func (s *schedule) transposeCost(vector, across int) float64 {
 	return float64(min(s.size(vector), s.lanes)+2*s.lanes) / float64(min(s.size(across), s.lanes))
 }
 
-// turnAxis returns the axis along which a map had better load a view, to transpose it afterwards, or none.
-func (s *schedule) turnAxis(view, vector int) int {
+// transposeAxis returns the axis along which a map had better load a view, to transpose it afterwards, or none.
+func (s *schedule) transposeAxis(view, vector int) int {
 	v := s.Views[view]
 	across := slices.Index(v.Strides, 1)
 	if len(s.Folds) > 0 || s.gathers || !s.BadIndex.IsZero() || s.isStored(view) || v.Buffer == kernel.Counter ||
 		v.Type == tensor.Bool || across == none || uint(v.Strides[vector]) <= 1 ||
-		s.turnCost(vector, across) > float64(min(s.size(vector), s.lanes)) {
+		s.transposeCost(vector, across) > float64(min(s.size(vector), s.lanes)) {
 		return none
 	}
 	return across
@@ -134,17 +135,18 @@ func (s *schedule) chooseTile() error {
 		return errs.Unsupported("%d folds are more than the registers hold", len(s.Folds))
 	}
 	for view := range s.Views {
-		if across := s.turnAxis(view, s.vector); across != none {
+		if across := s.transposeAxis(view, s.vector); across != none {
 			s.transposed, s.across, s.rows = view, across, min(lineElements, s.size(across))
 			s.vectors = min(lineElements/s.lanes, available)
 			return nil
 		}
 	}
-	others := slices.DeleteFunc(s.Kept(), func(axis int) bool { return axis == s.vector || axis == s.spare() })
+	others := ints.Without(s.Kept(), s.vector, s.spare())
 	if len(others) > 0 {
 		s.across = others[len(others)-1]
 	}
-	if s.foldsRows = s.canFoldRows(); s.foldsRows {
+	s.foldsRows = s.canFoldRows()
+	if s.foldsRows {
 		s.vectors, s.rows = 1, s.lanes
 		return nil
 	}

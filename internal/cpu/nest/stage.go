@@ -44,7 +44,7 @@ type stages struct {
 	*schedule
 	dependence expr.Map[axisSet]
 	saved      []expr.Value // hoisted so far
-	parked     expr.Value   // what the last pass leaves in the destination of the sweep, if anything
+	stashed    expr.Value   // what the last pass leaves in the destination of the sweep, if anything
 	err        error
 
 	beforeTiles hoist // what does not change along the innermost kept axis
@@ -60,13 +60,13 @@ func newStages(s *schedule) (*stages, error) {
 	sweeps, once := s.StoresBySweep()
 	passes := s.Passes()
 	for i, folds := range passes {
-		var park []kernel.Store
+		var stash []kernel.Store
 		if i == len(passes)-1 {
-			park = g.parking(folds, sweeps)
+			stash = g.stash(folds, sweeps)
 		}
-		g.passes = append(g.passes, g.stage(folds, park, true))
-		if park != nil {
-			g.parked, g.saved = park[0].Value, append(g.saved, park[0].Value)
+		g.passes = append(g.passes, g.stage(folds, stash, true))
+		if stash != nil {
+			g.stashed, g.saved = stash[0].Value, append(g.saved, stash[0].Value)
 		}
 	}
 	g.sweep, g.once = g.stage(nil, sweeps, true), g.stage(nil, once, false)
@@ -158,7 +158,8 @@ func (g *stages) walk(outputs []expr.Value, visit func(expr.Value) bool) {
 	for pending := append(make([]expr.Value, 0, 64), outputs...); len(pending) > 0; pending = pending[1:] {
 		v := pending[0]
 		if _, ok := seen.Get(v); !ok && !g.isSaved(v) {
-			if seen.Add(v, struct{}{}); visit(v) {
+			seen.Add(v, struct{}{})
+			if visit(v) {
 				pending = append(pending, v.Args()...)
 			}
 		}
@@ -195,9 +196,9 @@ func (g *stages) hoist(outputs []expr.Value, varying axisSet) (h hoist) {
 	return h
 }
 
-// parking returns a store that leaves a costly value of the last pass, such as softmax's exponentials, where the
+// stash returns a store that leaves a costly value of the last pass, such as softmax's exponentials, where the
 // sweep is going to write. The destination may be a source too, so the sweep must need nothing else from memory.
-func (g *stages) parking(folds []int, sweeps []kernel.Store) []kernel.Store {
+func (g *stages) stash(folds []int, sweeps []kernel.Store) []kernel.Store {
 	if len(sweeps) != 1 || g.Views[sweeps[0].View].Type != tensor.F32 {
 		return nil
 	}

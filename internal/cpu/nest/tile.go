@@ -25,9 +25,9 @@ func (g *generator) tile() {
 			g.saveTotals(pass)
 		}
 	}
-	if sweep := g.stages.sweep; sweep.program != nil {
-		g.save(sweep.before)
-		g.sweep(sweep, nil)
+	if g.stages.sweep.program != nil {
+		g.save(g.stages.sweep.before)
+		g.sweep(g.stages.sweep, nil)
 	}
 	switch {
 	case g.transposed != none:
@@ -41,7 +41,7 @@ func (g *generator) tile() {
 
 func (g *generator) flush() {
 	g.block.Flush()
-	clear(g.fresh)
+	clear(g.inBlock)
 }
 
 // points lists the vectors of a tile that spans some points of the vector axis. The next call overwrites the list.
@@ -139,11 +139,7 @@ func (g *generator) masked(x emit.Value, p point, fill vec.Const) emit.Value {
 	if p.end-p.first == g.lanes {
 		return x
 	}
-	mask := make(vec.Table, g.lanes)
-	for lane := p.first; lane < p.end; lane++ {
-		mask[lane] = ^uint32(0)
-	}
-	return g.block.Select(g.block.Table(mask), x, g.block.Const(fill))
+	return g.block.Select(g.block.Table(vec.Mask(g.lanes, p.first, p.end)), x, g.block.Const(fill))
 }
 
 // at returns the elements of a view in the lanes of a point, moved down to the first lanes.
@@ -165,20 +161,20 @@ func (g *generator) beyond(view int, p point) int {
 }
 
 func (g *generator) leaf(v expr.Value, p point, offsets emit.Value) emit.Value {
-	if len(g.fresh) > 0 {
-		if x, ok := g.fresh[g.instance(v, p)]; ok {
+	if len(g.inBlock) > 0 {
+		if x, ok := g.inBlock[g.instance(v, p)]; ok {
 			return x
 		}
 	}
 	switch {
 	case v.Op() == expr.OpInput:
 		return g.input(v.Index(), p)
-	case v == g.stages.parked:
+	case v == g.stages.stashed:
 		return g.input(g.stages.sweep.stores[0].View, p)
 	case offsets == 0:
 		return g.block.Load(g.slot(g.instance(v, p)))
 	case g.stages.depends(v.Args()[0])&setOf(g.vector) == 0:
-		return g.block.LoadBeyond(g.at(v.Index(), p), offsets, spareIndex)
+		return g.block.LoadIndexed(g.at(v.Index(), p), offsets, spareIndex)
 	default:
 		return g.block.Gather(g.at(v.Index(), p), offsets)
 	}
@@ -198,7 +194,7 @@ func (g *generator) input(view int, p point) emit.Value {
 	return g.block.Custom(x, func(dst, x vec.V) { g.b.Permute(dst, up, x) })
 }
 
-// transposedTile loads squares of one view along the rows, and turns each to lie along the lanes.
+// transposedTile loads squares of one view along the rows, and transposes each to lie along the lanes.
 func (g *generator) transposedTile() {
 	v, all := g.Views[g.transposed], g.keptPoints()
 	square := make([]vec.V, g.lanes)
@@ -216,7 +212,7 @@ func (g *generator) transposedTile() {
 			for _, p := range all {
 				if p.vector == vector && p.row >= top && p.row < top+rows {
 					points = append(points, p)
-					g.fresh[g.instance(expr.Input(g.transposed, expr.TypeOf(v.Type)), p)] = g.block.Held(square[p.row-top])
+					g.inBlock[g.instance(expr.Input(g.transposed, expr.TypeOf(v.Type)), p)] = g.block.Held(square[p.row-top])
 				}
 			}
 			g.run(g.stages.once, points, nil)

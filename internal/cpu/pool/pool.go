@@ -1,6 +1,6 @@
-// Package pool shares tasks between a caller and the helper goroutines of the process.
+// Package pool is a fork-join thread pool with work stealing, shared by the whole process.
 //
-// Helpers spin for a moment after their work, because the next layer of a network is microseconds away, and then
+// Workers spin for a moment after their work, because the next layer of a network is microseconds away, and then
 // park. Callers divide GOMAXPROCS between them, so the pool never asks for more threads than there are.
 package pool
 
@@ -18,59 +18,63 @@ const spinTime = 300 * time.Microsecond
 
 // Job is work that has been cut into tasks.
 type Job interface {
-	// Do runs one task. A seat, from 0 to below the width given to [Team.Run], is held by one thread at a time.
-	Do(seat, task int)
+	// Do runs one task. A thread's number is below the width given to [ParallelFor.Run], and no two share one.
+	Do(thread, task int)
 }
 
-// Team runs the jobs of one caller, one at a time. The zero Team is ready for use.
-type Team struct {
+// ParallelFor runs the jobs of one caller, one at a time. The zero value is ready for use.
+type ParallelFor struct {
 	job     Job
-	seats   []seat
-	helpers []*helper // helpers[i] was offered seat i+1
+	deques  []deque   // by thread; the first is the caller's
+	workers []*worker // workers[i] was offered deques[i+1]
 	working atomic.Int32
 }
 
-// seat holds a run of tasks. Its holder takes them from the front, and others steal from the back, so that a thread
+// deque holds a range of tasks. Its owner takes them from the front, and others steal from the back, so that a thread
 // tends to meet the data that it left in its cache.
-type seat struct {
-	tasks atomic.Uint64 // the first in the high half, the end in the low
-	team  *Team
-	index int
-	_     cpu.CacheLinePad
+type deque struct {
+	tasks  atomic.Uint64 // the first in the high half, the end in the low
+	loop   *ParallelFor
+	thread int
+	_      cpu.CacheLinePad
 }
 
-func (s *seat) take(front bool) (task int, ok bool) {
+func (d *deque) take(front bool) (task int, ok bool) {
 	for {
-		old := s.tasks.Load()
+		old := d.tasks.Load()
 		first, end := old>>32, old&(1<<32-1)
 		switch {
 		case first >= end:
 			return 0, false
-		case front && s.tasks.CompareAndSwap(old, old+1<<32):
+		case front && d.tasks.CompareAndSwap(old, old+1<<32):
 			return int(first), true
-		case !front && s.tasks.CompareAndSwap(old, old-1):
+		case !front && d.tasks.CompareAndSwap(old, old-1):
 			return int(end - 1), true
 		}
 	}
 }
 
-func (s *seat) work() {
-	t := s.team
-	for i := range t.seats {
-		from := &t.seats[(s.index+i)%len(t.seats)]
+// work runs the tasks of the deque, and then steals from each of the others.
+func (d *deque) work() {
+	p := d.loop
+	for i := range p.deques {
+		from := &p.deques[(d.thread+i)%len(p.deques)]
 		for task, ok := from.take(i == 0); ok; task, ok = from.take(i == 0) {
-			t.job.Do(s.index, task)
+			p.job.Do(d.thread, task)
 		}
 	}
 }
 
 // Run does the tasks from 0 to below count, which fits 31 bits, on at most width threads, the caller's among them.
-func (t *Team) Run(job Job, count, width int) {
-	if width = min(width, count); width > 1 {
+func (p *ParallelFor) Run(job Job, count, width int) {
+	if width > 1 && count > 1 {
 		defer callers.Add(-1)
 		procs := runtime.GOMAXPROCS(0)
-		if width = min(width, procs/int(callers.Add(1))); width > 1 {
-			t.share(job, count, width, hire(procs-1))
+		width = min(width, count, procs/int(callers.Add(1)))
+		if width > 1 {
+			p.fork(job, count, width, startWorkers(procs-1))
+			p.deques[0].work()
+			p.join()
 			return
 		}
 	}
@@ -79,113 +83,104 @@ func (t *Team) Run(job Job, count, width int) {
 	}
 }
 
-func (t *Team) share(job Job, count, width int, all []*helper) {
-	if cap(t.seats) < width {
-		t.seats = make([]seat, width)
+// fork deals out the tasks, and offers all deques but the first to idle workers.
+func (p *ParallelFor) fork(job Job, count, width int, all []*worker) {
+	if cap(p.deques) < width {
+		p.deques = make([]deque, width)
 	}
-	t.job, t.seats, t.helpers = job, t.seats[:width], t.helpers[:0]
-	for i := range t.seats {
-		s := &t.seats[i]
-		s.team, s.index = t, i
-		s.tasks.Store(uint64(i*count/width)<<32 | uint64((i+1)*count/width))
+	p.job, p.deques, p.workers = job, p.deques[:width], p.workers[:0]
+	for i := range p.deques {
+		d := &p.deques[i]
+		d.loop, d.thread = p, i
+		d.tasks.Store(uint64(i*count/width)<<32 | uint64((i+1)*count/width))
 	}
-	for _, h := range all {
-		if next := len(t.helpers) + 1; next < width && h.offer(&t.seats[next]) {
-			t.helpers = append(t.helpers, h)
-		}
-	}
-	t.seats[0].work()
-	// Each helper that has taken its seat subtracts one, before or after it is counted here.
-	for i, h := range t.helpers {
-		if !h.mail.CompareAndSwap(&t.seats[i+1], nil) {
-			t.working.Add(1)
-		}
-	}
-	t.wait()
-	t.job = nil
-}
-
-// wait returns when the helpers have finished their last tasks. If that takes long, one may need this thread.
-func (t *Team) wait() {
-	if t.working.Load() == 0 {
-		return
-	}
-	for start := time.Now(); t.working.Load() != 0; {
-		if time.Since(start) > spinTime {
-			runtime.Gosched()
+	for _, w := range all {
+		next := len(p.workers) + 1
+		if next < width && w.offer(&p.deques[next]) {
+			p.workers = append(p.workers, w)
 		}
 	}
 }
 
-type helper struct {
-	mail   atomic.Pointer[seat] // nil, a seat on offer, or busy
-	parked atomic.Bool
-	wake   chan struct{}
-	_      cpu.CacheLinePad
+// join withdraws the offers that are still open, and waits for the workers that took theirs.
+func (p *ParallelFor) join() {
+	// Each of those subtracts one, before or after it is counted here.
+	for i, w := range p.workers {
+		if !w.mailbox.CompareAndSwap(&p.deques[i+1], nil) {
+			p.working.Add(1)
+		}
+	}
+	if p.working.Load() != 0 {
+		for start := time.Now(); p.working.Load() != 0; {
+			if time.Since(start) > spinTime { // a worker may need this thread
+				runtime.Gosched()
+			}
+		}
+	}
+	p.job = nil
+}
+
+type worker struct {
+	mailbox atomic.Pointer[deque] // nil, a deque on offer, or busy
+	parked  atomic.Bool
+	wake    chan struct{}
+	_       cpu.CacheLinePad
 }
 
 var (
-	busy    seat
-	callers atomic.Int32
-	hiring  sync.Mutex
-	hired   atomic.Pointer[[]*helper]
+	busy      deque
+	callers   atomic.Int32
+	workersMu sync.Mutex
+	workers   []*worker
 )
 
-// hire returns the first n helpers, and starts those that do not exist yet.
-func hire(n int) []*helper {
-	if all := hired.Load(); all != nil && len(*all) >= n {
-		return (*all)[:n]
+// startWorkers returns the first n workers, and starts those that do not exist yet.
+func startWorkers(n int) []*worker {
+	workersMu.Lock()
+	defer workersMu.Unlock()
+	for len(workers) < n {
+		w := &worker{wake: make(chan struct{}, 1)}
+		workers = append(workers, w)
+		go w.serve()
 	}
-	hiring.Lock()
-	defer hiring.Unlock()
-	var all []*helper
-	if old := hired.Load(); old != nil {
-		all = *old
-	}
-	for len(all) < n {
-		h := &helper{wake: make(chan struct{}, 1)}
-		all = append(all, h)
-		go h.serve()
-	}
-	hired.Store(&all)
-	return all[:n]
+	return workers[:n]
 }
 
-func (h *helper) offer(s *seat) bool {
-	if !h.mail.CompareAndSwap(nil, s) {
+func (w *worker) offer(d *deque) bool {
+	if !w.mailbox.CompareAndSwap(nil, d) {
 		return false
 	}
-	if h.parked.Load() && h.parked.Swap(false) {
-		h.wake <- struct{}{}
+	if w.parked.Load() && w.parked.Swap(false) {
+		w.wake <- struct{}{}
 	}
 	return true
 }
 
-func (h *helper) serve() {
+func (w *worker) serve() {
 	for {
-		if s := h.next(); s == nil {
-			h.park()
-		} else {
-			s.work()
-			h.mail.Store(nil)
-			s.team.working.Add(-1)
+		for d := w.spin(); d != nil; d = w.spin() {
+			d.work()
+			w.mailbox.Store(nil)
+			d.loop.working.Add(-1)
 		}
+		w.park()
 	}
 }
 
-// next takes the seat that is offered within the time of a spin, if any.
-func (h *helper) next() *seat {
+// spin takes the deque that is offered within spinTime, if any.
+func (w *worker) spin() *deque {
 	for start := time.Now(); time.Since(start) < spinTime; {
-		if s := h.mail.Load(); s != nil && h.mail.CompareAndSwap(s, &busy) {
-			return s
+		d := w.mailbox.Load()
+		if d != nil && w.mailbox.CompareAndSwap(d, &busy) {
+			return d
 		}
 	}
 	return nil
 }
 
-func (h *helper) park() {
-	h.parked.Store(true)
-	if h.mail.Load() == nil || !h.parked.Swap(false) {
-		<-h.wake
+func (w *worker) park() {
+	w.parked.Store(true)
+	if w.mailbox.Load() == nil || !w.parked.Swap(false) {
+		<-w.wake
 	}
 }

@@ -8,9 +8,9 @@ import (
 	"time"
 )
 
-type jobFunc func(seat, task int)
+type jobFunc func(thread, task int)
 
-func (f jobFunc) Do(seat, task int) { f(seat, task) }
+func (f jobFunc) Do(thread, task int) { f(thread, task) }
 
 func withProcs(t *testing.T, n int) {
 	t.Helper()
@@ -23,16 +23,16 @@ func TestEachTaskRunsOnceUnderManyCallers(t *testing.T) {
 	var group sync.WaitGroup
 	for range 3 {
 		group.Go(func() {
-			var team Team
+			var loop ParallelFor
 			for round := range 200 {
 				width, runs := 1+round%9, make([]atomic.Int32, round)
-				seats := make([]atomic.Bool, width)
-				team.Run(jobFunc(func(seat, task int) {
-					if seats[seat].Swap(true) {
-						t.Errorf("two threads hold seat %d", seat)
+				threads := make([]atomic.Bool, width)
+				loop.Run(jobFunc(func(thread, task int) {
+					if threads[thread].Swap(true) {
+						t.Errorf("two threads hold thread %d", thread)
 					}
 					runs[task].Add(1)
-					seats[seat].Store(false)
+					threads[thread].Store(false)
 				}), len(runs), width)
 				for task := range runs {
 					if n := runs[task].Load(); n != 1 {
@@ -46,23 +46,23 @@ func TestEachTaskRunsOnceUnderManyCallers(t *testing.T) {
 }
 
 // meet runs a job whose tasks all wait for one another, so that it ends only if each has its own thread.
-func meet(team *Team, threads int, then func()) {
+func meet(loop *ParallelFor, threads int, then func()) {
 	var arrived sync.WaitGroup
 	arrived.Add(threads)
-	team.Run(jobFunc(func(seat, _ int) {
+	loop.Run(jobFunc(func(thread, _ int) {
 		arrived.Done()
-		if arrived.Wait(); seat == 0 {
+		if arrived.Wait(); thread == 0 {
 			then()
 		}
 	}), threads, threads)
 }
 
-func TestHelpersParkAndWake(t *testing.T) {
+func TestWorkersParkAndWake(t *testing.T) {
 	withProcs(t, 4)
-	var team Team
+	var loop ParallelFor
 	for range 3 {
-		meet(&team, 4, func() {})
-		for _, h := range hire(3) {
+		meet(&loop, 4, func() {})
+		for _, h := range startWorkers(3) {
 			for !h.parked.Load() {
 				time.Sleep(spinTime)
 			}
@@ -71,27 +71,27 @@ func TestHelpersParkAndWake(t *testing.T) {
 }
 
 func TestWidthFollowsProcsAndCallers(t *testing.T) {
-	alone := jobFunc(func(seat, _ int) {
-		if runtime.Gosched(); seat != 0 {
-			t.Errorf("seat %d was taken", seat)
+	alone := jobFunc(func(thread, _ int) {
+		if runtime.Gosched(); thread != 0 {
+			t.Errorf("thread %d was taken", thread)
 		}
 	})
 	withProcs(t, 1)
-	new(Team).Run(alone, 100, 8)
+	new(ParallelFor).Run(alone, 100, 8)
 	withProcs(t, 3)
-	meet(new(Team), 2, func() { new(Team).Run(alone, 100, 8) })
+	meet(new(ParallelFor), 2, func() { new(ParallelFor).Run(alone, 100, 8) })
 }
 
 func TestRunDoesNotAllocate(t *testing.T) {
 	withProcs(t, 2)
-	var team Team
+	var loop ParallelFor
 	var before, after runtime.MemStats
 	job := Job(jobFunc(func(int, int) {}))
-	team.Run(job, 8, 2)
+	loop.Run(job, 8, 2)
 	const runs = 1000 // testing.AllocsPerRun would set GOMAXPROCS to 1
 	runtime.ReadMemStats(&before)
 	for range runs {
-		team.Run(job, 8, 2)
+		loop.Run(job, 8, 2)
 	}
 	if runtime.ReadMemStats(&after); after.Mallocs-before.Mallocs > runs/10 {
 		t.Errorf("%d runs allocated %d times", runs, after.Mallocs-before.Mallocs)
@@ -99,9 +99,9 @@ func TestRunDoesNotAllocate(t *testing.T) {
 }
 
 func BenchmarkRun(b *testing.B) {
-	var team Team
+	var loop ParallelFor
 	job := Job(jobFunc(func(int, int) {}))
 	for b.Loop() {
-		team.Run(job, 8, runtime.GOMAXPROCS(0))
+		loop.Run(job, 8, runtime.GOMAXPROCS(0))
 	}
 }

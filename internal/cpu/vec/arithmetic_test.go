@@ -102,9 +102,8 @@ func laneCases(isa vec.ISA) []laneCase {
 		intCase(vec.NotAnd, func(x, y int32) int32 { return ^x & y }),
 		intCase(vec.ShiftLeft, func(x, y int32) int32 { return x << uint32(y) }),
 		intCase(vec.ShiftRightSigned, func(x, y int32) int32 { return x >> uint32(y) }),
-		intCase(vec.SubPairs, func(x, y int32) int32 { return (x-y)&0xffff | (x>>16-y>>16)<<16 }),
 		roundingCase(vec.Sqrt, math.Sqrt), roundingCase(vec.RoundEven, math.RoundToEven),
-		roundingCase(vec.Floor, math.Floor), roundingCase(vec.Ceil, math.Ceil), roundingCase(vec.Trunc, math.Trunc),
+		roundingCase(vec.Floor, math.Floor), roundingCase(vec.Trunc, math.Trunc),
 		unaryCase(vec.ToInt, func(x float64) uint32 {
 			if math.IsNaN(x) {
 				return 0

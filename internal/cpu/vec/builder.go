@@ -3,27 +3,22 @@
 package vec
 
 import (
+	"slices"
+
 	"github.com/godnn/godnn/tensor"
 )
 
 // Builder emits one function, which takes the address of an argument block in [Args].
 // A destination may be the same register as any source. The [Backend] reports mistakes at the end.
 type Builder interface {
-	Operands
-	Arithmetic
-	Memory
-	Shuffles
-	Control
-
 	// ISA returns the instruction set that is being emitted.
 	ISA() ISA
 	// Fail makes the function fail with err, unless there was an earlier mistake.
 	Fail(err error)
-}
 
-// Operands hands out sources that need not be in a register. Only the machine knows what they are: it may fold one into
-// the instruction that uses it, or load it first. What one is made from must not change before its last use.
-type Operands interface {
+	// Operands. These sources need not be in a register. Only the machine knows what they are: it may fold one into
+	// the instruction that uses it, or load it first. What one is made from must not change before its last use.
+
 	// VectorAt returns the whole vector at an address. It emits nothing.
 	VectorAt(at Mem) Source
 	// SplatAt returns the 32 bits at an address, in every lane. It emits nothing.
@@ -34,10 +29,9 @@ type Operands interface {
 	// FactorByLane is Factor for lanes of a register, picked as by Permute. With a Table of equal indices it is the
 	// operand of a multiplication by lane, which takes no instruction on a machine that has one.
 	FactorByLane(spare V, indices Source, src V) Source
-}
 
-// Arithmetic works lane by lane. A mask is a vector whose lanes are 0 or -1.
-type Arithmetic interface {
+	// Arithmetic. It works lane by lane. A mask is a vector whose lanes are 0 or -1.
+
 	// Move sets dst = src. It is direct for any source.
 	Move(dst V, src Source)
 	// Binary sets dst = a op b.
@@ -56,23 +50,15 @@ type Arithmetic interface {
 	Select(cond Cond, dst, a V, b, yes Source, no V)
 	// Blend sets dst to yes where the mask is set, and to no elsewhere.
 	Blend(dst, mask V, yes Source, no V)
-	// Amend lets a routine replace dst, if any lane of test has any of some bits set. That costs two or three instructions
+	// Amend is a slow path: a routine replaces dst if any lane of test has any of some bits set. That costs two or three instructions
 	// if none has, and dozens more than the routine's own otherwise.
 	Amend(dst, test V, bits Const, r *Routine, args ...Source)
-}
 
-// Routine is code that is seldom run, of which a function holds one copy, out of line.
-type Routine struct {
-	// Generate emits it. The operands are the old dst, where it leaves the new one, and then the args. It may overwrite
-	// the vector registers from first on, and no scalar one.
-	Generate func(b Builder, first V, operands []Mem)
-}
+	// Memory. A call moves the first n lanes, and touches no byte before the first element or after the last.
+	// Loads zero the other lanes; stores keep their source. Floating-point types (f32, f16, bf16) are float32 in a lane
+	// and are stored rounding to nearest even. Integers (s32, s16, u16, s8, u8; s4 and u4 for Load alone) are int32 in a
+	// lane and are stored saturating. Bool turns every value but 0 into 1.
 
-// Memory moves the first n lanes, and touches no byte before the first element or after the last.
-// Loads zero the other lanes; stores keep their source. Floating-point types (f32, f16, bf16) are float32 in a lane
-// and are stored rounding to nearest even. Integers (s32, s16, u16, s8, u8; s4 and u4 for Load alone) are int32 in a
-// lane and are stored saturating. Bool turns every value but 0 into 1.
-type Memory interface {
 	// Load reads adjacent elements. It is direct for a whole vector of any type of 8 bits or more.
 	Load(dst V, t tensor.DType, from Mem, n int)
 	// LoadPairs reads up to twice Lanes elements of s8 or u8 as int16. It is direct.
@@ -91,10 +77,9 @@ type Memory interface {
 	Prefetch(at Mem, into Locality)
 	// Reserve returns that many bytes of the spill area, aligned to their size up to a vector's.
 	Reserve(bytes int) Mem
-}
 
-// Shuffles moves values between lanes.
-type Shuffles interface {
+	// Shuffles. They move values between lanes.
+
 	// Permute sets lane i of dst to lane indices[i] of src. It is direct for a register, and for a Table that
 	// [Table.RepeatsInQuads], which some processors take several times as fast.
 	Permute(dst V, indices Source, src V)
@@ -104,11 +89,10 @@ type Shuffles interface {
 	FoldRows(op Op, rows []V)
 	// Transpose exchanges lane j of rows[i] with lane i of rows[j]. There are Lanes rows.
 	Transpose(rows []V)
-}
 
-// Control is scalar arithmetic and jumps. All of it is direct. One operand of a call may be a variable in memory, which
-// the machine updates in place or through a register of its own.
-type Control interface {
+	// Scalars and jumps. All of it is direct. One operand of a call may be a variable in memory, which
+	// the machine updates in place or through a register of its own.
+
 	// Scalar sets dst = dst op src.
 	Scalar(op ScalarOp, dst R, src Scalar)
 	// StoreScalar writes 64 bits.
@@ -131,15 +115,19 @@ type Control interface {
 	Loop(counter Scalar, body func())
 }
 
-// CanLoad reports whether [Memory.Load] takes the type.
+// Routine is code that is seldom run, of which a function holds one copy, out of line.
+type Routine struct {
+	// Generate emits it. The operands are the old dst, where it leaves the new one, and then the args. It may overwrite
+	// the vector registers from first on, and no scalar one.
+	Generate func(b Builder, first V, operands []Mem)
+}
+
+// CanLoad reports whether [Builder.Load] takes the type.
 func CanLoad(t tensor.DType) bool { return CanStore(t) || t == tensor.S4 || t == tensor.U4 }
 
-// CanStore reports whether every method of [Memory] takes the type.
+// CanStore reports whether every load and store takes the type.
 func CanStore(t tensor.DType) bool {
-	switch t {
-	case tensor.F32, tensor.F16, tensor.BF16, tensor.S32, tensor.S16, tensor.U16, tensor.S8, tensor.U8, tensor.Bool:
-		return true
-	default:
-		return false
-	}
+	return slices.Contains([]tensor.DType{
+		tensor.F32, tensor.F16, tensor.BF16, tensor.S32, tensor.S16, tensor.U16, tensor.S8, tensor.U8, tensor.Bool,
+	}, t)
 }

@@ -1,6 +1,10 @@
 package vec
 
 import (
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 
 	"github.com/godnn/godnn/tensor"
@@ -39,7 +43,13 @@ var Portable = Define("portable", nil, Features{Lanes: 1})
 
 // Append appends a function to an image, whose length is a multiple of 64.
 func (isa ISA) Append(image []byte, generate func(Builder)) ([]byte, error) {
-	return isa.backend(image, isa, generate)
+	start, dir := len(image), os.Getenv(DumpVariable)
+	image, err := isa.backend(image, isa, generate)
+	if err != nil || dir == "" {
+		return image, err
+	}
+	code := image[start:]
+	return image, os.WriteFile(filepath.Join(dir, fmt.Sprintf("%.8x.bin", sha256.Sum256(code))), code, 0o666)
 }
 
 // String returns the set's name, such as "avx512_vnni".
@@ -54,7 +64,7 @@ func (isa ISA) Vectors() int { return isa.features.Vectors }
 // Scalars returns the number of scalar registers, [Args] included.
 func (isa ISA) Scalars() int { return isa.features.Scalars }
 
-// HasDot reports whether [Arithmetic.Dot] is one instruction for elements of two types.
+// HasDot reports whether [Builder.Dot] is one instruction for elements of two types.
 func (isa ISA) HasDot(a, b tensor.DType) bool {
 	return slices.Contains(isa.features.Dots, [2]tensor.DType{a, b}) || slices.Contains(isa.features.Dots, [2]tensor.DType{b, a})
 }

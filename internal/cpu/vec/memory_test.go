@@ -39,7 +39,7 @@ func (m machine) checkLoad(name string, t tensor.DType, count, n int, element fu
 		data[i] &= 1
 	}
 	if !m.run(func(b vec.Builder) {
-		b.Move(m.last, vec.Int(-1))
+		b.Move(m.last, ^vec.Const(0))
 		load(b)
 		b.Store(vec.At(2, 0), tensor.S32, m.last, m.lanes)
 	}, data, out) {

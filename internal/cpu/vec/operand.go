@@ -3,6 +3,7 @@ package vec
 import (
 	"math"
 
+	"github.com/godnn/godnn/internal/base/ints"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -48,7 +49,7 @@ func (m Mem) Indexed(index R, element tensor.DType) Mem {
 // Index returns what [Mem.Indexed] was given, or zeros.
 func (m Mem) Index() (index R, element tensor.DType) { return m.index, m.element }
 
-// Source is a vector that arithmetic reads: a [V], a [Const], a [Table], or what the machine's [Operands] hand out.
+// Source is a vector that arithmetic reads: a [V], a [Const], a [Table], or an operand that the [Builder] hands out.
 type Source interface{ IsSource() }
 
 // Const is the same 32 bits in every lane.
@@ -71,9 +72,6 @@ func (t Table) RepeatsInQuads() bool {
 // Float returns x in every lane.
 func Float(x float32) Const { return Const(math.Float32bits(x)) }
 
-// Int returns x in every lane.
-func Int(x int32) Const { return Const(x) }
-
 // Tabulate returns the table that holds value(i) in lane i.
 func Tabulate(lanes int, value func(lane int) int) Table {
 	table := make(Table, lanes)
@@ -81,6 +79,11 @@ func Tabulate(lanes int, value func(lane int) int) Table {
 		table[i] = uint32(value(i))
 	}
 	return table
+}
+
+// Mask returns the table that is -1 in the lanes from first to end, and 0 in the others.
+func Mask(lanes, first, end int) Table {
+	return Tabulate(lanes, func(lane int) int { return -ints.Bit(first <= lane && lane < end) })
 }
 
 // IsSource makes it a [Source].
@@ -132,7 +135,6 @@ const (
 	ShiftLeft
 	ShiftRight
 	ShiftRightSigned
-	SubPairs // each lane is two int16
 )
 
 // UnaryOp is an operation on one vector, lane by lane.
@@ -143,7 +145,6 @@ const (
 	Sqrt UnaryOp = iota
 	RoundEven
 	Floor
-	Ceil
 	Trunc
 	AbsInt
 	ToFloat

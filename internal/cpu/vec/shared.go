@@ -1,10 +1,6 @@
 package vec
 
 import (
-	"crypto/sha256"
-	"fmt"
-	"os"
-	"path/filepath"
 	"sync"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -54,9 +50,6 @@ func SharedAll(isa ISA, requests []Request) error {
 		if image, err = isa.Append(image, r.Generate); err != nil {
 			return err
 		}
-		if err := dump(image[starts[i]:]); err != nil {
-			return err
-		}
 	}
 	*buffer = image
 	if len(image) == 0 {
@@ -74,14 +67,6 @@ func SharedAll(isa ISA, requests []Request) error {
 
 // images is memory that one build passes on to the next.
 var images = sync.Pool{New: func() any { return new([]byte) }}
-
-func dump(machineCode []byte) error {
-	dir := os.Getenv(DumpVariable)
-	if dir == "" {
-		return nil
-	}
-	return os.WriteFile(filepath.Join(dir, fmt.Sprintf("%.8x.bin", sha256.Sum256(machineCode))), machineCode, 0o666)
-}
 
 // DumpVariable is the environment variable that names a folder to get a copy of each function, named by its hash.
 const DumpVariable = "GODNN_JIT_DUMP"

@@ -16,13 +16,15 @@ var binaryOps = [...]*x86.Op{
 	vec.MinInt: x86.Vpminsd, vec.MaxInt: x86.Vpmaxsd, vec.MinUnsigned: x86.Vpminud,
 	vec.And: x86.Vandps, vec.Or: x86.Vorps, vec.Xor: x86.Vxorps, vec.NotAnd: x86.Vandnps,
 	vec.ShiftLeft: x86.Vpsllvd, vec.ShiftRight: x86.Vpsrlvd, vec.ShiftRightSigned: x86.Vpsravd,
-	vec.SubPairs: x86.Vpsubw,
 }
 
 var fixedShifts = [len(binaryOps)]*x86.Op{vec.ShiftLeft: x86.Vpslld, vec.ShiftRight: x86.Vpsrld, vec.ShiftRightSigned: x86.Vpsrad}
 
+var roundingModes = [...]int64{vec.RoundEven: 0, vec.Floor: 1, vec.Trunc: 3}
+
 var floatPredicates = [...]int64{
-	vec.Equal: 0x00, vec.NotEqual: 0x04, vec.Less: 0x11, vec.LessEqual: 0x12, vec.Greater: 0x1e, vec.GreaterEqual: 0x1d, vec.Ordered: 0x07, vec.Unordered: 0x03,
+	vec.Equal: 0x00, vec.NotEqual: 0x04, vec.Less: 0x11, vec.LessEqual: 0x12,
+	vec.Greater: 0x1e, vec.GreaterEqual: 0x1d, vec.Ordered: 0x07, vec.Unordered: 0x03,
 }
 
 func (b *builder) Move(dst vec.V, src vec.Source) {
@@ -53,8 +55,6 @@ func (b *builder) Binary(op vec.Op, dst, x vec.V, y vec.Source) {
 		b.divide(dst, x, y)
 	case constant && fixedShifts[op] != nil:
 		b.Emit(fixedShifts[op], b.v(dst), b.v(x), x86.Imm(int64(min(count, 32))))
-	case op == vec.SubPairs:
-		b.Emit(binaryOps[op], b.v(dst), b.v(x), b.whole(y, b.tmp1))
 	default:
 		b.Emit(binaryOps[op], b.v(dst), b.v(x), b.source(y, b.tmp1))
 	}
@@ -96,8 +96,8 @@ func (b *builder) Unary(op vec.UnaryOp, dst, x vec.V) {
 	switch op {
 	case vec.Sqrt:
 		b.Emit(x86.Vsqrtps, b.v(dst), b.v(x))
-	case vec.RoundEven, vec.Floor, vec.Ceil, vec.Trunc: // in the order of the processor's rounding modes
-		b.Emit(x86.Vroundps, b.v(dst), b.v(x), x86.Imm(int64(op-vec.RoundEven)|quietly))
+	case vec.RoundEven, vec.Floor, vec.Trunc:
+		b.Emit(x86.Vroundps, b.v(dst), b.v(x), x86.Imm(roundingModes[op]|quietly))
 	case vec.AbsInt:
 		b.Emit(x86.Vpabsd, b.v(dst), b.v(x))
 	case vec.ToFloat:
@@ -118,9 +118,9 @@ func (b *builder) Unary(op vec.UnaryOp, dst, x vec.V) {
 func (b *builder) MulAdd(dst, x vec.V, y, z vec.Source) {
 	factor, factorInRegister := y.(vec.V)
 	switch {
-	case is(z, dst):
+	case z == dst:
 		b.Emit(x86.Vfmadd231ps, b.v(dst), b.v(x), b.source(y, b.tmp1))
-	case is(y, dst):
+	case y == dst:
 		b.Emit(x86.Vfmadd213ps, b.v(dst), b.v(x), b.source(z, b.tmp1))
 	case x == dst && factorInRegister:
 		b.Emit(x86.Vfmadd213ps, b.v(dst), b.v(factor), b.source(z, b.tmp1))
@@ -144,20 +144,12 @@ func (b *builder) Dot(acc, x vec.V, y vec.Source, xType, yType tensor.DType) {
 	case xType == tensor.BF16:
 		b.Emit(x86.Vdpbf16ps, b.v(acc), b.v(x), b.source(y, b.tmp1))
 	case xType == tensor.S16:
-		b.dot(x86.Vpdpwssd, x86.VpdpwssdVEX, acc, x, y)
+		b.Emit(x86.Vpdpwssd, b.v(acc), b.v(x), b.source(y, b.tmp1))
 	case xType == tensor.U8:
-		b.dot(x86.Vpdpbusd, x86.VpdpbusdVEX, acc, x, y)
+		b.Emit(x86.Vpdpbusd, b.v(acc), b.v(x), b.source(y, b.tmp1))
 	default: // the unsigned bytes go first
-		b.dot(x86.Vpdpbusd, x86.VpdpbusdVEX, acc, b.register(y, b.tmp1), x)
+		b.Emit(x86.Vpdpbusd, b.v(acc), b.v(b.register(y, b.tmp1)), b.v(x))
 	}
-}
-
-func (b *builder) dot(evex, vex *x86.Op, acc, x vec.V, y vec.Source) {
-	op := vex
-	if b.evex {
-		op = evex
-	}
-	b.Emit(op, b.v(acc), b.v(x), b.source(y, b.tmp1))
 }
 
 // compare writes to a mask register under EVEX, and otherwise to a vector.

@@ -25,7 +25,7 @@ type builder struct {
 	reserved    int   // bytes of the spill area in use
 	tails       []int
 	setup, body x86.Label
-	detours     []detour
+	slowPaths   []slowPath
 }
 
 // Mask register 1 is scratch. Those after it hold the lane counts in builder.tails, and are set once, on entry.
@@ -78,7 +78,7 @@ func (b *builder) ISA() vec.ISA { return b.isa }
 func (b *builder) finish() ([]byte, error) {
 	b.Emit(x86.Vzeroupper)
 	b.Emit(x86.Ret)
-	b.emitDetours()
+	b.emitSlowPaths()
 	if b.evex {
 		b.Assembler.Bind(b.setup)
 		for i, n := range b.tails {
@@ -103,11 +103,12 @@ func (b *builder) setMask(k, n int) { b.Emit(x86.Kmovd, x86.K(k), b.constant(1<<
 
 // tailMask returns a mask register that selects the first n elements.
 func (b *builder) tailMask(n int) int {
-	if !slices.Contains(b.tails, n) && len(b.tails) < tailMasks {
-		b.tails = append(b.tails, n)
+	if slices.Contains(b.tails, n) {
+		return firstTailMask + slices.Index(b.tails, n)
 	}
-	if i := slices.Index(b.tails, n); i >= 0 {
-		return firstTailMask + i
+	if len(b.tails) < tailMasks {
+		b.tails = append(b.tails, n)
+		return firstTailMask + len(b.tails) - 1
 	}
 	b.setMask(scratchMask, n)
 	return scratchMask
@@ -215,9 +216,4 @@ func (b *builder) register(src vec.Source, tmp vec.V) vec.V {
 	}
 	b.Move(tmp, src)
 	return tmp
-}
-
-func is(src vec.Source, v vec.V) bool {
-	register, ok := src.(vec.V)
-	return ok && register == v
 }

@@ -1,6 +1,8 @@
 package avx
 
 import (
+	"math/bits"
+
 	"github.com/godnn/godnn/internal/base/errs"
 	"github.com/godnn/godnn/internal/cpu/asm/x86"
 	"github.com/godnn/godnn/internal/cpu/vec"
@@ -19,13 +21,13 @@ var wideningOps = [...]*x86.Op{
 	tensor.S8: x86.Vpmovsxbd, tensor.U8: x86.Vpmovzxbd, tensor.Bool: x86.Vpmovzxbd,
 }
 
-// elementSize returns the bytes in one element, or 0 after failing.
-func (b *builder) elementSize(t tensor.DType, n int) int {
-	if !vec.CanStore(t) || n < 1 || n > b.lanes {
+// canMove fails the function unless a vector can hold n elements of a type.
+func (b *builder) canMove(t tensor.DType, n int) bool {
+	ok := vec.CanStore(t) && n >= 1 && n <= b.lanes
+	if !ok {
 		b.Fail(errs.Unsupported("%v cannot move %d elements of %v", b.isa, n, t))
-		return 0
 	}
-	return t.Bytes(1)
+	return ok
 }
 
 // widen sets dst to the packed elements in raw, which is dst itself or memory.
@@ -48,8 +50,8 @@ func (b *builder) widen(dst vec.V, t tensor.DType, raw x86.Operand) {
 func (b *builder) Load(dst vec.V, t tensor.DType, from vec.Mem, n int) {
 	if t == tensor.S4 || t == tensor.U4 {
 		b.loadNibbles(dst, t, from, n)
-	} else if size := b.elementSize(t, n); size != 0 {
-		b.widen(dst, t, b.packed(dst, from, size, n, b.lanes))
+	} else if b.canMove(t, n) {
+		b.widen(dst, t, b.packed(dst, from, t.Bytes(1), n, b.lanes))
 	}
 }
 
@@ -82,7 +84,7 @@ func (b *builder) loadPart(dst vec.V, from vec.Mem, size, n int) {
 	case b.evex:
 		b.Emit(elementOps[size].masked, b.v(dst).Resized(vectorFor(bytes)).Zeroed(b.tailMask(n)), b.mem(from))
 	case size == 4:
-		b.Move(dst, b.firstLanes(n))
+		b.Move(dst, vec.Mask(b.lanes, 0, n))
 		b.Emit(x86.Vmaskmovps, b.v(dst), b.v(dst), b.mem(from))
 	default:
 		b.Move(dst, vec.Const(0))
@@ -93,13 +95,7 @@ func (b *builder) loadPart(dst vec.V, from vec.Mem, size, n int) {
 }
 
 // vectorFor returns the size of the narrowest register that holds that many bytes.
-func vectorFor(bytes int) int {
-	size := 16
-	for size < bytes {
-		size *= 2
-	}
-	return size
-}
+func vectorFor(bytes int) int { return max(16, 1<<bits.Len(uint(bytes-1))) }
 
 // pieces covers the bytes from start to end with pieces of 4, 2 and 1.
 func pieces(start, end int, visit func(offset, size int)) {
@@ -108,15 +104,6 @@ func pieces(start, end int, visit func(offset, size int)) {
 			visit(start, size)
 		}
 	}
-}
-
-// firstLanes returns the mask of the first n lanes.
-func (b *builder) firstLanes(n int) vec.Table {
-	mask := make(vec.Table, b.lanes)
-	for i := range n {
-		mask[i] = ^uint32(0)
-	}
-	return mask
 }
 
 // loadNibbles gives each byte to two lanes, which shift their own half of it to the top and back down.
@@ -138,19 +125,19 @@ func (b *builder) loadNibbles(dst vec.V, t tensor.DType, from vec.Mem, n int) {
 }
 
 func (b *builder) Broadcast(dst vec.V, t tensor.DType, from vec.Mem) {
-	if size := b.elementSize(t, 1); size != 0 {
-		b.Emit(elementOps[size].broadcast, b.v(dst).Resized(size*b.lanes), b.mem(from))
+	if b.canMove(t, 1) {
+		b.Emit(elementOps[t.Bytes(1)].broadcast, b.v(dst).Resized(t.Bytes(b.lanes)), b.mem(from))
 		b.widen(dst, t, b.v(dst))
 	}
 }
 
 func (b *builder) LoadStrided(dst vec.V, t tensor.DType, from vec.Mem, stride, n int) {
-	switch size := b.elementSize(t, n); {
+	switch size := t.Bytes(1); {
 	case stride == size || n == 1:
 		b.Load(dst, t, from, n)
 	case size == 4 && stride == 8 && n == b.lanes:
 		b.loadAlternate(dst, from)
-	case size != 0:
+	case b.canMove(t, n):
 		b.collect(dst, t, n, func(lane int) x86.Operand { return b.mem(from.Plus(lane * stride)) })
 	}
 }
@@ -181,14 +168,16 @@ func (b *builder) collect(dst vec.V, t tensor.DType, n int, address func(lane in
 }
 
 func (b *builder) Gather(dst vec.V, t tensor.DType, base vec.R, offset int, indices vec.V, n int) {
-	size := b.elementSize(t, n)
+	size := t.Bytes(1)
 	if offset != int(int32(offset)) {
 		b.Fail(errs.Unsupported("a gather's offset of %d bytes needs more than 32 bits", offset))
 	}
 	origin := x86.Mem(b.gpr(base), int32(offset))
-	if size == 4 {
+	switch {
+	case !b.canMove(t, n):
+	case size == 4:
 		b.gather(dst, origin.Indexed(b.v(indices), size), n)
-	} else if size != 0 {
+	default:
 		saved := vec.At(frame, 0)
 		b.Store(saved, tensor.S32, indices, b.lanes)
 		b.collect(dst, t, n, func(lane int) x86.Operand {
@@ -204,7 +193,7 @@ func (b *builder) gather(dst vec.V, address x86.Operand, n int) {
 		b.setMask(scratchMask, n)
 		b.Emit(x86.Vgatherdps, b.v(b.tmp0).Masked(scratchMask), address)
 	} else {
-		b.Move(b.tmp1, b.firstLanes(n))
+		b.Move(b.tmp1, vec.Mask(b.lanes, 0, n))
 		b.Emit(x86.Vgatherdps, b.v(b.tmp0), address, b.v(b.tmp1))
 	}
 	b.Move(dst, b.tmp0)

@@ -11,8 +11,8 @@ import (
 // routineRegisters is how many vector registers a routine saves for its own use.
 const routineRegisters = 8
 
-// detour is the way from an Amend to its routine and back. It lies after the end of the function.
-type detour struct {
+// slowPath is the way from an Amend to its routine and back. It lies after the end of the function.
+type slowPath struct {
 	start, back x86.Label
 	routine     *vec.Routine
 	dst         vec.V
@@ -26,20 +26,20 @@ func (b *builder) Amend(dst, test vec.V, bits vec.Const, r *vec.Routine, args ..
 	} else {
 		b.Emit(x86.Vptest, b.v(test), b.whole(bits, b.tmp1))
 	}
-	d := detour{b.Assembler.NewLabel(), b.Assembler.NewLabel(), r, dst, slices.Clone(args)}
+	d := slowPath{b.Assembler.NewLabel(), b.Assembler.NewLabel(), r, dst, slices.Clone(args)}
 	b.Assembler.Jump(x86.NotEqual, d.start)
 	b.Assembler.Bind(d.back)
-	b.detours = append(b.detours, d)
+	b.slowPaths = append(b.slowPaths, d)
 }
 
-func (b *builder) emitDetours() {
-	if len(b.detours) == 0 {
+func (b *builder) emitSlowPaths() {
+	if len(b.slowPaths) == 0 {
 		return
 	}
 	first, saved := b.tmp1-routineRegisters, b.Reserve(routineRegisters*b.bytes)
 	var operands []vec.Mem
 	entries := map[*vec.Routine]x86.Label{}
-	for _, d := range b.detours {
+	for _, d := range b.slowPaths {
 		for len(operands) <= len(d.args) {
 			operands = append(operands, b.Reserve(b.bytes))
 		}

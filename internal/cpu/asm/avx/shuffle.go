@@ -33,6 +33,8 @@ const (
 	halves     = 0b01_00_11_10
 )
 
+// Fold, FoldRows and Transpose are butterflies: each of log2(lanes) rounds pairs what lies some distance apart.
+
 func (b *builder) Fold(op vec.Op, dst, src vec.V) {
 	for distance := b.lanes / 2; distance > 0; distance /= 2 {
 		selector := int64(halves)

@@ -75,11 +75,10 @@ func (b *builder) chunk(src vec.V, i int) x86.Operand {
 }
 
 func (b *builder) Store(to vec.Mem, t tensor.DType, src vec.V, n int) {
-	size := b.elementSize(t, n)
-	if size == 0 {
+	if !b.canMove(t, n) {
 		return
 	}
-	raw := b.narrow(t, src)
+	size, raw := t.Bytes(1), b.narrow(t, src)
 	switch bytes := size * n; {
 	case bytes == vectorFor(bytes):
 		b.Emit(x86.Vmovups, b.mem(to), b.v(raw).Resized(bytes))
@@ -110,8 +109,8 @@ func (b *builder) storeElement(to vec.Mem, src x86.Operand, size, index int) {
 }
 
 func (b *builder) StoreStrided(to vec.Mem, t tensor.DType, src vec.V, stride, n int) {
-	size := b.elementSize(t, n)
-	if size == 0 || stride == size {
+	size := t.Bytes(1)
+	if stride == size || !b.canMove(t, n) {
 		b.Store(to, t, src, n)
 		return
 	}

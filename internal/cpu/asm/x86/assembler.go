@@ -36,10 +36,8 @@ type jump struct {
 // Condition is a state of the flags on which to jump.
 type Condition uint8
 
-// The conditions. Below and Above are unsigned, Less and Greater signed.
+// The conditions. Comparisons are signed.
 const (
-	Below        Condition = 0x2
-	AboveOrEqual Condition = 0x3
 	Equal        Condition = 0x4
 	NotEqual     Condition = 0x5
 	Less         Condition = 0xc

@@ -5,6 +5,14 @@ import (
 	"math/bits"
 )
 
+// The prefixes, as in volume 2 of Intel's manual. Lower-case fields are stored inverted.
+//
+//	REX    0100WRXB
+//	VEX    C5  r vvvv L PP      or      C4  rxb MMMMM  W vvvv L PP
+//	EVEX   62  rxb r' 0 MMM  W vvvv 1 PP  Z LL B v' AAA
+//
+// M is the opcode map, P the mandatory prefix, L the vector length, A the mask register, Z zeroing and B a broadcast.
+
 // encode appends an instruction. It is on the path of every primitive's creation, so the variant has worked out
 // which operand goes into which field.
 func (a *Assembler) encode(v *variant, operands []Operand) {
@@ -55,17 +63,15 @@ func bit(set bool, position int) byte {
 	return 0
 }
 
+// appendLegacy serves the general instructions, which have no mandatory prefix, and no escape but 0F.
 func (v *variant) appendLegacy(code []byte, rxb byte) []byte {
-	if v.prefix != 0 {
-		code = append(code, [...]byte{1: 0x66, 2: 0xf3, 3: 0xf2}[v.prefix])
+	if v.has(wide) || rxb != 0 {
+		code = append(code, 0x40|bit(v.has(wide), 3)|rxb) // REX
 	}
-	if rex := bit(v.has(wide), 3) | rxb; rex != 0 {
-		code = append(code, 0x40|rex)
+	if v.escape != 0 {
+		code = append(code, 0x0f)
 	}
-	if v.escape == 0 {
-		return code
-	}
-	return append(code, [...]string{1: "\x0f", 2: "\x0f\x38", 3: "\x0f\x3a"}[v.escape]...)
+	return code
 }
 
 func (v *variant) appendVEX(code []byte, rxb, vvvv byte) []byte {

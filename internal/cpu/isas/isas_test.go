@@ -1,0 +1,63 @@
+package isas
+
+import (
+	"errors"
+	"slices"
+	"testing"
+
+	"github.com/klauspost/cpuid/v2"
+
+	"github.com/godnn/godnn/internal/base/errs"
+)
+
+// TestCapsOfX86 checks every name on every combination of features. Each stands for the last set up to itself, in the
+// order of the manual, whose features are all there.
+func TestCapsOfX86(t *testing.T) {
+	avx2 := []cpuid.FeatureID{cpuid.AVX2, cpuid.FMA3, cpuid.F16C}
+	avx512 := slices.Concat(avx2, []cpuid.FeatureID{cpuid.AVX512F, cpuid.AVX512BW, cpuid.AVX512VL, cpuid.AVX512DQ})
+	sets := []struct {
+		name  string
+		needs []cpuid.FeatureID
+	}{
+		{"portable", nil},
+		{"avx2", avx2},
+		{"avx2_vnni", slices.Concat(avx2, []cpuid.FeatureID{cpuid.AVXVNNI})},
+		{"avx512", avx512},
+		{"avx512_vnni", slices.Concat(avx512, []cpuid.FeatureID{cpuid.AVX512VNNI})},
+		{"avx512_bf16", slices.Concat(avx512, []cpuid.FeatureID{cpuid.AVX512VNNI, cpuid.AVX512BF16})},
+	}
+	features := slices.Concat(avx512, []cpuid.FeatureID{cpuid.AVXVNNI, cpuid.AVX512VNNI, cpuid.AVX512BF16, cpuid.AMXBF16})
+	host := table
+	t.Cleanup(func() { table = host })
+	for present := range 1 << len(features) {
+		var processor cpuid.CPUInfo
+		for i, feature := range features {
+			if present>>i&1 != 0 {
+				processor.Enable(feature)
+			}
+		}
+		for _, arch := range []string{"amd64", "386"} {
+			table = newTable(arch, processor.Supports)
+			want := "portable"
+			check := func(limit string) {
+				if got, err := Choose(limit); err != nil || got.String() != want {
+					t.Fatalf("%q on %s with %v: got %v, %v, want %s", limit, arch, processor.FeatureSet(), got, err, want)
+				}
+			}
+			for _, set := range sets {
+				slow := set.name == "avx512_bf16" && processor.Has(cpuid.AMXBF16)
+				if arch == "amd64" && processor.Supports(set.needs...) && !slow {
+					want = set.name
+				}
+				check(set.name)
+			}
+			check("")
+		}
+	}
+}
+
+func TestUnknownName(t *testing.T) {
+	if _, err := Choose("sse2"); !errors.Is(err, errs.ErrInvalid) {
+		t.Errorf("got %v", err)
+	}
+}
