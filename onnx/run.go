@@ -130,15 +130,12 @@ func arrange[T any](m *Model, inputs, outputs map[string]*T, datum func(*T) tran
 	if len(data) == len(ports) && len(inputs) == len(ports) {
 		return data, nil
 	}
-	var wanted, given []string
-	for _, port := range ports {
-		wanted = append(wanted, port.Name)
-	}
+	var given []string
 	for name, input := range inputs {
 		if input != nil {
 			given = append(given, name)
 		}
 	}
 	slices.Sort(given)
-	return nil, errs.Invalid("the model takes the inputs %q, but was given %q", wanted, given)
+	return nil, errs.Invalid("the model takes the inputs %q, but was given %q", translate.Names(ports), given)
 }

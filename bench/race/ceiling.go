@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/klauspost/cpuid/v2"
+
+	"github.com/godnn/godnn/internal/cli/bench"
 )
 
 // A ceiling gives the least time that the hardware allows for a problem. It is measured next to each problem,
@@ -74,5 +76,5 @@ func timeTogether(threads int, prepare func() func()) float64 {
 		})
 	}
 	done.Wait()
-	return median(times)
+	return bench.Median(times)
 }

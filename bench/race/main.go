@@ -7,15 +7,17 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
+
+	"github.com/godnn/godnn/internal/cli/bench"
 )
 
 type settings struct {
@@ -31,10 +33,7 @@ type settings struct {
 }
 
 func main() {
-	envs := os.Getenv("GODNN_CI_PREFIX")
-	if envs == "" {
-		envs = "/opt/envs"
-	}
+	envs := cmp.Or(os.Getenv("GODNN_CI_PREFIX"), "/opt/envs")
 	var s settings
 	worker := pflag.String("worker", "", "serve as the named contender")
 	pflag.StringSliceVar(&s.rows, "rows", nil, "rows to race (default all): "+strings.Join(rowNames(), ", "))
@@ -172,11 +171,6 @@ func runHeat(e entry, ours, peer *process, s settings) (heat, error) {
 		}
 		ratios, ourTimes, theirTimes = append(ratios, b/a), append(ourTimes, a), append(theirTimes, b)
 	}
-	h.ratio, h.ours, h.theirs = median(ratios), median(ourTimes), median(theirTimes)
+	h.ratio, h.ours, h.theirs = bench.Median(ratios), bench.Median(ourTimes), bench.Median(theirTimes)
 	return h, nil
-}
-
-func median(values []float64) float64 {
-	slices.Sort(values)
-	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
 }

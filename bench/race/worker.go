@@ -103,7 +103,7 @@ func takeTurn(run func() error, turn time.Duration) (float64, error) {
 			return times[0], nil
 		}
 	}
-	return median(times[1:]), nil
+	return bench.Median(times[1:]), nil
 }
 
 func newPreparer(worker string, s settings) (preparer, error) {

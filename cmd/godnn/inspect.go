@@ -66,7 +66,7 @@ func (f *inspectFlags) plan(cmd *cobra.Command, model *runner.Model) (steps []gr
 		return nil, err
 	}
 	defer closeInto(&err, engine)
-	session, err := f.compile(cmd.Context(), model, engine)
+	session, err := model.NewSession(cmd.Context(), f.config(engine))
 	if err != nil {
 		return nil, err
 	}
@@ -75,10 +75,7 @@ func (f *inspectFlags) plan(cmd *cobra.Command, model *runner.Model) (steps []gr
 	if err != nil {
 		return nil, err
 	}
-	if err := session.Draw(cmd.Context(), inputs, f.inputs); err != nil {
-		return nil, err
-	}
-	if _, err := session.Upload(cmd.Context(), inputs); err != nil {
+	if _, err := session.Upload(cmd.Context(), inputs, f.inputs); err != nil {
 		return nil, err
 	}
 	return session.Profile(cmd.Context())

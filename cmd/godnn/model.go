@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -14,6 +13,7 @@ import (
 	"github.com/godnn/godnn/graph"
 	"github.com/godnn/godnn/internal/cli/runner"
 	"github.com/godnn/godnn/internal/cli/zoo"
+	"github.com/godnn/godnn/internal/onnx/translate"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )
@@ -82,16 +82,12 @@ func (f *modelFlags) makeInputs(cmd *cobra.Command, model *runner.Model) ([]*ten
 	return inputs, err
 }
 
-func (f *modelFlags) compile(ctx context.Context, model *runner.Model, engine *godnn.Engine) (*runner.Session, error) {
+func (f *modelFlags) config(engine *godnn.Engine) translate.Config {
 	options := []graph.Option{graph.WithFPMath(f.fpmath)}
 	if f.noFusion {
 		options = append(options, graph.WithoutFusion())
 	}
-	program, err := model.Compile(ctx, engine, int(f.memory), options...)
-	if err != nil {
-		return nil, err
-	}
-	return runner.NewSession(engine, program)
+	return translate.Config{Engine: engine, Options: options, MemoryLimit: int(f.memory)}
 }
 
 // closeInto closes a resource, and adds any failure to an error.

@@ -7,12 +7,11 @@ import (
 	"time"
 
 	"github.com/godnn/godnn/graph"
+	"github.com/godnn/godnn/internal/cli/bench"
 	"github.com/godnn/godnn/internal/cli/runner"
 )
 
 func newTable(w io.Writer) *tabwriter.Writer { return tabwriter.NewWriter(w, 0, 0, 2, ' ', 0) }
-
-func milliseconds(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
 
 // printSteps prints a row for each step, with its time if timed is set.
 func printSteps(w io.Writer, steps []graph.Step, timed bool) error {
@@ -29,7 +28,7 @@ func printSteps(w io.Writer, steps []graph.Step, timed bool) error {
 	for i, s := range steps {
 		fmt.Fprint(table, i, "\t")
 		if timed {
-			fmt.Fprintf(table, "%.3f\t%.1f%%\t", milliseconds(s.Duration), 100*float64(s.Duration)/float64(max(total, 1)))
+			fmt.Fprintf(table, "%.3f\t%.1f%%\t", bench.Milliseconds(s.Duration), 100*float64(s.Duration)/float64(max(total, 1)))
 		}
 		if s.Hoisted {
 			s.Op += " (once)"
@@ -38,7 +37,7 @@ func printSteps(w io.Writer, steps []graph.Step, timed bool) error {
 			runner.Printable(s.Op), s.Implementation, s.Engine, s.Result, runner.Printable(s.Node))
 	}
 	if timed {
-		fmt.Fprintf(table, "all\t%.3f\n", milliseconds(total))
+		fmt.Fprintf(table, "all\t%.3f\n", bench.Milliseconds(total))
 	}
 	return table.Flush()
 }

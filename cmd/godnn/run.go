@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/godnn/godnn"
+	"github.com/godnn/godnn/internal/cli/bench"
 	"github.com/godnn/godnn/internal/cli/runner"
 	"github.com/godnn/godnn/internal/reference/compare"
 	"github.com/godnn/godnn/tensor"
@@ -80,7 +81,7 @@ func (f *runFlags) run(cmd *cobra.Command, name string, options ...godnn.Option)
 	defer closeInto(&err, model)
 	r := &runReport{
 		Model: name, SeededWeights: model.IsBuiltIn(), RandomInputs: len(f.inputs.Files) == 0, Engine: engine.String(),
-		Device: engine.Device().Name, FPMath: f.fpmath.String(), Runs: f.repeat, Load: milliseconds(time.Since(start)),
+		Device: engine.Device().Name, FPMath: f.fpmath.String(), Runs: f.repeat, Load: bench.Milliseconds(time.Since(start)),
 	}
 	if err := model.CheckWrites(f.inputs, f.out, f.trace); err != nil {
 		return err
@@ -106,21 +107,18 @@ func (f *runFlags) measure(ctx context.Context, r *runReport, model *runner.Mode
 	inputs []*tensor.Tensor,
 ) (outputs []*tensor.Tensor, err error) {
 	start := time.Now()
-	session, err := f.compile(ctx, model, engine)
+	session, err := model.NewSession(ctx, f.config(engine))
 	if err != nil {
 		return nil, err
 	}
 	defer closeInto(&err, session)
-	r.Load += milliseconds(time.Since(start))
+	r.Load += bench.Milliseconds(time.Since(start))
 	if !f.check { // only the reference needs the weights as the file has them
 		if err := model.Close(); err != nil {
 			return nil, err
 		}
 	}
-	if err := session.Draw(ctx, inputs, f.inputs); err != nil {
-		return nil, err
-	}
-	upload, err := session.Upload(ctx, inputs)
+	upload, err := session.Upload(ctx, inputs, f.inputs)
 	if err != nil {
 		return nil, err
 	}
@@ -136,9 +134,8 @@ func (f *runFlags) measure(ctx context.Context, r *runReport, model *runner.Mode
 			debug.FreeOSMemory() // what loading left behind, so that no collection falls among the timed runs
 		}
 	}
-	r.First, times = milliseconds(times[0]), times[warmUps:]
-	slices.Sort(times)
-	r.Min, r.Median = milliseconds(times[0]), milliseconds(times[len(times)/2]+times[(len(times)-1)/2])/2
+	r.First, times = bench.Milliseconds(times[0]), times[warmUps:]
+	r.Min, r.Median = bench.Milliseconds(slices.Min(times)), bench.Milliseconds(bench.Median(times))
 	if f.profile || f.trace != "" {
 		steps, err := session.Profile(ctx)
 		if err != nil {
@@ -147,7 +144,7 @@ func (f *runFlags) measure(ctx context.Context, r *runReport, model *runner.Mode
 		r.setSteps(steps)
 	}
 	outputs, download, err := session.Download(ctx)
-	r.Upload, r.Download = milliseconds(upload), milliseconds(download)
+	r.Upload, r.Download = bench.Milliseconds(upload), bench.Milliseconds(download)
 	return outputs, err
 }
 

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/godnn/godnn/graph"
+	"github.com/godnn/godnn/internal/cli/bench"
 	"github.com/godnn/godnn/internal/cli/runner"
 	"github.com/godnn/godnn/tensor"
 )
@@ -46,7 +47,8 @@ type stepReport struct {
 func (r *runReport) setSteps(steps []graph.Step) {
 	r.steps = steps
 	for _, s := range steps {
-		r.Profile = append(r.Profile, stepReport{s.Node, s.Op, s.Implementation, s.Engine, s.Result.String(), milliseconds(s.Duration)})
+		ms := bench.Milliseconds(s.Duration)
+		r.Profile = append(r.Profile, stepReport{s.Node, s.Op, s.Implementation, s.Engine, s.Result.String(), ms})
 	}
 }
 

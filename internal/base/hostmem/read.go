@@ -3,6 +3,7 @@ package hostmem
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 
@@ -12,8 +13,16 @@ import (
 // maxStream bounds what is read from a pipe or a device, which may never end. No protobuf message is larger.
 const maxStream = 1<<31 - 1
 
-// ReadAll reads a file to its end, if there is room for it.
-func ReadAll(file fs.File) ([]byte, error) {
+// ReadAndClose reads a file to its end, if there is room for it. An error has the file's name.
+func ReadAndClose(name string, file fs.File) ([]byte, error) {
+	data, err := readAll(file)
+	if err = errors.Join(err, file.Close()); err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	return data, nil
+}
+
+func readAll(file fs.File) ([]byte, error) {
 	info, err := file.Stat()
 	if err != nil {
 		return nil, err

@@ -25,7 +25,7 @@ type Case struct {
 // Translate turns a problem into an operation. An error is ErrUnsupported for what godnn lacks, and ErrInvalid for
 // what can never run. If it is only op.Resolve that objects, the case still holds the operation.
 func Translate(p problem.Problem) (Case, error) {
-	b := &builder{Problem: p, values: map[op.Arg]float64{}}
+	b := &builder{Problem: p, values: map[op.Arg]float64{}, dynamic: map[op.Arg]int{}}
 	b.refuseWhatIsMissing()
 	o := b.withAttributes(translators[p.Driver()](b))
 	if p.Backward() {

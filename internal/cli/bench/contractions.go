@@ -107,9 +107,6 @@ func (b *builder) leaveDynamic(arg op.Arg, d *tensor.Desc, mask int) {
 	if mask == 0 {
 		return
 	}
-	if b.dynamic == nil {
-		b.dynamic = map[op.Arg]int{}
-	}
 	if b.dynamic[arg] = mask; d.IsAny() {
 		*d = tensor.Dense(d.DType(), d.Dims()...)
 	}
@@ -191,7 +188,7 @@ func (b *builder) rnn() op.Op {
 	if strings.HasSuffix(b.Option("alg"), "AUGRU") {
 		r.Scores = b.desc(data, "abc", t, n, 1)
 	}
-	if b.Dir() != "FWD_I" {
+	if b.training() {
 		r.Workspace = tensor.Any(tensor.F32)
 	}
 	return r

@@ -82,7 +82,7 @@ func (j *Job) Load(write func(o op.Operand, data []byte)) error {
 	for out, in := range j.inPlace {
 		j.args[out], j.storage[out] = j.args[in], j.storage[in]
 	}
-	if j.Problem.Option("attr-scratchpad") == "user" && j.dynamic == nil {
+	if j.Problem.Option("attr-scratchpad") == "user" && len(j.dynamic) == 0 {
 		return j.load(op.Operand{Arg: op.Scratchpad, Desc: j.primitive.Desc(op.Scratchpad)}, func(op.Operand, []byte) {})
 	}
 	return nil

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"iter"
 	"math"
+	"slices"
 	"sync"
 	"time"
 
@@ -87,7 +88,7 @@ func (r Runner) result(ctx context.Context, p problem.Problem, quiet *sync.RWMut
 		err = result.measure(ctx, j, r.Time)
 		quiet.Unlock()
 	}
-	result.Impl, result.CreateMS = j.Impl(), milliseconds(j.Created)
+	result.Impl, result.CreateMS = j.Impl(), Milliseconds(j.Created)
 	if err = errors.Join(err, j.Close()); err != nil {
 		result.Status, result.Reason = Failed, err.Error()
 	}
@@ -107,11 +108,9 @@ func (r *Result) measure(ctx context.Context, j *Job, budget time.Duration) erro
 	if err != nil {
 		return err
 	}
-	median := max(times[len(times)/2], 1)
-	r.MinMS, r.MedianMS = milliseconds(times[0]), milliseconds(median)
+	median := max(Median(times), 1)
+	r.MinMS, r.MedianMS = Milliseconds(slices.Min(times)), Milliseconds(median)
 	perNanosecond := func(amount float64) float64 { return math.Round(amount/float64(median)*1000) / 1000 }
 	r.GFLOPS, r.GBPS = perNanosecond(j.Flops()), perNanosecond(float64(j.Bytes()))
 	return nil
 }
-
-func milliseconds(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }

@@ -38,7 +38,7 @@ func Fill(o op.Operand, data []byte) {
 // burstLength is how long launches are queued for between waits, on engines that work asynchronously.
 const burstLength = 2 * time.Millisecond
 
-// time returns the sorted times of one launch, measured for about as long as the budget.
+// time returns the times of one launch, measured for about as long as the budget.
 func (j *Job) time(ctx context.Context, budget time.Duration) ([]time.Duration, error) {
 	measure := func(launches int) (time.Duration, error) {
 		start := time.Now()
@@ -63,6 +63,14 @@ func (j *Job) time(ctx context.Context, budget time.Duration) ([]time.Duration, 
 		}
 		times = append(times, each)
 	}
-	slices.Sort(times)
 	return times, nil
 }
+
+// Median returns the middle value, or the mean of the two in the middle. It sorts the values.
+func Median[T time.Duration | float64](values []T) T {
+	slices.Sort(values)
+	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
+}
+
+// Milliseconds returns a time in the unit of every report.
+func Milliseconds(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }

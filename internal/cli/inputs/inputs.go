@@ -3,7 +3,6 @@ package inputs
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"math"
 	"os"
@@ -27,30 +26,22 @@ func Load(path string, want tensor.Desc, opts imagetensor.Options) (t *tensor.Te
 	if err := want.Err(); err != nil {
 		return nil, nil, err
 	}
-	file, err := readFile(path)
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, nil, err
+	}
+	data, err := hostmem.ReadAndClose(path, file)
 	if err != nil {
 		return nil, nil, err
 	}
 	l := loader{want: want, image: opts}
-	if t, err = l.decode(file, strings.ToLower(filepath.Ext(path))); err == nil {
+	if t, err = l.decode(data, strings.ToLower(filepath.Ext(path))); err == nil {
 		t, err = l.fit(t)
 	}
 	if err != nil {
 		return nil, nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return t, l.notes, nil
-}
-
-func readFile(path string) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	data, err := hostmem.ReadAll(file)
-	if err = errors.Join(err, file.Close()); err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return data, nil
 }
 
 type loader struct {

@@ -47,7 +47,7 @@ type inputMaker struct {
 	notes  []string
 }
 
-// MakeInputs reads the inputs, or makes room for [Session.Draw] to fill. The notes tell the user what was changed or
+// MakeInputs reads the inputs, or makes room for [Session.Upload] to fill. The notes tell the user what was changed or
 // assumed.
 func (m *Model) MakeInputs(o InputOptions) (tensors []*tensor.Tensor, notes []string, err error) {
 	maker := inputMaker{Model: m, InputOptions: o, sizes: map[string]int{}, shapes: map[string][]int{}}
@@ -76,16 +76,9 @@ func (m *Model) MakeInputs(o InputOptions) (tensors []*tensor.Tensor, notes []st
 	return tensors, maker.notes, nil
 }
 
-func (m *Model) inputNames() (names []string) {
-	for _, port := range m.Inputs {
-		names = append(names, port.Name)
-	}
-	return names
-}
-
 // inputFiles returns the paths of the input files, by the name of the input.
 func (m *Model) inputFiles(o InputOptions) (map[string]string, error) {
-	files, err := inputs.Assign(o.Files, m.inputNames())
+	files, err := inputs.Assign(o.Files, translate.Names(m.Inputs))
 	if err != nil {
 		return nil, fmt.Errorf("--input: %w", err)
 	}
@@ -94,7 +87,7 @@ func (m *Model) inputFiles(o InputOptions) (map[string]string, error) {
 
 // fixShapes applies the shapes and the batch that were asked for.
 func (m *inputMaker) fixShapes() error {
-	shapes, err := inputs.Assign(m.Shapes, m.inputNames())
+	shapes, err := inputs.Assign(m.Shapes, translate.Names(m.Inputs))
 	if err != nil {
 		return fmt.Errorf("--shape: %w", err)
 	}

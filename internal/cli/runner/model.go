@@ -6,14 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"slices"
 	"strings"
 
-	"github.com/godnn/godnn"
 	"github.com/godnn/godnn/graph"
 	"github.com/godnn/godnn/internal/cli/zoo"
 	"github.com/godnn/godnn/internal/onnx/pb"
 	"github.com/godnn/godnn/internal/onnx/translate"
+	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -31,7 +30,7 @@ type Model struct {
 func Open(name string) (*Model, error) {
 	m := &Model{builtIn: zoo.Build(name)}
 	if m.builtIn != nil {
-		m.Inputs, m.Outputs = portsOf(m.builtIn.Inputs()), portsOf(m.builtIn.Outputs())
+		m.Inputs, m.Outputs = translate.GraphPorts(m.builtIn.Inputs()), translate.GraphPorts(m.builtIn.Outputs())
 		return m, m.builtIn.Err()
 	}
 	var err error
@@ -48,18 +47,10 @@ func Open(name string) (*Model, error) {
 	return m, nil
 }
 
-func portsOf(ports []graph.Port) []translate.Port {
-	converted := make([]translate.Port, len(ports))
-	for i, p := range ports {
-		converted[i] = translate.Port{Name: p.Name, DType: p.Value.DType(), Dims: p.Value.Dims()}
-	}
-	return converted
-}
-
 // IsBuiltIn reports whether the model is a built-in network, whose weights are seeded.
 func (m *Model) IsBuiltIn() bool { return m.Operators == nil }
 
-// Close lets go of the model's weights. Programs that were compiled from it stay usable.
+// Close lets go of the model's weights. Its sessions stay usable.
 func (m *Model) Close() error {
 	file := m.file
 	if m.file, m.builtIn = nil, nil; file == nil {
@@ -68,72 +59,40 @@ func (m *Model) Close() error {
 	return file.Close()
 }
 
-// Program is a compiled model.
-type Program interface {
-	Run(ctx context.Context, call translate.Call) ([]translate.Datum, error)
-	Close() error
-}
-
-// Compile compiles the model for an engine. A memory limit of zero is none.
-func (m *Model) Compile(ctx context.Context, engine *godnn.Engine, memoryLimit int, options ...graph.Option) (Program, error) {
-	if !m.IsBuiltIn() {
-		return translate.New(ctx, m.file, translate.Config{Engine: engine, Options: options, MemoryLimit: memoryLimit})
+func (m *Model) compile(ctx context.Context, config translate.Config) (*translate.Program, error) {
+	if m.IsBuiltIn() {
+		return translate.FromGraph(ctx, m.builtIn, config)
 	}
-	compiled, err := m.builtIn.Compile(ctx, engine, append(slices.Clip(options), graph.WithMemoryLimit(memoryLimit))...)
-	return graphProgram{compiled}, err
+	return translate.New(ctx, m.file, config)
 }
 
 // Reference computes the outputs without rewrites or kernels.
 func (m *Model) Reference(ctx context.Context, inputs []*tensor.Tensor) (outputs []*tensor.Tensor, err error) {
-	if m.IsBuiltIn() {
-		return m.builtIn.Reference(ctx, inputs, nil)
-	}
-	program, err := translate.New(ctx, m.file, translate.Config{Reference: true})
+	program, err := m.compile(ctx, translate.Config{Reference: true})
 	if err != nil {
 		return nil, err
 	}
-	results, err := program.Run(ctx, translate.Call{Inputs: onHost(inputs)})
+	results, err := program.Run(ctx, translate.Call{Inputs: translate.AppendTensors(nil, inputs)})
 	for _, d := range results {
 		outputs = append(outputs, d.Tensor)
 	}
 	return outputs, errors.Join(err, program.Close())
 }
 
-func onHost(tensors []*tensor.Tensor) []translate.Datum {
-	data := make([]translate.Datum, len(tensors))
-	for i, t := range tensors {
-		data[i].Tensor = t
+// Tolerance returns the relative error that an output may have: ten times that of a primitive. In a model that
+// quantizes its activations, the least difference can move a value by a whole step.
+func (m *Model) Tolerance(mode op.FPMath, output tensor.DType) float64 {
+	const single, half, brain, quantized = 1e-4, 2e-2, 1e-1, 5e-2
+	if mode == op.BF16 || output == tensor.BF16 {
+		return brain
 	}
-	return data
-}
-
-// graphProgram is a Program for calls whose inputs and outputs are all in the engine's memory.
-type graphProgram struct{ *graph.Compiled }
-
-func (p graphProgram) Run(ctx context.Context, call translate.Call) ([]translate.Datum, error) {
-	var descs []tensor.Desc
-	var in, out []*godnn.Memory
-	for _, d := range call.Inputs {
-		descs, in = append(descs, d.Memory.Desc()), append(in, d.Memory)
-	}
-	plan, err := p.Plan(descs, nil)
-	if err == nil && call.Admit != nil {
-		err = call.Admit(plan)
-	}
-	if err != nil {
-		return nil, err
-	}
-	var results []translate.Datum
-	for i, desc := range plan.Outputs() {
-		d, err := call.Place(i, desc)
-		if err != nil {
-			return nil, err
+	for operator := range m.Operators {
+		if strings.Contains(operator, "QuantizeLinear") || strings.Contains(operator, "QLinear") {
+			return quantized
 		}
-		results, out = append(results, d), append(out, d.Memory)
 	}
-	if call.Steps == nil {
-		return results, plan.Run(ctx, in, out)
+	if mode != op.Strict || output == tensor.F16 {
+		return half
 	}
-	*call.Steps, err = plan.Profile(ctx, in, out)
-	return results, err
+	return single
 }

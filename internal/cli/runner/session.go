@@ -16,7 +16,7 @@ import (
 
 // Session runs a program again and again, with its inputs and outputs on the engine.
 type Session struct {
-	program Program
+	program *translate.Program
 	engine  *godnn.Engine
 	stream  *godnn.Stream
 
@@ -24,27 +24,17 @@ type Session struct {
 	outputs         map[int]*godnn.Memory
 }
 
-// NewSession returns a session without inputs. Closing it closes the program.
-func NewSession(engine *godnn.Engine, program Program) (*Session, error) {
-	stream, err := engine.NewStream()
+// NewSession compiles the model, and returns a session without inputs.
+func (m *Model) NewSession(ctx context.Context, config translate.Config) (*Session, error) {
+	program, err := m.compile(ctx, config)
+	if err != nil {
+		return nil, err
+	}
+	stream, err := config.Engine.NewStream()
 	if err != nil {
 		return nil, errors.Join(err, program.Close())
 	}
-	return &Session{program: program, engine: engine, stream: stream, outputs: map[int]*godnn.Memory{}}, nil
-}
-
-// Draw gives random values to what MakeInputs returned, unless that came from files.
-func (s *Session) Draw(ctx context.Context, tensors []*tensor.Tensor, o InputOptions) error {
-	if len(o.Files) > 0 {
-		return nil
-	}
-	if err := s.checkRoom(ctx, tensors); err != nil {
-		return err
-	}
-	for i, t := range tensors {
-		inputs.Fill(t, o.Seed+uint64(i))
-	}
-	return nil
+	return &Session{program: program, engine: config.Engine, stream: stream, outputs: map[int]*godnn.Memory{}}, nil
 }
 
 // checkRoom plans for inputs that are slow to draw, so that a batch that is too large is refused at once.
@@ -70,8 +60,17 @@ func (s *Session) checkRoom(ctx context.Context, tensors []*tensor.Tensor) error
 	return nil
 }
 
-// Upload copies the inputs to the engine, and returns the time that the copies took.
-func (s *Session) Upload(ctx context.Context, tensors []*tensor.Tensor) (time.Duration, error) {
+// Upload copies what [Model.MakeInputs] returned to the engine, and returns the time that the copies took. Inputs that
+// came from no file get their random values first.
+func (s *Session) Upload(ctx context.Context, tensors []*tensor.Tensor, o InputOptions) (time.Duration, error) {
+	if len(o.Files) == 0 {
+		if err := s.checkRoom(ctx, tensors); err != nil {
+			return 0, err
+		}
+		for i, t := range tensors {
+			inputs.Fill(t, o.Seed+uint64(i))
+		}
+	}
 	var dst, src []*godnn.Memory
 	for _, t := range tensors {
 		m, err := s.engine.Alloc(t.Desc())

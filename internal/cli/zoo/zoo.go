@@ -10,6 +10,7 @@ import (
 
 	"github.com/godnn/godnn/graph"
 	"github.com/godnn/godnn/graph/dim"
+	"github.com/godnn/godnn/internal/base/ints"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )
@@ -49,8 +50,7 @@ type builder struct {
 
 // uniform adds a constant whose elements are uniform with the given mean and standard deviation.
 func (b *builder) uniform(mean, deviation float64, dims ...int) graph.Value {
-	count, _ := dim.Product(dim.List(dims...)...).Const()
-	data, centre, step := make([]float32, count), float32(mean), float32(deviation*math.Sqrt(3)/(1<<15))
+	data, centre, step := make([]float32, ints.Product(dims)), float32(mean), float32(deviation*math.Sqrt(3)/(1<<15))
 	var bits uint64
 	for i := range data {
 		if i%4 == 0 {

@@ -109,6 +109,9 @@ func Ints(t *tensor.Tensor) []int {
 	return out
 }
 
+// Floats returns the elements of t as floats.
+func Floats(t *tensor.Tensor) []float64 { return load[float64](t) }
+
 // FromInts returns a tensor of s64.
 func FromInts(values []int, dims ...int) (*tensor.Tensor, error) {
 	data := make([]int64, len(values))

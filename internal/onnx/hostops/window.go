@@ -16,10 +16,6 @@ type Window struct {
 	Pads                       []int // before the first element
 }
 
-func (w Window) coordinate(axis int, place, cell []int) int {
-	return place[axis]*w.Strides[axis] - w.Pads[axis] + cell[axis]*w.Dilations[axis]
-}
-
 // cells yields the number of each cell that the window at a place has within an image, with the cell's offset.
 func (w Window) cells(place, image []int) iter.Seq2[int, int] {
 	return func(yield func(int, int) bool) {
@@ -105,7 +101,8 @@ func (w Window) DeformedColumns(dst, src, offsets *tensor.Tensor, groups int) er
 		group, cell, place := index[0], index[1:1+len(image)], index[1+len(image):]
 		taps := origin
 		for axis, n := range image {
-			x := float64(w.coordinate(axis, place, cell)) + moves[(i/count*len(image)+axis)*count+i%count]
+			at := place[axis]*w.Strides[axis] - w.Pads[axis] + cell[axis]*w.Dilations[axis]
+			x := float64(at) + moves[(i/count*len(image)+axis)*count+i%count]
 			taps = nest(taps, inside(linearFilter.taps(x, 1), n), n)
 		}
 		for c := range channels / groups {

@@ -181,7 +181,7 @@ func (d *decoder) attr(message []byte) *Attr {
 	case kind == attrFloat && a.Floats == nil:
 		a.Floats = []float32{0}
 	case kind == attrInt && a.Ints == nil:
-		a.Ints = []int64{0}
+		a.Ints = []int{0}
 	case kind == attrString && a.Strings == nil:
 		a.Strings = []string{""}
 	}

@@ -92,7 +92,7 @@ func (d *disk) load(name string, file fs.File) ([]byte, error) {
 			return data, file.Close()
 		}
 	}
-	return readAndClose(name, file)
+	return hostmem.ReadAndClose(name, file)
 }
 
 func (d *disk) close() error {
@@ -125,7 +125,7 @@ func readFile(files fs.FS, name string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return readAndClose(name, file)
+	return hostmem.ReadAndClose(name, file)
 }
 
 // openRegular looks before it opens, since opening a pipe would block.
@@ -145,12 +145,4 @@ func notRegular(name string, info fs.FileInfo) error {
 		return errs.Invalid("%s is a folder, not a regular file", name)
 	}
 	return errs.Invalid("%s is not a regular file", name)
-}
-
-func readAndClose(name string, file fs.File) ([]byte, error) {
-	data, err := hostmem.ReadAll(file)
-	if err = errors.Join(err, file.Close()); err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
-	}
-	return data, nil
 }

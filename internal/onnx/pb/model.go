@@ -70,7 +70,7 @@ type Node struct {
 // Attr is a decoded AttributeProto. A single number or string is a list of one.
 type Attr struct {
 	Name    string
-	Ints    []int64
+	Ints    []int
 	Floats  []float32
 	Strings []string
 	Tensor  *Tensor

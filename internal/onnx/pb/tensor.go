@@ -76,13 +76,12 @@ func (d *decoder) tensor(message []byte) *Tensor {
 		d.failf("more than %d tensors", MaxNodes)
 	}
 	t := &Tensor{tensorData: &tensorData{}}
-	var dims []int64
 	var location map[string]string
 	isExternal := false
 	for f := range d.fields(message) {
 		switch f.number {
 		case 1:
-			dims = d.appendInts(dims, f)
+			t.dims = d.appendInts(t.dims, f)
 		case 2:
 			t.Code = int(f.bits)
 		case 8:
@@ -97,7 +96,6 @@ func (d *decoder) tensor(message []byte) *Tensor {
 			isExternal = f.bits == 1
 		}
 	}
-	t.dims = toInts(dims)
 	dtype, numeric := DType(t.Code)
 	switch {
 	case t.Code == 0:
@@ -112,14 +110,6 @@ func (d *decoder) tensor(message []byte) *Tensor {
 	}
 	d.tensors = append(d.tensors, t)
 	return t
-}
-
-func toInts(list []int64) []int {
-	ints := make([]int, len(list))
-	for i, v := range list {
-		ints[i] = int(v)
-	}
-	return ints
 }
 
 // elements returns a tensor's data in little-endian order, without a copy if the file holds it so.
@@ -172,7 +162,7 @@ const maxSparseBytes = 1 << 28
 
 func (d *decoder) sparseTensor(message []byte) *Tensor {
 	var values, indices *Tensor
-	var dims []int64
+	var dims []int
 	for f := range d.fields(message) {
 		switch f.number {
 		case 1:
@@ -187,13 +177,13 @@ func (d *decoder) sparseTensor(message []byte) *Tensor {
 		d.failf("a sparse tensor needs numeric values and indices, inside the model's file")
 		return &Tensor{tensorData: &tensorData{}}
 	}
-	desc := tensor.Dense(values.Value.DType(), toInts(dims)...)
+	desc := tensor.Dense(values.Value.DType(), dims...)
 	if d.sparseBytes += desc.Size(); d.sparseBytes > maxSparseBytes {
 		d.failf("the sparse tensors expand to more than %d bytes", maxSparseBytes)
 		return values
 	}
 	var err error
-	if values.Value, err = densify(values.Value, indices.Value, toInts(dims)); err != nil {
+	if values.Value, err = densify(values.Value, indices.Value, dims); err != nil {
 		d.failf("sparse tensor %q: %w", values.Name, err)
 	}
 	return values

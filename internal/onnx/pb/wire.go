@@ -120,10 +120,10 @@ func (d *decoder) scalars(f field, element protowire.Type) iter.Seq[uint64] {
 	}
 }
 
-func (d *decoder) appendInts(list []int64, f field) []int64 {
+func (d *decoder) appendInts(list []int, f field) []int {
 	for v := range d.scalars(f, protowire.VarintType) {
 		d.count()
-		list = append(list, int64(v))
+		list = append(list, int(v))
 	}
 	return list
 }

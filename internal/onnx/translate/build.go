@@ -57,14 +57,7 @@ func (t *translator) listed(v value) *tensor.Tensor {
 
 func (t *translator) ints(v value) []int { return hostops.Ints(t.listed(v)) }
 
-func (t *translator) floats(v value) []float64 {
-	data := t.listed(v)
-	list := make([]float64, data.Len())
-	for i := range list {
-		list[i] = data.At(i)
-	}
-	return list
-}
+func (t *translator) floats(v value) []float64 { return hostops.Floats(t.listed(v)) }
 
 func (t *translator) op(o op.Op, args graph.Args, options ...graph.OpOption) value {
 	return t.valid(t.graph.Op(o, args, options...))
@@ -248,6 +241,11 @@ func (t *translator) reduce(algorithm op.ReduceAlgorithm, v value, axes ...int) 
 		return v
 	}
 	return t.op(op.Reduction{Algorithm: algorithm, Axes: axes}, graph.Args{op.Src: v})
+}
+
+// reduceAll folds v to a scalar.
+func (t *translator) reduceAll(algorithm op.ReduceAlgorithm, v value) value {
+	return t.reshape(t.reduce(algorithm, v, ints.Range(0, v.Rank())...))
 }
 
 // size returns one dim of v. A negative axis counts from the last.

@@ -80,7 +80,7 @@ func (a attributes) perItem(name string, count int) []int {
 // call runs the body once, in a frame that sees all that the outer one holds. It returns the results that are carried,
 // and adds the others to the rows.
 func (b *body) call(ctx context.Context, outer *frame, inputs tensors, rows []tensors) (tensors, error) {
-	f := frame{program: outer.program, slots: appendTensors(slices.Clip(outer.slots), inputs), sizes: maps.Clone(outer.sizes)}
+	f := frame{program: outer.program, slots: AppendTensors(slices.Clip(outer.slots), inputs), sizes: maps.Clone(outer.sizes)}
 	outputs, err := f.run(ctx, b.root)
 	if err != nil {
 		return nil, err

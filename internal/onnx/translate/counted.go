@@ -66,8 +66,9 @@ func compress(n *node) value {
 func unique(n *node) value {
 	x, axis := n.axisOrFlat()
 	sorted := n.intAttr("sorted", 1) != 0
+	perValue := indexPort(n.found())
 	return n.between(func(in tensors) (tensors, error) { return hostops.Unique(in[0], axis, sorted) },
-		Port{DType: x.DType(), Dims: resized(x, axis, n.found())}, indexPort(n.found()), indexPort(size(x, axis)), indexPort(n.found()))
+		Port{DType: x.DType(), Dims: resized(x, axis, n.found())}, perValue, indexPort(size(x, axis)), perValue)
 }
 
 func nonMaxSuppression(n *node) value {
@@ -82,7 +83,9 @@ func nonMaxSuppression(n *node) value {
 		if err := errors.Join(limitErr, overlapErr, scoreErr); err != nil {
 			return nil, err
 		}
-		s := hostops.NonMaxSuppression{Centered: centered, Limit: int(min(limit, endless)), MaxOverlap: float32(overlap), MinScore: score}
+		s := hostops.NonMaxSuppression{
+			Centered: centered, Limit: int(min(limit, endless)), MaxOverlap: float32(overlap), MinScore: score,
+		}
 		return only(s.Apply(in[0], in[1]))
 	}, indexPort(n.found(), dim.Of(3)))
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/godnn/godnn/graph/dim"
 	"github.com/godnn/godnn/internal/base/ints"
+	"github.com/godnn/godnn/internal/onnx/hostops"
 	"github.com/godnn/godnn/internal/onnx/pb"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
@@ -25,11 +26,11 @@ func constant(n *node) value {
 	case a.Tensor != nil:
 		return n.tensor(a.Tensor.Value)
 	case a.Name == "value_int":
-		return n.tensor(must(tensor.FromSlice(a.Ints)))
+		return n.tensor(must(hostops.FromInts(a.Ints)))
 	case a.Name == "value_float":
 		return n.tensor(must(tensor.FromSlice(a.Floats)))
 	case a.Name == "value_ints":
-		return n.tensor(must(tensor.FromSlice(a.Ints, len(a.Ints))))
+		return n.vector(a.Ints...)
 	default:
 		return n.tensor(must(tensor.FromSlice(a.Floats, len(a.Floats))))
 	}

@@ -142,10 +142,7 @@ func (t *translator) paddedIndices(length, begin, end dim.Dim, mode string) valu
 
 func centerCropPad(n *node) value {
 	x, sizes := n.input(0), n.dims(n.input(1))
-	axes := checkAxes(n.intsAttr("axes"), x.Rank())
-	if axes == nil {
-		axes = ints.Range(0, x.Rank())
-	}
+	axes := n.axesOrAll(x.Rank())
 	require(len(sizes) == len(axes), "%d axes cannot have %d sizes", len(axes), len(sizes))
 	begin, end := make([]dim.Dim, x.Rank()), make([]dim.Dim, x.Rank())
 	for i, axis := range axes {

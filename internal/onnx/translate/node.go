@@ -6,6 +6,7 @@ import (
 
 	"github.com/godnn/godnn/graph"
 	"github.com/godnn/godnn/graph/dim"
+	"github.com/godnn/godnn/internal/base/ints"
 	"github.com/godnn/godnn/internal/onnx/pb"
 	"github.com/godnn/godnn/internal/reference/interpret"
 	"github.com/godnn/godnn/tensor"
@@ -152,13 +153,11 @@ func (a attributes) intAttr(name string, otherwise int) int {
 
 func (a attributes) flag(name string) bool { return a.intAttr(name, 0) != 0 }
 
-func (a attributes) intsAttr(name string) (list []int) {
+func (a attributes) intsAttr(name string) []int {
 	if attr := a.Attr(name); attr != nil {
-		for _, v := range attr.Ints {
-			list = append(list, int(v))
-		}
+		return slices.Clone(attr.Ints)
 	}
-	return list
+	return nil
 }
 
 func (a attributes) floatAttr(name string, otherwise float32) float32 {
@@ -207,6 +206,14 @@ func (a attributes) graphAttr(name string) *pb.Graph { return a.Attr(name).Graph
 // axis returns the attribute "axis", counted from the first of rank dimensions.
 func (a attributes) axis(otherwise, rank int) int {
 	return checkAxis(a.intAttr("axis", otherwise), rank)
+}
+
+// axesOrAll returns the attribute "axes", or every axis if it names none.
+func (a attributes) axesOrAll(rank int) []int {
+	if axes := a.intsAttr("axes"); len(axes) > 0 {
+		return checkAxes(axes, rank)
+	}
+	return ints.Range(0, rank)
 }
 
 func checkAxis(axis, rank int) int {

@@ -81,13 +81,11 @@ func rmsNorm(n *node) value {
 }
 
 func meanVarianceNorm(n *node) value {
-	x, axes := n.atLeastF32(n.input(0)), n.intsAttr("axes")
+	x := n.atLeastF32(n.input(0))
+	axes := n.axesOrAll(x.Rank())
 	if n.Attr("axes") == nil {
-		axes = []int{0, 2, 3}
-	} else if len(axes) == 0 {
-		axes = ints.Range(0, x.Rank())
+		axes = checkAxes([]int{0, 2, 3}, x.Rank())
 	}
-	axes = checkAxes(axes, x.Rank())
 	centred := n.apply("sub", x, n.reduce(op.ReduceMean, x, axes...))
 	deviation := n.apply("sqrt", n.reduce(op.ReduceMean, n.apply("square", centred), axes...))
 	return n.cast(n.apply("div", centred, n.call(op.Linear(1, n.floatAttr("epsilon", 1e-9)), deviation)), n.input(0).DType())

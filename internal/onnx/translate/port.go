@@ -108,17 +108,15 @@ func (p Port) widen(desc tensor.Desc, sizes map[string]int) Port {
 // mismatch explains why desc lacks the type, the rank or a fixed dim of the port. It is nil if desc has them.
 func (p Port) mismatch(desc tensor.Desc) error {
 	fits := p.DType == 0 || p.DType == desc.DType()
+	allows := func(d dim.Dim, size int) bool {
+		n, fixed := d.Const()
+		return !fixed || n == size
+	}
 	switch {
-	case p.Dims == nil && fits:
+	case fits && (p.Dims == nil || slices.EqualFunc(p.Dims, desc.Dims(), allows)):
 		return nil
 	case p.Dims == nil:
 		return errs.Invalid("input %q is %v, but the model needs %v", p.Name, desc, p.DType)
-	}
-	if fits && slices.EqualFunc(p.Dims, desc.Dims(), func(d dim.Dim, size int) bool {
-		n, fixed := d.Const()
-		return !fixed || n == size
-	}) {
-		return nil
 	}
 	return errs.Invalid("input %q is %v, but the model needs %v", p.Name, desc, p.typ())
 }
@@ -131,4 +129,20 @@ func (p Port) clash(desc tensor.Desc, sizes map[string]int) string {
 		}
 	}
 	return ""
+}
+
+// GraphPorts describes the inputs or the outputs of a graph.
+func GraphPorts(list []graph.Port) (ports []Port) {
+	for _, p := range list {
+		ports = append(ports, portOf(p.Name, p.Value))
+	}
+	return ports
+}
+
+// Names returns the name of each port.
+func Names(ports []Port) (names []string) {
+	for _, port := range ports {
+		names = append(names, port.Name)
+	}
+	return names
 }

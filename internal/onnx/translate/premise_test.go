@@ -35,7 +35,7 @@ func TestFallbackSharesTheWeights(t *testing.T) {
 		clear(weights.Value.Bytes()) // so the fallback is right only if it takes the packed copies
 	}
 	p.fallback.chain = must(p.compile(t.Context(), p.fallback.chain))
-	got := must(p.Run(t.Context(), Call{Inputs: appendTensors(nil, inputs)}))
+	got := must(p.Run(t.Context(), Call{Inputs: AppendTensors(nil, inputs)}))
 	if err := compare.Tensors(got[0].Tensor, want[0].Tensor, compare.Network(1e-5)); err != nil {
 		t.Error(err)
 	}

@@ -21,6 +21,7 @@ import (
 	"github.com/godnn/godnn/graph"
 	"github.com/godnn/godnn/internal/base/errs"
 	"github.com/godnn/godnn/internal/base/hostmem"
+	"github.com/godnn/godnn/internal/base/ints"
 	"github.com/godnn/godnn/internal/compiler/ir"
 	"github.com/godnn/godnn/internal/onnx/pb"
 	"github.com/godnn/godnn/tensor"
@@ -75,9 +76,6 @@ const maxVariants = 256
 
 // New translates a model, and compiles all that does not depend on a run. The caller may then close the model.
 func New(ctx context.Context, model *pb.Model, config Config) (*Program, error) {
-	if config.MemoryLimit > 0 {
-		config.Options = append(slices.Clip(config.Options), graph.WithMemoryLimit(config.MemoryLimit))
-	}
 	p, err := translateModel(ctx, model, config)
 	if err == nil && (p.guards > 0 || config.Reference) {
 		// Runs will read the weights, so start again from a copy that does not depend on the model's files.
@@ -89,7 +87,7 @@ func New(ctx context.Context, model *pb.Model, config Config) (*Program, error) 
 		return nil, err
 	}
 	if p.guards > 0 || p.fallback != nil {
-		p.config.Options = append(slices.Clip(config.Options), graph.WithConstantCache(new(graph.ConstantCache)))
+		p.config.Options = append(slices.Clip(p.config.Options), graph.WithConstantCache(new(graph.ConstantCache)))
 	}
 	var compiling sync.WaitGroup // rewriting takes one thread, so another is free for the fallback
 	if s := p.fallback; s != nil && s.err == nil {
@@ -103,14 +101,28 @@ func New(ctx context.Context, model *pb.Model, config Config) (*Program, error) 
 	return p, nil
 }
 
+// FromGraph compiles a graph as a program of one stage.
+func FromGraph(ctx context.Context, g *graph.Graph, config Config) (p *Program, err error) {
+	p = newProgram(config)
+	p.Inputs, p.Outputs = GraphPorts(g.Inputs()), GraphPorts(g.Outputs())
+	s := &graphStage{graph: g, inputs: ints.Range(0, len(p.Inputs))}
+	p.root, err = p.compile(ctx, chain{s, []*graphStage{s}})
+	return p, err
+}
+
+func newProgram(config Config) *Program {
+	if config.MemoryLimit > 0 {
+		config.Options = append(slices.Clip(config.Options), graph.WithMemoryLimit(config.MemoryLimit))
+	}
+	variants, _ := lru.New[variant, chain](maxVariants) // fails only for a size of 0
+	return &Program{config: config, rules: allRules(), variants: variants, turn: make(chan struct{}, 1)}
+}
+
 func translateModel(ctx context.Context, model *pb.Model, config Config) (*Program, error) {
-	p := &Program{config: config, rules: allRules(), turn: make(chan struct{}, 1), derived: map[derivation]value{}}
+	p := newProgram(config)
+	p.derived = map[derivation]value{}
 	defer func() { p.derived = nil }()
 	p.Inputs, p.Outputs = Ports(model.Graph, config.IgnoreDimNames)
-	var err error
-	if p.variants, err = lru.New[variant, chain](maxVariants); err != nil {
-		return nil, err
-	}
 	if err := Check(model); err != nil {
 		return nil, err
 	}
@@ -235,8 +247,7 @@ func (p *Program) Run(ctx context.Context, call Call) ([]Datum, error) {
 	if len(call.Inputs) != len(p.Inputs) {
 		return nil, errs.Invalid("the model takes %d inputs, not %d", len(p.Inputs), len(call.Inputs))
 	}
-	f := frame{program: p, slots: slices.Clip(call.Inputs), sizes: map[string]int{}, place: call.Place, steps: call.Steps}
-	f.admit = call.Admit
+	f := frame{program: p, slots: slices.Clip(call.Inputs), sizes: map[string]int{}, call: call}
 	outputs, err := f.run(ctx, p.root.first)
 	if f.clash != "" && errors.Is(err, errs.ErrInvalid) {
 		return nil, fmt.Errorf("%w (%s)", err, f.clash)

@@ -153,8 +153,8 @@ func dynamicQuantize(n *node) value {
 // quantizeByRange maps the range of x, widened to take in zero, to all of u8.
 func (t *translator) quantizeByRange(x value) (value, quantization) {
 	nothing := t.like(x, 0)
-	low := t.apply("min", t.reshape(t.reduce(op.ReduceMin, x, ints.Range(0, x.Rank())...)), nothing)
-	high := t.apply("max", t.reshape(t.reduce(op.ReduceMax, x, ints.Range(0, x.Rank())...)), nothing)
+	low := t.apply("min", t.reduceAll(op.ReduceMin, x), nothing)
+	high := t.apply("max", t.reduceAll(op.ReduceMax, x), nothing)
 	scale := t.where(t.apply("eq", low, high), t.like(x, 1), t.apply("div", t.apply("sub", high, low), t.like(x, 255)))
 	zeroPoint := t.call(op.Clip(0, 255), t.apply("round", t.apply("neg", t.apply("div", low, scale))))
 	q := quantization{scale, t.cast(zeroPoint, tensor.U8)}

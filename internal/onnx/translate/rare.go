@@ -187,11 +187,11 @@ func roiAlign(n *node) value {
 
 func col2Im(n *node) value {
 	x, image, w := n.ranked(0, 3), n.dims(n.input(1)), n.window(n.ints(n.input(2)))
-	require(len(image) == len(w.kernel), "the image and the block must have the same rank")
-	dims := append([]dim.Dim{size(x, 0), size(x, 1).Div(dim.Product(dim.List(w.kernel...)...))}, image...)
+	require(len(image) == len(w.Kernel), "the image and the block must have the same rank")
+	dims := append([]dim.Dim{size(x, 0), size(x, 1).Div(dim.Product(dim.List(w.Kernel...)...))}, image...)
 	places := n.symbolic(tensor.S64, w.places(image), dim.Of(len(image)))
 	return n.hostNode(x.DType(), dims, []value{x, places}, func(dst *tensor.Tensor, in tensors) error {
-		return w.onHost().Col2Im(dst, in[0], hostops.Ints(in[1]))
+		return w.Col2Im(dst, in[0], hostops.Ints(in[1]))
 	})
 }
 
@@ -200,10 +200,10 @@ const unusualUnpooling = "an output_shape other than the default"
 
 func maxUnpool(n *node) value {
 	w := n.window(n.intsAttr("kernel_shape"))
-	x := n.ranked(0, 2+len(w.kernel))
+	x := n.ranked(0, 2+len(w.Kernel))
 	dims := x.Dims()
-	for axis := range w.kernel {
-		dims[2+axis] = w.covered(axis, dims[2+axis]).Sub(dim.Of(w.begin[axis] + w.end[axis]))
+	for axis := range w.Kernel {
+		dims[2+axis] = w.covered(axis, dims[2+axis]).Sub(dim.Of(w.Pads[axis] + w.end[axis]))
 	}
 	if n.has(2) && !slices.EqualFunc(n.dims(n.input(2)), dims, func(a, b dim.Dim) bool { return n.static(n.differ(a, b)) == 0 }) {
 		unsupported(unusualUnpooling)
@@ -222,7 +222,7 @@ func deformConv(n *node) value {
 	batch, channels, cells, places := size(x, 0), size(x, 1), dim.Product(weights.Dims()[2:]...), w.places(x.Dims()[2:])
 	dims := append([]dim.Dim{batch, channels, cells}, places...)
 	columns := n.hostNode(x.DType(), dims, []value{x, n.input(2)}, func(dst *tensor.Tensor, in tensors) error {
-		return w.onHost().DeformedColumns(dst, in[0], in[1], offsetGroups)
+		return w.DeformedColumns(dst, in[0], in[1], offsetGroups)
 	})
 	area, groups := dim.Product(places...), dim.Of(n.intAttr("group", 1))
 	if sets := dim.Of(offsetGroups); n.has(4) {

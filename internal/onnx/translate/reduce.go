@@ -45,7 +45,11 @@ func (r reduction) rule(n *node) value {
 	if len(axes) == 0 && !n.flag("noop_with_empty_axes") {
 		axes = ints.Range(0, x.Rank())
 	}
-	result := r.apply(n.translator, x, axes)
+	return n.keepDims(r.apply(n.translator, x, axes), axes...)
+}
+
+// keepDims drops the axes that were reduced, unless the node keeps them.
+func (n *node) keepDims(result value, axes ...int) value {
 	if n.intAttr("keepdims", 1) == 0 {
 		return n.squeeze(result, axes...)
 	}
@@ -89,11 +93,7 @@ func argReduction(first, last op.ReduceAlgorithm) rule {
 			algorithm = last
 		}
 		axis := n.axis(0, x.Rank())
-		result := n.argReduce(algorithm, x, axis)
-		if n.intAttr("keepdims", 1) == 0 {
-			return n.squeeze(result, axis)
-		}
-		return result
+		return n.keepDims(n.argReduce(algorithm, x, axis), axis)
 	}
 }
 
@@ -147,12 +147,11 @@ func (n *node) likelihoodLoss(logs value) value {
 	}
 	picked := n.squeeze(n.gatherElements(logs, n.unsqueeze(target, 1), 1), 1)
 	loss := n.where(counted, n.apply("neg", n.apply("mul", picked, weight)), n.like(logs, 0))
-	total := func(v value) value { return n.reshape(n.reduce(op.ReduceSum, v, ints.Range(0, v.Rank())...)) }
 	switch n.stringAttr("reduction", "mean") {
 	case "mean":
-		return n.apply("div", total(loss), total(weight))
+		return n.apply("div", n.reduceAll(op.ReduceSum, loss), n.reduceAll(op.ReduceSum, weight))
 	case "sum":
-		return total(loss)
+		return n.reduceAll(op.ReduceSum, loss)
 	default:
 		return loss
 	}

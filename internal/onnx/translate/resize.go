@@ -36,10 +36,7 @@ func resize(n *node) value {
 		Antialias:      n.flag("antialias"),
 		Extrapolation:  float64(n.floatAttr("extrapolation_value", 0)),
 	}
-	axes := checkAxes(n.intsAttr("axes"), x.Rank())
-	if axes == nil {
-		axes = ints.Range(0, x.Rank())
-	}
+	axes := n.axesOrAll(x.Rank())
 	var dims []dim.Dim
 	dims, r.Scales = n.resizedDims(x, axes)
 	if r.Mode != "cubic" && r.Coordinates != "tf_crop_and_resize" && n.keepsDims(x, dims, r.Scales) {

@@ -68,9 +68,9 @@ func splitToSequence(n *node) value {
 	count := n.static(ceilDiv(size(x, axis), chunk))
 	require(0 <= count && count <= maxItems, "cannot split %v into %d parts: the limit is %d", x, count, maxItems)
 	items := n.parts(x, axis, chunks(size(x, axis), chunk, count)...)
-	if !n.has(1) && n.intAttr("keepdims", 1) == 0 {
+	if !n.has(1) {
 		for i, item := range items {
-			items[i] = n.squeeze(item, axis)
+			items[i] = n.keepDims(item, axis)
 		}
 	}
 	return n.sequence(items)

@@ -126,7 +126,7 @@ func (p param) misfits(a *pb.Attr) []string {
 	}
 	var given string
 	if kind == "int" {
-		given = strconv.FormatInt(a.Ints[0], 10)
+		given = strconv.Itoa(a.Ints[0])
 	} else {
 		given = a.Strings[0]
 	}

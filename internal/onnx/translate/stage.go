@@ -28,9 +28,7 @@ type frame struct {
 	slots   []Datum        // the inputs, and then the results of each stage so far
 	sizes   map[string]int // the values of symbols
 	outputs []Datum
-	place   func(output int, desc tensor.Desc) (Datum, error)
-	steps   *[]graph.Step
-	admit   func(*graph.Plan) error
+	call    Call // zero in the body of a loop
 
 	collected int    // the bytes that loops have stacked up
 	clash     string // how dims of one name differ, if they do
@@ -81,7 +79,8 @@ func download(ctx context.Context, engine *godnn.Engine, m *godnn.Memory) (*tens
 	return t, errors.Join(stream.Reorder(godnn.Wrap(t), m), stream.Wait(ctx), stream.Close())
 }
 
-func appendTensors(data []Datum, list tensors) []Datum {
+// AppendTensors adds host tensors to a list.
+func AppendTensors(data []Datum, list tensors) []Datum {
 	for _, t := range list {
 		data = append(data, Datum{Tensor: t})
 	}
@@ -116,7 +115,7 @@ func (s *graphStage) evaluate(ctx context.Context, f *frame) ([]Datum, error) {
 		return nil, err
 	}
 	results, err := s.graph.Reference(ctx, inputs, f.sizes)
-	return appendTensors(nil, results), err
+	return AppendTensors(nil, results), err
 }
 
 func (s *graphStage) execute(ctx context.Context, f *frame) ([]Datum, error) {
@@ -126,13 +125,13 @@ func (s *graphStage) execute(ctx context.Context, f *frame) ([]Datum, error) {
 		descs[i], inputs[i] = f.slots[slot].desc(), f.slots[slot].memory()
 	}
 	plan, err := s.compiled.Plan(descs, f.sizes)
-	if err == nil && f.admit != nil {
-		err = f.admit(plan)
+	if err == nil && f.call.Admit != nil {
+		err = f.call.Admit(plan)
 	}
 	if err != nil {
 		return nil, err
 	}
-	place := f.place
+	place := f.call.Place
 	if place == nil || s.next != nil {
 		place = OnHost
 	}
@@ -144,11 +143,11 @@ func (s *graphStage) execute(ctx context.Context, f *frame) ([]Datum, error) {
 		}
 		outputs[i] = results[i].memory()
 	}
-	if f.steps == nil {
+	if f.call.Steps == nil {
 		return results, plan.Run(ctx, inputs, outputs)
 	}
 	steps, err := plan.Profile(ctx, inputs, outputs)
-	*f.steps = append(*f.steps, steps...)
+	*f.call.Steps = append(*f.call.Steps, steps...)
 	return results, err
 }
 
@@ -183,12 +182,12 @@ func (s *hostStage) run(ctx context.Context, f *frame) (stage, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%v: %w", &s.node, err)
 	}
-	if f.steps != nil {
-		*f.steps = append(*f.steps, graph.Step{
+	if f.call.Steps != nil {
+		*f.call.Steps = append(*f.call.Steps, graph.Step{
 			Node: s.node.Name, Op: s.node.Op, Implementation: "go", Engine: "host", Duration: time.Since(start),
 		})
 	}
-	f.slots = appendTensors(f.slots, results[:s.results])
+	f.slots = AppendTensors(f.slots, results[:s.results])
 	return s.next, nil
 }
 

@@ -21,15 +21,14 @@ var transformerRules = map[string]rule{
 	microsoft + "SkipSimplifiedLayerNormalization": skipRMSNorm,
 }
 
-func skipLayerNorm(n *node) value {
-	sum := n.apply("add", n.plus(n.input(0), n.optional(4)), n.input(1))
-	y := n.op(op.LayerNorm{Epsilon: n.epsilon(1e-12)}, graph.Args{op.Src: sum, op.Scale: n.input(2), op.Shift: n.optional(3)})
-	return n.give(y, value{}, value{}, sum)
-}
+func skipLayerNorm(n *node) value { return n.skipNorm(false, n.optional(3), n.optional(4)) }
 
-func skipRMSNorm(n *node) value {
-	sum := n.apply("add", n.plus(n.input(0), n.optional(3)), n.input(1))
-	y := n.op(op.LayerNorm{RMS: true, Epsilon: n.epsilon(1e-12)}, graph.Args{op.Src: sum, op.Scale: n.input(2)})
+func skipRMSNorm(n *node) value { return n.skipNorm(true, value{}, n.optional(3)) }
+
+// skipNorm normalizes the sum of an input, a bias and a residual, and gives that sum too.
+func (n *node) skipNorm(rms bool, shift, bias value) value {
+	sum := n.apply("add", n.plus(n.input(0), bias), n.input(1))
+	y := n.op(op.LayerNorm{RMS: rms, Epsilon: n.epsilon(1e-12)}, graph.Args{op.Src: sum, op.Scale: n.input(2), op.Shift: shift})
 	return n.give(y, value{}, value{}, sum)
 }
 

@@ -44,7 +44,7 @@ func compile(t *testing.T, data []byte) *Program {
 
 func expect(t *testing.T, p *Program, want *tensor.Tensor, inputs ...*tensor.Tensor) {
 	t.Helper()
-	outputs, err := p.Run(t.Context(), Call{Inputs: appendTensors(nil, inputs)})
+	outputs, err := p.Run(t.Context(), Call{Inputs: AppendTensors(nil, inputs)})
 	if err == nil {
 		err = compare.Tensors(outputs[0].Tensor, want, compare.Tolerance{Rel: 1e-6})
 	}

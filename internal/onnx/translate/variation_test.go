@@ -36,7 +36,7 @@ func (c nodeCase) run(ctx context.Context, config Config) ([]Datum, error) {
 	if err != nil {
 		return nil, err
 	}
-	outputs, err := p.Run(ctx, Call{Inputs: appendTensors(nil, c.inputs)})
+	outputs, err := p.Run(ctx, Call{Inputs: AppendTensors(nil, c.inputs)})
 	return outputs, errors.Join(err, p.Close())
 }
 
@@ -140,7 +140,7 @@ func TestCasesInOtherForms(t *testing.T) {
 
 var seed = flag.Uint64("seed", 1, "chooses the damage in TestDamagedCases")
 
-var oddNumbers = []int64{0, 1, -1, 2, -2, 3, 7, -9, 1 << 31, 1 << 40, math.MaxInt64, math.MinInt64}
+var oddNumbers = []int{0, 1, -1, 2, -2, 3, 7, -9, 1 << 31, 1 << 40, math.MaxInt64, math.MinInt64}
 
 // oddAttribute draws an attribute that its signature admits, so that it reaches the rule.
 func oddAttribute(r *rand.Rand, p param) *pb.Attr {
@@ -152,7 +152,7 @@ func oddAttribute(r *rand.Rand, p param) *pb.Attr {
 		number, text := oddNumbers[r.IntN(len(oddNumbers))], "?"
 		if p.choices != nil {
 			text = p.choices[r.IntN(len(p.choices))]
-			number, _ = strconv.ParseInt(text, 10, 64)
+			number, _ = strconv.Atoi(text)
 		}
 		switch strings.TrimSuffix(p.kind, "s") {
 		case "int":

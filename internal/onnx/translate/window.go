@@ -23,8 +23,9 @@ var windowRules = map[string]rule{
 
 // window is the attributes that convolution and pooling share.
 type window struct {
-	kernel, strides, dilations, begin, end []int
-	auto                                   op.AutoPad
+	hostops.Window
+	end  []int // the padding after the last element
+	auto op.AutoPad
 }
 
 func (a attributes) window(kernel []int) window {
@@ -41,7 +42,7 @@ func (a attributes) window(kernel []int) window {
 	require(space > 0 && slices.Min(kernel) > 0, "the kernel cannot have the shape %v", kernel)
 	declared := a.intsAttr("kernel_shape")
 	require(declared == nil || slices.Equal(declared, kernel), "kernel_shape is %v, but the weights have %v", declared, kernel)
-	w := window{kernel: kernel, strides: list("strides", space, 1), dilations: list("dilations", space, 1)}
+	w := window{Window: hostops.Window{Kernel: kernel, Strides: list("strides", space, 1), Dilations: list("dilations", space, 1)}}
 	pads, auto := list("pads", 2*space, 0), a.stringAttr("auto_pad", "NOTSET")
 	require(auto == "NOTSET" || slices.Max(pads) == 0, "pads cannot be %v when auto_pad is %s", pads, auto)
 	switch auto {
@@ -50,25 +51,25 @@ func (a attributes) window(kernel []int) window {
 	case "SAME_LOWER":
 		w.auto = op.SameLower
 	}
-	w.begin, w.end = pads[:space], pads[space:]
+	w.Pads, w.end = pads[:space], pads[space:]
 	return w
 }
 
 // reach is the length of the input that the window spans along an axis.
-func (w window) reach(axis int) dim.Dim { return dim.Of((w.kernel[axis]-1)*w.dilations[axis] + 1) }
+func (w window) reach(axis int) dim.Dim { return dim.Of((w.Kernel[axis]-1)*w.Dilations[axis] + 1) }
 
 // places returns the number of positions of the window along each axis of an image, with explicit padding.
 func (w window) places(image []dim.Dim) []dim.Dim {
 	places := make([]dim.Dim, len(image))
 	for axis, n := range image {
-		places[axis] = n.Add(dim.Of(w.begin[axis] + w.end[axis])).Sub(w.reach(axis)).Div(dim.Of(w.strides[axis])).Add(one)
+		places[axis] = n.Add(dim.Of(w.Pads[axis] + w.end[axis])).Sub(w.reach(axis)).Div(dim.Of(w.Strides[axis])).Add(one)
 	}
 	return places
 }
 
 // covered returns the length that some positions of the window span along an axis.
 func (w window) covered(axis int, places dim.Dim) dim.Dim {
-	return places.Sub(one).Mul(dim.Of(w.strides[axis])).Add(w.reach(axis))
+	return places.Sub(one).Mul(dim.Of(w.Strides[axis])).Add(w.reach(axis))
 }
 
 // leading returns how much of the padding along an axis goes before the first element.
@@ -79,12 +80,8 @@ func (w window) leading(total dim.Dim) dim.Dim {
 	return total.Sub(total.Div(dim.Of(2)))
 }
 
-func (w window) onHost() hostops.Window {
-	return hostops.Window{Kernel: w.kernel, Strides: w.strides, Dilations: w.dilations, Pads: w.begin}
-}
-
 func (w window) conv() op.Conv {
-	return op.Conv{Stride: w.strides, Dilation: w.dilations, Pad: w.begin, PadEnd: w.end, AutoPad: w.auto}
+	return op.Conv{Stride: w.Strides, Dilation: w.Dilations, Pad: w.Pads, PadEnd: w.end, AutoPad: w.auto}
 }
 
 // grouped splits the first dimension of weights into the node's groups, if it has several.
@@ -118,7 +115,7 @@ func convTranspose(n *node) value {
 	args := graph.Args{op.Src: x, op.Weights: n.moveAxis(weights, first, first+1), op.Bias: n.optional(2)}
 
 	begin, end := n.trims(w, x.Dims()[2:])
-	deconv := op.Deconv{Stride: w.strides, Dilation: w.dilations}
+	deconv := op.Deconv{Stride: w.Strides, Dilation: w.Dilations}
 	if pads, ok := constants(slices.Concat(begin, end)); ok {
 		deconv.Pad, deconv.PadEnd = pads[:len(begin)], pads[len(begin):]
 		return n.op(deconv, args)
@@ -137,10 +134,10 @@ func (n *node) trims(w window, image []dim.Dim) (begin, end []dim.Dim) {
 	}
 	require(len(extra) == len(image) && (wanted == nil || len(wanted) == len(image)),
 		"output_padding and output_shape must have %d elements", len(image))
-	begin, end = dim.List(w.begin...), dim.List(w.end...)
+	begin, end = dim.List(w.Pads...), dim.List(w.end...)
 	for axis, length := range image {
 		if wanted != nil || w.auto != op.ExplicitPad {
-			target := length.Mul(dim.Of(w.strides[axis]))
+			target := length.Mul(dim.Of(w.Strides[axis]))
 			if wanted != nil {
 				target = dim.Of(wanted[axis])
 			}
@@ -156,7 +153,7 @@ func (n *node) trims(w window, image []dim.Dim) (begin, end []dim.Dim) {
 func (n *node) pool(algorithm op.PoolAlgorithm, x value) value {
 	w := n.window(n.intsAttr("kernel_shape"))
 	pool := op.Pool{
-		Algorithm: algorithm, Kernel: w.kernel, Stride: w.strides, Dilation: w.dilations, Pad: w.begin, PadEnd: w.end,
+		Algorithm: algorithm, Kernel: w.Kernel, Stride: w.Strides, Dilation: w.Dilations, Pad: w.Pads, PadEnd: w.end,
 		AutoPad: w.auto, Ceil: n.flag("ceil_mode") && w.auto == op.ExplicitPad, P: float32(n.intAttr("p", 0)),
 	}
 	return n.op(pool, graph.Args{op.Src: x})
@@ -176,7 +173,7 @@ func maxPool(n *node) value {
 		return y
 	}
 	w, columnMajor := n.window(n.intsAttr("kernel_shape")), n.flag("storage_order")
-	begin := dim.List(w.begin...)
+	begin := dim.List(w.Pads...)
 	for axis := range begin {
 		if w.auto != op.ExplicitPad {
 			begin[axis] = w.leading(w.covered(axis, size(y, 2+axis)).Sub(size(x, 2+axis)).Max(zero))
@@ -184,7 +181,7 @@ func maxPool(n *node) value {
 	}
 	pads := n.symbolic(tensor.S64, begin, dim.Of(len(begin)))
 	return n.give(y, n.hostNode(tensor.S64, y.Dims(), []value{x, pads}, func(dst *tensor.Tensor, in tensors) error {
-		window := w.onHost()
+		window := w.Window
 		window.Pads = hostops.Ints(in[1])
 		window.ArgMax(dst, in[0], columnMajor)
 		return nil

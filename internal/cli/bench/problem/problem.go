@@ -4,11 +4,14 @@
 package problem
 
 import (
+	"cmp"
 	"maps"
 	"math/rand/v2"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/godnn/godnn/internal/base/ints"
 )
 
 // A Problem is one descriptor with one value for each option of its driver.
@@ -77,12 +80,7 @@ func (p Problem) PostOps() []PostOp {
 
 // Dir returns the direction, such as "FWD_I" or "BWD_WB". Drivers without a choice give "FWD_I".
 func (p Problem) Dir() string {
-	for _, name := range []string{"dir", "prop"} {
-		if dir := p.Option(name); dir != "" {
-			return dir
-		}
-	}
-	return "FWD_I"
+	return cmp.Or(p.Option("dir"), p.Option("prop"), "FWD_I")
 }
 
 // Backward reports whether the problem computes gradients.
@@ -136,9 +134,5 @@ func Sample(problems []Problem, n int, seed uint64, keep func(Problem) bool) []P
 		}
 	}
 	slices.Sort(drawn)
-	sample := make([]Problem, len(drawn))
-	for i, at := range drawn {
-		sample[i] = problems[at]
-	}
-	return sample
+	return ints.Pick(problems, drawn)
 }
