@@ -94,7 +94,7 @@ func race(s settings, given []string) error {
 		if err != nil {
 			failures = append(failures, fmt.Errorf("row %s: %w", r.name, err))
 		}
-		if len(result.heats) > 0 {
+		if len(result.results) > 0 {
 			results = append(results, result)
 		}
 	}
@@ -102,8 +102,8 @@ func race(s settings, given []string) error {
 	return errors.Join(failures...)
 }
 
-// A heat is the outcome of one problem.
-type heat struct {
+// A problemResult is the outcome of one problem.
+type problemResult struct {
 	entry
 	ratio          float64
 	ours, theirs   float64 // median seconds
@@ -113,8 +113,8 @@ type heat struct {
 
 type rowResult struct {
 	row
-	heats  []heat
-	missed int // problems that a contender could not run
+	results []problemResult
+	missed  int // problems that a contender could not run
 }
 
 func (r row) race(s settings) (rowResult, error) {
@@ -136,7 +136,7 @@ func (r row) race(s settings) (rowResult, error) {
 
 	var failures []error
 	for _, e := range entries {
-		h, err := runHeat(e, ours, peer, s)
+		h, err := raceProblem(e, ours, peer, s)
 		if err != nil {
 			result.missed++
 			failures = append(failures, fmt.Errorf("%s: %w", e.line, err))
@@ -145,16 +145,16 @@ func (r row) race(s settings) (rowResult, error) {
 		if r.ceiling != nil {
 			h.share = r.ceiling.seconds(e, ours.threads, r.ours.isa) / h.ours
 		}
-		result.heats = append(result.heats, h)
+		result.results = append(result.results, h)
 		if s.each {
-			printHeat(h)
+			printResult(h)
 		}
 	}
 	return result, errors.Join(failures...)
 }
 
-func runHeat(e entry, ours, peer *process, s settings) (heat, error) {
-	h := heat{entry: e}
+func raceProblem(e entry, ours, peer *process, s settings) (problemResult, error) {
+	h := problemResult{entry: e}
 	var err error
 	if h.impl, err = ours.prepare(e.line); err != nil {
 		return h, err

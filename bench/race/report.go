@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-func printHeat(h heat) {
+func printResult(h problemResult) {
 	fmt.Printf("%5.2fx %9.4f ms, peer %9.4f ms %s  %s  [%s | %s]\n",
 		h.ratio, h.ours*1e3, h.theirs*1e3, percent(h.share), h.line, h.impl, h.peerImpl)
 }
@@ -20,19 +20,21 @@ func percent(share float64) string {
 	return fmt.Sprintf("%3.0f%%", 100*share)
 }
 
-func (r rowResult) geomean(of func(heat) float64) float64 {
+func (r rowResult) geomean(of func(problemResult) float64) float64 {
 	sum := 0.0
-	for _, h := range r.heats {
+	for _, h := range r.results {
 		sum += math.Log(of(h))
 	}
-	return math.Exp(sum / float64(len(r.heats)))
+	return math.Exp(sum / float64(len(r.results)))
 }
 
-func (r rowResult) ratio() float64 { return r.geomean(func(h heat) float64 { return h.ratio }) }
+func (r rowResult) ratio() float64 {
+	return r.geomean(func(h problemResult) float64 { return h.ratio })
+}
 
 func (r rowResult) worst() float64 {
 	worst := math.Inf(1)
-	for _, h := range r.heats {
+	for _, h := range r.results {
 		worst = min(worst, h.ratio)
 	}
 	return worst
@@ -59,12 +61,12 @@ func printTable(results []rowResult, s settings) {
 	fmt.Println("|---|---|--:|--:|--:|---|---|")
 	var names, ratios []string
 	for _, r := range results {
-		count, share := fmt.Sprint(len(r.heats)), ""
+		count, share := fmt.Sprint(len(r.results)), ""
 		if r.missed > 0 {
-			count += fmt.Sprint(" of ", len(r.heats)+r.missed)
+			count += fmt.Sprint(" of ", len(r.results)+r.missed)
 		}
 		if r.ceiling != nil {
-			share = percent(r.geomean(func(h heat) float64 { return h.share })) + " of " + r.ceiling.name
+			share = percent(r.geomean(func(h problemResult) float64 { return h.share })) + " of " + r.ceiling.name
 		}
 		fmt.Printf("| %s | %s | %s | %.2f | %.2f | %s | %s |\n",
 			r.name, r.peerName, count, r.ratio(), r.worst(), r.verdict(), strings.TrimSpace(share))

@@ -67,7 +67,7 @@ func (m *Model) CheckWrites(o InputOptions, folder, trace string) error {
 
 // usedFile is a file that a run reads or writes.
 type usedFile struct {
-	place
+	location
 	path, role string
 }
 

@@ -41,7 +41,7 @@ func topK[T wide](values, places, src *tensor.Tensor, axis int, largest bool) {
 	for line := range outer * inner {
 		o, i := line/inner, line%inner
 		start := o*n*inner + i
-		best := leading(n, k, func(a, b int) int {
+		best := firstK(n, k, func(a, b int) int {
 			order := ascending(data[start+a*inner], data[start+b*inner])
 			if largest {
 				order = -order
@@ -56,8 +56,8 @@ func topK[T wide](values, places, src *tensor.Tensor, axis int, largest bool) {
 	pick(values, src, from, 1)
 }
 
-// leading returns the first k of 0..n-1 in an order. It sorts only candidates that beat the k-th best so far.
-func leading(n, k int, compare func(a, b int) int) []int {
+// firstK returns the first k of 0..n-1 in an order. It sorts only candidates that beat the k-th best so far.
+func firstK(n, k int, compare func(a, b int) int) []int {
 	best := ints.Range(0, k)
 	slices.SortFunc(best, compare)
 	for j := k; j < n; j++ {

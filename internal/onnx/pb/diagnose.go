@@ -53,16 +53,16 @@ var otherFormats = []struct {
 
 // The messages that a file may hold, as an error names them.
 const (
-	aModel    = "an ONNX model"
-	aTensor   = "an ONNX tensor"
-	aSequence = "an ONNX sequence or optional"
-	aStranger = "a protobuf message of another kind, such as a TensorFlow graph"
+	aModel         = "an ONNX model"
+	aTensor        = "an ONNX tensor"
+	aSequence      = "an ONNX sequence or optional"
+	anotherMessage = "a protobuf message of another kind, such as a TensorFlow graph"
 )
 
 // diagnose explains why data could not be decoded as the wanted message. The decoder's own error is the cause only if
 // the file is of the right kind, and whole.
 func diagnose(data []byte, want string, cause error) error {
-	held, err := outline(data)
+	held, err := identify(data)
 	if held != want {
 		if err := checkFormat(data, want); err != nil {
 			return err
@@ -101,8 +101,8 @@ func checkFormat(data []byte, want string) error {
 	return nil
 }
 
-// outline tells messages apart by the wire types of their own fields. It returns "" if it cannot.
-func outline(data []byte) (message string, err error) {
+// identify tells messages apart by the wire types of their own fields. It returns "" if it cannot.
+func identify(data []byte) (message string, err error) {
 	var integer, nested [8]bool
 	for len(data) > 0 {
 		f, n := consumeField(data)
@@ -121,7 +121,7 @@ func outline(data []byte) (message string, err error) {
 	case nested[7]: // graph
 		return aModel, nil
 	case nested[1]:
-		return aStranger, nil
+		return anotherMessage, nil
 	}
 	return "", nil
 }

@@ -15,8 +15,8 @@ import (
 	"github.com/godnn/godnn/internal/base/hostmem"
 )
 
-// disk reads a model's files, and holds their mappings.
-type disk struct {
+// diskFiles reads a model's files, and holds their mappings.
+type diskFiles struct {
 	paths  []string // the model's, and then those of its external data
 	mapped []mmap.MMap
 	piped  bool
@@ -25,7 +25,7 @@ type disk struct {
 // mapFile is a variable so that tests can stand in for a file system that cannot map.
 var mapFile = mmap.Map
 
-func (d *disk) readModel(name string) ([]byte, error) {
+func (d *diskFiles) readModel(name string) ([]byte, error) {
 	info, err := os.Stat(name)
 	if err != nil {
 		return nil, err
@@ -42,7 +42,7 @@ func (d *disk) readModel(name string) ([]byte, error) {
 
 // readExternal is a readFunc. A model has two folders if it is a link: the link's and its target's. Hugging Face's
 // cache, Nix and Bazel keep the names in the first, and the contents in the second.
-func (d *disk) readExternal(location string) ([]byte, error) {
+func (d *diskFiles) readExternal(location string) ([]byte, error) {
 	if d.piped {
 		return nil, errors.New("a model from a pipe has no folder: open it by its path")
 	}
@@ -70,7 +70,7 @@ func (d *disk) readExternal(location string) ([]byte, error) {
 }
 
 // readWithin reads a file through a root, so that a link that has changed since it was resolved cannot lead out.
-func (d *disk) readWithin(folder, local, name string) ([]byte, error) {
+func (d *diskFiles) readWithin(folder, local, name string) ([]byte, error) {
 	root, err := os.OpenRoot(folder)
 	if err != nil {
 		return nil, err
@@ -84,7 +84,7 @@ func (d *disk) readWithin(folder, local, name string) ([]byte, error) {
 }
 
 // load maps a whole file, or reads it where that cannot be done, and closes it.
-func (d *disk) load(name string, file fs.File) ([]byte, error) {
+func (d *diskFiles) load(name string, file fs.File) ([]byte, error) {
 	d.paths = append(d.paths, name)
 	if native, ok := file.(*os.File); ok {
 		if data, err := mapFile(native, mmap.RDONLY, 0); err == nil {
@@ -95,7 +95,7 @@ func (d *disk) load(name string, file fs.File) ([]byte, error) {
 	return hostmem.ReadAndClose(name, file)
 }
 
-func (d *disk) close() error {
+func (d *diskFiles) close() error {
 	var err error
 	for _, data := range d.mapped {
 		err = errors.Join(err, data.Unmap())

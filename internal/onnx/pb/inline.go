@@ -49,7 +49,7 @@ type inliner struct {
 	functions map[functionID]*function
 	sizes     map[*function]int
 	known     map[*function]map[string]bool // attributes
-	strays    []StrayAttr
+	unknown   []UnknownAttr
 	frames    int
 	nodes     int
 	copied    int // bytes
@@ -84,7 +84,7 @@ func inline(m *Model, functions []*function) error {
 	}
 	var err error
 	m.Graph, err = in.graph(m.Graph, &frame{opsets: m.Opsets}, 0)
-	m.StrayAttrs = in.strays
+	m.UnknownAttrs = in.unknown
 	return err
 }
 
@@ -228,7 +228,7 @@ func (in *inliner) appendCall(out []*Node, call *Node, fn *function, opsets map[
 	}
 	for _, a := range call.Attrs {
 		if !in.known[fn][a.Name] && !a.IsAnnotation() {
-			in.strays = append(in.strays, StrayAttr{call, a.Name})
+			in.unknown = append(in.unknown, UnknownAttr{call, a.Name})
 		}
 	}
 	in.frames++

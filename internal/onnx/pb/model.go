@@ -31,15 +31,15 @@ type Model struct {
 	Metadata        map[string]string
 	Opsets          map[string]int // by domain; the default domain is ""
 	Graph           *Graph
-	StrayAttrs      []StrayAttr
+	UnknownAttrs    []UnknownAttr
 
 	irVersion int64
 	tensors   []*Tensor
-	files     disk
+	files     diskFiles
 }
 
-// StrayAttr is an attribute of a call that the local function neither declares nor refers to.
-type StrayAttr struct {
+// UnknownAttr is an attribute of a call that the local function neither declares nor refers to.
+type UnknownAttr struct {
 	Call *Node
 	Name string
 }

@@ -21,7 +21,7 @@ type readFunc func(name string) ([]byte, error)
 // or Detach. Once symbolic links are followed, external data must lie under the model's folder, or under the folder of
 // the file that the model's path leads to.
 func Open(name string) (*Model, error) {
-	var files disk
+	var files diskFiles
 	data, err := files.readModel(name)
 	if err != nil {
 		return nil, errors.Join(err, files.close())

@@ -15,7 +15,7 @@ var attentionRules = map[string]rule{"Attention": attentionRule, "RotaryEmbeddin
 type attention struct {
 	q, k, v        value // batch × heads × length × channels
 	bias           value // optional, added to the scores
-	seen           value // optional bools
+	visible        value // optional bools
 	causal         bool
 	past           dim.Dim // the keys that come before the first query
 	scale, softCap float32
@@ -32,26 +32,26 @@ func (t *translator) fromHeads(v value) value {
 	return t.reshape(t.moveAxis(v, 1, 2), size(v, 0), size(v, 2), size(v, 1).Mul(size(v, 3)))
 }
 
-// remember puts the keys and values of earlier steps, if there are any, before the new ones.
-func (a *attention) remember(t *translator, keys, values value) {
+// prependPast puts the keys and values of earlier steps, if there are any, before the new ones.
+func (a *attention) prependPast(t *translator, keys, values value) {
 	if keys.IsValid() {
 		require(keys.Rank() == 4 && values.Rank() == 4, "past keys and values must both have rank 4")
 		a.past, a.k, a.v = size(keys, 2), t.concat(2, keys, a.k), t.concat(2, values, a.v)
 	}
 }
 
-// hide keeps each query from the keys for which seen is false.
-func (a *attention) hide(t *translator, seen value) {
-	if a.seen.IsValid() {
-		seen = t.apply("and", a.seen, seen)
+// addMask keeps each query from the keys for which seen is false.
+func (a *attention) addMask(t *translator, seen value) {
+	if a.visible.IsValid() {
+		seen = t.apply("and", a.visible, seen)
 	}
-	a.seen = seen
+	a.visible = seen
 }
 
-// hideFuture makes causality part of the mask.
-func (a *attention) hideFuture(t *translator) {
+// maskFuture makes causality part of the mask.
+func (a *attention) maskFuture(t *translator) {
 	if a.causal {
-		a.hide(t, t.apply("le", t.diagonals(size(a.q, 2), size(a.k, 2)), t.size(a.past)))
+		a.addMask(t, t.apply("le", t.diagonals(size(a.q, 2), size(a.k, 2)), t.size(a.past)))
 		a.causal = false
 	}
 }
@@ -65,19 +65,19 @@ func (a attention) fused(t *translator) value {
 	case a.causal && a.past.Add(size(a.q, 2)) == size(a.k, 2):
 		fused.Causal = op.CausalBottomRight
 	default:
-		a.hideFuture(t)
+		a.maskFuture(t)
 	}
 	args := graph.Args{op.Queries: a.q, op.Keys: a.k, op.Values: t.cast(a.v, a.q.DType()), op.Mask: a.bias}
-	if a.seen.IsValid() {
-		args[op.Mask], args[op.Bias] = a.seen, a.bias
+	if a.visible.IsValid() {
+		args[op.Mask], args[op.Bias] = a.visible, a.bias
 	}
 	return t.op(fused, args)
 }
 
-// stepwise runs the attention with its scores in memory, and returns those too: as they are at first, after the cap,
+// decomposed runs the attention with its scores in memory, and returns those too: as they are at first, after the cap,
 // with the bias and the mask, and after the softmax, which has the given type.
-func (a attention) stepwise(t *translator, softmaxType tensor.DType) (value, [4]value) {
-	a.hideFuture(t)
+func (a attention) decomposed(t *translator, softmaxType tensor.DType) (value, [4]value) {
+	a.maskFuture(t)
 	perQueryHead := func(v value) value {
 		wide := t.unsqueeze(v, 2)
 		return t.reshape(t.expand(wide, resized(wide, 2, size(a.q, 1).Div(size(v, 1)))...), resized(v, 1, size(a.q, 1))...)
@@ -88,14 +88,14 @@ func (a attention) stepwise(t *translator, softmaxType tensor.DType) (value, [4]
 	}
 	dtype := a.q.DType()
 	// The product may be too large for 16 bits until it is scaled.
-	raw := t.cast(t.scaled(t.matmul(t.atLeastF32(a.q), t.flip(perQueryHead(t.atLeastF32(a.k)))), scale), dtype)
+	raw := t.cast(t.scaled(t.matmul(t.atLeastF32(a.q), t.swapLastAxes(perQueryHead(t.atLeastF32(a.k)))), scale), dtype)
 	capped := raw
 	if limit := float64(a.softCap); limit != 0 {
 		capped = t.scaled(t.apply("tanh", t.scaled(raw, 1/limit)), limit)
 	}
 	masked := t.plus(capped, a.bias)
-	if a.seen.IsValid() {
-		masked = t.where(a.seen, masked, t.like(masked, math.Inf(-1)))
+	if a.visible.IsValid() {
+		masked = t.where(a.visible, masked, t.like(masked, math.Inf(-1)))
 	}
 	weights := t.cast(t.op(op.Softmax{Axis: -1, InfAsZero: true}, graph.Args{op.Src: t.cast(masked, softmaxType)}), dtype)
 	return t.matmul(weights, perQueryHead(t.cast(a.v, dtype))), [4]value{raw, capped, masked, weights}
@@ -133,17 +133,17 @@ func attentionRule(n *node) value {
 	if n.floatAttr("scale", 1) == 0 { // which package op would take for its default
 		a.q = n.scaled(a.q, 0)
 	}
-	a.remember(n.translator, n.optional(4), n.optional(5))
+	a.prependPast(n.translator, n.optional(4), n.optional(5))
 	n.applyMask(&a)
-	n.hideByPosition(&a)
+	n.maskByPosition(&a)
 	mode, dtype := n.intAttr("qk_matmul_output_mode", 0), a.q.DType()
 	// The fused softmax has at least 32 bits, so only a request for fewer than the input has needs a step of its own.
 	softmaxType := n.typeAttr("softmax_precision", dtype)
 	if !n.wants(3) && softmaxType.Bits() >= dtype.Bits() {
-		return n.give(n.asInput(a.fused(n.translator)), a.k, a.v)
+		return n.setOutputs(n.asInput(a.fused(n.translator)), a.k, a.v)
 	}
-	y, scores := a.stepwise(n.translator, softmaxType)
-	return n.give(n.asInput(y), a.k, a.v, scores[mode])
+	y, scores := a.decomposed(n.translator, softmaxType)
+	return n.setOutputs(n.asInput(y), a.k, a.v, scores[mode])
 }
 
 // applyMask reads attn_mask. Since opset 24 it hides the keys beyond its end, unless it broadcasts over them all.
@@ -163,20 +163,20 @@ func (n *node) applyMask(a *attention) {
 		mask = n.padEnd(n.expand(mask, resized(mask, last, reach)...), last, keys, hidden)
 	}
 	if mask.DType() == tensor.Bool {
-		a.seen = mask
+		a.visible = mask
 	} else {
 		a.bias = mask
 	}
 }
 
-// hideByPosition applies nonpad_kv_seqlen and the window. Without a past, the queries are the last of the keys that
+// maskByPosition applies nonpad_kv_seqlen and the window. Without a past, the queries are the last of the keys that
 // nonpad_kv_seqlen counts.
-func (n *node) hideByPosition(a *attention) {
+func (n *node) maskByPosition(a *attention) {
 	left, right := n.intAttr("left_window_size", -1), n.intAttr("right_window_size", -1)
 	require(min(left, right) >= -1, "left_window_size and right_window_size are %d and %d, but must be at least -1", left, right)
 	queries, keys, first := size(a.q, 2), size(a.k, 2), n.size(a.past)
 	if n.has(6) {
-		a.hide(n.translator, n.within(keys, n.input(6)))
+		a.addMask(n.translator, n.within(keys, n.input(6)))
 		if !n.has(4) {
 			first = n.apply("sub", n.along(n.cast(n.input(6), tensor.S64), 0, 4), n.size(queries))
 			if a.causal {
@@ -186,60 +186,14 @@ func (n *node) hideByPosition(a *attention) {
 	}
 	ahead := n.apply("sub", n.diagonals(queries, keys), first)
 	if left >= 0 {
-		a.hide(n.translator, n.apply("ge", ahead, n.vector(-left)))
+		a.addMask(n.translator, n.apply("ge", ahead, n.vector(-left)))
 	}
 	if right >= 0 {
-		a.hide(n.translator, n.apply("le", ahead, n.vector(right)))
+		a.addMask(n.translator, n.apply("le", ahead, n.vector(right)))
 	}
 }
 
 // within tells for each entry of the batch which keys come before its end.
 func (t *translator) within(keys dim.Dim, ends value) value {
 	return t.apply("lt", t.iota(keys, 3, 4), t.along(t.cast(ends, tensor.S64), 0, 4))
-}
-
-func rotaryEmbedding(n *node) value {
-	x, cos, sin := n.inHeads(0, "num_heads"), n.input(1), n.input(2)
-	if n.has(3) {
-		cos, sin = n.gather(cos, n.input(3), 0), n.gather(sin, n.input(3), 0)
-	}
-	pairs := n.rotaryPairs(x)
-	return n.asInput(n.rotate(x, n.ofWidth(cos, pairs), n.ofWidth(sin, pairs), n.flag("interleaved")))
-}
-
-// rotaryPairs returns the number of pairs of channels that turn in each head of x.
-func (n *node) rotaryPairs(x value) dim.Dim {
-	channels := n.intAttr("rotary_embedding_dim", 0)
-	require(channels >= 0 && channels%2 == 0, "rotary_embedding_dim is %d, but must be even and not negative", channels)
-	if channels == 0 {
-		return size(x, 3).Div(dim.Of(2))
-	}
-	return dim.Of(channels / 2)
-}
-
-// ofWidth returns cosines or sines, which must have one column for each pair.
-func (t *translator) ofWidth(table value, pairs dim.Dim) value {
-	_, fixed := constants([]dim.Dim{size(table, -1), pairs})
-	require(!fixed || size(table, -1) == pairs, "%v must have a column for each of the %v pairs that turn", table, pairs)
-	return t.reshape(table, resized(table, table.Rank()-1, pairs)...)
-}
-
-// rotate turns pairs of the leading channels of each head. The cosines and sines are batch × length × pairs.
-func (t *translator) rotate(x, cos, sin value, interleaved bool) value {
-	require(cos.Rank() == 3 && sin.Rank() == 3, "cosines %v and sines %v must be batch × length × pairs", cos, sin)
-	pairs, two := size(cos, 2), dim.Of(2)
-	turned := t.slice(x, 3, zero, pairs.Mul(two), 1)
-	pairAxis, tail := 3, []dim.Dim{two, pairs}
-	if interleaved {
-		pairAxis, tail = 4, []dim.Dim{pairs, two}
-	}
-	paired := t.reshape(turned, append(x.Dims()[:3], tail...)...)
-	partners := t.slice(paired, pairAxis, one, two, -1)
-	signs := t.along(t.cast(t.vector(-1, 1), sin.DType()), pairAxis, 5)
-	cos, sin = t.unsqueeze(cos, 1, pairAxis), t.apply("mul", t.unsqueeze(sin, 1, pairAxis), signs)
-	turned = t.reshape(t.apply("add", t.apply("mul", paired, cos), t.apply("mul", partners, sin)), turned.Dims()...)
-	if rest := size(x, 3).Sub(size(turned, 3)); rest != zero {
-		return t.concat(3, turned, t.slice(x, 3, size(turned, 3), rest, 1))
-	}
-	return turned
 }

@@ -20,13 +20,13 @@ func (t *translator) valid(v value) value {
 	}
 	// A constant may be evaluated here, out of the sight of the graph's limit.
 	if t.program.config.MemoryLimit > 0 && v.IsConstant() {
-		check(t.program.afford(tensor.Dense(v.DType(), t.statics(v.Dims())...).Size()))
+		check(t.program.checkBudget(tensor.Dense(v.DType(), t.statics(v.Dims())...).Size()))
 	}
 	return v
 }
 
-// plain returns v, which must not be a sequence.
-func (t *translator) plain(v value) value {
+// asTensor returns v, which must not be a sequence.
+func (t *translator) asTensor(v value) value {
 	if _, ok := t.sequences[v]; ok {
 		unsupported("a sequence where only a tensor can be used")
 	}
@@ -102,7 +102,7 @@ func (t *translator) cast(v value, to tensor.DType) value {
 			elements[i] = t.differ(e, zero)
 		}
 	}
-	return t.described(t.valid(t.graph.Cast(v, to)), elements)
+	return t.withElements(t.valid(t.graph.Cast(v, to)), elements)
 }
 
 // widen returns v as floats: as it is if it has them, and otherwise in f64.
@@ -180,8 +180,8 @@ func (t *translator) moveAxis(v value, from, to int) value {
 	return t.transpose(v, slices.Insert(slices.Delete(ints.Range(0, v.Rank()), from, from+1), to, from)...)
 }
 
-// flip transposes the matrices in the last two dimensions.
-func (t *translator) flip(v value) value { return t.moveAxis(v, v.Rank()-1, v.Rank()-2) }
+// swapLastAxes transposes the matrices in the last two dimensions.
+func (t *translator) swapLastAxes(v value) value { return t.moveAxis(v, v.Rank()-1, v.Rank()-2) }
 
 func (t *translator) slice(v value, axis int, start, count dim.Dim, step int) value {
 	if start == zero && count == size(v, axis) && step == 1 {
@@ -258,4 +258,23 @@ func resized(v value, axis int, n dim.Dim) []dim.Dim {
 	dims := v.Dims()
 	dims[axis] = n
 	return dims
+}
+
+// derivation names a constant that is computed from one of the model's tensors.
+type derivation struct {
+	source *tensor.Tensor
+	method string
+}
+
+// derived returns what build makes of a tensor, which may be nil. While a model is opened, each translation gets the same
+// value, so that their graphs can share it.
+func (t *translator) derived(source *tensor.Tensor, method string, build func() value) value {
+	known, key := t.program.derived, derivation{source, method}
+	if known == nil || source == nil {
+		return build()
+	}
+	if !known[key].IsValid() {
+		known[key] = build()
+	}
+	return known[key]
 }

@@ -62,7 +62,7 @@ func (n *node) iterate(inputs []Port, carried []value, run func(b *body) hostFun
 		}
 	}
 	return n.onHost(results, guessed, func(outer *cursor) (_ hostFunc, err error) {
-		b.root, err = n.program.arrive(n.ctx, outer.enter(g), inputs, expected)
+		b.root, err = n.program.guardTypes(n.ctx, outer.enter(g), inputs, expected)
 		return run(b), err
 	})
 }
@@ -95,7 +95,7 @@ func (b *body) call(ctx context.Context, outer *frame, inputs tensors, rows []te
 		rows[i] = append(rows[i], results[carried+i])
 		outer.collected += 2*len(results[carried+i].Bytes()) + overhead // as a row, and again when stacked
 	}
-	return results[:carried], outer.program.afford(outer.collected)
+	return results[:carried], outer.program.checkBudget(outer.collected)
 }
 
 // results returns the node's results: what was carried, and then the rows stacked.
@@ -178,81 +178,4 @@ func single(t *tensor.Tensor, otherwise float64) (float64, error) {
 		return 0, errs.Invalid("one element is needed, not %v", t)
 	}
 	return t.At(0), nil
-}
-
-// scanner cuts the last inputs of a Scan into slices.
-type scanner struct {
-	*body
-	inputAxes, backward []int
-}
-
-func scan(n *node) value {
-	batched, directions := n.Opset < 9, "scan_input_directions"
-	if batched {
-		n.operands, directions = n.operands[min(1, len(n.operands)):], "directions"
-	}
-	operands, count := n.inputs(), n.positive("num_scan_inputs")
-	states := len(operands) - count
-	require(states >= 0 && len(n.graphAttr("body").Outputs) == len(n.Outputs), "the body does not fit the node")
-	s := scanner{inputAxes: n.perItem("scan_input_axes", count), backward: n.perItem(directions, count)}
-	ports := portsOf(operands)
-	for i := range ports {
-		if batched {
-			ports[i].Dims = n.atLeast(i, 1).Dims()[1:]
-		}
-		if j := i - states; j >= 0 {
-			s.inputAxes[j] = checkAxis(s.inputAxes[j], len(ports[i].Dims))
-			ports[i].Dims = slices.Delete(ports[i].Dims, s.inputAxes[j], s.inputAxes[j]+1)
-		}
-	}
-	return n.iterate(ports, operands[:states], func(b *body) hostFunc {
-		if s.body = b; batched {
-			return s.scanBatch
-		}
-		return s.scan
-	})
-}
-
-func (s scanner) scan(ctx context.Context, f *frame, in tensors) (tensors, error) {
-	states := len(in) - len(s.inputAxes)
-	steps, err := hostops.Unstack(in[states:], s.inputAxes)
-	if err != nil {
-		return nil, err
-	}
-	state, rows := in[:states], make([]tensors, len(s.stacked))
-	for i, step := range steps {
-		inputs := slices.Concat(state, step)
-		for j, backward := range s.backward {
-			if backward != 0 {
-				inputs[states+j] = steps[len(steps)-1-i][j]
-			}
-		}
-		if state, err = s.call(ctx, f, inputs, rows); err != nil {
-			return nil, err
-		}
-	}
-	return s.results(state, rows)
-}
-
-// scanBatch is the Scan of opset 8, which scans each entry of a batch by itself.
-func (s scanner) scanBatch(ctx context.Context, f *frame, in tensors) (tensors, error) {
-	entries, err := hostops.Unstack(in, make([]int, len(in)))
-	if err != nil {
-		return nil, err
-	}
-	if len(entries) == 0 {
-		return nil, errs.Invalid("the batch is empty")
-	}
-	rows := make([]tensors, len(in)-len(s.inputAxes)+len(s.stacked))
-	for _, entry := range entries {
-		results, err := s.scan(ctx, f, entry)
-		if err != nil {
-			return nil, err
-		}
-		for i, result := range results {
-			rows[i] = append(rows[i], result)
-		}
-	}
-	whole := body{stacked: make([]Port, len(rows)), axes: make([]int, len(rows)), reverse: make([]int, len(rows))}
-	return whole.results(nil, rows)
 }

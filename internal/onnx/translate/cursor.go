@@ -15,26 +15,26 @@ import (
 type cursor struct {
 	todo    [][]*pb.Node // the nodes that remain, the last list first
 	outputs []string
-	env     map[string]held
+	env     map[string]savedValue
 	slots   int             // that a frame has here
 	splits  int             // before this point
 	facts   map[dim.Dim]int // the values that guards have found
-	general bool            // no premise may be made
+	general bool            // no assumption may be made
 }
 
-// held is a value outside any graph. It is the first of these that is set.
-type held struct {
+// savedValue is a value outside any graph. It is the first of these that is set.
+type savedValue struct {
 	data     *tensor.Tensor // a constant
 	constant value          // one computed from others
 	elements []dim.Dim      // a symbolic tensor of type typ
-	items    []held         // a sequence
+	items    []savedValue   // a sequence
 	slot     int            // a tensor of type typ in the frame
 	typ      graph.Type
 }
 
 func (c *cursor) clone() *cursor {
 	next := *c
-	next.env = make(map[string]held, len(c.env))
+	next.env = make(map[string]savedValue, len(c.env))
 	maps.Copy(next.env, c.env)
 	return &next
 }
@@ -47,7 +47,7 @@ func (c *cursor) enter(g *pb.Graph) *cursor {
 		next.outputs = append(next.outputs, v.Name)
 	}
 	for _, t := range g.Initializers {
-		next.env[t.Name] = held{data: t.Value}
+		next.env[t.Name] = savedValue{data: t.Value}
 	}
 	return next
 }
@@ -56,13 +56,13 @@ func (c *cursor) enter(g *pb.Graph) *cursor {
 func (c *cursor) with(ports []Port) *cursor {
 	next := c.clone()
 	for _, port := range ports {
-		next.env[port.Name] = held{slot: next.slots, typ: port.typ()}
+		next.env[port.Name] = savedValue{slot: next.slots, typ: port.typ()}
 		next.slots++
 	}
 	return next
 }
 
-// generalized returns c for a translation that rests on no premise.
+// generalized returns c for a translation that rests on no assumption.
 func (c *cursor) generalized() *cursor {
 	next := *c
 	next.general = true
@@ -70,7 +70,7 @@ func (c *cursor) generalized() *cursor {
 }
 
 // replace returns c with every value that lies in a slot changed.
-func (c *cursor) replace(slot int, change func(*held)) *cursor {
+func (c *cursor) replace(slot int, change func(*savedValue)) *cursor {
 	next := c.clone()
 	for name, h := range next.env {
 		next.env[name] = h.replace(slot, change)
@@ -78,7 +78,7 @@ func (c *cursor) replace(slot int, change func(*held)) *cursor {
 	return next
 }
 
-func (h held) replace(slot int, change func(*held)) held {
+func (h savedValue) replace(slot int, change func(*savedValue)) savedValue {
 	h.items = slices.Clone(h.items)
 	for i, item := range h.items {
 		h.items[i] = item.replace(slot, change)
@@ -89,4 +89,15 @@ func (h held) replace(slot int, change func(*held)) held {
 	return h
 }
 
-func (h held) inSlot() bool { return h.typ.DType != 0 && h.elements == nil }
+func (h savedValue) inSlot() bool { return h.typ.DType != 0 && h.elements == nil }
+
+// withFacts returns c with more facts.
+func (c *cursor) withFacts(facts ...fact) *cursor {
+	next := *c
+	next.facts = make(map[dim.Dim]int, len(c.facts)+len(facts))
+	maps.Copy(next.facts, c.facts)
+	for _, f := range facts {
+		next.facts[f.dim] = f.value
+	}
+	return &next
+}

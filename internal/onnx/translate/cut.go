@@ -11,7 +11,8 @@ import (
 	"github.com/godnn/godnn/tensor"
 )
 
-// cut ends a translation early, and returns the stages to run from its start. There are three ways:
+// cut ends a translation early, and returns the stages to run from its start. It is what TorchDynamo calls a graph
+// break. There are three ways:
 //
 //   - A guard, if the fact that is needed is known when the stage starts: the value of a dim, or the elements of a
 //     slot. The work so far is dropped, and is done again for each value of the fact that runs meet.
@@ -28,7 +29,7 @@ func (t *translator) constant(v value) *tensor.Tensor {
 	if elements, ok := t.elements[v]; ok {
 		return must(integers(v.DType(), t.statics(elements), t.statics(v.Dims())))
 	}
-	panic(t.await(v, func(slot int) stage { return &valueGuard{t.start, slot} }))
+	panic(t.guardOn(v, func(slot int) stage { return &valueGuard{t.start, slot} }))
 }
 
 // dims returns the elements of an integer operand of the node, as sizes that may differ from run to run.
@@ -40,7 +41,7 @@ func (t *translator) dims(v value) []dim.Dim {
 	if _, small := smallLen(v); v.IsConstant() || !small {
 		return dim.List(t.ints(v)...)
 	}
-	panic(t.await(v, func(slot int) stage { return &sizeGuard{t.start, slot} }))
+	panic(t.guardOn(v, func(slot int) stage { return &sizeGuard{t.start, slot} }))
 }
 
 func (t *translator) guard(s stage) cut {
@@ -50,8 +51,8 @@ func (t *translator) guard(s stage) cut {
 	}
 }
 
-// await returns the cut that leads to a guard on v.
-func (t *translator) await(v value, guard func(slot int) stage) cut {
+// guardOn returns the cut that leads to a guard on v.
+func (t *translator) guardOn(v value, guard func(slot int) stage) cut {
 	if slot, ok := t.slots[v]; ok {
 		return t.guard(guard(slot))
 	}
@@ -63,7 +64,7 @@ func (t *translator) await(v value, guard func(slot int) stage) cut {
 // onHost ends the stage, and has the node computed in Go. It does not return.
 func (n *node) onHost(results []Port, trust trust, prepare func(*cursor) (hostFunc, error)) value {
 	for _, v := range n.operands {
-		n.plain(v)
+		n.asTensor(v)
 	}
 	panic(cut(func() (stage, error) {
 		return n.split(n.operands, func(next *cursor, slots []int) (stage, error) {
@@ -75,15 +76,15 @@ func (n *node) onHost(results []Port, trust trust, prepare func(*cursor) (hostFu
 			n.advance()
 			after := *next
 			after.todo = n.todo
-			s.next, err = n.program.arrive(n.ctx, &after, results, trust)
+			s.next, err = n.program.guardTypes(n.ctx, &after, results, trust)
 			return s, err
 		})
 	}))
 }
 
-// arrive returns the stage that admits new slots at a cursor.
-func (p *Program) arrive(ctx context.Context, from *cursor, ports []Port, trust trust) (*arrival, error) {
-	a := &arrival{ports: ports, trust: trust}
+// guardTypes returns the stage that checks the types of new slots at a cursor.
+func (p *Program) guardTypes(ctx context.Context, from *cursor, ports []Port, trust trust) (*typeGuard, error) {
+	a := &typeGuard{ports: ports, trust: trust}
 	complete := !slices.ContainsFunc(ports, func(port Port) bool { return !port.complete() })
 	if trust != checked || !complete {
 		a.from = from
@@ -102,14 +103,14 @@ const maxSplits = 1 << 10
 // split ends the graph before the current node. It hands rest a cursor with all that later nodes read, and a slot
 // for each of the operands.
 func (t *translator) split(operands []value, rest func(next *cursor, slots []int) (stage, error)) (stage, error) {
-	next := &cursor{todo: slices.Clone(t.todo), outputs: t.start.outputs, env: map[string]held{}, facts: t.start.facts}
+	next := &cursor{todo: slices.Clone(t.todo), outputs: t.start.outputs, env: map[string]savedValue{}, facts: t.start.facts}
 	next.slots, next.splits, next.general = t.start.slots, t.start.splits+1, t.start.general
 	if next.splits > maxSplits {
 		return nil, errs.Unsupported("the model would be cut into more than %d graphs", maxSplits)
 	}
 	for _, name := range t.liveNames() {
 		if v, ok := t.env[name]; ok {
-			next.env[name] = t.hold(name, v, next)
+			next.env[name] = t.save(name, v, next)
 		} else if h, ok := t.start.env[name]; ok {
 			next.env[name] = h
 		}
@@ -137,7 +138,7 @@ func (t *translator) liveNames() []string {
 	for _, nodes := range t.todo {
 		for _, n := range nodes {
 			for name := range n.Reads() {
-				if _, isHeld := t.start.env[name]; isHeld || t.env[name].IsValid() {
+				if _, isSaved := t.start.env[name]; isSaved || t.env[name].IsValid() {
 					names = append(names, name)
 				}
 			}
@@ -147,18 +148,18 @@ func (t *translator) liveNames() []string {
 	return slices.Compact(names)
 }
 
-func (t *translator) hold(name string, v value, next *cursor) held {
+func (t *translator) save(name string, v value, next *cursor) savedValue {
 	if items, ok := t.sequences[v]; ok {
-		h := held{items: make([]held, len(items))}
+		h := savedValue{items: make([]savedValue, len(items))}
 		for i, item := range items {
-			h.items[i] = t.hold(name, item, next)
+			h.items[i] = t.save(name, item, next)
 		}
 		return h
 	}
 	if v.IsConstant() {
-		return held{data: t.data[v], constant: v}
+		return savedValue{data: t.data[v], constant: v}
 	}
-	h := held{typ: graph.Type{DType: v.DType(), Dims: v.Dims()}, elements: t.elements[v]}
+	h := savedValue{typ: graph.Type{DType: v.DType(), Dims: v.Dims()}, elements: t.elements[v]}
 	if h.elements == nil {
 		h.slot = t.slotFor(name, v, next)
 	}

@@ -258,5 +258,5 @@ func dropout(n *node) value {
 	if n.Opset < 10 {
 		mask = x.DType()
 	}
-	return n.give(x, n.expand(n.valid(n.graph.Scalar(mask, 1)), x.Dims()...))
+	return n.setOutputs(x, n.expand(n.valid(n.graph.Scalar(mask, 1)), x.Dims()...))
 }

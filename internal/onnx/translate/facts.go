@@ -3,7 +3,6 @@ package translate
 import (
 	"context"
 	"fmt"
-	"maps"
 
 	"github.com/godnn/godnn/graph/dim"
 	"github.com/godnn/godnn/internal/compiler/ir"
@@ -31,7 +30,7 @@ func (t *translator) static(d dim.Dim) int {
 		panic(t.guard(&dimGuard{from: t.start, facts: []fact{{dim: d}}}))
 	}
 	if t.start == t.origin {
-		t.start = t.origin.assume()
+		t.start = t.origin.withFacts()
 	}
 	t.start.facts[d], t.learned = n, append(t.learned, fact{d, n})
 	return n
@@ -44,17 +43,6 @@ func (t *translator) observe(d dim.Dim) (int, bool) {
 	}
 	n, err := t.observed.Size(d)
 	return n, err == nil
-}
-
-// assume returns c with more facts.
-func (c *cursor) assume(facts ...fact) *cursor {
-	next := *c
-	next.facts = make(map[dim.Dim]int, len(c.facts)+len(facts))
-	maps.Copy(next.facts, c.facts)
-	for _, f := range facts {
-		next.facts[f.dim] = f.value
-	}
-	return &next
 }
 
 // dimGuard continues with next if some facts hold, and otherwise by the value of the first that does not.
@@ -73,7 +61,7 @@ func (g *dimGuard) run(ctx context.Context, f *frame) (stage, error) {
 		}
 		if n != expected.value || g.next == nil {
 			return f.specialize(ctx, variant{g, fmt.Sprint(i, n)}, func() *cursor {
-				return g.from.assume(append(g.facts[:i:i], fact{expected.dim, n})...)
+				return g.from.withFacts(append(g.facts[:i:i], fact{expected.dim, n})...)
 			})
 		}
 	}

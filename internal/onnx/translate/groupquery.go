@@ -58,11 +58,11 @@ func groupQueryAttention(n *node) value {
 	if causal {
 		last = n.apply("min", positions, last)
 	}
-	a.hide(n.translator, n.apply("le", keyPositions, n.unsqueeze(last, 1, 3)))
+	a.addMask(n.translator, n.apply("le", keyPositions, n.unsqueeze(last, 1, 3)))
 	if window >= 0 {
-		a.hide(n.translator, n.apply("lt", n.apply("sub", n.unsqueeze(positions, 1, 3), keyPositions), n.vector(window)))
+		a.addMask(n.translator, n.apply("lt", n.apply("sub", n.unsqueeze(positions, 1, 3), keyPositions), n.vector(window)))
 	}
-	return n.give(n.fromHeads(a.fused(n.translator)), presentKey, presentValue)
+	return n.setOutputs(n.fromHeads(a.fused(n.translator)), presentKey, presentValue)
 }
 
 func (n *node) groupedOperands() attention {

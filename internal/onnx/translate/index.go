@@ -44,7 +44,7 @@ func gather(n *node) value {
 	picked := n.reshape(n.valid(n.graph.Slice(x, axis, at, one, 1)), dims...)
 	if elements := n.elements[x]; x.Rank() == 1 && elements != nil {
 		if i, ok := at.Const(); ok && 0 <= i && i < len(elements) {
-			return n.described(picked, elements[i:i+1])
+			return n.withElements(picked, elements[i:i+1])
 		}
 	}
 	return picked
@@ -183,7 +183,7 @@ func oneHot(n *node) value {
 	if n.input(1).DType().IsInt() {
 		depth = n.count(1)
 	} else {
-		depth = dim.Of(int(math.Min(n.number(1, 0), endless)))
+		depth = dim.Of(int(math.Min(n.number(1, 0), openEnd)))
 	}
 	if n.Opset >= 11 {
 		indices = n.where(n.apply("lt", indices, n.size(zero)), n.apply("add", indices, n.size(depth)), indices)

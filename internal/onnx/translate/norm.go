@@ -37,7 +37,7 @@ func batchNorm(n *node) value {
 	running := func(old value, current op.Arg) value {
 		return n.apply("add", n.scaled(old, momentum), n.scaled(n.cast(y.Result(current), old.DType()), 1-momentum))
 	}
-	return n.give(n.reshape(y, x.Dims()...), running(n.input(3), op.Mean), running(n.input(4), op.Variance))
+	return n.setOutputs(n.reshape(y, x.Dims()...), running(n.input(3), op.Mean), running(n.input(4), op.Variance))
 }
 
 func instanceNorm(n *node) value {
@@ -71,7 +71,7 @@ func layerNorm(n *node) value {
 		return n.cast(n.unsqueeze(v, ints.Range(axis, x.Rank())...), n.typeAttr("stash_type", tensor.F32))
 	}
 	deviation := n.apply("sqrt", n.call(op.Linear(1, norm.Epsilon), y.Result(op.Variance)))
-	return n.give(y, stashed(y.Result(op.Mean)), stashed(n.apply("reciprocal", deviation)))
+	return n.setOutputs(y, stashed(y.Result(op.Mean)), stashed(n.apply("reciprocal", deviation)))
 }
 
 func rmsNorm(n *node) value {

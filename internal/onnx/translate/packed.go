@@ -39,11 +39,11 @@ func matMulNBits(n *node) value {
 	a, columns, block := n.atLeast(0, 1), dim.List(n.positive("N")), dim.Of(n.positive("block_size"))
 	depth := dim.Of(n.positive("K"))
 	a, blocks := n.reshape(a, resized(a, a.Rank()-1, depth)...), ceilDiv(depth, block)
-	perBlock := func(i int) value { return n.flip(n.reshape(n.input(i), columns[0], blocks)) }
-	weights := n.flip(n.unpacked(1, columns, blocks.Mul(block)))
+	perBlock := func(i int) value { return n.swapLastAxes(n.reshape(n.input(i), columns[0], blocks)) }
+	weights := n.swapLastAxes(n.unpacked(1, columns, blocks.Mul(block)))
 	q := quantization{perBlock(2), n.midpoint()}
 	if n.optional(3).DType() == tensor.U8 {
-		q.zeroPoint = n.flip(n.unpacked(3, columns, blocks))
+		q.zeroPoint = n.swapLastAxes(n.unpacked(3, columns, blocks))
 	} else if n.has(3) {
 		q.zeroPoint = perBlock(3)
 	}
@@ -76,7 +76,7 @@ func gatherBlockQuantized(n *node) value {
 		return n.gather(v, n.flatten(indices), axes[0])
 	}
 	picked := pick(table)
-	q = q.each(pick).each(func(v value) value { return n.spread(v, picked, axes[1], n.intAttr("block_size", 128), true) })
+	q = q.each(pick).each(func(v value) value { return n.repeatBlocks(v, picked, axes[1], n.intAttr("block_size", 128), true) })
 	dims := slices.Replace(table.Dims(), axes[0], axes[0]+1, indices.Dims()...)
 	return n.reshape(n.dequantize(picked, q, q.scale.DType()), dims...)
 }

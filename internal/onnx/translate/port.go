@@ -121,8 +121,8 @@ func (p Port) mismatch(desc tensor.Desc) error {
 	return errs.Invalid("input %q is %v, but the model needs %v", p.Name, desc, p.typ())
 }
 
-// clash describes a symbol of the port that has another value in desc than it was bound to, if there is one.
-func (p Port) clash(desc tensor.Desc, sizes map[string]int) string {
+// conflict describes a symbol of the port that has another value in desc than it was bound to, if there is one.
+func (p Port) conflict(desc tensor.Desc, sizes map[string]int) string {
 	for axis, d := range p.Dims {
 		if name, ok := d.Symbol(); ok && sizes[name] != desc.Dim(axis) {
 			return fmt.Sprintf("%q is %d in input %q, but %d in an earlier one", name, desc.Dim(axis), p.Name, sizes[name])

@@ -10,7 +10,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"runtime"
 	"slices"
 	"sync"
@@ -24,7 +23,6 @@ import (
 	"github.com/godnn/godnn/internal/base/ints"
 	"github.com/godnn/godnn/internal/compiler/ir"
 	"github.com/godnn/godnn/internal/onnx/pb"
-	"github.com/godnn/godnn/tensor"
 )
 
 // Config says how to compile a program.
@@ -50,10 +48,10 @@ type Program struct {
 	// variants holds the stages that were translated for facts that runs have met.
 	variants *lru.Cache[variant, chain]
 
-	turn    chan struct{} // full while a run translates
-	pending []*graphStage // translated, and yet to be compiled
-	guards  int
-	derived map[derivation]value // only while the model is opened
+	translating chan struct{} // full while a run translates
+	pending     []*graphStage // translated, and yet to be compiled
+	guards      int
+	derived     map[derivation]value // only while the model is opened
 }
 
 // chain is the stages that one translation gives.
@@ -115,7 +113,7 @@ func newProgram(config Config) *Program {
 		config.Options = append(slices.Clip(config.Options), graph.WithMemoryLimit(config.MemoryLimit))
 	}
 	variants, _ := lru.New[variant, chain](maxVariants) // fails only for a size of 0
-	return &Program{config: config, rules: allRules(), variants: variants, turn: make(chan struct{}, 1)}
+	return &Program{config: config, rules: allRules(), variants: variants, translating: make(chan struct{}, 1)}
 }
 
 func translateModel(ctx context.Context, model *pb.Model, config Config) (*Program, error) {
@@ -126,7 +124,7 @@ func translateModel(ctx context.Context, model *pb.Model, config Config) (*Progr
 	if err := Check(model); err != nil {
 		return nil, err
 	}
-	entry, err := p.arrive(ctx, new(cursor).enter(model.Graph), p.Inputs, checked)
+	entry, err := p.guardTypes(ctx, new(cursor).enter(model.Graph), p.Inputs, checked)
 	if err != nil {
 		return nil, err
 	}
@@ -148,8 +146,8 @@ func (f *frame) specialize(ctx context.Context, key variant, assume func() *curs
 		return c.first, nil
 	}
 	select {
-	case p.turn <- struct{}{}:
-		defer func() { p.pending = nil; <-p.turn }()
+	case p.translating <- struct{}{}:
+		defer func() { p.pending = nil; <-p.translating }()
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
@@ -190,8 +188,8 @@ func (p *Program) compile(ctx context.Context, c chain) (chain, error) {
 	return c, nil
 }
 
-// afford returns an error if the host cannot hold a number of bytes.
-func (p *Program) afford(bytes int) error {
+// checkBudget returns an error if the host cannot hold a number of bytes.
+func (p *Program) checkBudget(bytes int) error {
 	if limit := p.config.MemoryLimit; limit > 0 && bytes > limit {
 		return errs.New(errs.ErrOutOfMemory, "%d bytes are needed, but the limit is %d", bytes, limit)
 	}
@@ -209,48 +207,4 @@ func (p *Program) Close() error {
 	}
 	p.variants.Purge()
 	return err
-}
-
-// Datum is a tensor on the host, or else in an engine's memory.
-type Datum struct {
-	Tensor *tensor.Tensor
-	Memory *godnn.Memory
-}
-
-func (d Datum) desc() tensor.Desc {
-	if d.Tensor != nil {
-		return d.Tensor.Desc()
-	}
-	return d.Memory.Desc()
-}
-
-func (d Datum) memory() *godnn.Memory {
-	if d.Tensor != nil {
-		return godnn.Wrap(d.Tensor)
-	}
-	return d.Memory
-}
-
-// Call is one run of a program.
-type Call struct {
-	Inputs []Datum
-	// Place says where to write an output. By default that is a new host tensor.
-	Place func(output int, desc tensor.Desc) (Datum, error)
-	// Steps, if set, collects a profile.
-	Steps *[]graph.Step
-	// Admit, if set, sees each plan before it runs, and may end the call with an error.
-	Admit func(*graph.Plan) error
-}
-
-// Run runs the program, and returns its outputs.
-func (p *Program) Run(ctx context.Context, call Call) ([]Datum, error) {
-	if len(call.Inputs) != len(p.Inputs) {
-		return nil, errs.Invalid("the model takes %d inputs, not %d", len(p.Inputs), len(call.Inputs))
-	}
-	f := frame{program: p, slots: slices.Clip(call.Inputs), sizes: map[string]int{}, call: call}
-	outputs, err := f.run(ctx, p.root.first)
-	if f.clash != "" && errors.Is(err, errs.ErrInvalid) {
-		return nil, fmt.Errorf("%w (%s)", err, f.clash)
-	}
-	return outputs, err
 }

@@ -87,11 +87,11 @@ func (n *node) linearQuantization(x value, inKernel bool) quantization {
 		return n.perAxis(n.input(1), n.optional(2), n.intAttr("axis", 1), x.Rank())
 	}
 	axis := n.axis(1, x.Rank())
-	return n.shaped(n.ranked(1, x.Rank()), n.optional(2), func(v value) value { return n.spread(v, x, axis, block, inKernel) })
+	return n.shaped(n.ranked(1, x.Rank()), n.optional(2), func(v value) value { return n.repeatBlocks(v, x, axis, block, inKernel) })
 }
 
-// spread repeats the scale or zero point of each block of x for its elements, unless a kernel can: that needs whole blocks.
-func (t *translator) spread(v, x value, axis, block int, inKernel bool) value {
+// repeatBlocks repeats the scale or zero point of each block of x for its elements, unless a kernel can: that needs whole blocks.
+func (t *translator) repeatBlocks(v, x value, axis, block int, inKernel bool) value {
 	if v.Rank() == 0 || inKernel && size(v, axis).Mul(dim.Of(block)) == size(x, axis) {
 		return v
 	}
@@ -147,7 +147,7 @@ func dequantizeLinear(n *node) value {
 
 func dynamicQuantize(n *node) value {
 	y, q := n.quantizeByRange(n.input(0))
-	return n.give(y, q.scale, q.zeroPoint)
+	return n.setOutputs(y, q.scale, q.zeroPoint)
 }
 
 // quantizeByRange maps the range of x, widened to take in zero, to all of u8.
@@ -212,8 +212,8 @@ func (t *translator) realBias(bias, srcScale, weightScale value) value {
 func qGemm(n *node) value {
 	scale := n.scaled(n.input(1), float64(n.floatAttr("alpha", 1)))
 	args := graph.Args{op.Bias: n.realBias(n.optional(6), scale, n.input(4))}
-	n.quantizedRows(args, n.flipped(n.ranked(0, 2), "transA"), scale, n.input(2))
-	n.quantizedColumns(args, n.flipped(n.ranked(3, 2), "transB"), n.input(4), n.input(5))
+	n.quantizedRows(args, n.transposedIf(n.ranked(0, 2), "transA"), scale, n.input(2))
+	n.quantizedColumns(args, n.transposedIf(n.ranked(3, 2), "transB"), n.input(4), n.input(5))
 	return n.product(n.perTensor(n.optional(7), n.optional(8)).attach(args, op.Dst), cmp.Or(n.optional(8).DType(), tensor.F32))
 }
 

@@ -67,7 +67,7 @@ func (r reduction) apply(t *translator, x value, axes []int) value {
 			return t.symbolic(dtype, []dim.Dim{result}, one)
 		}
 		r.symbolic = ""
-		return t.described(r.apply(t, x, axes), []dim.Dim{result})
+		return t.withElements(r.apply(t, x, axes), []dim.Dim{result})
 	}
 	switch {
 	case dtype == tensor.Bool:
@@ -131,7 +131,7 @@ func hardmax(t *translator, v value, axis int) value {
 
 func crossEntropyLoss(n *node) value {
 	logs := logSoftmax(n.translator, n.atLeast(0, 2), 1)
-	return n.give(n.likelihoodLoss(logs), logs)
+	return n.setOutputs(n.likelihoodLoss(logs), logs)
 }
 
 func (n *node) likelihoodLoss(logs value) value {

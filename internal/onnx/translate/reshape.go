@@ -22,7 +22,7 @@ func reshape(n *node) value {
 			dims[axis], free[axis] = one, one
 		case isConst, one.AtMost(d):
 		case n.nonNegative(d) && (!copies || d == size(x, axis) || emptiedBy(x, d)):
-		case !n.presumePositive(d):
+		case !n.assumePositive(d):
 			dims[axis], free[axis] = n.computedSize(d, x, axis, copies)
 		}
 	}
@@ -68,7 +68,7 @@ func (t *translator) inferredSize(x value, dims []dim.Dim) dim.Dim {
 		}
 	}
 	total, divisor := dim.Product(whole...), dim.Product(known...)
-	if divisor != zero && (total.Div(divisor).Mul(divisor) == total || one.AtMost(divisor) || t.presumePositive(divisor)) {
+	if divisor != zero && (total.Div(divisor).Mul(divisor) == total || one.AtMost(divisor) || t.assumePositive(divisor)) {
 		return total.Div(divisor)
 	}
 	atLeast := func(list []dim.Dim, least dim.Dim) dim.Dim {

@@ -131,7 +131,7 @@ func (n *node) resizedDims(x value, axes []int) (dims []dim.Dim, scales []*big.R
 	given := n.givenScales()
 	require(len(given) == len(axes), "scales must have %d elements, not %d", len(axes), len(given))
 	for i, axis := range axes {
-		require(given[i] > 0x1p-31 && given[i] < endless, "a scale cannot be %g", given[i])
+		require(given[i] > 0x1p-31 && given[i] < openEnd, "a scale cannot be %g", given[i])
 		scale := ints.Fraction(float32(given[i]))
 		dims[axis], scales[axis] = scaledDim(dims[axis], scale), scale
 	}

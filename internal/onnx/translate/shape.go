@@ -116,7 +116,7 @@ func slice(n *node) value {
 	require(len(ends) == len(starts) && len(axes) == len(starts) && len(steps) == len(starts),
 		"starts, ends, axes and steps must have the same length")
 	for i, axis := range axes {
-		step := min(max(steps[i], -endless), endless)
+		step := min(max(steps[i], -openEnd), openEnd)
 		require(step != 0, "a step cannot be 0")
 		start, count := n.sliceRange(starts[i], ends[i], size(x, axis), step)
 		x = n.slice(x, axis, start, count, step)
@@ -149,9 +149,9 @@ func (t *translator) clampIndex(index, length, low, high dim.Dim) dim.Dim {
 	i, isConst := index.Const()
 	n, _ := length.Const()
 	switch {
-	case index == high, isConst && i >= max(endless, n):
+	case index == high, isConst && i >= max(openEnd, n):
 		return high
-	case isConst && i <= -max(endless, n), index == zero && high == length:
+	case isConst && i <= -max(openEnd, n), index == zero && high == length:
 		return low
 	}
 	return t.fromEnd(index, length).Max(low).Min(high)
@@ -174,7 +174,7 @@ func split(n *node) value {
 		sizes = slices.Repeat([]dim.Dim{size(x, axis).Div(dim.Of(count))}, count)
 	}
 	require(len(sizes) == count, "%d sizes cannot make %d outputs", len(sizes), count)
-	return n.give(n.splitAll(x, axis, sizes)...)
+	return n.setOutputs(n.splitAll(x, axis, sizes)...)
 }
 
 // chunks divides a length into count pieces of a size, but for the last.

@@ -80,26 +80,26 @@ func signatureOf(n *pb.Node) (found signature) {
 	return found
 }
 
-// misfits describes all that the node carries, or lacks, against the signature.
-func (s signature) misfits(n *pb.Node) []string {
-	misfits := slices.Concat(surplus("input", n.Inputs, s.inputs), surplus("output", n.Outputs, s.outputs))
+// violations describes all that the node carries, or lacks, against the signature.
+func (s signature) violations(n *pb.Node) []string {
+	violations := slices.Concat(surplus("input", n.Inputs, s.inputs), surplus("output", n.Outputs, s.outputs))
 	for _, a := range n.Attrs {
 		switch i := slices.IndexFunc(s.params, func(p param) bool { return p.name == a.Name }); {
 		case a.IsAnnotation():
 		case i < 0:
-			misfits = append(misfits, unknownAttribute(a.Name))
+			violations = append(violations, unknownAttribute(a.Name))
 		case n.Attr(a.Name) != a:
-			misfits = append(misfits, fmt.Sprintf("with the attribute %q twice", a.Name))
+			violations = append(violations, fmt.Sprintf("with the attribute %q twice", a.Name))
 		default:
-			misfits = append(misfits, s.params[i].misfits(a)...)
+			violations = append(violations, s.params[i].violations(a)...)
 		}
 	}
 	for _, p := range s.params {
 		if p.required && n.Attr(p.name) == nil {
-			misfits = append(misfits, fmt.Sprintf("without the attribute %q", p.name))
+			violations = append(violations, fmt.Sprintf("without the attribute %q", p.name))
 		}
 	}
-	return misfits
+	return violations
 }
 
 func unknownAttribute(name string) string { return fmt.Sprintf("with the attribute %q", name) }
@@ -114,7 +114,7 @@ func surplus(kind string, names []string, most int) []string {
 	return nil
 }
 
-func (p param) misfits(a *pb.Attr) []string {
+func (p param) violations(a *pb.Attr) []string {
 	// A file need not say of what a list is empty, and a list of one looks like a single value.
 	kind := kindOf(a)
 	isList := strings.HasSuffix(p.kind, "s")

@@ -15,8 +15,8 @@ import (
 // Shape. Operators on it work on its elements here, and leave nothing to do at run time. A bool is 0 or 1.
 const maxSymbolic = 64
 
-// endless is the least number that exporters write to mean "as far as it goes".
-const endless = math.MaxInt32
+// openEnd is the least number that exporters write to mean "as far as it goes".
+const openEnd = math.MaxInt32
 
 var zero, one = dim.Of(0), dim.Of(1)
 
@@ -66,11 +66,11 @@ func (t *translator) symbolic(dtype tensor.DType, elements []dim.Dim, dims ...di
 	return v
 }
 
-// described returns a symbolic value in place of one that the graph computes, whose elements are given.
+// withElements returns a symbolic value in place of one that the graph computes, whose elements are given.
 //
 // Arithmetic that makes a long formula may well be no size, but a hash that wraps around or a large float, which a formula
 // would call an overflow. So there the graph keeps its nodes for any use as data, and the formula serves only as a size.
-func (t *translator) described(v value, elements []dim.Dim) value {
+func (t *translator) withElements(v value, elements []dim.Dim) value {
 	if !slices.ContainsFunc(elements, isLong) {
 		return t.symbolic(v.DType(), elements, v.Dims()...)
 	}
@@ -147,7 +147,7 @@ func (t *translator) move(f func(args ...value) value, args ...value) value {
 	for i, from := range hostops.Ints(moved) {
 		elements[i] = pool[from]
 	}
-	return t.described(result, elements)
+	return t.withElements(result, elements)
 }
 
 // fold returns the result of an elementwise function as a symbolic value, if it can be one.
@@ -177,7 +177,7 @@ func (t *translator) fold(name string, result value, args []value) value {
 			return result
 		}
 	}
-	return t.described(result, elements)
+	return t.withElements(result, elements)
 }
 
 // holdsSizes reports whether arithmetic on sizes is exact in a type.

@@ -29,7 +29,7 @@ func skipRMSNorm(n *node) value { return n.skipNorm(true, value{}, n.optional(3)
 func (n *node) skipNorm(rms bool, shift, bias value) value {
 	sum := n.apply("add", n.plus(n.input(0), bias), n.input(1))
 	y := n.op(op.LayerNorm{RMS: rms, Epsilon: n.epsilon(1e-12)}, graph.Args{op.Src: sum, op.Scale: n.input(2), op.Shift: shift})
-	return n.give(y, value{}, value{}, sum)
+	return n.setOutputs(y, value{}, value{}, sum)
 }
 
 func embedLayerNorm(n *node) value {
@@ -46,7 +46,7 @@ func embedLayerNorm(n *node) value {
 	if n.has(7) {
 		lengths = n.squeeze(n.reduce(op.ReduceSum, n.ranked(7, 2), 1), 1)
 	}
-	return n.give(y, n.cast(lengths, tensor.S32), sum)
+	return n.setOutputs(y, n.cast(lengths, tensor.S32), sum)
 }
 
 func projectedAttention(n *node) value {
@@ -73,13 +73,13 @@ func (n *node) selfAttention(qkv, mask, past, bias value) value {
 	a := attention{q: n.toHeads(parts[0], heads), k: n.toHeads(parts[1], heads), v: n.toHeads(parts[2], heads), bias: bias}
 	if past.IsValid() {
 		require(past.Rank() == 5, "the past must have rank 5, but is %v", past)
-		a.remember(n.translator, n.at(past, 0, zero), n.at(past, 0, one))
+		a.prependPast(n.translator, n.at(past, 0, zero), n.at(past, 0, one))
 	}
 	y := n.attendPadded(a, mask)
 	if !n.wants(1) {
 		return y
 	}
-	return n.give(y, n.concat(0, n.unsqueeze(a.k, 0), n.unsqueeze(a.v, 0)))
+	return n.setOutputs(y, n.concat(0, n.unsqueeze(a.k, 0), n.unsqueeze(a.v, 0)))
 }
 
 // attendPadded attends with an optional mask of padding, which lowers scores by a finite amount.
@@ -87,8 +87,8 @@ func (n *node) attendPadded(a attention, mask value) value {
 	a.causal, a.scale = n.flag("unidirectional"), n.floatAttr("scale", 0)
 	queries, keys, penalty := size(a.q, 2), size(a.k, 2), n.like(a.q, float64(n.floatAttr("mask_filter_value", -10000)))
 	if a.causal && a.past.Add(queries) != keys { // the last query sees every key, as in a step of decoding
-		a.hideFuture(n.translator)
-		a.seen = n.apply("or", a.seen, n.apply("eq", n.iota(queries, 0, 2), n.size(queries.Sub(one))))
+		a.maskFuture(n.translator)
+		a.visible = n.apply("or", a.visible, n.apply("eq", n.iota(queries, 0, 2), n.size(queries.Sub(one))))
 	}
 	if mask.IsValid() {
 		a.bias = n.plus(n.where(n.unpadded(mask, size(a.q, 0), keys), n.like(a.q, 0), penalty), a.bias)
@@ -143,27 +143,6 @@ func multiHeadAttention(n *node) value {
 		qkv[i] = n.toHeads(v, heads)
 	}
 	a := attention{q: qkv[0], k: qkv[1], v: qkv[2], bias: n.optional(5)}
-	a.remember(n.translator, n.optional(6), n.optional(7))
-	return n.give(n.attendPadded(a, n.optional(4)), a.k, a.v)
-}
-
-func positionedRotary(n *node) value {
-	x, positions, width := n.ranked(0, 3, 4), n.input(1), size(n.ranked(2, 2), 1)
-	if x.Rank() == 3 && n.intAttr("num_heads", 0) == 0 && n.intAttr("rotary_embedding_dim", 0) == 0 {
-		x = n.toHeads(x, n.static(size(x, 2).Div(width.Mul(dim.Of(2)))))
-	} else {
-		x = n.inHeads(0, "num_heads")
-	}
-	if positions.Rank() < 2 {
-		positions = n.apply("add", n.reshape(positions), n.iota(size(x, 2), 1, 2))
-	}
-	pairs := n.rotaryPairs(x)
-	lookUp := func(table value) value {
-		// ONNX Runtime also takes a table as wide as a whole head needs, and reads it as if its rows were as short as those used.
-		if rows := size(table, 0); size(table, 1) != pairs && n.static(n.differ(size(table, 1), size(x, 3).Div(dim.Of(2)))) == 0 {
-			table = n.reshape(n.slice(n.flatten(table), 0, zero, rows.Mul(pairs), 1), rows, pairs)
-		}
-		return n.gather(n.ofWidth(table, pairs), positions, 0)
-	}
-	return n.asInput(n.rotate(x, lookUp(n.input(2)), lookUp(n.ranked(3, 2)), n.flag("interleaved")))
+	a.prependPast(n.translator, n.optional(6), n.optional(7))
+	return n.setOutputs(n.attendPadded(a, n.optional(4)), a.k, a.v)
 }

@@ -164,7 +164,7 @@ func TestCrashIsNotBlamedOnTheModel(t *testing.T) {
 			return n.hostNode(tensor.F32, nil, n.inputs(), func(dst *tensor.Tensor, in tensors) error { return hostops.Det(dst, in[1]) })
 		},
 		"between two": func(n *node) value {
-			return n.between(func(in tensors) (tensors, error) { return tensors{in[1]}, nil }, indexPort(one))
+			return n.betweenGraphs(func(in tensors) (tensors, error) { return tensors{in[1]}, nil }, indexPort(one))
 		},
 	} {
 		hostRules["Det"] = crash

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime"
 	"slices"
 
 	"github.com/godnn/godnn/graph"
@@ -35,7 +34,7 @@ type translator struct {
 	env     map[string]value
 	inputs  []int // the slot of each input of the graph
 
-	premises []dim.Dim // that are taken to be positive
+	assumptions []dim.Dim // that are taken to be positive
 
 	observed *ir.Symbols
 	learned  []fact // from observed
@@ -48,8 +47,6 @@ type translator struct {
 	slots     map[value]int
 	sizes     map[dim.Dim]bool // dims of tensors, which cannot be negative whatever their formulas allow
 }
-
-type failure struct{ error }
 
 // errNoValue stops a node that depends on one that is unsupported.
 var errNoValue = errors.New("no value")
@@ -81,36 +78,6 @@ func (p *Program) translate(ctx context.Context, from *cursor, observed *ir.Symb
 		return nil, unsupportedParts(refusals)
 	}
 	return t.guarded(t.finish())
-}
-
-// protect calls f, and returns the cut or the failure that ended it early.
-func (t *translator) protect(f func()) (next cut, err error) {
-	defer func() {
-		switch r := recover().(type) {
-		case nil:
-		case cut:
-			next = r
-		case failure:
-			err = r.error
-		case runtime.Error:
-			err = errs.Internal(r)
-		default:
-			panic(r)
-		}
-	}()
-	f()
-	return nil, t.ctx.Err()
-}
-
-// recoverCrash is deferred around an operator that runs in Go, so that a fault in it cannot end the process.
-func recoverCrash(err *error) {
-	switch r := recover().(type) {
-	case nil:
-	case runtime.Error:
-		*err = errs.Internal(r)
-	default:
-		panic(r)
-	}
 }
 
 func (t *translator) peek() *pb.Node {
@@ -159,7 +126,7 @@ func (t *translator) lookup(name string) value {
 	return t.env[name]
 }
 
-func (t *translator) restore(name string, h held) value {
+func (t *translator) restore(name string, h savedValue) value {
 	switch {
 	case h.data != nil:
 		return t.tensor(h.data)
@@ -182,7 +149,7 @@ func (t *translator) restore(name string, h held) value {
 // finish ends the last stage.
 func (t *translator) finish() (stage, error) {
 	for _, name := range t.start.outputs {
-		if _, err := t.protect(func() { t.graph.Output(name, t.plain(t.lookup(name))) }); err != nil {
+		if _, err := t.protect(func() { t.graph.Output(name, t.asTensor(t.lookup(name))) }); err != nil {
 			return nil, fmt.Errorf("output %q: %w", name, err)
 		}
 	}
@@ -194,23 +161,3 @@ func (t *translator) stage() *graphStage {
 	t.program.pending = append(t.program.pending, s)
 	return s
 }
-
-func check(err error) {
-	if err != nil {
-		panic(failure{err})
-	}
-}
-
-func must[T any](result T, err error) T {
-	check(err)
-	return result
-}
-
-// require fails the node unless ok.
-func require(ok bool, format string, args ...any) {
-	if !ok {
-		check(errs.Invalid(format, args...))
-	}
-}
-
-func unsupported(format string, args ...any) { check(errs.Unsupported(format, args...)) }

@@ -36,7 +36,7 @@ func (a attributes) window(kernel []int) window {
 			return slices.Repeat([]int{otherwise}, length)
 		}
 		require(len(values) == length, "%s must have %d elements, but is %v", name, length, values)
-		require(slices.Min(values) >= otherwise && slices.Max(values) < endless, "%s cannot be %v", name, values)
+		require(slices.Min(values) >= otherwise && slices.Max(values) < openEnd, "%s cannot be %v", name, values)
 		return values
 	}
 	require(space > 0 && slices.Min(kernel) > 0, "the kernel cannot have the shape %v", kernel)
@@ -55,25 +55,27 @@ func (a attributes) window(kernel []int) window {
 	return w
 }
 
-// reach is the length of the input that the window spans along an axis.
-func (w window) reach(axis int) dim.Dim { return dim.Of((w.Kernel[axis]-1)*w.Dilations[axis] + 1) }
+// dilatedSize is the length of the input that the window spans along an axis.
+func (w window) dilatedSize(axis int) dim.Dim {
+	return dim.Of((w.Kernel[axis]-1)*w.Dilations[axis] + 1)
+}
 
-// places returns the number of positions of the window along each axis of an image, with explicit padding.
-func (w window) places(image []dim.Dim) []dim.Dim {
+// outputDims returns the number of positions of the window along each axis of an image, with explicit padding.
+func (w window) outputDims(image []dim.Dim) []dim.Dim {
 	places := make([]dim.Dim, len(image))
 	for axis, n := range image {
-		places[axis] = n.Add(dim.Of(w.Pads[axis] + w.end[axis])).Sub(w.reach(axis)).Div(dim.Of(w.Strides[axis])).Add(one)
+		places[axis] = n.Add(dim.Of(w.Pads[axis] + w.end[axis])).Sub(w.dilatedSize(axis)).Div(dim.Of(w.Strides[axis])).Add(one)
 	}
 	return places
 }
 
-// covered returns the length that some positions of the window span along an axis.
-func (w window) covered(axis int, places dim.Dim) dim.Dim {
-	return places.Sub(one).Mul(dim.Of(w.Strides[axis])).Add(w.reach(axis))
+// inputSpan returns the length that some positions of the window span along an axis.
+func (w window) inputSpan(axis int, places dim.Dim) dim.Dim {
+	return places.Sub(one).Mul(dim.Of(w.Strides[axis])).Add(w.dilatedSize(axis))
 }
 
-// leading returns how much of the padding along an axis goes before the first element.
-func (w window) leading(total dim.Dim) dim.Dim {
+// padBefore returns how much of the padding along an axis goes before the first element.
+func (w window) padBefore(total dim.Dim) dim.Dim {
 	if w.auto == op.SameUpper {
 		return total.Div(dim.Of(2))
 	}
@@ -114,7 +116,7 @@ func convTranspose(n *node) value {
 	first := weights.Rank() - x.Rank()
 	args := graph.Args{op.Src: x, op.Weights: n.moveAxis(weights, first, first+1), op.Bias: n.optional(2)}
 
-	begin, end := n.trims(w, x.Dims()[2:])
+	begin, end := n.cropping(w, x.Dims()[2:])
 	deconv := op.Deconv{Stride: w.Strides, Dilation: w.Dilations}
 	if pads, ok := constants(slices.Concat(begin, end)); ok {
 		deconv.Pad, deconv.PadEnd = pads[:len(begin)], pads[len(begin):]
@@ -123,8 +125,8 @@ func convTranspose(n *node) value {
 	return n.op(deconv, args, graph.WithPadding(begin, end))
 }
 
-// trims returns what a transposed convolution cuts from each end of its full output. An amount may be negative.
-func (n *node) trims(w window, image []dim.Dim) (begin, end []dim.Dim) {
+// cropping returns what a transposed convolution cuts from each end of its full output. An amount may be negative.
+func (n *node) cropping(w window, image []dim.Dim) (begin, end []dim.Dim) {
 	extra, wanted := n.intsAttr("output_padding"), n.intsAttr("output_shape")
 	if extra == nil {
 		extra = make([]int, len(image))
@@ -141,8 +143,8 @@ func (n *node) trims(w window, image []dim.Dim) (begin, end []dim.Dim) {
 			if wanted != nil {
 				target = dim.Of(wanted[axis])
 			}
-			total := w.covered(axis, length).Add(dim.Of(extra[axis])).Sub(target)
-			begin[axis] = w.leading(total.Max(zero))
+			total := w.inputSpan(axis, length).Add(dim.Of(extra[axis])).Sub(target)
+			begin[axis] = w.padBefore(total.Max(zero))
 			end[axis] = total.Sub(begin[axis])
 		}
 		end[axis] = end[axis].Sub(dim.Of(extra[axis]))
@@ -176,11 +178,11 @@ func maxPool(n *node) value {
 	begin := dim.List(w.Pads...)
 	for axis := range begin {
 		if w.auto != op.ExplicitPad {
-			begin[axis] = w.leading(w.covered(axis, size(y, 2+axis)).Sub(size(x, 2+axis)).Max(zero))
+			begin[axis] = w.padBefore(w.inputSpan(axis, size(y, 2+axis)).Sub(size(x, 2+axis)).Max(zero))
 		}
 	}
 	pads := n.symbolic(tensor.S64, begin, dim.Of(len(begin)))
-	return n.give(y, n.hostNode(tensor.S64, y.Dims(), []value{x, pads}, func(dst *tensor.Tensor, in tensors) error {
+	return n.setOutputs(y, n.hostNode(tensor.S64, y.Dims(), []value{x, pads}, func(dst *tensor.Tensor, in tensors) error {
 		window := w.Window
 		window.Pads = hostops.Ints(in[1])
 		window.ArgMax(dst, in[0], columnMajor)

@@ -7,17 +7,16 @@ import (
 	"github.com/godnn/godnn/graph/dim"
 	"github.com/godnn/godnn/internal/compiler/ir"
 	"github.com/godnn/godnn/internal/onnx/pb"
-	"github.com/godnn/godnn/tensor"
 )
 
-// Rewrites need to see which dims are equal. So a translation rests on two premises that nearly all runs meet: input dims
+// Rewrites need to see which dims are equal. So a translation rests on two assumptions that nearly all runs meet: input dims
 // of one name are equal, and a size that is computed for a Reshape is neither 0 nor -1. A run that breaks one takes a
 // general translation, which rests on neither.
 
-// presumePositive reports whether the translation may rest on d being above zero, and if so has each run check that.
-func (t *translator) presumePositive(d dim.Dim) bool {
-	if !t.start.general && !slices.Contains(t.premises, d) {
-		t.premises = append(t.premises, d)
+// assumePositive reports whether the translation may rest on d being above zero, and if so has each run check that.
+func (t *translator) assumePositive(d dim.Dim) bool {
+	if !t.start.general && !slices.Contains(t.assumptions, d) {
+		t.assumptions = append(t.assumptions, d)
 		if n, _ := t.observe(d); n <= 0 {
 			t.observed = nil // the run will go another way, and its values would make no sense here
 		}
@@ -25,27 +24,27 @@ func (t *translator) presumePositive(d dim.Dim) bool {
 	return !t.start.general
 }
 
-// guarded returns the stages of the translation behind a check of its premises, and then of the facts that it learned.
+// guarded returns the stages of the translation behind a check of its assumptions, and then of the facts that it learned.
 func (t *translator) guarded(first stage, err error) (stage, error) {
 	if t.learned != nil {
 		first = &dimGuard{from: t.origin, facts: t.learned, next: first}
 	}
-	if err != nil || t.premises == nil {
+	if err != nil || t.assumptions == nil {
 		return first, err
 	}
 	t.program.guards++
-	return &premiseGuard{positive: t.premises, next: first, from: t.origin}, nil
+	return &assumptionGuard{positive: t.assumptions, next: first, from: t.origin}, nil
 }
 
-// premiseGuard continues with next if some dims are positive, and otherwise with a general translation.
-type premiseGuard struct {
+// assumptionGuard continues with next if some dims are positive, and otherwise with a general translation.
+type assumptionGuard struct {
 	positive []dim.Dim
 	next     stage
 	from     *cursor // nil if general is set
 	general  stage
 }
 
-func (g *premiseGuard) run(ctx context.Context, f *frame) (stage, error) {
+func (g *assumptionGuard) run(ctx context.Context, f *frame) (stage, error) {
 	symbols := ir.NewSymbols(f.sizes)
 	broken := slices.ContainsFunc(g.positive, func(d dim.Dim) bool {
 		n, err := symbols.Size(d)
@@ -70,8 +69,8 @@ type fallback struct {
 func (s *fallback) run(context.Context, *frame) (stage, error) { return s.first, s.err }
 
 // translateFallback gives the stage that admits the model's inputs a fallback, if a run can need one.
-func (p *Program) translateFallback(ctx context.Context, g *pb.Graph, entry *arrival) {
-	guard, guarded := entry.next.(*premiseGuard)
+func (p *Program) translateFallback(ctx context.Context, g *pb.Graph, entry *typeGuard) {
+	guard, guarded := entry.next.(*assumptionGuard)
 	if !guarded && !sharesNames(p.Inputs) {
 		return
 	}
@@ -83,30 +82,11 @@ func (p *Program) translateFallback(ctx context.Context, g *pb.Graph, entry *arr
 	ports, _ := Ports(g, true)
 	pending, guards := p.pending, p.guards
 	p.pending = nil
-	first, err := p.arrive(ctx, new(cursor).enter(g).generalized(), ports, checked)
+	first, err := p.guardTypes(ctx, new(cursor).enter(g).generalized(), ports, checked)
 	p.fallback.chain, p.fallback.err = p.takePending(first), err
 	if p.pending = pending; err != nil {
 		p.fallback.chain, p.guards = chain{}, guards
 	}
-}
-
-// derivation names a constant that is computed from one of the model's tensors.
-type derivation struct {
-	source *tensor.Tensor
-	method string
-}
-
-// derived returns what build makes of a tensor, which may be nil. While a model is opened, each translation gets the same
-// value, so that their graphs can share it.
-func (t *translator) derived(source *tensor.Tensor, method string, build func() value) value {
-	known, key := t.program.derived, derivation{source, method}
-	if known == nil || source == nil {
-		return build()
-	}
-	if !known[key].IsValid() {
-		known[key] = build()
-	}
-	return known[key]
 }
 
 // sharesNames reports whether two dims of the ports are one symbol.

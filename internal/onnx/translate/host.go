@@ -62,7 +62,7 @@ func topK(n *node) value {
 	dims := resized(x, axis, k)
 	compute := func(out, in tensors) error { return hostops.TopK(out[0], out[1], in[0], axis, largest) }
 	values, places := graph.Type{DType: x.DType(), Dims: dims}, graph.Type{DType: tensor.S64, Dims: dims}
-	return n.give(n.hostResults([]value{x}, compute, values, places)...)
+	return n.setOutputs(n.hostResults([]value{x}, compute, values, places)...)
 }
 
 func cumSum(n *node) value {
@@ -189,7 +189,7 @@ func col2Im(n *node) value {
 	x, image, w := n.ranked(0, 3), n.dims(n.input(1)), n.window(n.ints(n.input(2)))
 	require(len(image) == len(w.Kernel), "the image and the block must have the same rank")
 	dims := append([]dim.Dim{size(x, 0), size(x, 1).Div(dim.Product(dim.List(w.Kernel...)...))}, image...)
-	places := n.symbolic(tensor.S64, w.places(image), dim.Of(len(image)))
+	places := n.symbolic(tensor.S64, w.outputDims(image), dim.Of(len(image)))
 	return n.hostNode(x.DType(), dims, []value{x, places}, func(dst *tensor.Tensor, in tensors) error {
 		return w.Col2Im(dst, in[0], hostops.Ints(in[1]))
 	})
@@ -203,7 +203,7 @@ func maxUnpool(n *node) value {
 	x := n.ranked(0, 2+len(w.Kernel))
 	dims := x.Dims()
 	for axis := range w.Kernel {
-		dims[2+axis] = w.covered(axis, dims[2+axis]).Sub(dim.Of(w.Pads[axis] + w.end[axis]))
+		dims[2+axis] = w.inputSpan(axis, dims[2+axis]).Sub(dim.Of(w.Pads[axis] + w.end[axis]))
 	}
 	if n.has(2) && !slices.EqualFunc(n.dims(n.input(2)), dims, func(a, b dim.Dim) bool { return n.static(n.differ(a, b)) == 0 }) {
 		unsupported(unusualUnpooling)
@@ -219,7 +219,7 @@ func deformConv(n *node) value {
 	x := n.atLeast(0, 3)
 	weights := n.ranked(1, x.Rank())
 	w, offsetGroups := n.window(n.statics(weights.Dims()[2:])), n.intAttr("offset_group", 1)
-	batch, channels, cells, places := size(x, 0), size(x, 1), dim.Product(weights.Dims()[2:]...), w.places(x.Dims()[2:])
+	batch, channels, cells, places := size(x, 0), size(x, 1), dim.Product(weights.Dims()[2:]...), w.outputDims(x.Dims()[2:])
 	dims := append([]dim.Dim{batch, channels, cells}, places...)
 	columns := n.hostNode(x.DType(), dims, []value{x, n.input(2)}, func(dst *tensor.Tensor, in tensors) error {
 		return w.DeformedColumns(dst, in[0], in[1], offsetGroups)

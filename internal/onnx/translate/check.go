@@ -1,0 +1,148 @@
+package translate
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/onnx/pb"
+)
+
+// limit is a form of some operators that is refused.
+type limit struct {
+	operators string // separated by spaces
+	what      string
+	applies   func(a attributes) bool // nil if only the operator's rule can tell
+}
+
+func hasInput(inputs ...int) func(attributes) bool {
+	return func(a attributes) bool {
+		return slices.ContainsFunc(inputs, func(i int) bool { return i < len(a.Inputs) && a.Inputs[i] != "" })
+	}
+}
+
+func hasOutput(outputs ...int) func(attributes) bool {
+	return func(a attributes) bool { return slices.ContainsFunc(outputs, a.wants) }
+}
+
+func anyFlag(names ...string) func(attributes) bool {
+	return func(a attributes) bool { return slices.ContainsFunc(names, a.flag) }
+}
+
+// limits lists what is refused of the operators that are known.
+var limits = []limit{
+	{"BatchNormalization", "spatial=0", func(a attributes) bool { return a.intAttr("spatial", 1) == 0 }},
+	{"BatchNormalization", "statistics as outputs, unless training_mode is set",
+		func(a attributes) bool { return !a.flag("training_mode") && hasOutput(1, 2, 3, 4)(a) }},
+	{"Cast", "strings", func(a attributes) bool { return pb.TypeName(a.intAttr("to", 0)) == "string" }},
+	{"Constant", "strings", func(a attributes) bool { return a.Attr("value_string") != nil || a.Attr("value_strings") != nil }},
+	{"DFT", "a one-sided inverse", func(a attributes) bool { return a.flag("onesided") && a.flag("inverse") }},
+	{"Dropout", trainingDropout, nil},
+	{"GRU LSTM RNN", "clip or input_forget", func(a attributes) bool { return a.Attr("clip") != nil || a.flag("input_forget") }},
+	{"GRU LSTM RNN", "activations other than the defaults (or Relu or Sigmoid throughout an RNN)", unusualActivations},
+	{"MaxUnpool", unusualUnpooling, nil},
+	{"Optional", "no input", func(a attributes) bool { return !hasInput(0)(a) }},
+	{"Scan", "sequence_lens in opset 8", func(a attributes) bool { return a.Opset < 9 && hasInput(0)(a) }},
+	{microsoft + "Attention " + microsoft + "QAttention",
+		"do_rotary or past_present_share_buffer", anyFlag("do_rotary", "past_present_share_buffer")},
+	{microsoft + "Attention " + microsoft + "MultiHeadAttention " + microsoft + "QAttention", unusualPadding, nil},
+	{microsoft + "FusedConv " + microsoft + "FusedGemm",
+		"an activation other than Relu, LeakyRelu, Tanh, Sigmoid, Clip or HardSigmoid", unusualFusion},
+	{microsoft + "FusedMatMul", "transBatchA or transBatchB", anyFlag("transBatchA", "transBatchB")},
+	{microsoft + "GatherBlockQuantized", raggedZeroPoints, nil},
+	{microsoft + "GroupQueryAttention", "head_sink or a quantized cache", hasInput(gqaHeadSink, gqaKeyScale, gqaValueScale)},
+	{microsoft + "GroupQueryAttention", "smooth_softmax", func(a attributes) bool { return a.intAttr("smooth_softmax", 0) == 1 }},
+	{microsoft + "MatMulNBits", "g_idx", hasInput(4)},
+	{microsoft + "MultiHeadAttention", "past_sequence_length or cache_indirection", hasInput(8, 9)},
+	{microsoft + "RotaryEmbedding", "is_packed_batching", anyFlag("is_packed_batching")},
+	{microsoft + "RotaryEmbedding", "a scale other than 1", func(a attributes) bool { return a.floatAttr("scale", 1) != 1 }},
+	{microsoft + "SkipLayerNormalization " + microsoft + "SkipSimplifiedLayerNormalization",
+		"the outputs mean or inv_std_var", hasOutput(1, 2)},
+}
+
+// Check returns one error that lists every part of a model that is known to be unsupported without translating it.
+func Check(model *pb.Model) error {
+	rules := allRules()
+	parts := checkValues(model.Graph)
+	var causes []string
+	users := map[string][]string{}
+	refuse := func(n *pb.Node, cause string) {
+		if users[cause] == nil {
+			causes = append(causes, cause)
+		}
+		users[cause] = append(users[cause], fmt.Sprintf("%q", n.Label()))
+	}
+	for _, unknown := range model.UnknownAttrs {
+		refuse(unknown.Call, fmt.Sprintf("the function %q %s", unknown.Call.Operator(), unknownAttribute(unknown.Name)))
+	}
+	model.Graph.Walk(func(n *pb.Node) {
+		for _, cause := range refusals(n, rules) {
+			refuse(n, cause)
+		}
+		for _, a := range n.Attrs {
+			if a.Graph != nil {
+				parts = append(parts, checkValues(a.Graph)...)
+			}
+		}
+	})
+	for _, cause := range causes {
+		parts = append(parts, fmt.Sprintf("%s, at node %s", cause, strings.Join(users[cause], ", ")))
+	}
+	if len(parts) > 0 {
+		return unsupportedParts(parts)
+	}
+	return nil
+}
+
+func unsupportedParts(parts []string) error {
+	return errs.Unsupported("the model has unsupported parts:\n  %s", strings.Join(parts, "\n  "))
+}
+
+func checkValues(g *pb.Graph) (parts []string) {
+	for _, v := range slices.Concat(g.Inputs, g.Outputs) {
+		if v.Kind != "" {
+			parts = append(parts, fmt.Sprintf("the %s %q, as an input or output", v.Kind, v.Name))
+		}
+	}
+	for _, t := range g.Initializers {
+		if t.Value == nil {
+			parts = append(parts, fmt.Sprintf("the %s tensor %q", pb.TypeName(t.Code), t.Name))
+		}
+	}
+	return parts
+}
+
+func refusals(n *pb.Node, rules map[string]rule) (causes []string) {
+	name := n.Operator()
+	switch {
+	case rules[name] == nil:
+		return []string{fmt.Sprintf("the operator %q", name)}
+	// Not has never changed, so a model of it alone is stamped with opset 1.
+	case n.Domain == "" && (n.Opset > maxOpset || n.Opset < minOpset && name != "Not"):
+		return []string{fmt.Sprintf("opset %d (%d to %d are supported)", n.Opset, minOpset, maxOpset)}
+	}
+	for _, l := range limits {
+		if l.applies != nil && l.covers(name) && l.applies(attributes{Node: n}) {
+			causes = append(causes, name+" with "+l.what)
+		}
+	}
+	for _, violation := range signatureOf(n).violations(n) {
+		causes = append(causes, name+" "+violation)
+	}
+	for _, a := range n.Attrs {
+		if a.Tensor != nil && a.Tensor.Value == nil {
+			causes = append(causes, name+" with "+pb.TypeName(a.Tensor.Code)+" elements")
+		}
+	}
+	return causes
+}
+
+func (l limit) covers(operator string) bool {
+	for name := range strings.FieldsSeq(l.operators) {
+		if name == operator {
+			return true
+		}
+	}
+	return false
+}

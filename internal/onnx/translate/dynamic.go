@@ -1,0 +1,89 @@
+package translate
+
+import (
+	"context"
+	"errors"
+	"math"
+	"strings"
+
+	"github.com/godnn/godnn/graph/dim"
+	"github.com/godnn/godnn/internal/onnx/hostops"
+	"github.com/godnn/godnn/tensor"
+)
+
+// cuttingRules run between two graphs, because data decides how many results there are, or because they are random
+// and so must never be folded.
+var cuttingRules = map[string]rule{
+	"NonZero": nonZero, "Compress": compress, "Unique": unique, "NonMaxSuppression": nonMaxSuppression,
+	"RandomNormal": random(normal), "RandomNormalLike": random(normal),
+	"RandomUniform": random(uniform), "RandomUniformLike": random(uniform), "Bernoulli": random(bernoulli),
+}
+
+// resultCount is the symbol for the number of things that the node finds.
+func (n *node) resultCount() dim.Dim { return dim.Named("count of " + strings.Join(n.Outputs, ",")) }
+
+// betweenGraphs runs f between two graphs. Its results have the given types.
+func (n *node) betweenGraphs(f func(in tensors) (tensors, error), results ...Port) value {
+	require(len(n.Outputs) <= len(results), "there are too many outputs")
+	results = results[:len(n.Outputs)]
+	for i := range results {
+		results[i].Name = n.Outputs[i]
+	}
+	return n.onHost(results, checked, func(*cursor) (hostFunc, error) {
+		return func(_ context.Context, _ *frame, in tensors) (_ tensors, err error) {
+			defer recoverCrash(&err)
+			return f(in)
+		}, nil
+	})
+}
+
+func only(t *tensor.Tensor, err error) (tensors, error) { return tensors{t}, err }
+
+func indexPort(dims ...dim.Dim) Port { return Port{DType: tensor.S64, Dims: dims} }
+
+func nonZero(n *node) value {
+	return n.betweenGraphs(func(in tensors) (tensors, error) { return only(hostops.NonZero(in[0])) },
+		indexPort(dim.Of(n.input(0).Rank()), n.resultCount()))
+}
+
+// axisOrFlat returns the first input and the axis. With no axis it flattens that input.
+func (n *node) axisOrFlat() (value, int) {
+	if n.Attr("axis") == nil {
+		n.operands[0] = n.flatten(n.input(0))
+	}
+	return n.input(0), n.axis(0, n.input(0).Rank())
+}
+
+func compress(n *node) value {
+	n.ranked(1, 1)
+	x, axis := n.axisOrFlat()
+	return n.betweenGraphs(func(in tensors) (tensors, error) { return only(hostops.Compress(in[0], in[1], axis)) },
+		Port{DType: x.DType(), Dims: resized(x, axis, n.resultCount())})
+}
+
+func unique(n *node) value {
+	x, axis := n.axisOrFlat()
+	sorted := n.intAttr("sorted", 1) != 0
+	perValue := indexPort(n.resultCount())
+	return n.betweenGraphs(func(in tensors) (tensors, error) { return hostops.Unique(in[0], axis, sorted) },
+		Port{DType: x.DType(), Dims: resized(x, axis, n.resultCount())}, perValue, indexPort(size(x, axis)), perValue)
+}
+
+func nonMaxSuppression(n *node) value {
+	n.ranked(0, 3)
+	n.ranked(1, 3)
+	centered := n.flag("center_point_box")
+	return n.betweenGraphs(func(in tensors) (tensors, error) {
+		in = append(in, nil, nil, nil)
+		limit, limitErr := single(in[2], 0)
+		overlap, overlapErr := single(in[3], 0)
+		score, scoreErr := single(in[4], math.Inf(-1))
+		if err := errors.Join(limitErr, overlapErr, scoreErr); err != nil {
+			return nil, err
+		}
+		s := hostops.NonMaxSuppression{
+			Centered: centered, Limit: int(min(limit, openEnd)), MaxOverlap: float32(overlap), MinScore: score,
+		}
+		return only(s.Apply(in[0], in[1]))
+	}, indexPort(n.resultCount(), dim.Of(3)))
+}
