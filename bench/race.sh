@@ -10,7 +10,8 @@ export GODNN_TESTDATA=${GODNN_TESTDATA:-$(dirname "$PWD")/shared} CGO_ENABLED=0
 
 export_models() {
 	[ -x "$envs/peers/bin/python" ] || micromamba create -qy -p "$envs/peers" -c conda-forge python=3.11 \
-		pytorch-cpu=2.10.0 'torchvision=0.25.0=cpu*' transformers onnx=1.20 onnxscript 'onnxruntime=1.26.0=*cpu'
+		pytorch-cpu=2.10.0 'torchvision=0.25.0=cpu*' transformers onnx=1.20 onnxscript pip
+	"$envs/peers/bin/python" -m pip install -q --root-user-action=ignore onnxruntime==1.32.0
 	[ -e "$models/pp-ocr/model.onnx" ] && return # the last to be written
 	local packages
 	packages=$(mktemp -d)

@@ -49,7 +49,7 @@ func refused(err error) bool {
 }
 
 // differs reports the problems on which oneDNN 3.13 departs from the definition of the operation.
-// docs/primitives.md describes each.
+// docs/onednn.md and docs/test-report.md describe each.
 func differs(p problem.Problem) bool {
 	switch p.Driver() {
 	case "lnorm":
