@@ -116,7 +116,8 @@ func (b Backward) resolve() (Op, error) {
 	}
 	operands := map[Arg]Operand{}
 	for _, operand := range Operands(b.Forward) {
-		if operands[operand.Arg] = operand; operand.Arg&(scalesFlag|zeroPointsFlag) != 0 {
+		operands[operand.Arg] = operand
+		if operand.Arg&(scalesFlag|zeroPointsFlag) != 0 {
 			return nil, errs.Unsupported("%v is given, but quantized operations have no backward pass", operand.Arg)
 		}
 	}
@@ -161,7 +162,8 @@ func (b Backward) checkSaved(operands map[Arg]Operand) error {
 	case BatchNorm, GroupNorm:
 		saved = []Arg{Variance, Mean}
 	case LayerNorm:
-		if saved = []Arg{Variance}; !f.RMS {
+		saved = []Arg{Variance}
+		if !f.RMS {
 			saved = append(saved, Mean)
 		}
 	}

@@ -58,11 +58,7 @@ func engineOf(engine *godnn.Engine) (*gpu.Engine, error) {
 	if engine == nil {
 		return nil, errs.Invalid("no engine was given")
 	}
-	return asOpenCL((*core.Engine)(engine).Backend())
-}
-
-func asOpenCL(engine backend.Engine) (*gpu.Engine, error) {
-	e, ok := engine.(*gpu.Engine)
+	e, ok := (*core.Engine)(engine).Backend().(*gpu.Engine)
 	if !ok {
 		return nil, errs.Invalid("the engine is not an OpenCL engine")
 	}
@@ -98,7 +94,7 @@ func streamOf(stream *godnn.Stream) (*gpu.Stream, *gpu.Engine, error) {
 	if err := s.Usable(); err != nil {
 		return nil, nil, err
 	}
-	e, err := asOpenCL(s.Engine().Backend())
+	e, err := engineOf((*godnn.Engine)(s.Engine()))
 	if err != nil {
 		return nil, nil, err
 	}
@@ -165,8 +161,8 @@ func SetPointer(m *godnn.Memory, address uintptr, kind godnn.MemoryKind) error {
 }
 
 func setStorage(m *godnn.Memory, adopt func(*gpu.Engine) (*gpu.Buffer, error)) error {
-	return (*core.Memory)(m).SetBuffer(func(engine backend.Engine) (backend.Buffer, error) {
-		e, err := asOpenCL(engine)
+	return (*core.Memory)(m).SetBuffer(func(engine *core.Engine) (backend.Buffer, error) {
+		e, err := engineOf((*godnn.Engine)(engine))
 		if err != nil {
 			return nil, err
 		}

@@ -78,19 +78,17 @@ func ParseDType(name string) (DType, error) {
 	return 0, errs.Invalid("unknown data type %q", name)
 }
 
-var unknownDType dtypeInfo
-
 func (t DType) info() *dtypeInfo {
 	if int(t) >= len(dtypes) {
-		return &unknownDType
+		return &dtypes[0]
 	}
 	return &dtypes[t]
 }
 
 // String returns the type's short name, such as "f32" or "u8".
 func (t DType) String() string {
-	if name := t.info().name; name != "" {
-		return name
+	if int(t) < len(dtypes) {
+		return dtypes[t].name
 	}
 	return fmt.Sprintf("DType(%d)", uint8(t))
 }

@@ -66,18 +66,10 @@ func (t DType) decode(bits uint64) float64 {
 	case t.IsFloat():
 		return smallFloats[t].decode(bits, 1<<(t.Bits()-1))
 	case t.IsSigned():
-		return float64(t.extend(bits))
+		unused := 64 - t.Bits() // shifting them back extends the sign
+		return float64(int64(bits<<unused) >> unused)
 	}
 	return float64(bits)
-}
-
-// extend returns the value of an integer element with the given bits.
-func (t DType) extend(bits uint64) int64 {
-	if !t.IsSigned() {
-		return int64(bits)
-	}
-	unused := 64 - t.Bits()
-	return int64(bits<<unused) >> unused
 }
 
 // encode returns the bits of the element nearest to x. Integers saturate, and take NaN as zero.

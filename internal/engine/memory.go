@@ -21,15 +21,10 @@ type Memory struct {
 	closed  atomic.Bool
 }
 
-// storage counts the memories and mappings that share an allocation.
+// storage counts the memories that share an allocation.
 type storage struct {
 	others  atomic.Int64
 	release func() error // may be nil
-}
-
-func (s *storage) share() *storage {
-	s.others.Add(1)
-	return s
 }
 
 func (s *storage) drop() error {
@@ -110,7 +105,7 @@ func (m *Memory) Slice(offset int, desc tensor.Desc) (*Memory, error) {
 	if err != nil {
 		return nil, err
 	}
-	m.storage.share()
+	m.storage.others.Add(1)
 	return slice, nil
 }
 
@@ -119,7 +114,8 @@ func (m *Memory) Share() (*Memory, error) {
 	if err := m.Usable(); err != nil {
 		return nil, err
 	}
-	return &Memory{engine: m.engine, desc: m.desc, region: m.region, room: m.room, storage: m.storage.share()}, nil
+	m.storage.others.Add(1)
+	return &Memory{engine: m.engine, desc: m.desc, region: m.region, room: m.room, storage: m.storage}, nil
 }
 
 func (m *Memory) part(offset int, desc tensor.Desc) (*Memory, error) {
@@ -166,7 +162,7 @@ func alignedTo(bytes int, region backend.Region) error {
 }
 
 // SetBuffer replaces the storage. An empty buffer leaves the memory unusable until the next.
-func (m *Memory) SetBuffer(open func(backend.Engine) (backend.Buffer, error)) error {
+func (m *Memory) SetBuffer(open func(*Engine) (backend.Buffer, error)) error {
 	if err := m.open(); err != nil {
 		return err
 	}
@@ -176,12 +172,13 @@ func (m *Memory) SetBuffer(open func(backend.Engine) (backend.Buffer, error)) er
 	if err := errors.Join(m.engine.Usable(), storable(m.desc)); err != nil {
 		return err
 	}
-	buffer, err := open(m.engine.backend)
+	buffer, err := open(m.engine)
 	if err != nil {
 		return err
 	}
 	region := backend.Region{Buffer: buffer}
-	if err = aligned(m.desc, region); 0 < buffer.Size() && buffer.Size() < m.desc.Size() {
+	err = aligned(m.desc, region)
+	if 0 < buffer.Size() && buffer.Size() < m.desc.Size() {
 		err = errs.Invalid("%v needs %d bytes, but the buffer has %d", m.desc, m.desc.Size(), buffer.Size())
 	}
 	if err != nil {

@@ -60,7 +60,7 @@ func (e *Engine) Compile(o op.Op) (*Primitive, error) {
 
 func (e *Engine) compile(o op.Op) (*primitive.Primitive, error) {
 	start := time.Now()
-	compiled, hit, err := e.primitives.Get(o, lower.Epilogue{})
+	compiled, hit, err := e.primitives.Get(o)
 	if err != nil {
 		e.log.Failed(o, err)
 	} else if e.log != nil {

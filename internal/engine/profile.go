@@ -89,7 +89,8 @@ func (s *Stream) Profile(ctx context.Context) ([]Timing, error) {
 	}
 	origin, _ := backend.Interval(commands)
 	add := func(t Timing, commands []backend.Timing) {
-		if t.Start, t.Duration = backend.Interval(commands); len(commands) > 0 {
+		t.Start, t.Duration = backend.Interval(commands)
+		if len(commands) > 0 {
 			t.Start -= origin
 		}
 		timings = append(timings, t)

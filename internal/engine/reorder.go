@@ -120,7 +120,8 @@ func (s *Stream) reorderStaged(compiled *primitive.Primitive, memories []*Memory
 	regions, sizes := make([]backend.Region, len(compiled.Operands)), slices.Clone(compiled.Pieces)
 	var staged []int
 	for i, operand := range compiled.Operands {
-		if regions[i] = memories[i].region; !s.engine.reaches(regions[i].Buffer) {
+		regions[i] = memories[i].region
+		if !s.engine.reaches(regions[i].Buffer) {
 			staged, sizes = append(staged, i), append(sizes, operand.Desc.Size())
 		}
 	}

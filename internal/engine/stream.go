@@ -146,11 +146,10 @@ func (s *Stream) bindScratch(compiled *primitive.Primitive, given *Memory) (scra
 			return scratch, err
 		}
 		if bytes > 0 {
-			s.regions, scratch = compiled.Bind(s.regions, given.region)
-			return scratch, nil
+			scratch = given.region
 		}
 	}
-	if compiled.Scratch == 0 {
+	if scratch.Buffer != nil || compiled.Scratch == 0 {
 		s.regions, scratch = compiled.Bind(s.regions, scratch)
 		return scratch, nil
 	}

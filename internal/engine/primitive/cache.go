@@ -8,8 +8,8 @@ import (
 
 	"github.com/godnn/godnn/internal/engine/backend"
 	"github.com/godnn/godnn/internal/lower"
+	"github.com/godnn/godnn/internal/lower/opfield"
 	"github.com/godnn/godnn/op"
-	"github.com/godnn/godnn/tensor"
 )
 
 // Cache keeps the primitives of one engine that were used last. It is safe for concurrent use.
@@ -20,9 +20,8 @@ type Cache struct {
 
 type entry struct {
 	build func() (*Primitive, error)
-	// A key holds the addresses of interned descriptors and programs, which stay taken while they are held here.
-	op       op.Op
-	epilogue lower.Epilogue
+	// A key holds the addresses of interned descriptors, which stay taken while they are held here.
+	op op.Op
 }
 
 // NewCache returns a cache of up to capacity primitives.
@@ -35,16 +34,15 @@ func NewCache(engine backend.Engine, capacity int) *Cache {
 }
 
 // Get returns the primitive for an operation, and whether it was there. Concurrent calls build it once.
-func (c *Cache) Get(o op.Op, epilogue lower.Epilogue) (p *Primitive, hit bool, err error) {
-	e := &entry{op: o, epilogue: epilogue}
-	e.build = sync.OnceValues(func() (*Primitive, error) { return New(c.engine, o, epilogue) })
+func (c *Cache) Get(o op.Op) (p *Primitive, hit bool, err error) {
+	build := func() (*Primitive, error) { return New(c.engine, o, lower.Epilogue{}) }
 	if c.entries == nil {
-		p, err = e.build()
+		p, err = build()
 		return p, false, err
 	}
-	// Rebind copies the slices and maps that hold descriptors, which the caller may go on to change.
-	e.op = op.Rebind(o, func(operand op.Operand) tensor.Desc { return operand.Desc })
-	key := fmt.Sprintf("%#v %#v", o, epilogue)
+	// The caller may go on to change the slices and maps that hold descriptors.
+	e := &entry{build: sync.OnceValues(build), op: opfield.Clone(o)}
+	key := fmt.Sprintf("%#v", o)
 	if earlier, found, _ := c.entries.PeekOrAdd(key, e); found {
 		c.entries.Get(key)
 		e, hit = earlier, true

@@ -8,7 +8,6 @@ import (
 	"github.com/godnn/godnn/internal/cpu"
 	"github.com/godnn/godnn/internal/engine/backend"
 	"github.com/godnn/godnn/internal/kernel"
-	"github.com/godnn/godnn/internal/lower"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )
@@ -36,7 +35,7 @@ func TestCacheBuildsEachKeyOnceAndDropsTheOldest(t *testing.T) {
 			var callers sync.WaitGroup
 			for range 8 {
 				callers.Go(func() {
-					if _, _, err := cache.Get(op.Eltwise{Func: op.ReLU(), Src: tensor.Dense(tensor.F32, n)}, lower.Epilogue{}); err != nil {
+					if _, _, err := cache.Get(op.Eltwise{Func: op.ReLU(), Src: tensor.Dense(tensor.F32, n)}); err != nil {
 						t.Error(err)
 					}
 				})

@@ -1,4 +1,4 @@
-// Package primitive compiles operations for an engine, and caches them. The root package and graph both build on it.
+// Package primitive compiles operations for an engine, and caches them. Package engine and the compiler build on it.
 package primitive
 
 import (
