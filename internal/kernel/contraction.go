@@ -68,6 +68,15 @@ type Weights struct {
 //
 //	[batch][N/NBlock][taps][K/KBlock][NBlock][KBlock]
 //
+// That is the panels of Goto's algorithm, with groups of K side by side for dot-product instructions. The positions
+// of a 4×4 B with NBlock = KBlock = 2:
+//
+//	      n=0  1 | 2   3
+//	k=0     0  2 | 8  10
+//	  1     1  3 | 9  11
+//	  2     4  6 | 12 14
+//	  3     5  7 | 13 15
+//
 // Both axes are padded with zeros to whole blocks. An engine also takes any B that has no blocks.
 type Packing struct {
 	NBlock, KBlock int

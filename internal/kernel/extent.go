@@ -12,10 +12,7 @@ func Extents(k Kernel) []int {
 	var sizes []int
 	switch k := k.(type) {
 	case *Loop:
-		views = k.Views
-		for _, axis := range k.Axes {
-			sizes = append(sizes, axis.Size)
-		}
+		views, sizes = k.Views, k.Sizes()
 	case *Attention:
 		views, sizes = k.Views, k.Sizes
 	}

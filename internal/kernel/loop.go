@@ -96,6 +96,23 @@ func (l *Loop) axesWhere(folded bool) []int {
 	return axes
 }
 
+// Sizes returns the size of each axis.
+func (l *Loop) Sizes() []int {
+	sizes := make([]int, len(l.Axes))
+	for i, axis := range l.Axes {
+		sizes[i] = axis.Size
+	}
+	return sizes
+}
+
+// Restrict keeps only the indices [first, end) of an axis that has no blocks or bound.
+func (l *Loop) Restrict(axis, first, end int) {
+	l.Axes[axis].Size = end - first
+	for i, v := range l.Views {
+		l.Views[i].Offset += first * v.Strides[axis]
+	}
+}
+
 // Volume returns the number of points that some axes span.
 func (l *Loop) Volume(axes []int) int {
 	volume := 1

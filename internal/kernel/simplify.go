@@ -25,7 +25,7 @@ func (l *Loop) Simplify() *Loop {
 	if s.Volume(s.Kept()) == 0 || len(s.Stores) == 0 {
 		return nil
 	}
-	s.Bounds = slices.DeleteFunc(s.Bounds, s.alwaysHolds)
+	s.Bounds = slices.DeleteFunc(s.Bounds, func(b Bound) bool { return !s.Clips(b) })
 	if s.Volume(s.Folded()) == 1 && len(s.Bounds) == 0 {
 		s.unfold(func(f Fold) expr.Value { return f.Value })
 	}
@@ -77,14 +77,13 @@ func (l *Loop) unfold(result func(Fold) expr.Value) {
 	}
 }
 
-func (l *Loop) alwaysHolds(b Bound) bool {
+// Clips reports whether a bound excludes any point.
+func (l *Loop) Clips(b Bound) bool {
 	size := l.Axes[b.Folded].Size
-	for _, kept := range []int{0, l.Axes[b.Kept].Size - 1} {
-		if first, end := b.Range(kept, size); end-first < size {
-			return false
-		}
-	}
-	return true
+	return slices.ContainsFunc([]int{0, l.Axes[b.Kept].Size - 1}, func(kept int) bool {
+		first, end := b.Range(kept, size)
+		return end-first < size
+	})
 }
 
 func (l *Loop) dropUnusedViews() {

@@ -115,9 +115,7 @@ func (l *Loop) Cut(axis, length int) (whole, tail *Loop) {
 		return whole, nil
 	}
 	tail = whole.Clone()
-	tail.Axes[part].Size, tail.Axes[axis].Size = 1, size%length
-	for i, v := range tail.Views {
-		tail.Views[i].Offset += size / length * v.Strides[part]
-	}
+	tail.Axes[axis].Size = size % length
+	tail.Restrict(part, size/length, size/length+1)
 	return whole, tail
 }

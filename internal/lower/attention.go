@@ -100,9 +100,7 @@ func (b *builder) attention(o op.Attention) {
 		if o.Causal != op.NotCausal && diagonal(o) < o.Keys.Dim(-2)-1 {
 			k.Causal, k.Diagonal = true, diagonal(o)
 		}
-		for _, axis := range n.Axes {
-			k.Sizes = append(k.Sizes, axis.Size)
-		}
+		k.Sizes = n.Sizes()
 		b.add(k)
 	}
 	if result.Buffer != dst.Buffer {

@@ -187,7 +187,7 @@ func (b *builder) gatherBackward(o op.Gather, grad array) {
 			b.fail(errs.Unsupported("indices is %v, which leaves out some of src %v", o.Indices, o.Src))
 		}
 	}
-	picked, position := funcs.Promote(n.aheadIfLarge(n.pickedIndex(o, indices)), n.counter(to[o.Axis]))
+	picked, position := funcs.Promote(n.hoistIfLarge(n.pickedIndex(o, indices)), n.counter(to[o.Axis]))
 	g := n.load(grad, at...)
 	n.sumGrad(op.Src, picked.Equal(position).Select(g, g.Const(0)), to...)
 }
@@ -251,7 +251,7 @@ func (b *builder) normalizeBackward(m norm, grad array) {
 	g := n.loadOr(x, grad, at.element...)
 	gain := m.inverseDeviation(n.loadOr(x, b.input(op.Variance), at.statistic...))
 	if m.apart {
-		gain = n.aheadIfLarge(gain)
+		gain = n.hoistIfLarge(gain)
 	}
 	normal := x.Sub(n.loadOr(x.Const(0), b.input(op.Mean), at.statistic...)).Mul(gain)
 	n.sumGrad(op.Scale, g.Mul(normal), at.affine...)

@@ -12,7 +12,7 @@ import (
 	"github.com/godnn/godnn/tensor"
 )
 
-// builder collects the kernels and temps of a plan. The first error sticks, so that most steps need not return one.
+// builder collects the kernels and temps of an operation. The first error sticks, so that most steps need not return one.
 type builder struct {
 	target   Target
 	operands []op.Operand
@@ -27,10 +27,10 @@ type builder struct {
 	staged  map[stagingKey]array
 	packed  map[int]bool // the buffers that hold weights in the engine's packing
 
-	temps   []int
-	kernels []kernel.Kernel
-	closing []func() // the steps that deliver staged outputs, to be run last first
-	err     error
+	temps      []int
+	kernels    []kernel.Kernel
+	finalizers []func() // the steps that deliver staged outputs, to be run last first
+	err        error
 }
 
 type stagingKey struct {
@@ -39,7 +39,7 @@ type stagingKey struct {
 }
 
 const (
-	// maxParts bounds the time that planning and compiling one operation can take.
+	// maxParts bounds the time that lowering and compiling one operation can take.
 	maxParts = 1 << 16
 	// partBytes is about the memory that the CPU's kernels of one part take, going by the step of a GRU.
 	partBytes = 16 << 10
@@ -101,17 +101,14 @@ func (b *builder) reserve(count int, what string) bool {
 	return b.err == nil
 }
 
-func (b *builder) plan() (Lowered, error) {
-	if b.err != nil {
-		return Lowered{}, b.err
-	}
-	for _, step := range slices.Backward(b.closing) {
+// finalize copies the staged outputs to their operands, and settles the layouts that are still free.
+func (b *builder) finalize() {
+	for _, step := range slices.Backward(b.finalizers) {
 		step()
 	}
 	for i, operand := range b.operands {
 		b.operands[i].Desc = b.desc(operand.Arg)
 	}
-	return Lowered{Operands: b.operands, Temps: b.temps, Kernels: b.kernels}, b.err
 }
 
 func (b *builder) has(arg op.Arg) bool { return !b.descs[arg].IsZero() }

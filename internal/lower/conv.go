@@ -40,17 +40,17 @@ func (f filter) isDepthwise() bool {
 	return f.grouped > 0 && f.Weights.Dim(1) == 1 && f.Weights.Dim(2) == 1
 }
 
-// which names the axis, besides those of the windows, that a pass of a convolution folds.
-type which int
+// convAxis names the axis, besides those of the windows, that a pass of a convolution folds.
+type convAxis int
 
 const (
-	batchAxis which = iota
+	batchAxis convAxis = iota
 	outputAxis
 	inputAxis
 )
 
 // indices adds the axes of the batch and the channels, and returns the indices of three elements that meet.
-func (f filter) indices(n *nest, c contact, folded which) (src, weights, dst []index) {
+func (f filter) indices(n *nest, c windowPoint, folded convAxis) (src, weights, dst []index) {
 	n.Math = kernel.Math(f.FPMath)
 	outputs, inputs := f.Weights.Dim(f.grouped), f.Weights.Dim(f.grouped+1)
 	at := n.over([]int{f.Src.Dim(0), outputs, inputs}, int(folded))
@@ -69,17 +69,17 @@ func (f filter) indices(n *nest, c contact, folded which) (src, weights, dst []i
 	return join(c.wide, at[batchAxis], in), weights, join(c.narrow, at[batchAxis], out)
 }
 
-// towards yields the nests that compute the narrow side of a filter, or else the wide side.
-func (b *builder) towards(f filter, narrow bool) iter.Seq2[*nest, contact] {
+// convNests yields the nests that compute the narrow side of a filter, or else the wide side.
+func (b *builder) convNests(f filter, narrow bool) iter.Seq2[*nest, windowPoint] {
 	if narrow {
-		return func(yield func(*nest, contact) bool) {
+		return func(yield func(*nest, windowPoint) bool) {
 			n := b.nest()
 			yield(n, n.slide(f.windows, true))
 		}
 	}
 	// Shared phases give a contraction a second axis of N, which is worth it only to spare many kernels.
 	const mostPhases = 16
-	return b.spread(f.windows, slices.Max(f.Stride) > mostPhases || ints.Product(f.Stride) > mostPhases)
+	return b.polyphase(f.windows, slices.Max(f.Stride) > mostPhases || ints.Product(f.Stride) > mostPhases)
 }
 
 func (b *builder) conv(o op.Conv)     { b.convolve(filterOf(o, false)) }
@@ -88,7 +88,7 @@ func (b *builder) deconv(o op.Deconv) { b.convolve(filterOf(op.Conv(o), true)) }
 func (b *builder) convolve(f filter) {
 	src := b.source(op.Src, 1)
 	weights := b.weights(op.Weights, f.roles(true), src, f.FPMath)
-	for n, c := range b.towards(f, !f.transposed) {
+	for n, c := range b.convNests(f, !f.transposed) {
 		n.channelwise = f.isDepthwise() && b.sharesChannelBlocks()
 		from, tap, to := f.indices(n, c, inputAxis)
 		n.Winograd = !f.transposed && f.Algorithm != op.ConvDirect && src.Type.IsFloat() && weights.Type.IsFloat()

@@ -50,7 +50,7 @@ func (b *builder) elementwise(f formula) {
 	}
 	for i, scale := range f.scales {
 		if i > 0 && i%mostTerms == 0 {
-			result = n.ahead(result)
+			result = n.hoist(result)
 		}
 		result = weighted(result, scale, n.value(b.quantized(f.sources[i]), at...))
 	}

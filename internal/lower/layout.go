@@ -142,7 +142,7 @@ func (b *builder) packing(d tensor.Desc, r roles, src tensor.DType, precision op
 	}
 	switch {
 	case w.N == 1 && w.K == 1: // depthwise: a window, which runs along the groups
-		return staggered(tensor.Blocked(w.Type, d.Dims(), slices.Concat([]int{r.n, inner}, taps, r.batch)), w.Batch)
+		return padRows(tensor.Blocked(w.Type, d.Dims(), slices.Concat([]int{r.n, inner}, taps, r.batch)), w.Batch)
 	case w.N == 1 || d.Len() == 0:
 		return tensor.Blocked(w.Type, d.Dims(), slices.Concat(r.batch, []int{r.n}, r.k))
 	}
@@ -154,8 +154,8 @@ func (b *builder) packing(d tensor.Desc, r roles, src tensor.DType, precision op
 		tensor.Block{Axis: r.n, Size: max(p.NBlock, 1)}, tensor.Block{Axis: inner, Size: max(p.KBlock, 1)})
 }
 
-// staggered puts a cache line between rows of a length that would make them all compete for the same few sets.
-func staggered(d tensor.Desc, row int) tensor.Desc {
+// padRows puts a cache line between rows of a length that would make them all compete for the same few sets.
+func padRows(d tensor.Desc, row int) tensor.Desc {
 	const fewSets, lineBits = 1024, 512
 	if d.Len() == 0 || d.DType().Bits() < 8 || d.DType().Bytes(row)%fewSets != 0 {
 		return d

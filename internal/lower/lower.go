@@ -42,7 +42,7 @@ type Lowered struct {
 	Kernels []kernel.Kernel
 }
 
-// Lower resolves an operation without dynamic dims, and plans it.
+// Lower resolves an operation without dynamic dims, and writes it as kernels.
 func Lower(target Target, o op.Op, epilogue Epilogue) (Lowered, error) {
 	o, err := op.Resolve(o)
 	if err != nil {
@@ -65,12 +65,14 @@ func Lower(target Target, o op.Op, epilogue Epilogue) (Lowered, error) {
 	if b.err == nil {
 		b.operation(o)
 	}
-	plan, err := b.plan()
-	if err != nil {
-		return Lowered{}, fmt.Errorf("%s: %w", o.Kind(), err)
+	if b.err == nil {
+		b.finalize()
 	}
-	plan.Op = op.Rebind(o, func(operand op.Operand) tensor.Desc { return b.descs[operand.Arg] })
-	return plan, nil
+	if b.err != nil {
+		return Lowered{}, fmt.Errorf("%s: %w", o.Kind(), b.err)
+	}
+	o = op.Rebind(o, func(operand op.Operand) tensor.Desc { return b.descs[operand.Arg] })
+	return Lowered{Op: o, Operands: b.operands, Temps: b.temps, Kernels: b.kernels}, nil
 }
 
 func (b *builder) operation(o op.Op) {
@@ -112,39 +114,6 @@ func (b *builder) operation(o op.Op) {
 	default:
 		b.fail(errs.Unsupported("%T cannot be lowered", o))
 	}
-}
-
-// Program is a bare elementwise program over inputs that broadcast to Dst, in any layouts.
-type Program struct {
-	// In Value, input i is the element of Inputs[i], and input len(Inputs)+axis is the Int coordinate along an axis.
-	Value  expr.Value
-	Inputs []tensor.Desc
-	// Dst has its type and dims. If it is an Any, it follows the first input that has its dims.
-	Dst tensor.Desc
-}
-
-// Map plans a bare program. The plan has no Op, and its Operands are the inputs and then Dst.
-func Map(p Program) (Lowered, error) {
-	var operands []op.Operand
-	var sources []op.Arg
-	for i, d := range p.Inputs {
-		operands, sources = append(operands, op.Operand{Arg: op.Src.At(i), Desc: d}), append(sources, op.Src.At(i))
-	}
-	b := newBuilder(nil, append(operands, op.Operand{Arg: op.Dst, Desc: p.Dst, Output: true}), Epilogue{})
-	if b.err != nil {
-		return Lowered{}, b.err
-	}
-	b.followSources(sources...)
-	n := b.nest()
-	at := n.over(p.Dst.Dims())
-	n.store(b.blockedOutput(op.Dst), bind(p.Value, func(i int) expr.Value {
-		if i >= len(sources) {
-			return n.counter(at[i-len(sources)])
-		}
-		return n.load(b.input(sources[i]), at...)
-	}), at...)
-	n.emit()
-	return b.plan()
 }
 
 // Call returns the entry of the function table that f names.

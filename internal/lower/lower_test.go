@@ -46,42 +46,42 @@ func TestLayoutsAndKernels(t *testing.T) {
 		{op.Reorder{Src: tensor.Dense(tensor.F32, 2, 20), Dst: tensor.Tagged(tensor.F32, "aB16b", 2, 20)}, "ab aB16b", 3},
 		{op.LayerNorm{Src: anyF32(4, 9)}, "ab ab", 1},
 	} {
-		plan, err := lower.Lower(tiles{}, c.o, lower.Epilogue{})
+		lowered, err := lower.Lower(tiles{}, c.o, lower.Epilogue{})
 		var tags []string
-		for _, operand := range plan.Operands {
+		for _, operand := range lowered.Operands {
 			tags = append(tags, operand.Desc.Tag())
 		}
-		if got := strings.Join(tags, " "); err != nil || got != c.tags || len(plan.Kernels) != c.kernels ||
-			len(plan.Temps) > 0 {
+		if got := strings.Join(tags, " "); err != nil || got != c.tags || len(lowered.Kernels) != c.kernels ||
+			len(lowered.Temps) > 0 {
 			t.Errorf("%+v\ngave %q, %d kernels, %d temps, %v; want %q and %d kernels",
-				c.o, got, len(plan.Kernels), len(plan.Temps), err, c.tags, c.kernels)
+				c.o, got, len(lowered.Kernels), len(lowered.Temps), err, c.tags, c.kernels)
 		}
 	}
 }
 
 func TestZeroPointsLeaveAPlainProduct(t *testing.T) {
-	plan, err := lower.Lower(tiles{}, op.MatMul{
+	lowered, err := lower.Lower(tiles{}, op.MatMul{
 		Src: tensor.Any(tensor.U8, 5, 64), Weights: tensor.Any(tensor.S8, 64, 20),
 		Quant: op.Quant{op.Src.ZeroPoints(): tensor.Dense(tensor.S32), op.Weights.Scales(): anyF32(1, 20)},
 	}, lower.Epilogue{})
-	if err != nil || len(plan.Kernels) != 1 || plan.Operands[1].Desc.Sums().IsZero() {
-		t.Fatalf("got %+v, %v; want one kernel, and weights with sums", plan, err)
+	if err != nil || len(lowered.Kernels) != 1 || lowered.Operands[1].Desc.Sums().IsZero() {
+		t.Fatalf("got %+v, %v; want one kernel, and weights with sums", lowered, err)
 	}
-	c, ok := plan.Kernels[0].(*kernel.Loop).Contraction()
+	c, ok := lowered.Kernels[0].(*kernel.Loop).Contraction()
 	if !ok || c.A.Op() != expr.OpInput || c.B.Op() != expr.OpInput {
 		t.Errorf("the kernel multiplies %v by %v", c.A, c.B)
 	}
 }
 
-// execute runs a plan on the CPU, and returns its last operand. Each buffer holds the numbers from 1 up.
-func execute(t *testing.T, plan lower.Lowered, extra ...tensor.Desc) []float64 {
+// execute runs some kernels on the CPU, and returns the last operand. Each buffer holds the numbers from 1 up.
+func execute(t *testing.T, lowered lower.Lowered, extra ...tensor.Desc) []float64 {
 	t.Helper()
 	engine, err := cpu.New(cpu.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
 	var descs []tensor.Desc
-	for _, operand := range plan.Operands {
+	for _, operand := range lowered.Operands {
 		descs = append(descs, operand.Desc)
 	}
 	var regions []backend.Region
@@ -94,7 +94,7 @@ func execute(t *testing.T, plan lower.Lowered, extra ...tensor.Desc) []float64 {
 		regions = append(regions, backend.Region{Buffer: memory})
 	}
 	stream, err := engine.NewStream()
-	for _, k := range plan.Kernels {
+	for _, k := range lowered.Kernels {
 		var compiled backend.Kernel
 		if err == nil {
 			compiled, err = engine.Compile(k)
@@ -112,25 +112,12 @@ func execute(t *testing.T, plan lower.Lowered, extra ...tensor.Desc) []float64 {
 func TestEpilogueFollowsPost(t *testing.T) {
 	column := tensor.Dense(tensor.S8, 2, 1)
 	epilogue := lower.Epilogue{Program: expr.Input(0, expr.Int).Mul(expr.Input(1, expr.Int)), Operands: []tensor.Desc{column}}
-	plan, err := lower.Lower(tiles{}, op.MatMul{Src: anyF32(2, 2), Weights: tensor.Dense(tensor.F32, 2, 2),
+	lowered, err := lower.Lower(tiles{}, op.MatMul{Src: anyF32(2, 2), Weights: tensor.Dense(tensor.F32, 2, 2),
 		Post: op.Post{op.Linear(1, 1)}}, epilogue)
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got, want := execute(t, plan, column), []float64{8, 11, 32, 46}; !slices.Equal(got, want) {
-		t.Errorf("got %v, want %v", got, want)
-	}
-}
-
-func TestMapHasCoordinates(t *testing.T) {
-	value := expr.Input(1, expr.Int).Times(100).Add(expr.Input(2, expr.Int).Times(10)).Add(expr.Input(0, expr.Int))
-	plan, err := lower.Map(lower.Program{
-		Value: value, Inputs: []tensor.Desc{tensor.Dense(tensor.U8, 3)}, Dst: tensor.Tagged(tensor.S32, "aB2b", 2, 3),
-	})
-	if err != nil {
-		t.Fatal(err)
-	}
-	if got, want := execute(t, plan), []float64{1, 12, 23, 101, 112, 123}; !slices.Equal(got, want) {
+	if got, want := execute(t, lowered, column), []float64{8, 11, 32, 46}; !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }

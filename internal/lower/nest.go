@@ -186,7 +186,7 @@ func multiply(a, b expr.Value) expr.Value {
 	return a.Mul(b)
 }
 
-// emit adds the nest to the plan. A kept axis along which no store moves is run once.
+// emit adds the kernels of the nest. A kept axis along which no store moves is run once.
 func (n *nest) emit() {
 	for _, axis := range n.Kept() {
 		if !slices.ContainsFunc(n.Stores, func(s kernel.Store) bool { return n.Views[s.View].Moves(axis) }) {
@@ -238,22 +238,19 @@ func (n *nest) spill(v expr.Value, t tensor.DType) kernel.View {
 // clips reports whether the bound on an axis excludes any point.
 func (n *nest) clips(axis int) bool {
 	return slices.ContainsFunc(n.Bounds, func(b kernel.Bound) bool {
-		taps, last := n.Axes[b.Folded].Size-1, n.Axes[b.Kept].Size-1
-		low := b.Offset + min(b.KeptStep*last, 0) + min(b.FoldedStep*taps, 0)
-		high := b.Offset + max(b.KeptStep*last, 0) + max(b.FoldedStep*taps, 0)
-		return (b.Kept == axis || b.Folded == axis) && (low < 0 || high >= b.Size)
+		return (b.Kept == axis || b.Folded == axis) && n.Clips(b)
 	})
 }
 
-// ahead computes a value that uses no fold in a kernel of its own, once for each point that it varies at.
-func (n *nest) ahead(v expr.Value) expr.Value { return n.Load(n.fork().spill(v, v.Type().DType())) }
+// hoist computes a value that uses no fold in a kernel of its own, once for each point that it varies at.
+func (n *nest) hoist(v expr.Value) expr.Value { return n.Load(n.fork().spill(v, v.Type().DType())) }
 
-// aheadIfLarge is ahead for a value that is merely costly, where the nest is large enough to repay a launch.
-func (n *nest) aheadIfLarge(v expr.Value) expr.Value {
+// hoistIfLarge is hoist for a value that is merely costly, where the nest is large enough to repay a launch.
+func (n *nest) hoistIfLarge(v expr.Value) expr.Value {
 	if !n.repaysLaunch(v) {
 		return v
 	}
-	return n.ahead(v)
+	return n.hoist(v)
 }
 
 func (n *nest) repaysLaunch(v expr.Value) bool {
@@ -267,8 +264,8 @@ func (n *nest) repaysLaunch(v expr.Value) bool {
 	return points >= leastPoints && reuse >= leastReuse && len(v.Args()) > 0
 }
 
-// foldAhead folds a value over some axes in a kernel of its own.
-func (n *nest) foldAhead(fold expr.Op, v expr.Value, axes ...int) expr.Value {
+// hoistFold folds a value over some axes in a kernel of its own.
+func (n *nest) hoistFold(fold expr.Op, v expr.Value, axes ...int) expr.Value {
 	f := n.fork(axes...)
 	if f.Volume(axes) == 1 && !slices.ContainsFunc(axes, f.clips) {
 		return v

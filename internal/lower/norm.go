@@ -88,7 +88,7 @@ func (b *builder) normalize(m norm) {
 	centred, gain := x.Sub(mean), m.inverseDeviation(variance)
 	scale := n.loadOr(x.Const(1), b.input(op.Scale), at.affine...)
 	if m.apart {
-		gain = n.aheadIfLarge(gain.Mul(scale))
+		gain = n.hoistIfLarge(gain.Mul(scale))
 	} else {
 		centred, gain = centred.Mul(gain), scale
 	}

@@ -11,14 +11,14 @@ import (
 	"github.com/godnn/godnn/tensor"
 )
 
-// output returns an array without blocks whose contents reach an operand when the plan ends.
+// output returns an array without blocks whose contents reach an operand after the last kernel.
 func (b *builder) output(arg op.Arg) array {
 	dst := b.blockedOutput(arg)
 	if len(dst.Blocks) > 0 {
 		temp := b.tempLike(dst, dst.Type)
 		temp.narrow = dst.narrow
 		b.outputs[arg] = temp
-		b.closing = append(b.closing, func() { b.copy(dst, temp) })
+		b.finalizers = append(b.finalizers, func() { b.copy(dst, temp) })
 	}
 	return b.outputs[arg]
 }
@@ -30,7 +30,7 @@ func (b *builder) blockedOutput(arg op.Arg) array {
 	}
 	d, dst := b.desc(arg), b.input(arg)
 	if !d.Sums().IsZero() {
-		b.closing = append(b.closing, func() { b.fillSums(arg) })
+		b.finalizers = append(b.finalizers, func() { b.fillSums(arg) })
 	}
 	if d.DType().Bits() < 8 {
 		dst = b.widened(arg)
@@ -54,7 +54,7 @@ func (b *builder) zeroPadding(a array, padded []int) {
 	}
 }
 
-// widened stands in for an output of 4-bit integers: a byte for each element, packed in pairs when the plan ends.
+// widened stands in for an output of 4-bit integers: a byte for each element, packed in pairs after the last kernel.
 func (b *builder) widened(arg op.Arg) array {
 	d, dst := b.desc(arg), b.input(arg)
 	count := ints.Product(d.PaddedDims())
@@ -71,7 +71,7 @@ func (b *builder) widened(arg op.Arg) array {
 	flat := b.temp(tensor.Dense(storableType(d.DType()), count))
 	bytes := array{View: kernel.View{Buffer: dst.Buffer, Type: tensor.U8, Offset: dst.Offset / 2, Strides: []int{1}}}
 	bytes.dims = []int{(count + 1) / 2}
-	b.closing = append(b.closing, func() {
+	b.finalizers = append(b.finalizers, func() {
 		for _, part := range []struct{ first, size, nibbles int }{{0, count / 2, 2}, {count / 2, count % 2, 1}} {
 			n := b.nest()
 			i, pair := n.kept(part.size).shift(part.first), expr.Const(expr.Int, 0)

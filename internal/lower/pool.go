@@ -40,7 +40,7 @@ func (b *builder) pool(o op.Pool) {
 }
 
 // poolNest returns a nest over the batch and the channels, which are outer, and some windows.
-func (b *builder) poolNest(all []window) (n *nest, c contact, outer []index) {
+func (b *builder) poolNest(all []window) (n *nest, c windowPoint, outer []index) {
 	n = b.nest()
 	n.channelwise = b.sharesChannelBlocks()
 	outer = n.over(b.dims(op.Src)[:2])

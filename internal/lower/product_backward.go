@@ -32,7 +32,7 @@ func (b *builder) convolveBackward(f filter, grad array) {
 		use := f.roles(false)
 		use.reused = !f.transposed && ints.Product(f.Stride) > 1
 		weights := b.weights(op.Weights, use, quantized{array: grad}, f.FPMath)
-		for n, c := range b.towards(f, f.transposed) {
+		for n, c := range b.convNests(f, f.transposed) {
 			to, tap, from := f.indices(n, c, outputAxis)
 			n.Winograd = f.Algorithm != op.ConvDirect && grad.Type == tensor.F32 && weights.Type == tensor.F32
 			n.store(b.output(op.Src.Grad()), n.product(grad.at(from...), factor{weights, tap}), to...)
@@ -109,48 +109,48 @@ func (b *builder) attentionBackward(o op.Attention, grad array) {
 		n.sumInto(result, multiply(n.load(left, query...), n.load(right, key...)), pair...)
 		return result
 	}
-	products, byShare, shares, byProduct := dots(queries, keys), dots(grad, values), matrix(), matrix()
+	products, dWeights, weights, dProducts := dots(queries, keys), dots(grad, values), matrix(), matrix()
 
 	n := b.nest()
 	at := n.over(products.dims, len(products.dims)-1)
 	dot := n.load(products, at...)
 	scored, masks := n.score(o, dot, at...)
-	counts := expr.IntConst(expr.Bool, 1) // whether a share takes part in the result
+	counts := expr.IntConst(expr.Bool, 1) // whether a weight takes part in the result
 	if o.Causal != op.NotCausal {
 		ahead := n.counter(at[len(at)-1].plus(at[len(at)-2].times(-1)).shift(-diagonal(o)))
 		counts = ahead.LessEqual(ahead.Const(0))
 		scored = counts.Select(scored, dot.Const(math.Inf(-1)))
 	}
-	share, zero := n.softmax(scored, false, o.Guard != op.GuardNone), dot.Const(0)
+	weight, zero := n.softmax(scored, false, o.Guard != op.GuardNone), dot.Const(0)
 	counted := func(v expr.Value) expr.Value {
 		if o.Guard == op.GuardAll {
-			v = funcs.IsNaN(share).Select(zero, v)
+			v = funcs.IsNaN(weight).Select(zero, v)
 		}
 		return counts.Select(v, zero)
 	}
-	byScore := counted(n.softmaxGradient(share, counted(n.load(byShare, at...)), false))
-	grads := funcs.Differentiate([]expr.Value{scored}, []expr.Value{byScore})
-	n.store(shares, counted(share), at...)
-	n.store(byProduct, grads.By(dot), at...)
-	byMasks := map[op.Arg]array{}
+	dScore := counted(n.softmaxGradient(weight, counted(n.load(dWeights, at...)), false))
+	grads := funcs.Differentiate([]expr.Value{scored}, []expr.Value{dScore})
+	n.store(weights, counted(weight), at...)
+	n.store(dProducts, grads.By(dot), at...)
+	dMasks := map[op.Arg]array{}
 	for _, arg := range maskArgs {
 		if b.has(arg.Grad()) {
-			byMasks[arg] = matrix()
-			n.store(byMasks[arg], grads.By(masks[arg]), at...)
+			dMasks[arg] = matrix()
+			n.store(dMasks[arg], grads.By(masks[arg]), at...)
 		}
 	}
 	n.emit()
 	for _, arg := range maskArgs {
-		if byMask, ok := byMasks[arg]; ok {
+		if dMask, ok := dMasks[arg]; ok {
 			n := b.nest()
-			at := n.over(byMask.dims)
-			n.sumGrad(arg, n.load(byMask, at...), at...)
+			at := n.over(dMask.dims)
+			n.sumGrad(arg, n.load(dMask, at...), at...)
 		}
 	}
 
 	n, pair, query, key := meet(o.Queries.Dim(-1))
-	n.sumGrad(op.Queries, multiply(n.load(byProduct, pair...), n.load(keys, key...)), query...)
-	n.sumGrad(op.Keys, multiply(n.load(byProduct, pair...), n.load(queries, query...)), key...)
+	n.sumGrad(op.Queries, multiply(n.load(dProducts, pair...), n.load(keys, key...)), query...)
+	n.sumGrad(op.Keys, multiply(n.load(dProducts, pair...), n.load(queries, query...)), key...)
 	n, pair, query, key = meet(o.Values.Dim(-1))
-	n.sumGrad(op.Values, multiply(n.load(shares, pair...), n.load(grad, query...)), key...)
+	n.sumGrad(op.Values, multiply(n.load(weights, pair...), n.load(grad, query...)), key...)
 }

@@ -128,7 +128,7 @@ func (n *nest) byteProduct(src, weights factor, weightsZero expr.Value) expr.Val
 		correction = n.zeroTimesWeights(srcZero, w, weights)
 	}
 	if !weightsZero.Is(0) {
-		correction = weightsZero.Mul(n.foldAhead(expr.OpAdd, x.Sub(srcZero), n.Folded()...)).Add(correction)
+		correction = weightsZero.Mul(n.hoistFold(expr.OpAdd, x.Sub(srcZero), n.Folded()...)).Add(correction)
 	}
 	return n.sum(x.Mul(w)).Sub(correction)
 }
@@ -140,15 +140,15 @@ func (n *nest) zeroTimesWeights(zero, w expr.Value, weights factor) expr.Value {
 	taps := slices.DeleteFunc(n.Folded(), func(axis int) bool { return !n.clips(axis) })
 	switch {
 	case n.varies(zero, taps...):
-		return n.foldAhead(expr.OpAdd, zero.Mul(w), n.Folded()...)
+		return n.hoistFold(expr.OpAdd, zero.Mul(w), n.Folded()...)
 	case n.varies(zero, depth...):
-		return n.foldAhead(expr.OpAdd, n.foldAhead(expr.OpAdd, zero.Mul(w), depth...), taps...)
+		return n.hoistFold(expr.OpAdd, n.hoistFold(expr.OpAdd, zero.Mul(w), depth...), taps...)
 	case weights.sums.absent():
-		w = n.foldAhead(expr.OpAdd, w, depth...)
+		w = n.hoistFold(expr.OpAdd, w, depth...)
 	default:
 		w = n.load(weights.sums, weights.at...)
 		summed := weights.at[len(weights.at)-len(weights.dims)+weights.depth].axis()
 		taps = slices.DeleteFunc(n.Folded(), func(axis int) bool { return axis == summed })
 	}
-	return zero.Mul(n.foldAhead(expr.OpAdd, w, taps...))
+	return zero.Mul(n.hoistFold(expr.OpAdd, w, taps...))
 }

@@ -14,16 +14,16 @@ import (
 	"github.com/godnn/godnn/op"
 )
 
-// ruler maps the indices y of a resampling's Dst along one dim to the positions (slope*y + base) / unit in Src.
+// coordinateMap maps the indices y of a resampling's Dst along one dim to the positions (slope*y + base) / unit in Src.
 // Integers make ties exact, and the same on every engine.
-type ruler struct {
+type coordinateMap struct {
 	in, out           int
 	slope, base, unit int
 	interpolation     op.Interpolation
 }
 
-func (b *builder) ruler(o op.Resampling, dim int) ruler {
-	r := ruler{in: o.Src.Dim(dim), out: o.Dst.Dim(dim), unit: 1, interpolation: o.Interpolation}
+func (b *builder) coordinateMap(o op.Resampling, dim int) coordinateMap {
+	r := coordinateMap{in: o.Src.Dim(dim), out: o.Dst.Dim(dim), unit: 1, interpolation: o.Interpolation}
 	if r.in == 0 || r.out == 0 {
 		return r
 	}
@@ -62,7 +62,7 @@ func (b *builder) ruler(o op.Resampling, dim int) ruler {
 }
 
 // positionType returns an integer type that holds every position, and a little more.
-func (r ruler) positionType() expr.Type {
+func (r coordinateMap) positionType() expr.Type {
 	if 4*(r.slope*r.out+ints.Abs(r.base)+r.unit*r.in) > math.MaxInt32 {
 		return expr.Long
 	}
@@ -70,7 +70,7 @@ func (r ruler) positionType() expr.Type {
 }
 
 // locate returns the element of Src that index y reads, and the share of the element after it.
-func (r ruler) locate(y expr.Value) (element, share expr.Value) {
+func (r coordinateMap) locate(y expr.Value) (element, share expr.Value) {
 	t := r.positionType()
 	whole := func(n int) expr.Value { return expr.IntConst(t, int64(n)) }
 	position := y.Convert(t).Mul(whole(r.slope)).Add(whole(r.base)).Max(whole(0)).Min(whole((r.in - 1) * r.unit))
@@ -98,7 +98,7 @@ func quotient(n expr.Value, divisor, limit int) expr.Value {
 }
 
 // repeats returns how many times each element of Src is copied in turn, or 0 if that is not what happens.
-func (r ruler) repeats() int {
+func (r coordinateMap) repeats() int {
 	if r.in == 0 || r.out%r.in != 0 || r.slope*(r.out/r.in) != r.unit && r.in > 1 {
 		return 0
 	}
@@ -113,8 +113,8 @@ func (r ruler) repeats() int {
 	return times
 }
 
-// reach is a dim of Src along which a resampling gathers: the offsets of two elements, and the share of the second.
-type reach struct{ near, far, share expr.Value }
+// neighbours is a dim of Src along which a resampling gathers: the offsets of two elements, and the share of the second.
+type neighbours struct{ near, far, share expr.Value }
 
 func (b *builder) resampling(o op.Resampling) {
 	src := b.plain(b.input(op.Src))
@@ -124,50 +124,50 @@ func (b *builder) resampling(o op.Resampling) {
 	n := b.nest()
 	from := n.over(o.Src.Dims()[:2])
 	to := slices.Clone(from)
-	rulers, span := map[int]ruler{}, 1
+	mappings, span := map[int]coordinateMap{}, 1
 	for dim := 2; dim < o.Src.Rank(); dim++ {
-		r := b.ruler(o, dim)
+		r := b.coordinateMap(o, dim)
 		if times := r.repeats(); times > 0 {
 			x := n.kept(r.in)
 			from, to = append(from, x), append(to, x.times(times).plus(n.kept(times)))
 			continue
 		}
 		from, to = append(from, index{}), append(to, n.kept(r.out))
-		rulers[dim], span = r, span+(r.in-1)*src.Strides[dim]
+		mappings[dim], span = r, span+(r.in-1)*src.Strides[dim]
 	}
 	origin := expr.Const(expr.Int, 0)
 	if span > math.MaxInt32 {
 		origin = origin.Convert(expr.Long)
 	}
-	var reaches []reach
-	for _, dim := range slices.Sorted(maps.Keys(rulers)) {
-		element, share := rulers[dim].locate(n.counter(to[dim]))
+	var pairs []neighbours
+	for _, dim := range slices.Sorted(maps.Keys(mappings)) {
+		element, share := mappings[dim].locate(n.counter(to[dim]))
 		stride := float64(src.Strides[dim])
-		r := reach{near: n.aheadIfLarge(element.Convert(origin.Type()).Times(stride)), share: n.aheadIfLarge(share)}
-		r.far = r.near.Plus(stride).Min(origin.Const(stride * float64(rulers[dim].in-1)))
-		reaches = append(reaches, r)
+		r := neighbours{near: n.hoistIfLarge(element.Convert(origin.Type()).Times(stride)), share: n.hoistIfLarge(share)}
+		r.far = r.near.Plus(stride).Min(origin.Const(stride * float64(mappings[dim].in-1)))
+		pairs = append(pairs, r)
 	}
 	view := n.view(src, from...)
-	if len(reaches) > 0 {
+	if len(pairs) > 0 {
 		view.Step, view.Limit = 1, span
 	}
-	n.finish(o.Post, interpolate(n.Load(view), origin, reaches), to...)
+	n.finish(o.Post, interpolate(n.Load(view), origin, pairs), to...)
 }
 
-// interpolate blends the elements that lie at an offset from a loaded one, and then at each reach.
-func interpolate(loaded, offset expr.Value, reaches []reach) expr.Value {
-	if len(reaches) == 0 {
+// interpolate blends the elements that lie at an offset from a loaded one, and then at each pair of neighbours.
+func interpolate(loaded, offset expr.Value, pairs []neighbours) expr.Value {
+	if len(pairs) == 0 {
 		if offset.Is(0) {
 			return loaded
 		}
 		return expr.Gather(loaded.Index(), loaded.Type(), offset)
 	}
-	r := reaches[0]
-	near := interpolate(loaded, r.near.Add(offset), reaches[1:])
+	r := pairs[0]
+	near := interpolate(loaded, r.near.Add(offset), pairs[1:])
 	if r.share.Is(0) {
 		return near
 	}
-	near, far := funcs.Real(near), funcs.Real(interpolate(loaded, r.far.Add(offset), reaches[1:]))
+	near, far := funcs.Real(near), funcs.Real(interpolate(loaded, r.far.Add(offset), pairs[1:]))
 	share := r.share.Convert(near.Type())
 	return far.FMA(share, near.Mul(share.Const(1).Sub(share)))
 }

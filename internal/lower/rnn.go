@@ -8,22 +8,50 @@ import (
 	"github.com/godnn/godnn/tensor"
 )
 
-// network is an RNN being lowered. All directions of a layer advance in the same kernels, so its arrays count steps in
-// the order in which they are taken; only Src, Dst, Scores and Lengths count time.
-type network struct {
+// An RNN is unrolled in time, as Appleyard, Kočiský and Blunsom describe for cuDNN ("Optimizing Performance of Recurrent
+// Neural Networks on GPUs"). For each layer:
+//
+//	gates = x·Weights + Bias                 one contraction for all steps and gates
+//	for each step:
+//	    scratchGates = h·StateWeights        one contraction for all gates
+//	    h, c = cell(gates + scratchGates)    one map
+//
+// Dims are L layers, D directions, T steps, N samples, G gates, H channels in a gate, and C channels in h, which is H
+// unless there is a projection. The workspace is L×D×T×N records, which are all that the backward pass needs:
+//
+//	          C      H         H        H           H          H
+//	LSTM    | h | input  | forget | candidate | output      | c |
+//	GRU     | h | update | reset  | candidate | (unused)    |
+//	GRU LBR | h | update | reset  | candidate | its h part  | (unused) |
+//	Vanilla | h | gate   | (unused) |
+//	slot          0        1        2           3             4
+//
+// A gate's slot holds its value before the activation. LBR is linear before reset.
+
+// The slots of a GRU's record.
+const (
+	updateGate = iota
+	resetGate
+	candidateGate
+	candidateStatePart // what h and the last bias add to the candidate, linear before reset
+)
+
+// recurrence is an RNN being lowered. All directions of a layer advance in the same kernels, so its arrays count steps
+// in the order in which they are taken; only Src, Dst, Scores and Lengths count time.
+type recurrence struct {
 	op.RNN
 	b *builder
 
 	layers, directions, steps, batch int
-	gates, slots, hidden, channels   int // G; the gate inputs in a record; H; C
-	// records is the workspace, L×D×T×N×record.
-	records array
-	// scores and live are D×T×N, if there are Scores and Lengths.
-	scores, live array
+	gates, hidden, channels          int // G, H, C
+	slots                            int // of a record, before that of c
+	workspace                        array
+	scores                           array // D×T×N, the attention that scales an AUGRU's update gate, if any
+	unpadded                         array // D×T×N, whether a step lies within its sequence, if there are Lengths
 }
 
-func (b *builder) network(o op.RNN) *network {
-	r := &network{
+func (b *builder) recurrence(o op.RNN) *recurrence {
+	r := &recurrence{
 		RNN: o, b: b, layers: o.Weights.Dim(0), directions: o.Weights.Dim(1), steps: o.Src.Dim(0), batch: o.Src.Dim(1),
 		gates: o.Weights.Dim(3), slots: o.Weights.Dim(3), hidden: o.Weights.Dim(4), channels: o.Weights.Dim(4),
 	}
@@ -34,30 +62,31 @@ func (b *builder) network(o op.RNN) *network {
 		r.channels = o.ProjectionWeights.Dim(3)
 	}
 	b.follow(op.Dst, tensor.Desc{})
-	r.scores = r.bySteps(op.Scores, func(n *nest, time, sample index) expr.Value {
+	r.scores = r.inStepOrder(op.Scores, func(n *nest, time, sample index) expr.Value {
 		return n.load(b.input(op.Scores), time, sample, index{})
 	})
-	r.live = r.bySteps(op.Lengths, func(n *nest, time, sample index) expr.Value {
-		now, length := funcs.Promote(n.counter(time), n.load(b.input(op.Lengths), sample))
-		return now.Less(length)
+	r.unpadded = r.inStepOrder(op.Lengths, func(n *nest, time, sample index) expr.Value {
+		stepIndex, length := funcs.Promote(n.counter(time), n.load(b.input(op.Lengths), sample))
+		return stepIndex.Less(length)
 	})
 	return r
 }
 
-func (r *network) affordable() bool { return r.b.reserve(r.layers*r.steps, "steps in all layers") }
+// fits reports whether there is room for the kernels, of which every step has its own.
+func (r *recurrence) fits() bool { return r.b.reserve(r.layers*r.steps, "steps in all layers") }
 
-func (r *network) temp(dims ...int) array { return r.b.temp(tensor.Dense(tensor.F32, dims...)) }
+func (r *recurrence) temp(dims ...int) array { return r.b.temp(tensor.Dense(tensor.F32, dims...)) }
 
 // time returns when a direction takes a step.
-func (r *network) time(direction int, step index) index {
+func (r *recurrence) time(direction int, step index) index {
 	if direction == 1 || r.Direction == op.RightToLeft {
 		return step.times(-1).shift(r.steps - 1)
 	}
 	return step
 }
 
-// bySteps tabulates a value for each direction, step and sample, if the operand that it comes from is present.
-func (r *network) bySteps(arg op.Arg, value func(n *nest, time, sample index) expr.Value) array {
+// inStepOrder tabulates a value for each direction, step and sample, if the operand that it comes from is present.
+func (r *recurrence) inStepOrder(arg op.Arg, value func(n *nest, time, sample index) expr.Value) array {
 	if !r.b.has(arg) {
 		return array{}
 	}
@@ -71,124 +100,129 @@ func (r *network) bySteps(arg op.Arg, value func(n *nest, time, sample index) ex
 	return table
 }
 
-// moment is a nest over the samples of one layer, at some of its directions and steps.
-type moment struct {
+// stepNest is a nest over the samples of one layer, at some of its directions and steps.
+type stepNest struct {
 	*nest
-	r                              *network
+	r                              *recurrence
 	layer, direction, step, sample index
 }
 
 // atStep spans every direction.
-func (r *network) atStep(layer, step int) moment {
+func (r *recurrence) atStep(layer, step int) stepNest {
 	n := r.b.contraction(r.FPMath)
-	return moment{n, r, fixed(layer), n.kept(r.directions), fixed(step), n.kept(r.batch)}
+	return stepNest{n, r, fixed(layer), n.kept(r.directions), fixed(step), n.kept(r.batch)}
 }
 
 // inDirection spans every step.
-func (r *network) inDirection(layer, direction int) moment {
+func (r *recurrence) inDirection(layer, direction int) stepNest {
 	n := r.b.contraction(r.FPMath)
-	return moment{n, r, fixed(layer), fixed(direction), n.kept(r.steps), n.kept(r.batch)}
+	return stepNest{n, r, fixed(layer), fixed(direction), n.kept(r.steps), n.kept(r.batch)}
 }
 
-// own returns indices into an operand whose dims start with L×D.
-func (m moment) own(rest ...index) []index { return join(rest, m.layer, m.direction) }
+// layerIndex returns indices into an operand whose dims start with L×D.
+func (s stepNest) layerIndex(rest ...index) []index { return join(rest, s.layer, s.direction) }
 
-// now returns indices into an array whose dims start with D×T×N.
-func (m moment) now(rest ...index) []index { return join(rest, m.direction, m.step, m.sample) }
+// stepIndex returns indices into an array whose dims start with D×T×N.
+func (s stepNest) stepIndex(rest ...index) []index { return join(rest, s.direction, s.step, s.sample) }
 
-// field returns the indices of a part of the record, which is h at slot -1.
-func (m moment) field(slot, channel index) []index {
-	return m.own(m.step, m.sample, slot.times(m.r.hidden).plus(channel).shift(m.r.channels))
+// slotIndex returns the indices of a gate's or c's channel in the workspace.
+func (s stepNest) slotIndex(slot, channel index) []index {
+	return s.layerIndex(s.step, s.sample, slot.times(s.r.hidden).plus(channel).shift(s.r.channels))
 }
 
-func (m moment) stateField(channel index) []index { return m.own(m.step, m.sample, channel) }
+// stateIndex returns the indices of h's channel in the workspace.
+func (s stepNest) stateIndex(channel index) []index { return s.layerIndex(s.step, s.sample, channel) }
 
-func (m moment) earlier() moment {
-	m.step = m.step.shift(-1)
-	return m
+// previous returns the same nest one step earlier.
+func (s stepNest) previous() stepNest {
+	s.step = s.step.shift(-1)
+	return s
 }
 
 var zero = expr.Const(expr.Float, 0)
 
 // stateBefore and cellBefore load what a step starts from.
-func (m moment) stateBefore(channel index) expr.Value {
-	if m.step.offset == 0 {
-		return m.loadOr(zero, m.b.input(op.State), m.own(m.sample, channel)...)
+func (s stepNest) stateBefore(channel index) expr.Value {
+	if s.step.offset == 0 {
+		return s.loadOr(zero, s.b.input(op.State), s.layerIndex(s.sample, channel)...)
 	}
-	return m.load(m.r.records, m.earlier().stateField(channel)...)
+	return s.load(s.r.workspace, s.previous().stateIndex(channel)...)
 }
 
-func (m moment) cellBefore(channel index) expr.Value {
-	if m.step.offset == 0 {
-		return m.loadOr(zero, m.b.input(op.Cell), m.own(m.sample, channel)...)
+func (s stepNest) cellBefore(channel index) expr.Value {
+	if s.step.offset == 0 {
+		return s.loadOr(zero, s.b.input(op.Cell), s.layerIndex(s.sample, channel)...)
 	}
-	return m.load(m.r.records, m.earlier().field(fixed(m.r.slots), channel)...)
+	return s.load(s.r.workspace, s.previous().slotIndex(fixed(s.r.slots), channel)...)
 }
 
-// input loads from the layer's input, in a moment of one direction.
-func (m moment) input(channel index) expr.Value {
-	if m.layer.offset == 0 {
-		return m.load(m.b.input(op.Src), m.r.time(m.direction.offset, m.step), m.sample, channel)
+// input loads from the layer's input, in a nest of one direction.
+func (s stepNest) input(channel index) expr.Value {
+	if s.layer.offset == 0 {
+		return s.load(s.b.input(op.Src), s.r.time(s.direction.offset, s.step), s.sample, channel)
 	}
-	m.layer = m.layer.shift(-1)
-	return m.load(m.r.records, m.stateField(channel)...)
+	s.layer = s.layer.shift(-1)
+	return s.load(s.r.workspace, s.stateIndex(channel)...)
 }
 
-// ifLive chooses by whether the step lies within its sequence's length.
-func (m moment) ifLive(yes, no expr.Value) expr.Value {
-	return m.loadOr(expr.IntConst(expr.Bool, 1), m.r.live, m.now()...).Select(yes, no)
+// unlessPadding chooses by whether the step lies within its sequence's length.
+func (s stepNest) unlessPadding(yes, no expr.Value) expr.Value {
+	return s.loadOr(expr.IntConst(expr.Bool, 1), s.r.unpadded, s.stepIndex()...).Select(yes, no)
 }
 
-// cell is the values that one channel of one step is computed from.
-type cell struct {
-	gates         []expr.Value // their inputs
-	state, memory expr.Value   // the h and the cell before
-	peepholes     [3]expr.Value
-	score         expr.Value
+// cellInputs is the values that one channel of one step is computed from.
+type cellInputs struct {
+	gates            []expr.Value // by slot
+	state, cellState expr.Value   // h and c of the step before
+	peepholes        [3]expr.Value
+	score            expr.Value
 }
 
-// cellAt loads a cell from the records.
-func (m moment) cellAt(channel index) cell {
-	c := cell{state: zero, memory: zero, score: m.loadOr(zero, m.r.scores, m.now()...)}
-	for slot := range m.r.slots {
-		c.gates = append(c.gates, m.load(m.r.records, m.field(fixed(slot), channel)...))
+// cellAt loads the inputs of a cell from the workspace.
+func (s stepNest) cellAt(channel index) cellInputs {
+	c := cellInputs{state: zero, cellState: zero, score: s.loadOr(zero, s.r.scores, s.stepIndex()...)}
+	for slot := range s.r.slots {
+		c.gates = append(c.gates, s.load(s.r.workspace, s.slotIndex(fixed(slot), channel)...))
 	}
 	for i := range c.peepholes {
-		c.peepholes[i] = m.loadOr(zero, m.b.input(op.PeepholeWeights), m.own(fixed(i), channel)...)
+		c.peepholes[i] = s.loadOr(zero, s.b.input(op.PeepholeWeights), s.layerIndex(fixed(i), channel)...)
 	}
-	if m.r.Algorithm == op.LSTM {
-		c.memory = m.cellBefore(channel)
-	} else if m.r.Algorithm != op.Vanilla {
-		c.state = m.stateBefore(channel)
+	if s.r.Algorithm == op.LSTM {
+		c.cellState = s.cellBefore(channel)
+	} else if s.r.Algorithm != op.Vanilla {
+		c.state = s.stateBefore(channel)
 	}
 	return c
 }
 
-// advance returns the new h, before any projection, and the new cell.
-func (r *network) advance(c cell) (state, memory expr.Value) {
+// cellForward returns the new h, before any projection, and the new c.
+func (r *recurrence) cellForward(c cellInputs) (state, cellState expr.Value) {
 	switch r.Algorithm {
 	case op.Vanilla:
 		return r.b.apply(r.Activation, c.gates[0]).Convert(expr.Float), zero
 	case op.LSTM:
-		gate := func(g, peephole int, memory expr.Value) expr.Value {
+		gate := func(slot, peephole int, cellState expr.Value) expr.Value {
 			if c.peepholes[peephole].Is(0) {
-				return funcs.Logistic(c.gates[g])
+				return funcs.Logistic(c.gates[slot])
 			}
-			return funcs.Logistic(c.peepholes[peephole].FMA(memory, c.gates[g]))
+			return funcs.Logistic(c.peepholes[peephole].FMA(cellState, c.gates[slot]))
 		}
-		memory = gate(1, 1, c.memory).FMA(c.memory, gate(0, 0, c.memory).Mul(c.gates[2].Tanh()))
-		return gate(3, 2, memory).Mul(memory.Tanh()), memory
+		forget, input := gate(1, 1, c.cellState), gate(0, 0, c.cellState)
+		cellState = forget.FMA(c.cellState, input.Mul(c.gates[2].Tanh()))
+		output := gate(3, 2, cellState)
+		return output.Mul(cellState.Tanh()), cellState
 	}
-	candidate := c.gates[2]
+	candidate := c.gates[candidateGate]
 	if r.Algorithm == op.GRULinearBeforeReset {
-		candidate = funcs.Logistic(c.gates[1]).FMA(c.gates[3], candidate)
+		candidate = funcs.Logistic(c.gates[resetGate]).FMA(c.gates[candidateStatePart], candidate)
 	}
-	update, candidate := funcs.Logistic(c.gates[0]).Mul(zero.Const(1).Sub(c.score)), candidate.Tanh()
+	update := funcs.Logistic(c.gates[updateGate]).Mul(zero.Const(1).Sub(c.score))
+	candidate = candidate.Tanh()
 	return update.FMA(c.state.Sub(candidate), candidate), zero
 }
 
 // packed returns weights that many kernels read, whose last dim is summed in a backward pass and kept otherwise.
-func (r *network) packed(arg op.Arg, backward bool) array {
+func (r *recurrence) packed(arg op.Arg, backward bool) array {
 	if !r.b.has(arg) {
 		return array{}
 	}
@@ -198,136 +232,143 @@ func (r *network) packed(arg op.Arg, backward bool) array {
 		use = roles{batch: ints.Range(0, 2), n: 2, k: ints.Range(3, last+1)}
 	}
 	use.reused = arg != op.Weights && r.steps > 1
-	return r.b.weights(arg, use, quantized{array: r.records}, r.FPMath).array
+	return r.b.weights(arg, use, quantized{array: r.workspace}, r.FPMath).array
 }
 
 func (b *builder) rnn(o op.RNN) {
-	r := b.network(o)
-	if !r.affordable() {
+	r := b.recurrence(o)
+	if !r.fits() {
 		return
 	}
-	if r.records = b.output(op.Workspace); r.records.absent() {
-		r.records = r.temp(r.layers, r.directions, r.steps, r.batch, r.channels+(r.slots+1)*r.hidden)
+	r.workspace = b.output(op.Workspace)
+	if r.workspace.absent() {
+		r.workspace = r.temp(r.layers, r.directions, r.steps, r.batch, r.channels+(r.slots+1)*r.hidden)
 	}
-	pass := forwardPass{network: r, weights: r.packed(op.Weights, false), stateWeights: r.packed(op.StateWeights, false),
-		projection: r.packed(op.ProjectionWeights, false), between: r.temp(r.directions, r.batch, r.gates, r.hidden)}
+	pass := forwardPass{recurrence: r, weights: r.packed(op.Weights, false), stateWeights: r.packed(op.StateWeights, false),
+		projection: r.packed(op.ProjectionWeights, false), scratchGates: r.temp(r.directions, r.batch, r.gates, r.hidden)}
 	if o.Algorithm == op.GRU {
 		pass.resetState = r.temp(r.directions, r.batch, r.hidden)
 	}
 	for layer := range r.layers {
 		for d := range r.directions {
-			pass.projectInputs(r.inDirection(layer, d))
+			pass.multiplyInputs(r.inDirection(layer, d))
 		}
 		for step := range r.steps {
 			pass.step(layer, step)
 		}
 	}
-	r.deliver()
+	r.storeOutputs()
 }
 
 type forwardPass struct {
-	*network
+	*recurrence
 	weights, stateWeights, projection array
-	// between carries values from one kernel of a step to the next. It is D×N×G×H.
-	between array
+	// scratchGates has what h adds to each gate, and later h before its projection. It is D×N×G×H.
+	scratchGates array
 	// resetState is what the last gate of a GRU sees of the state. It is D×N×H, and serves every step.
 	resetState array
 }
 
-// projectInputs starts the input of each gate at every step, in one contraction.
-func (p forwardPass) projectInputs(m moment) {
-	gate, channel, k := m.kept(p.gates), m.kept(p.hidden), m.folded(p.Weights.Dim(2))
-	total := m.sum(m.input(k).Mul(m.load(p.weights, m.own(k, gate, channel)...)))
-	m.store(p.records, total.Add(m.loadOr(zero, p.b.input(op.Bias), m.own(gate, channel)...)), m.field(gate, channel)...)
-	m.emit()
+// multiplyInputs starts the input of each gate at every step, in one contraction.
+func (p forwardPass) multiplyInputs(s stepNest) {
+	gate, channel, k := s.kept(p.gates), s.kept(p.hidden), s.folded(p.Weights.Dim(2))
+	total := s.sum(s.input(k).Mul(s.load(p.weights, s.layerIndex(k, gate, channel)...)))
+	bias := s.loadOr(zero, p.b.input(op.Bias), s.layerIndex(gate, channel)...)
+	s.store(p.workspace, total.Add(bias), s.slotIndex(gate, channel)...)
+	s.emit()
 }
 
+// step computes h and c of one step, in every direction.
 func (p forwardPass) step(layer, step int) {
 	fromState := step > 0 || p.b.has(op.State)
 	if fromState {
-		p.recur(layer, step)
+		p.multiplyState(layer, step)
 	}
-	m := p.atStep(layer, step)
-	channel := m.kept(p.hidden)
-	c := m.cellAt(channel)
+	s := p.atStep(layer, step)
+	channel := s.kept(p.hidden)
+	c := s.cellAt(channel)
 	for gate := range p.gates {
 		slot, recurrent := gate, zero
 		if fromState {
-			recurrent = m.load(p.between, m.direction, m.sample, fixed(gate), channel)
+			recurrent = s.load(p.scratchGates, s.direction, s.sample, fixed(gate), channel)
 		}
-		if gate == 2 && p.Algorithm == op.GRULinearBeforeReset {
-			slot = 3
-			c.gates[slot] = m.loadOr(zero, p.b.input(op.Bias), m.own(fixed(slot), channel)...)
+		if gate == candidateGate && p.Algorithm == op.GRULinearBeforeReset {
+			slot = candidateStatePart
+			c.gates[slot] = s.loadOr(zero, p.b.input(op.Bias), s.layerIndex(fixed(slot), channel)...)
 		}
-		if c.gates[slot] = c.gates[slot].Add(recurrent); p.b.has(op.Workspace) {
-			m.store(p.records, c.gates[slot], m.field(fixed(slot), channel)...)
+		c.gates[slot] = c.gates[slot].Add(recurrent)
+		if p.b.has(op.Workspace) {
+			s.store(p.workspace, c.gates[slot], s.slotIndex(fixed(slot), channel)...)
 		}
 	}
-	state, memory := p.advance(c)
+	state, cellState := p.cellForward(c)
 	if p.Algorithm == op.LSTM {
-		m.store(p.records, m.ifLive(memory, c.memory), m.field(fixed(p.slots), channel)...)
+		s.store(p.workspace, s.unlessPadding(cellState, c.cellState), s.slotIndex(fixed(p.slots), channel)...)
 	}
 	if !p.projection.absent() {
-		m.store(p.between, state, m.direction, m.sample, fixed(0), channel)
-		m.emit()
-		m = p.atStep(layer, step)
-		k := m.folded(p.hidden)
-		channel = m.kept(p.channels)
-		state = m.sum(m.load(p.between, m.direction, m.sample, fixed(0), k).Mul(m.load(p.projection, m.own(k, channel)...)))
+		s.store(p.scratchGates, state, s.direction, s.sample, fixed(0), channel)
+		s.emit()
+		s = p.atStep(layer, step)
+		k := s.folded(p.hidden)
+		channel = s.kept(p.channels)
+		unprojected := s.load(p.scratchGates, s.direction, s.sample, fixed(0), k)
+		state = s.sum(unprojected.Mul(s.load(p.projection, s.layerIndex(k, channel)...)))
 	}
-	if !p.live.absent() {
-		state = m.ifLive(state, m.stateBefore(channel))
+	if !p.unpadded.absent() {
+		state = s.unlessPadding(state, s.stateBefore(channel))
 	}
-	m.store(p.records, state, m.stateField(channel)...)
-	m.emit()
+	s.store(p.workspace, state, s.stateIndex(channel)...)
+	s.emit()
 }
 
-// recur leaves in between what the state adds to each gate.
-func (p forwardPass) recur(layer, step int) {
-	multiply := func(first, count int, state func(m moment, k index) expr.Value) {
-		m := p.atStep(layer, step)
-		gate, channel, k := m.kept(count).shift(first), m.kept(p.hidden), m.folded(p.StateWeights.Dim(2))
-		total := m.sum(state(m, k).Mul(m.load(p.stateWeights, m.own(k, gate, channel)...)))
-		m.store(p.between, total, m.direction, m.sample, gate, channel)
-		m.emit()
+// multiplyState leaves in scratchGates what the state adds to each gate.
+func (p forwardPass) multiplyState(layer, step int) {
+	multiply := func(first, count int, state func(s stepNest, k index) expr.Value) {
+		s := p.atStep(layer, step)
+		gate, channel, k := s.kept(count).shift(first), s.kept(p.hidden), s.folded(p.StateWeights.Dim(2))
+		total := s.sum(state(s, k).Mul(s.load(p.stateWeights, s.layerIndex(k, gate, channel)...)))
+		s.store(p.scratchGates, total, s.direction, s.sample, gate, channel)
+		s.emit()
 	}
 	if p.Algorithm != op.GRU {
-		multiply(0, p.gates, moment.stateBefore)
+		multiply(0, p.gates, stepNest.stateBefore)
 		return
 	}
-	multiply(0, 2, moment.stateBefore)
-	m := p.atStep(layer, step)
-	channel := m.kept(p.hidden)
-	reset := m.load(p.records, m.field(fixed(1), channel)...).Add(m.load(p.between, m.direction, m.sample, fixed(1), channel))
-	m.store(p.resetState, funcs.Logistic(reset).Mul(m.stateBefore(channel)), m.direction, m.sample, channel)
-	m.emit()
-	multiply(2, 1, func(m moment, k index) expr.Value { return m.load(p.resetState, m.direction, m.sample, k) })
+	// The candidate sees h times the reset gate, so it has to wait for the other gates.
+	multiply(0, candidateGate, stepNest.stateBefore)
+	s := p.atStep(layer, step)
+	channel := s.kept(p.hidden)
+	reset := s.load(p.workspace, s.slotIndex(fixed(resetGate), channel)...)
+	reset = reset.Add(s.load(p.scratchGates, s.direction, s.sample, fixed(resetGate), channel))
+	s.store(p.resetState, funcs.Logistic(reset).Mul(s.stateBefore(channel)), s.direction, s.sample, channel)
+	s.emit()
+	multiply(candidateGate, 1, func(s stepNest, k index) expr.Value { return s.load(p.resetState, s.direction, s.sample, k) })
 }
 
-// deliver stores the outputs from the records.
-func (r *network) deliver() {
+// storeOutputs stores the outputs from the workspace.
+func (r *recurrence) storeOutputs() {
 	outputs := 1
 	if r.Direction == op.BidirectionalConcat {
 		outputs = 2
 	}
 	for first := range outputs {
-		m := r.inDirection(r.layers-1, first)
-		time, channel, total := m.step, m.kept(r.channels), zero
+		s := r.inDirection(r.layers-1, first)
+		time, channel, total := s.step, s.kept(r.channels), zero
 		for d := first; d < first+r.directions/outputs; d++ {
-			m.direction, m.step = fixed(d), r.time(d, time)
-			total = m.ifLive(m.load(r.records, m.stateField(channel)...), zero).Add(total)
+			s.direction, s.step = fixed(d), r.time(d, time)
+			total = s.unlessPadding(s.load(r.workspace, s.stateIndex(channel)...), zero).Add(total)
 		}
-		m.finish(nil, total, time, m.sample, channel.shift(first*r.channels))
+		s.finish(nil, total, time, s.sample, channel.shift(first*r.channels))
 	}
 	for _, last := range []struct {
 		arg         op.Arg
 		first, size int
 	}{{op.DstState, 0, r.channels}, {op.DstCell, r.channels + r.slots*r.hidden, r.hidden}} {
-		m := r.atStep(0, r.steps-1)
-		m.layer = m.kept(r.layers)
-		channel := m.kept(last.size)
-		m.store(r.b.output(last.arg), m.load(r.records, m.stateField(channel.shift(last.first))...),
-			m.own(m.sample, channel)...)
-		m.emit()
+		s := r.atStep(0, r.steps-1)
+		s.layer = s.kept(r.layers)
+		channel := s.kept(last.size)
+		s.store(r.b.output(last.arg), s.load(r.workspace, s.stateIndex(channel.shift(last.first))...),
+			s.layerIndex(s.sample, channel)...)
+		s.emit()
 	}
 }

@@ -28,8 +28,8 @@ func TestRNNStepsShareTheirTemps(t *testing.T) {
 					}
 					backward, _ := conformance.Differentiated(forward)
 					for _, o := range []op.Op{forward, backward} {
-						plan := testenv.Must(lower.Lower(tiles{}, o, lower.Epilogue{}))
-						temps, kernels = fmt.Sprint(temps, " ", len(plan.Temps)), kernels+len(plan.Kernels)
+						lowered := testenv.Must(lower.Lower(tiles{}, o, lower.Epilogue{}))
+						temps, kernels = fmt.Sprint(temps, " ", len(lowered.Temps)), kernels+len(lowered.Kernels)
 					}
 					return temps, kernels
 				}

@@ -27,18 +27,18 @@ func lowersSafely(o op.Op) (err error) {
 			err = fmt.Errorf("%v\n%s", fault, debug.Stack())
 		}
 	}()
-	plan, err := lower.Lower(tiles{}, o, lower.Epilogue{})
+	lowered, err := lower.Lower(tiles{}, o, lower.Epilogue{})
 	if errors.Is(err, errs.ErrInvalid) || errors.Is(err, errs.ErrUnsupported) {
 		return nil
 	} else if err != nil {
 		return fmt.Errorf("an error of no kind: %w", err)
 	}
 	var sizes []int
-	for _, operand := range plan.Operands {
+	for _, operand := range lowered.Operands {
 		sizes = append(sizes, operand.Desc.Size())
 	}
-	sizes = append(sizes, plan.Temps...)
-	for i, k := range plan.Kernels {
+	sizes = append(sizes, lowered.Temps...)
+	for i, k := range lowered.Kernels {
 		l := asLoop(k)
 		for _, v := range l.Views {
 			if v.Buffer == kernel.Counter {

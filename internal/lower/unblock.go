@@ -9,8 +9,12 @@ import (
 
 // Nests view blocked layouts, and groups of scales, through kernel.Blocks. Engines take none but those of packed
 // weights, so this file removes the rest: it cuts the loop into boxes that are affine, or else copies the view.
+// For 20 channels in blocks of 8:
+//
+//	channel   0 ... 7 | 8 ... 15 | 16 ... 19 (padding)
+//	boxes     └─ two axes: 2×8 ──┘ └─ one of 4 ─┘
 
-// emit adds a loop to the plan, as one or more simplified kernels.
+// emit adds a loop, as one or more simplified kernels.
 func (b *builder) emit(l *kernel.Loop) {
 	if b.err != nil {
 		return
@@ -100,10 +104,7 @@ func (b *builder) cut(l *kernel.Loop, axis, first, end, packed int) {
 		}
 	}
 	if period == 1 {
-		for i, v := range l.Views {
-			l.Views[i].Offset += first * v.Strides[axis]
-		}
-		l.Axes[axis].Size = end - first
+		l.Restrict(axis, first, end)
 		b.emit(l)
 		return
 	}

@@ -7,7 +7,12 @@ import (
 )
 
 // window is one spatial dimension of a convolution or a pooling: position y of the narrow side meets position
-// y*stride + k*dilation - pad of the wide side, for each tap k.
+// y*stride + k*dilation - pad of the wide side, for each tap k. The wide side is a convolution's Src, and a
+// deconvolution's Dst. With 3 taps, a stride of 2 and a pad of 1:
+//
+//	wide    pad  0   1   2   3   4  pad
+//	          \  |  / \  |  / \  |  /
+//	narrow       0       1       2
 type window struct{ wide, narrow, taps, stride, dilation, pad int }
 
 func windows(wide, narrow, taps, stride, dilation, pad []int) []window {
@@ -18,12 +23,12 @@ func windows(wide, narrow, taps, stride, dilation, pad []int) []window {
 	return all
 }
 
-// contact has, for each spatial dimension, the indices of two positions that meet and of the tap that joins them.
-type contact struct{ wide, narrow, tap []index }
+// windowPoint has, for each spatial dimension, the indices of two positions that meet and of the tap that joins them.
+type windowPoint struct{ wide, narrow, tap []index }
 
 // slide adds axes for the narrow side and for the taps, one or the other of which is folded.
-func (n *nest) slide(windows []window, foldTaps bool) contact {
-	var c contact
+func (n *nest) slide(windows []window, foldTaps bool) windowPoint {
+	var c windowPoint
 	for _, w := range windows {
 		y, k := n.newAxis(w.narrow, !foldTaps), n.newAxis(w.taps, foldTaps)
 		c.wide = append(c.wide, n.bounded(y.times(w.stride).plus(k.times(w.dilation)).shift(-w.pad), w.wide))
@@ -69,9 +74,10 @@ func (w window) phases(share bool) []phase {
 	return all
 }
 
-// spread yields nests that between them keep each position of the wide side once, and fold the taps that reach it.
-func (b *builder) spread(windows []window, share bool) iter.Seq2[*nest, contact] {
-	return func(yield func(*nest, contact) bool) {
+// polyphase yields nests that together keep each position of the wide side once, and fold the taps that reach it.
+// This is the polyphase (sub-pixel) form of a transposed convolution, which multiplies no inserted zeros.
+func (b *builder) polyphase(windows []window, share bool) iter.Seq2[*nest, windowPoint] {
+	return func(yield func(*nest, windowPoint) bool) {
 		phases, combinations := make([][]phase, len(windows)), 1
 		for i, w := range windows {
 			if !b.affords(min(w.stride, max(w.wide, w.taps)), "phases") {
@@ -84,7 +90,7 @@ func (b *builder) spread(windows []window, share bool) iter.Seq2[*nest, contact]
 			return
 		}
 		for choice := range combinations {
-			n, c := b.nest(), contact{}
+			n, c := b.nest(), windowPoint{}
 			for i, w := range windows {
 				p := phases[i][choice%len(phases[i])]
 				choice /= len(phases[i])

@@ -16,7 +16,7 @@ func (b *builder) poolBackward(o op.Pool, grad array) {
 	if o.Algorithm == op.PoolLp {
 		result = b.recompute(o)
 	}
-	for n, c := range b.spread(poolWindows(o), true) {
+	for n, c := range b.polyphase(poolWindows(o), true) {
 		outer := n.over(o.Src.Dims()[:2])
 		from, to := join(c.narrow, outer...), join(c.wide, outer...)
 		g := n.load(grad, from...)
@@ -60,7 +60,7 @@ func (b *builder) lrnBackward(o op.LRN, grad array) {
 func (b *builder) resamplingBackward(o op.Resampling, grad array) {
 	grad = b.plain(grad)
 	for dim := 2; dim < o.Src.Rank(); dim++ {
-		r, next := b.ruler(o, dim), b.output(op.Src.Grad())
+		r, next := b.coordinateMap(o, dim), b.output(op.Src.Grad())
 		shape := grad
 		shape.dims = slices.Concat(grad.dims[:dim], []int{r.in}, grad.dims[dim+1:])
 		if dim < o.Src.Rank()-1 {
@@ -75,7 +75,7 @@ func (b *builder) resamplingBackward(o op.Resampling, grad array) {
 
 // fromReaders adds an axis over the indices of Dst that may read an element along a dim, and returns the gradient that
 // one passes to it.
-func (n *nest) fromReaders(r ruler, grad array, at []index, dim int) expr.Value {
+func (n *nest) fromReaders(r coordinateMap, grad array, at []index, dim int) expr.Value {
 	from := slices.Clone(at)
 	if times := r.repeats(); times > 0 || r.out == 0 || r.in == 0 {
 		from[dim] = at[dim].times(times).plus(n.kept(times))
@@ -98,7 +98,7 @@ func (n *nest) fromReaders(r ruler, grad array, at []index, dim int) expr.Value 
 	element, share := r.locate(y)
 	element = element.Convert(x.Type())
 	weight := element.Equal(x).Select(share.Const(1).Sub(share), element.Plus(1).Equal(x).Select(share, share.Const(0)))
-	weight, y = n.aheadIfLarge(weight), n.aheadIfLarge(y)
+	weight, y = n.hoistIfLarge(weight), n.hoistIfLarge(y)
 	from[dim] = index{}
 	view := n.view(grad, from...)
 	view.Step, view.Limit = grad.Strides[dim], r.out

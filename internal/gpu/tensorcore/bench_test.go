@@ -58,11 +58,11 @@ func BenchmarkVariants(b *testing.B) {
 	engine := openTensorCores(b)
 	for _, p := range sweep() {
 		b.Run(p.name, func(b *testing.B) {
-			plan, err := lower.Lower(engine, p.op, lower.Epilogue{})
+			lowered, err := lower.Lower(engine, p.op, lower.Epilogue{})
 			if err != nil {
 				b.Fatal(err)
 			}
-			k := plan.Kernels[len(plan.Kernels)-1]
+			k := lowered.Kernels[len(lowered.Kernels)-1]
 			choices := engine.Choices(k)
 			best := choices[0].Generator
 			choices = slices.DeleteFunc(choices, func(c gpu.Choice) bool {

@@ -59,11 +59,11 @@ func check(t *testing.T, engine forced, p problem) {
 func TestTiersMatchTheReference(t *testing.T) {
 	engine := openTensorCores(t)
 	for i, p := range slices.Concat(everyTile, preferredTile) {
-		plan, err := lower.Lower(engine, p.op, lower.Epilogue{})
+		lowered, err := lower.Lower(engine, p.op, lower.Epilogue{})
 		if err != nil {
 			t.Fatal(err)
 		}
-		choices := slices.DeleteFunc(engine.Choices(plan.Kernels[len(plan.Kernels)-1]), func(c gpu.Choice) bool {
+		choices := slices.DeleteFunc(engine.Choices(lowered.Kernels[len(lowered.Kernels)-1]), func(c gpu.Choice) bool {
 			return !isTier(c.Generator) || c.Variant > 0 && i >= len(everyTile)
 		})
 		if len(choices) == 0 {
@@ -83,8 +83,8 @@ func TestAttentionOfValuesThatAreNotFinite(t *testing.T) {
 	for _, c := range slices.Concat(
 		conformance.NonFiniteAttentions(tensor.F16, 140, 270, 40), conformance.NonFiniteAttentions(tensor.BF16, 9, 70, 72),
 	) {
-		plan := testenv.Must(lower.Lower(engine, c.Op, lower.Epilogue{}))
-		choices := slices.DeleteFunc(engine.Choices(plan.Kernels[0]), func(c gpu.Choice) bool { return !isTier(c.Generator) })
+		lowered := testenv.Must(lower.Lower(engine, c.Op, lower.Epilogue{}))
+		choices := slices.DeleteFunc(engine.Choices(lowered.Kernels[0]), func(c gpu.Choice) bool { return !isTier(c.Generator) })
 		if len(choices) == 0 {
 			t.Errorf("no tier takes %s", c.Name)
 		}
