@@ -16,11 +16,11 @@ import (
 	"github.com/godnn/godnn/internal/kernel"
 )
 
-// Kernel is a generator's plan, built. It implements [backend.Kernel].
+// Kernel is a generator's dispatch, built. It implements [backend.Kernel].
 type Kernel struct {
 	engine   *Engine
 	request  clgen.Request
-	plan     clgen.Dispatch
+	dispatch clgen.Dispatch
 	declined []string
 	steps    []step
 	written  []int // the buffers that it stores to
@@ -50,7 +50,7 @@ func (e *Engine) Compile(k kernel.Kernel) (backend.Kernel, error) {
 	return compiled, nil
 }
 
-// compile takes the first plan that builds: a compiler may refuse what a generator thought it would accept.
+// compile takes the first dispatch that builds: a compiler may refuse what a generator thought it would accept.
 func (e *Engine) compile(request clgen.Request) (*Kernel, error) {
 	var declined []string
 	for _, generator := range e.generators {
@@ -70,11 +70,11 @@ func (e *Engine) compile(request clgen.Request) (*Kernel, error) {
 
 // try returns a kernel, the reason why the generator does not serve, or an error that no other would avoid.
 func (e *Engine) try(generator clgen.Generator, request clgen.Request) (k *Kernel, reason, err error) {
-	plan, reason := generator.Generate(request)
+	dispatch, reason := generator.Generate(request)
 	if reason != nil {
 		return nil, reason, nil
 	}
-	k, err = e.build(request, plan)
+	k, err = e.build(request, dispatch)
 	if limit, ok := errors.AsType[groupLimitError](err); ok {
 		if int(limit) >= request.Device.MaxGroupSize {
 			return nil, err, nil
@@ -95,13 +95,13 @@ func (n groupLimitError) Error() string {
 	return fmt.Sprintf("the kernel's groups hold only %d work items", int(n))
 }
 
-func (e *Engine) build(request clgen.Request, plan clgen.Dispatch) (*Kernel, error) {
-	k := &Kernel{engine: e, request: request, plan: plan}
+func (e *Engine) build(request clgen.Request, dispatch clgen.Dispatch) (*Kernel, error) {
+	k := &Kernel{engine: e, request: request, dispatch: dispatch}
 	_, k.written = request.Kernel.Buffers()
-	for _, launch := range plan.Launches {
+	for _, launch := range dispatch.Launches {
 		if err := k.addStep(launch); err != nil {
 			k.release()
-			return nil, fmt.Errorf("%s: %w", plan.Name, err)
+			return nil, fmt.Errorf("%s: %w", dispatch.Name, err)
 		}
 	}
 	runtime.SetFinalizer(k, (*Kernel).release)
@@ -156,18 +156,18 @@ func (k *Kernel) release() {
 }
 
 // Name implements [backend.Kernel].
-func (k *Kernel) Name() string { return k.plan.Name }
+func (k *Kernel) Name() string { return k.dispatch.Name }
 
 // Declined implements [backend.Kernel].
 func (k *Kernel) Declined() []string { return k.declined }
 
 // Scratch implements [backend.Kernel].
-func (k *Kernel) Scratch() int { return k.plan.Scratch }
+func (k *Kernel) Scratch() int { return k.dispatch.Scratch }
 
 // Clone implements [backend.Kernel]. The clone shares the programs.
 func (k *Kernel) Clone() (backend.Kernel, error) {
 	defer runtime.KeepAlive(k)
-	clone, err := k.engine.build(k.request, k.plan)
+	clone, err := k.engine.build(k.request, k.dispatch)
 	if err != nil {
 		return nil, err
 	}

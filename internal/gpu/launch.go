@@ -57,7 +57,7 @@ func (p regionParam) region(buffers []backend.Region, scratch backend.Region) ba
 	return buffers[p.buffer]
 }
 
-// launchUnaligned finds working memory of its own, since the caller's was sized for another plan.
+// launchUnaligned finds working memory of its own, since the caller's was sized for another dispatch.
 func (s *Stream) launchUnaligned(k *Kernel, buffers []backend.Region, scratch backend.Region) error {
 	k, err := k.forUnaligned()
 	if err != nil {
@@ -77,11 +77,11 @@ func (s *Stream) launchUnaligned(k *Kernel, buffers []backend.Region, scratch ba
 func (s *Stream) launchSteps(k *Kernel, buffers []backend.Region, scratch backend.Region) error {
 	for i := range k.steps {
 		step := &k.steps[i]
-		err := s.launch(k.plan.Name, step.function, step.extent, func(function *cl.Kernel) error {
+		err := s.launch(k.dispatch.Name, step.function, step.extent, func(function *cl.Kernel) error {
 			return s.bindRegions(function, step, buffers, scratch)
 		})
 		if err != nil {
-			return fmt.Errorf("%s: %w", k.plan.Name, err)
+			return fmt.Errorf("%s: %w", k.dispatch.Name, err)
 		}
 	}
 	runtime.KeepAlive(k)

@@ -21,7 +21,7 @@ import (
 	"github.com/godnn/godnn/tensor"
 )
 
-// probeSource counts its launches in byte 0, tells in byte 1 which plan ran, and fails the run if byte 2 is set.
+// probeSource counts its launches in byte 0, tells in byte 1 which dispatch ran, and fails the run if byte 2 is set.
 const probeSource = `
 __kernel void probe(__global uchar *x, long offset, uchar aligned, __global int *bad, long unused) {
     x[offset]++;

@@ -13,7 +13,7 @@ import (
 // Stream is a command queue. It implements [backend.Queue].
 type Stream struct {
 	engine *Engine
-	*lane
+	*trackedQueue
 	order
 	closed bool
 
@@ -84,7 +84,7 @@ func (e *Engine) newStream(obtain func() (cl.Queue, error)) (*Stream, error) {
 		e.drop()
 		return nil, err
 	}
-	s := &Stream{engine: e, lane: newLane(queue, e.context)}
+	s := &Stream{engine: e, trackedQueue: track(queue, e.context)}
 	s.outOfOrder = queue.Flags&cl.OutOfOrder != 0
 	runtime.SetFinalizer(s, (*Stream).Close)
 	return s, nil

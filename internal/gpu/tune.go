@@ -11,10 +11,10 @@ import (
 
 // tuned returns the fastest known variant of a kernel, which may be the kernel itself.
 func (e *Engine) tuned(generator clgen.Generator, k *Kernel) (*Kernel, error) {
-	if k.plan.Variants <= 1 || !k.request.Aligned {
+	if k.dispatch.Variants <= 1 || !k.request.Aligned {
 		return k, nil
 	}
-	variant, err := e.tunedVariant(generator.Name, k.request.Kernel, k.plan)
+	variant, err := e.tunedVariant(generator.Name, k.request.Kernel, k.dispatch)
 	if err != nil || variant == 0 {
 		return k, err
 	}
@@ -22,7 +22,7 @@ func (e *Engine) tuned(generator clgen.Generator, k *Kernel) (*Kernel, error) {
 	return cmp.Or(winner, k), err
 }
 
-// tunedVariant returns the variant to use in place of a generator's preferred plan: the one that was once measured
+// tunedVariant returns the variant to use in place of a generator's preferred one: the one that was once measured
 // as fastest, or when tuning the one that is now.
 func (e *Engine) tunedVariant(generator string, k kernel.Kernel, preferred clgen.Dispatch) (int, error) {
 	// The key holds the source and the sizes, so a winner lasts only as long as the generator stays the same.

@@ -39,9 +39,9 @@ func TestTuningOutlivesItsEngine(t *testing.T) {
 func TestTheNextGeneratorTakesOverFromOneThatDoesNotBuild(t *testing.T) {
 	e := openEngine(t)
 	broken := clgen.Generator{Name: "broken", Generate: func(r clgen.Request) (clgen.Dispatch, error) {
-		plan, err := wasteful.Generate(r)
-		plan.Launches[0].Program.Source = "kernel void k(void) { no_such_instruction; }"
-		return plan, err
+		dispatch, err := wasteful.Generate(r)
+		dispatch.Launches[0].Program.Source = "kernel void k(void) { no_such_instruction; }"
+		return dispatch, err
 	}}
 	e.generators = []clgen.Generator{broken, wasteful}
 	if reasons := testenv.Must(e.Compile(&kernel.Loop{})).Declined(); len(reasons) != 1 ||

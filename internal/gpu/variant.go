@@ -19,8 +19,8 @@ type Choice struct {
 func (e *Engine) Choices(k kernel.Kernel) []Choice {
 	var choices []Choice
 	for _, generator := range e.generators {
-		if plan, err := generator.Generate(clgen.Request{Device: target(e.device), Kernel: k, Aligned: true}); err == nil {
-			for variant := range max(plan.Variants, 1) {
+		if dispatch, err := generator.Generate(clgen.Request{Device: target(e.device), Kernel: k, Aligned: true}); err == nil {
+			for variant := range max(dispatch.Variants, 1) {
 				choices = append(choices, Choice{generator.Name, variant})
 			}
 		}

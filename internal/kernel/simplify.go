@@ -100,14 +100,10 @@ func (l *Loop) dropUnusedViews() {
 		l.Stores[i].View = slices.Index(used, s.View)
 	}
 	l.Rewrite(func(v expr.Value) expr.Value {
-		switch v.Op() {
-		case expr.OpInput:
-			return expr.Input(slices.Index(used, v.Index()), v.Type())
-		case expr.OpGather:
-			return expr.Gather(slices.Index(used, v.Index()), v.Type(), v.Args()[0])
-		default:
-			return v
+		if v.Op() == expr.OpInput || v.Op() == expr.OpGather {
+			return v.WithIndex(slices.Index(used, v.Index()))
 		}
+		return v
 	})
 }
 

@@ -84,7 +84,6 @@ type MemFlags uint64
 // Flags of a buffer. The first three limit kernels, and those with Host in their name limit the host.
 const (
 	ReadWrite     MemFlags = 1 << 0
-	WriteOnly     MemFlags = 1 << 1
 	ReadOnly      MemFlags = 1 << 2
 	UseHostPtr    MemFlags = 1 << 3 // the storage is memory of the caller's
 	AllocHostPtr  MemFlags = 1 << 4 // pinned host memory

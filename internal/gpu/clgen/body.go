@@ -12,7 +12,7 @@ import (
 
 // Lanes are Width neighbouring points along an axis, which one work-item takes together. Width is a power of two
 // that divides both the size of the axis and the coordinate of the first lane. If they are Shifted, it divides the
-// first lane's position in the view Leader instead, and the kernel has to take the ends of the axis apart.
+// first lane's position in the view Leader instead, and the kernel has to peel the ends of the axis.
 type Lanes struct {
 	Axis, Width int
 	Shifted     bool
@@ -54,7 +54,11 @@ func (b *Builder) lanePosition(view int, lanes Lanes) string {
 	return b.Position(view) + " + e * " + b.Stride(view, lanes.Axis)
 }
 
-// run is the lanes of one view, as they lie in an array of words.
+// run is the lanes of one view, as they lie in an array of words. For four lanes of f16:
+//
+//	contiguous   | 0 1 | 2 3 |               one access
+//	scattered    | 0 - | 1 - | 2 - | 3 - |   an access for each lane
+//	broadcast    | 0 - |                     the view does not move along the lanes
 type run struct {
 	*Builder
 	Lanes
@@ -174,11 +178,11 @@ func (body *Body) Fetch(words string) string {
 	return text.String()
 }
 
-// Foresee returns statements that start to bring the first lane of each input into the cache.
-func (body *Body) Foresee() string {
+// Prefetch returns statements that start to bring the first lane of each input into the cache.
+func (body *Body) Prefetch() string {
 	var text strings.Builder
 	for _, r := range body.inputs {
-		fmt.Fprintf(&text, "foresee(%s, %s, %d);\n", r.Buffer(r.Views[r.view].Buffer), r.Position(r.view), r.bits())
+		fmt.Fprintf(&text, "prefetch_l2(%s, %s, %d);\n", r.Buffer(r.Views[r.view].Buffer), r.Position(r.view), r.bits())
 	}
 	return text.String()
 }

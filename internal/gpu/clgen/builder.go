@@ -8,6 +8,7 @@ import (
 	"strings"
 	"text/template"
 
+	"github.com/godnn/godnn/internal/base/ints"
 	"github.com/godnn/godnn/internal/kernel"
 	"github.com/godnn/godnn/internal/kernel/expr"
 	"github.com/godnn/godnn/tensor"
@@ -51,10 +52,7 @@ func NewBuilder(r Request) *Builder {
 	var programs []expr.Value
 	switch k := r.Kernel.(type) {
 	case *kernel.Loop:
-		for _, axis := range k.Axes {
-			b.Sizes = append(b.Sizes, axis.Size)
-		}
-		views, programs = k.Views, k.Programs()
+		b.Sizes, views, programs = k.Sizes(), k.Views, k.Programs()
 		b.wide = max(k.Volume(k.Kept()), k.Volume(k.Folded())) > narrowLimit ||
 			slices.ContainsFunc(k.Bounds, b.isWideBound)
 		b.exact = slices.ContainsFunc(k.Stores, func(s kernel.Store) bool {
@@ -96,10 +94,7 @@ func (b *Builder) fail(format string, args ...any) {
 
 // Int passes an idx at run time. A name stands for one value.
 func (b *Builder) Int(name string, value int) string {
-	if b.wide {
-		return b.field(field{"idx", name, 8, uint64(value)})
-	}
-	return b.field(field{"idx", name, 4, uint64(value)})
+	return b.field(field{"idx", name, 4 << ints.Bit(b.wide), uint64(value)})
 }
 
 func (b *Builder) field(f field) string {
@@ -158,12 +153,13 @@ func (b *Builder) parameterLimit() int {
 }
 
 func (b *Builder) switches() string {
-	number := map[bool]int{true: 1}
 	return fmt.Sprintf("#define SM %d\n#define IS_CPU %d\n#define DOUBLES %d\n#define INDEX_BITS %d\n",
-		b.Device.SM, number[b.Device.IsCPU], number[b.doubles], 32<<number[b.wide])
+		b.Device.SM, ints.Bit(b.Device.IsCPU), ints.Bit(b.doubles), 32<<ints.Bit(b.wide))
 }
 
-// parameters defines PARAMETERS and the regions, and returns the arguments that go with it.
+// parameters defines PARAMETERS and the regions, and returns the arguments that go with it:
+//
+//	b0, b0_start, b1, b1_start, ..., p = { 8-byte fields, 4-byte fields, padding to a multiple of 16 bytes }
 func (b *Builder) parameters() (string, []Arg) {
 	var text strings.Builder
 	var packed []byte

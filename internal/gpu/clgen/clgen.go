@@ -43,7 +43,7 @@ type Request struct {
 	// Aligned promises that every region starts at a multiple of VectorBytes. An engine asks again without it
 	// when it meets one that does not.
 	Aligned bool
-	// Variant picks among the plans that a generator could make, such as its tiles. 0 is the one that its rule
+	// Variant picks among the dispatches that a generator could make, such as its tiles. 0 is the one that its rule
 	// prefers, and the rest are for tuning.
 	Variant int
 }
@@ -90,7 +90,7 @@ const offsetBits = 56
 
 // The buffers that an Arg can name besides the kernel's own.
 const (
-	// Scratch is the plan's working memory.
+	// Scratch is the dispatch's working memory.
 	Scratch = -2
 	// BadIndex is a record that fails the stream's next Wait: an int, and at byte 8 a long. In place of an offset it
 	// comes with a tag. The first work-item to meet a bad index turns the int from 0 to that tag, and stores the index.

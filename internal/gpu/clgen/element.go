@@ -61,10 +61,3 @@ func (b *Builder) Load(view int, position string) string {
 	}
 	return Decode(v.Type, fmt.Sprintf("load_bits(%s, %s, %d)", b.Buffer(v.Buffer), position, v.Type.Bits()))
 }
-
-// Store returns a statement that writes a named value to a view's element at a position.
-func (b *Builder) Store(view int, position, value string, from expr.Type) string {
-	v := b.Views[view]
-	return fmt.Sprintf("store_bits(%s, %s, %d, %s);\n",
-		b.Buffer(v.Buffer), position, v.Type.Bits(), Encode(v.Type, value, from))
-}

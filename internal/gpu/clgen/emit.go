@@ -108,14 +108,14 @@ var (
 	}
 	realOps = map[expr.Op]string{
 		expr.OpAdd: "$a + $b", expr.OpSub: "$a - $b", expr.OpMul: "$a * $b", expr.OpDiv: "$a / $b",
-		expr.OpFMA: "$a * $b + $c", expr.OpMin: "LEAST($a, $b)", expr.OpMax: "GREATEST($a, $b)", expr.OpNeg: "-$a",
+		expr.OpFMA: "$a * $b + $c", expr.OpMin: "MIN_NAN($a, $b)", expr.OpMax: "MAX_NAN($a, $b)", expr.OpNeg: "-$a",
 		expr.OpAbs: "fabs($a)", expr.OpSqrt: "sqrt($a)", expr.OpRound: "rint($a)", expr.OpFloor: "floor($a)",
 		expr.OpExp: "exp($a)", expr.OpLog: "log($a)", expr.OpTanh: "tanh($a)", expr.OpErf: "erf($a)",
 		expr.OpSin: "sin($a)", expr.OpCos: "cos($a)", expr.OpPow: "pow($a, $b)",
 		expr.OpExpm1: "expm1($a)", expr.OpMod: "fmod($a, $b)", expr.OpCopySign: "copysign($a, $b)",
 	}
 	floatOps = map[expr.Op]string{
-		expr.OpMin: "least($a, $b)", expr.OpMax: "greatest($a, $b)", expr.OpExp: "exponential($a)",
+		expr.OpMin: "min_nan($a, $b)", expr.OpMax: "max_nan($a, $b)", expr.OpExp: "exponential($a)",
 	}
 	// Signed overflow is undefined in C, so arithmetic that wraps is unsigned.
 	integerOps = map[expr.Op]string{
@@ -125,19 +125,19 @@ var (
 		expr.OpDiv: "$b == 0 ? 0 : $b == -1 ? ($t)-(u$t)$a : $a / $b",
 		expr.OpAnd: "$a & $b", expr.OpOr: "$a | $b", expr.OpXor: "$a ^ $b",
 		expr.OpShiftLeft: "($t)((u$t)$a << $b)", expr.OpShiftRight: "($t)((u$t)$a >> $b)",
-		expr.OpPow: "($t)whole_power($a, (u$t)$b)",
+		expr.OpPow: "($t)integer_power($a, (u$t)$b)",
 	}
 	unsignedOps = map[expr.Op]string{expr.OpDiv: "$b == 0 ? 0 : $a / $b"}
 )
 
 // The functions that replace an operation on floats, where its last bits can matter and where they cannot.
 var (
-	exactFunctions = map[expr.Op]string{expr.OpDiv: "exact_quotient", expr.OpSqrt: "exact_root", expr.OpExp: "exp"}
-	roughFunctions = map[expr.Op]string{expr.OpErf: "rough_erf", expr.OpLog: "rough_log", expr.OpPow: "rough_pow"}
+	exactFunctions  = map[expr.Op]string{expr.OpDiv: "exact_divide", expr.OpSqrt: "exact_sqrt", expr.OpExp: "exp"}
+	approxFunctions = map[expr.Op]string{expr.OpErf: "approx_erf", expr.OpLog: "approx_log", expr.OpPow: "approx_pow"}
 )
 
 func (b *Builder) operation(v expr.Value, args []string) string {
-	t, functions := v.Type(), roughFunctions
+	t, functions := v.Type(), approxFunctions
 	if b.exact {
 		functions = exactFunctions
 	}
@@ -182,15 +182,6 @@ func (b *Builder) Apply(op expr.Op, t expr.Type, args ...string) string {
 		form = strings.ReplaceAll(form, "$"+"abc"[i:i+1], arg)
 	}
 	return form
-}
-
-// EmitStores returns statements that run stores at one point, an element at a time. [Body] uses wider accesses.
-func (b *Builder) EmitStores(given Given, stores []kernel.Store) string {
-	statements, results := b.Emit(given, Values(stores)...)
-	for i, s := range stores {
-		statements += b.Store(s.View, b.Position(s.View), results[i], s.Value.Type())
-	}
-	return statements
 }
 
 // Values returns what some stores write.

@@ -68,7 +68,8 @@ func (b *Builder) Volume(axes []int) int {
 	return volume
 }
 
-// Divide returns n, which is not negative, divided by a positive number that is passed under a name.
+// Divide returns n, which is not negative, divided by a positive number that is passed under a name. It
+// multiplies by a magic number: see Granlund and Montgomery, "Division by Invariant Integers using Multiplication".
 func (b *Builder) Divide(n, name string, divisor int) string {
 	shift := bits.Len(uint(divisor - 1))
 	magic, _ := bits.Div64(uint64(1<<shift-divisor), 0, uint64(divisor))
@@ -128,10 +129,7 @@ func (b *Builder) Along(view int, axes []int) string {
 
 // Position returns a view's position. It mentions only the axes that the view moves along.
 func (b *Builder) Position(view int) string {
-	axes := make([]int, len(b.Sizes))
-	for i := range axes {
-		axes[i] = i
-	}
+	axes := ints.Range(0, len(b.Sizes))
 	return strings.TrimSuffix(b.Offset(view)+" + "+b.Along(view, axes), " + 0")
 }
 

@@ -75,7 +75,7 @@ INLINE void flush(const uint *words, global uchar *buffer, idx position, int bit
 }
 
 // Starts to bring an element's line into the cache that all groups share.
-INLINE void foresee(global const uchar *buffer, idx position, int bits) {
+INLINE void prefetch_l2(global const uchar *buffer, idx position, int bits) {
 #if SM
 	asm volatile("prefetch.global.L2 [%0];" :: "l"(buffer + byte_of(position, bits)));
 #endif
@@ -150,24 +150,24 @@ INLINE ushort to_bf16(float x) {
 }
 
 // The built-in fmin and fmax drop a NaN.
-#define LEAST(a, b) ((a) < (b) || (a) != (a) ? (a) : (b))
-#define GREATEST(a, b) ((a) > (b) || (a) != (a) ? (a) : (b))
+#define MIN_NAN(a, b) ((a) < (b) || (a) != (a) ? (a) : (b))
+#define MAX_NAN(a, b) ((a) > (b) || (a) != (a) ? (a) : (b))
 
-INLINE float least(float a, float b) {
+INLINE float min_nan(float a, float b) {
 #if SM >= 80
 	asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
 	return a;
 #else
-	return LEAST(a, b);
+	return MIN_NAN(a, b);
 #endif
 }
 
-INLINE float greatest(float a, float b) {
+INLINE float max_nan(float a, float b) {
 #if SM >= 80
 	asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
 	return a;
 #else
-	return GREATEST(a, b);
+	return MAX_NAN(a, b);
 #endif
 }
 
@@ -181,7 +181,7 @@ INLINE float exponential(float x) {
 }
 
 // A subnormal result may be zero, which leaves one instruction on NVIDIA.
-INLINE float power_of_two(float x) {
+INLINE float fast_exp2(float x) {
 #if SM
 	asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
 	return x;
@@ -192,18 +192,18 @@ INLINE float power_of_two(float x) {
 
 // For results of 16 bits, in fewer instructions than the built-in erf. The polynomial is fitted to -log2(erfc(a)) / a.
 // The error is under 3e-7, and near zero under 5e-5 of the result.
-INLINE float rough_erf(float x) {
+INLINE float approx_erf(float x) {
 	const float a = fabs(x);
 	float p = 2.80038003e-5f * a - 3.00471613e-4f;
 	p = ((p * a + 1.01277558e-3f) * a + 1.56088441e-3f) * a - 2.89414786e-2f;
 	p = ((p * a + 0.148790598f) * a + 0.918353617f) * a + 1.62791264f;
-	const float near = M_2_SQRTPI_F * a, far = 1 - power_of_two(-a * p);
+	const float near = M_2_SQRTPI_F * a, far = 1 - fast_exp2(-a * p);
 	return as_float(as_uint(a < 0x1p-7f ? near : far) | as_uint(x) & 0x80000000u);
 }
 
 // Likewise for log. NVIDIA's instruction errs by 2^-22 near 1, so a series takes over there, and the error stays under
 // 3e-5 of the result.
-INLINE float rough_log(float x) {
+INLINE float approx_log(float x) {
 #if SM
 	float far;
 	asm("lg2.approx.f32 %0, %1;" : "=f"(far) : "f"(x));
@@ -215,29 +215,29 @@ INLINE float rough_log(float x) {
 }
 
 // Likewise for pow, whose relative error is then under 3e-5 times the logarithm of the result.
-INLINE float rough_pow(float x, float y) {
-	const float size = y == 0 || fabs(x) == 1 ? 1 : exponential(y * rough_log(fabs(x)));
+INLINE float approx_pow(float x, float y) {
+	const float size = y == 0 || fabs(x) == 1 ? 1 : exponential(y * approx_log(fabs(x)));
 	if (rint(y) != y) return x < 0 && x > -INFINITY ? NAN : size;
 	return rint(0.5f * y) == 0.5f * y ? size : copysign(size, x);
 }
 
 // OpenCL's division may be 2.5 ulp off, so that floor(6 / 3) could be 1. Compilers fuse the remainder by
 // themselves, and Intel's for CPUs gives wrong results with an explicit fma here.
-INLINE float exact_quotient(float a, float b) {
+INLINE float exact_divide(float a, float b) {
 	const float scale = fabs(a) < 0x1p-96f ? 0x1p48f : 1; // or the remainder would underflow
 	a *= scale, b *= scale;
-	const float rough = a / b, refined = rough + (a - rough * b) / b;
-	return fabs(refined) < INFINITY && rough != 0 ? refined : rough;
+	const float estimate = a / b, refined = estimate + (a - estimate * b) / b;
+	return fabs(refined) < INFINITY && estimate != 0 ? refined : estimate;
 }
 
 // Likewise, its square root may be 3 ulp off.
-INLINE float exact_root(float x) {
-	const float rough = sqrt(x), refined = rough + (x - rough * rough) / (2 * rough);
-	return fabs(refined) < INFINITY ? refined : rough;
+INLINE float exact_sqrt(float x) {
+	const float estimate = sqrt(x), refined = estimate + (x - estimate * estimate) / (2 * estimate);
+	return fabs(refined) < INFINITY ? refined : estimate;
 }
 
 // Wraps, as products do.
-INLINE ulong whole_power(ulong x, ulong y) {
+INLINE ulong integer_power(ulong x, ulong y) {
 	ulong result = 1;
 	for (; y; y >>= 1, x *= x) result *= y & 1 ? x : 1;
 	return result;
@@ -246,15 +246,15 @@ INLINE ulong whole_power(ulong x, ulong y) {
 // WARP neighbouring work-items can exchange values without local memory, if all of them take part.
 #if SM >= 30
 #define WARP 32
-INLINE int exchange_int(int x, int distance) {
+INLINE int shuffle_xor_int(int x, int distance) {
 	asm volatile("shfl.sync.bfly.b32 %0, %0, %1, 31, -1;" : "+r"(x) : "r"(distance));
 	return x;
 }
 #else
 #define WARP 1
-#define exchange_int(x, distance) (x)
+#define shuffle_xor_int(x, distance) (x)
 #endif
-#define exchange_float(x, d) as_float(exchange_int(as_int(x), d))
-#define exchange_long(x, d) as_long((int2)(exchange_int(as_int2(x).lo, d), exchange_int(as_int2(x).hi, d)))
-#define exchange_ulong(x, d) as_ulong(exchange_long(x, d))
-#define exchange_double(x, d) as_double(exchange_long(x, d))
+#define shuffle_xor_float(x, d) as_float(shuffle_xor_int(as_int(x), d))
+#define shuffle_xor_long(x, d) as_long((int2)(shuffle_xor_int(as_int2(x).lo, d), shuffle_xor_int(as_int2(x).hi, d)))
+#define shuffle_xor_ulong(x, d) as_ulong(shuffle_xor_long(x, d))
+#define shuffle_xor_double(x, d) as_double(shuffle_xor_long(x, d))

@@ -8,11 +8,11 @@ kernel GROUP_OF({{$t.Group}}) void attend(PARAMETERS) {
 	enum { GROUP = {{$t.Group}}, DOWN = {{$t.Down}}, ACROSS = {{$t.Across}}, RESULTS = {{$t.ItemRows}} };
 	enum { QUERIES = {{$t.Rows}}, KEYS = {{$t.Columns}}, QUADS = {{.Mix.ItemColumns}} / 4 };
 	local float4 memory[{{.Slices}} / 4], weights[KEYS][QUERIES / 4 + 1];
-	local float shared_peak[RESULTS][GROUP];
-	#define shared_total shared_peak
+	local float shared_new_max[RESULTS][GROUP];
+	#define shared_total shared_new_max
 	local float *query_slices = (local float *)memory, *value_slices = query_slices;
 	local float *key_slices = query_slices + 2 * {{$t.SliceSize $t.Rows}};
-	const int item = get_local_id(0), down = item / ACROSS, across = item % ACROSS, team = ACROSS, spacing = 1;
+	const int item = get_local_id(0), down = item / ACROSS, across = item % ACROSS, subgroup = ACROSS, spacing = 1;
 	#define QUERY(i) (query_origin + (i) / 4 * 4 * DOWN + 4 * down + (i) % 4)
 
 	// The last queries go first, because under a causal mask they have the most keys.
@@ -29,15 +29,15 @@ kernel GROUP_OF({{$t.Group}}) void attend(PARAMETERS) {
 	barrier(CLK_LOCAL_MEM_FENCE);
 	ROLLED for (int pass = 0; pass <= repeats; pass++) {
 	const idx keys = min({{.Size .Key}}, query_origin + (pass == 0 ? QUERIES : pass) + {{.Int "diagonal" .Diagonal}});
-	bool spoiled = false;
+	bool has_nan = false;
 	{{else}}
 	const idx keys = {{.Size .Key}};
 	{{end}}
 
-	float best[RESULTS], total[RESULTS];
+	float row_max[RESULTS], total[RESULTS];
 	float4 sums[RESULTS][QUADS];
 	UNROLL for (int i = 0; i < RESULTS; i++) {
-		best[i] = -INFINITY, total[i] = 0;
+		row_max[i] = -INFINITY, total[i] = 0;
 		UNROLL for (int j = 0; j < QUADS; j++) sums[i][j] = 0;
 	}
 	ROLLED for (idx key_origin = 0; key_origin < keys; key_origin += KEYS) {
@@ -48,9 +48,9 @@ kernel GROUP_OF({{$t.Group}}) void attend(PARAMETERS) {
 			{{template "product" .Scores}}
 		}
 
-		float masked[RESULTS][4], peak[RESULTS];
+		float masked[RESULTS][4], new_max[RESULTS];
 		UNROLL for (int i = 0; i < RESULTS; i++) {
-			peak[i] = best[i];
+			new_max[i] = row_max[i];
 			UNROLL for (int j = 0; j < 4; j++) {
 				// Points beyond an edge repeat the last, so that no load waits behind a branch.
 				const idx key = key_origin + 4 * across + j;
@@ -59,14 +59,14 @@ kernel GROUP_OF({{$t.Group}}) void attend(PARAMETERS) {
 				{{.Scoring.Fetch "raw"}}
 				{{.Scoring.Compute "raw"}}
 				masked[i][j] = key < keys {{if .Causal}}&& key <= QUERY(i) + p.diagonal {{end}}? y0 : -INFINITY;
-				peak[i] = greatest(peak[i], masked[i][j]);
+				new_max[i] = max_nan(new_max[i], masked[i][j]);
 			}
 		}
-		{{template "combine" .Peaks}}
+		{{template "combine" .Maxima}}
 		UNROLL for (int i = 0; i < RESULTS; i++) {
-			const float base = peak[i] == -INFINITY ? 0 : peak[i], decay = exponential(best[i] - base);
-			best[i] = peak[i], total[i] *= decay;
-			UNROLL for (int j = 0; j < QUADS; j++) sums[i][j] *= GUARDED(decay);
+			const float base = new_max[i] == -INFINITY ? 0 : new_max[i], rescale = exponential(row_max[i] - base);
+			row_max[i] = new_max[i], total[i] *= rescale;
+			UNROLL for (int j = 0; j < QUADS; j++) sums[i][j] *= GUARDED(rescale);
 			UNROLL for (int j = 0; j < 4; j++) {
 				const float weight = exponential(masked[i][j] - base);
 				total[i] += weight, masked[i][j] = GUARDED(weight);
@@ -87,7 +87,7 @@ kernel GROUP_OF({{$t.Group}}) void attend(PARAMETERS) {
 		const float scale = INVERSE(total[i]);
 		{{if .Causal}}
 		if (pass > 0 && QUERY(i) != query_origin + pass - 1) continue;
-		UNROLL for (int j = 0; j < QUADS; j++) spoiled |= pass == 0 && scale == scale && any(sums[i][j] != sums[i][j]);
+		UNROLL for (int j = 0; j < QUADS; j++) has_nan |= pass == 0 && scale == scale && any(sums[i][j] != sums[i][j]);
 		{{end}}
 		UNROLL for (int j = 0; j < 4 * QUADS; j += {{.Result.Width}}) {
 			const idx i{{.Query}} = QUERY(i), i{{.ValueDepth}} = value_origin + j / 4 * 4 * ACROSS + 4 * across + j % 4;
@@ -95,7 +95,7 @@ kernel GROUP_OF({{$t.Group}}) void attend(PARAMETERS) {
 		}
 	}
 	{{if .Causal}}
-	if (spoiled) atomic_max(&repeats, QUERIES);
+	if (has_nan) atomic_max(&repeats, QUERIES);
 	barrier(CLK_LOCAL_MEM_FENCE);
 	}
 	{{end}}

@@ -18,10 +18,11 @@ type attentionKernel struct {
 	QueryTiles, ValueTiles        int
 	Scores, Mix                   product // Q·Kᵀ, and the weights times V
 	Scoring, Result               *clgen.Body
-	Peaks, Totals                 []fold
+	Maxima, Totals                []fold
 }
 
-// attention plans one launch. A group takes a tile of queries through all keys, with an online softmax.
+// attention plans one launch. A group takes a tile of queries through all keys, with an online softmax, as in
+// FlashAttention (Dao and others).
 func (p *planner) attention() error {
 	a, ok := p.Kernel.(*kernel.Attention)
 	if !ok {
@@ -33,9 +34,7 @@ func (p *planner) attention() error {
 	b := p.productBuilder(a)
 	k := attentionKernel{Builder: b, Attention: a}
 	k.Query, k.Key, k.Depth, k.ValueDepth = a.Axes()
-	for axis := range k.Query {
-		k.Batch = append(k.Batch, axis)
-	}
+	k.Batch = ints.Range(0, k.Query)
 	scores, mix := p.attentionTiles(a.Sizes[k.Query], a.Sizes[k.ValueDepth])
 	if scores.Group() > p.Device.MaxGroupSize || 4*attentionLocal(scores, mix) > p.Device.LocalBytes {
 		return errors.New("no tile fits the device")
@@ -63,7 +62,7 @@ func (p *planner) attention() error {
 	k.Scoring = b.Body(clgen.Scalar, clgen.Given{sum: "QUARTER(scores[i][0], j)"}, a.Score)
 	k.Result = b.Storing(lanesFor(b, k.ValueDepth, quad, []int{kernel.Result}),
 		clgen.Given{sum: "QUARTER(sums[i][j / 4], j % 4 + e) * scale"}, []kernel.Store{{View: kernel.Result, Value: sum}})
-	k.Peaks = []fold{{b, "peak", kernel.Fold{Op: expr.OpMax, Value: sum}}}
+	k.Maxima = []fold{{b, "new_max", kernel.Fold{Op: expr.OpMax, Value: sum}}}
 	k.Totals = []fold{{b, "total", kernel.Fold{Op: expr.OpAdd, Value: sum}}}
 	return p.launch(b, "attend", k, groups, scores.Group())
 }

@@ -66,7 +66,7 @@ func (p *planner) contraction(l *kernel.Loop) error {
 		return err
 	}
 	if p.Device.SM > 0 && t.registers() < mostRegisters {
-		p.plan.Launches[len(p.plan.Launches)-1].Program.Options += fmt.Sprint(" -cl-nv-maxrregcount=", t.registers())
+		p.dispatch.Launches[len(p.dispatch.Launches)-1].Program.Options += fmt.Sprint(" -cl-nv-maxrregcount=", t.registers())
 	}
 	return p.loops(rest)
 }

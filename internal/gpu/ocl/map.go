@@ -31,7 +31,7 @@ func (p *planner) mapping(l *kernel.Loop) error {
 	k := mapKernel{Builder: b, Axes: l.Kept(), Group: p.groupSize(p.group)}
 	k.Body = b.Storing(lanesFor(b, last(k.Axes), mostLanes, touched(b, l.Stores)), nil, l.Stores)
 	k.Chunks = l.Volume(k.Axes) / k.Body.Width
-	k.Steps = max(min(p.mapPoints/k.Body.Width, p.heldPoints/k.Body.Words), 1)
+	k.Steps = max(min(p.mapPoints/k.Body.Width, p.cachedPoints/k.Body.Words), 1)
 	p.name("map")
 	return p.launch(b, "map", k, ints.CeilDiv(k.Chunks, k.Group*k.Steps), k.Group)
 }
@@ -43,15 +43,14 @@ func (p *planner) withoutTail(l *kernel.Loop) (body, tail *kernel.Loop, ok bool)
 		return nil, nil, false
 	}
 	body, tail = l.Clone(), l.Clone()
-	tail.Axes[0].Size %= mostLanes
-	body.Axes[0].Size -= tail.Axes[0].Size
-	for i, v := range l.Views {
-		tail.Views[i].Offset += body.Axes[0].Size * v.Strides[0]
-	}
+	size := l.Axes[0].Size
+	body.Restrict(0, 0, size-size%mostLanes)
+	tail.Restrict(0, size-size%mostLanes, size)
 	return body, tail, true
 }
 
-// transposeKernel is a map in tiles. The stores run along X, and the staged inputs along Y.
+// transposeKernel is a map in tiles. The stores run along X, and the staged inputs along Y. Those pass through
+// local memory, whose rows have one element of padding against bank conflicts.
 type transposeKernel struct {
 	*clgen.Builder
 	Read, Write     *clgen.Body

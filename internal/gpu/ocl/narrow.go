@@ -43,7 +43,7 @@ func (p *planner) narrowed(c kernel.Contraction) *kernel.Loop {
 			l = unroll(l, axis, size)
 		}
 	}
-	// Where a team runs along K, a few rows at once share the loads and the decoding of the short operand.
+	// Where a subgroup runs along K, a few rows at once share the loads and the decoding of the short operand.
 	view := heaviest(b, inMemory(b, operand))
 	if axis := last(slices.DeleteFunc(slices.Clone(long), l.IsBounded)); axis >= 0 &&
 		slices.Contains(c.K, densest(b, view, slices.Concat(long, c.K))) {
@@ -73,12 +73,10 @@ func unroll(l *kernel.Loop, axis, copies int) *kernel.Loop {
 		}
 		renumber := func(v expr.Value) expr.Value {
 			switch v.Op() {
-			case expr.OpInput:
-				return expr.Input(views[v.Index()], v.Type())
-			case expr.OpGather:
-				return expr.Gather(views[v.Index()], v.Type(), v.Args()[0])
+			case expr.OpInput, expr.OpGather:
+				return v.WithIndex(views[v.Index()])
 			case expr.OpFold:
-				return expr.Fold(n*len(l.Folds)+v.Index(), v.Type())
+				return v.WithIndex(n*len(l.Folds) + v.Index())
 			default:
 				return v
 			}

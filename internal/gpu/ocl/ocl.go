@@ -1,6 +1,6 @@
 // Package ocl generates kernels in plain OpenCL C 1.2, for any vendor's device.
 //
-// Each family has a Go file that chooses how to spread the work, and a template of the same name that holds the
+// Each family has a Go file that chooses how to divide the work, and a template of the same name that holds the
 // kernel. The templates get their loads, stores and programs from [clgen.Builder].
 package ocl
 
@@ -40,52 +40,52 @@ func Packing(w kernel.Weights) kernel.Packing {
 	return kernel.Packing{NBlock: 1, KBlock: clgen.VectorBytes * 8 / bits}
 }
 
-// planner adds launches to a plan.
+// planner adds launches to a dispatch.
 type planner struct {
 	clgen.Request
 	tuning
-	plan clgen.Dispatch
+	dispatch clgen.Dispatch
 }
 
-// newPlanner starts a plan whose scratch lies beyond any that the kernel itself uses.
+// newPlanner starts a dispatch whose scratch lies beyond any that the kernel itself uses.
 func newPlanner(r clgen.Request) *planner {
 	p := &planner{Request: r, tuning: usual}
 	b := clgen.NewBuilder(r)
 	for _, v := range b.Views {
 		if v.Buffer == clgen.Scratch {
-			p.plan.Scratch = max(p.plan.Scratch, aligned(v.Type.Bytes(b.Reach(v)+1)))
+			p.dispatch.Scratch = max(p.dispatch.Scratch, aligned(v.Type.Bytes(b.Reach(v)+1)))
 		}
 	}
 	return p
 }
 
-// Generate returns the plan of the first generator that accepts a request.
-func Generate(r clgen.Request) (plan clgen.Dispatch, err error) {
+// Generate returns the dispatch of the first generator that accepts a request.
+func Generate(r clgen.Request) (dispatch clgen.Dispatch, err error) {
 	var reasons []error
 	for _, g := range Generators {
-		if plan, err = g.Generate(r); err == nil {
-			return plan, nil
+		if dispatch, err = g.Generate(r); err == nil {
+			return dispatch, nil
 		}
 		reasons = append(reasons, fmt.Errorf("%s: %w", g.Name, err))
 	}
 	return clgen.Dispatch{}, errors.Join(reasons...)
 }
 
-func generator(name string, plan func(*planner) error) clgen.Generator {
+func generator(name string, add func(*planner) error) clgen.Generator {
 	return clgen.Generator{Name: name, Generate: func(r clgen.Request) (clgen.Dispatch, error) {
 		p := newPlanner(r)
-		err := plan(p)
-		return p.plan, err
+		err := add(p)
+		return p.dispatch, err
 	}}
 }
 
-func onLoop(plan func(*planner, *kernel.Loop) error) func(*planner) error {
+func onLoop(add func(*planner, *kernel.Loop) error) func(*planner) error {
 	return func(p *planner) error {
 		l, ok := p.Kernel.(*kernel.Loop)
 		if !ok {
 			return errors.New("not a loop")
 		}
-		return plan(p, unblocked(l))
+		return add(p, unblocked(l))
 	}
 }
 
@@ -132,16 +132,16 @@ func (p *planner) productBuilder(k kernel.Kernel) *clgen.Builder {
 	return b
 }
 
-// name names the plan, unless an earlier launch has.
+// name names the dispatch, unless an earlier launch has.
 func (p *planner) name(name string) {
-	if p.plan.Name == "" {
-		p.plan.Name = "ocl:" + name + p.suffix
+	if p.dispatch.Name == "" {
+		p.dispatch.Name = "ocl:" + name + p.suffix
 	}
 }
 
 func (p *planner) launch(b *clgen.Builder, entry string, data any, groups, groupSize int) error {
 	launch, err := b.Launch(templates, entry, data, groups, groupSize)
-	p.plan.Launches = append(p.plan.Launches, launch)
+	p.dispatch.Launches = append(p.dispatch.Launches, launch)
 	return err
 }
 

@@ -23,7 +23,7 @@ var nhwc, nchw = []int{image, outY, outX, filter}, []int{image, filter, outY, ou
 var cases = []struct {
 	name    string
 	quick   bool
-	plan    string // a pattern for its name
+	impl    string // a pattern for its name
 	problem *problem
 }{
 	{"eltwise", true, "map", eltwise(f16, bf16, 37, 72)},
@@ -70,7 +70,7 @@ var cases = []struct {
 	{"attention short", true, "attention$", attend(f32, 2, 13, 9, 7, true)},
 }
 
-// ownChoices returns the ways in which the first portable generator that accepts a kernel can run it.
+// ownChoices returns the ways in which the first generator of this package that accepts a kernel can run it.
 func ownChoices(e *gpu.Engine, k kernel.Kernel) []gpu.Choice {
 	offered := e.Choices(k)
 	for _, g := range ocl.Generators {
@@ -96,8 +96,8 @@ func TestKernelsAgreeWithPlainGo(t *testing.T) {
 			}
 			k, err := e.CompileAs(c.problem.kernel(), ownChoices(e, c.problem.kernel())[0])
 			testenv.Check(t, err)
-			if !regexp.MustCompile(c.plan).MatchString(k.Name()) {
-				t.Errorf("ran %s, want %s", k.Name(), c.plan)
+			if !regexp.MustCompile(c.impl).MatchString(k.Name()) {
+				t.Errorf("ran %s, want %s", k.Name(), c.impl)
 			}
 			contents := c.problem.contents()
 			c.problem.compare(t, stage(t, e, contents, 0).results(t, c.problem, k), c.problem.expected(t, contents))
@@ -133,13 +133,13 @@ func TestEveryTile(t *testing.T) {
 
 func TestAttentionOfValuesThatAreNotFinite(t *testing.T) {
 	e := open(t)
-	for plan, queries := range map[string]int{"ocl:attention": 70, "ocl:attention:decoding": 4} {
+	for impl, queries := range map[string]int{"ocl:attention": 70, "ocl:attention:decoding": 4} {
 		for _, c := range conformance.NonFiniteAttentions(f32, queries, 75, 12) {
 			t.Run(c.Name, func(t *testing.T) {
 				if a := c.Op.(op.Attention); a.Guard != op.GuardEmpty || a.Causal == op.NotCausal {
 					testenv.Long(t)
 				}
-				if kernels, err := c.Check(t, e); err != nil || !strings.HasSuffix(kernels, plan) {
+				if kernels, err := c.Check(t, e); err != nil || !strings.HasSuffix(kernels, impl) {
 					t.Errorf("on %s: %v", kernels, err)
 				}
 			})
@@ -147,7 +147,7 @@ func TestAttentionOfValuesThatAreNotFinite(t *testing.T) {
 	}
 }
 
-// On NVIDIA this also runs the tiers in front of the portable one.
+// On NVIDIA this also runs the tiers in front of this one.
 func TestOperationsConform(t *testing.T) {
 	testenv.Long(t)
 	conformance.Run(t, open(t), conformance.Sample(conformance.Cases(), max(8 / *effort, 1)))

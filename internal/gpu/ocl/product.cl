@@ -1,7 +1,7 @@
 {{/*
 Adds a product to the sums of each work-item, which has the coordinates down and across in its group. While the
-group multiplies one slice of the operands in local memory, the next is on its way to registers. Two buffers take
-turns, so one barrier for each slice is enough.
+group multiplies one slice of the operands in local memory, the next is on its way to registers. With double
+buffering, one barrier for each slice is enough.
 */}}
 {{define "product"}}
 {
@@ -12,7 +12,7 @@ turns, so one barrier for each slice is enough.
 	idx start = first;
 	{{range .Operands}}{{template "fetch slice" .}}{{end}}
 	ROLLED for (int side = 0; start < end; side ^= 1) {
-		{{range .Operands}}{{template "stash slice" .}}{{end}}
+		{{range .Operands}}{{template "store slice" .}}{{end}}
 		{{if not .Eager}}barrier(CLK_LOCAL_MEM_FENCE);{{end}}
 		local const {{.Type}} *a = {{.A.Slice}} + 4 * down, *b = {{.B.Slice}} + 4 * across;
 		start += {{.Depth}};
@@ -60,7 +60,7 @@ UNROLL for (int s = 0; s < {{.Steps}}; s++) {
 }
 {{end}}
 
-{{define "stash slice"}}
+{{define "store slice"}}
 {{template "each chunk" .}}
 	{{.Type}} values[{{.Body.Width}}] = { 0 };
 	{{if not .Plain}}if ({{.Name}}_inside[s]){{end}}

@@ -16,7 +16,19 @@ const quad = 4
 // mostRegisters is what NVIDIA allows a work-item.
 const mostRegisters = 255
 
-// tile is the part of a product that a work-group computes, Depth folded points at a time.
+// tile is the part of a product that a work-group computes, Depth folded points at a time. This is the usual
+// GEMM of a GPU: a slice of each operand in local memory, and outer products into a block of registers.
+//
+//	                    ┌─ Columns ─────────────┐
+//	              Depth │ slice of B            │
+//	        Depth       └───────────────────────┘
+//	     ┌─────────┐    ┌───────────┬───────────┐
+//	     │         │    │ # . . .   │ # . . .   │    Each mark is 4×4 sums, and those marked # are one
+//	     │  slice  │    │ . . . .   │ . . . .   │    work-item's 8×8. Here Down is 2 and Across is 4.
+//	Rows │  of A   │    ├───────────┼───────────┤    Its blocks lie apart so that neighbouring
+//	     │         │    │ # . . .   │ # . . .   │    work-items read neighbouring words of a slice.
+//	     │         │    │ . . . .   │ . . . .   │    The epilogue takes one patch, or box, at a time.
+//	     └─────────┘    └───────────┴───────────┘
 type tile struct {
 	Rows, Columns, Depth  int
 	ItemRows, ItemColumns int

@@ -21,7 +21,7 @@ import (
 	"github.com/godnn/godnn/tensor"
 )
 
-// verify runs a loop in one of the portable ways, and compares all its buffers with those that plain Go leaves.
+// verify runs a loop in one of this package's ways, and compares all its buffers with those that plain Go leaves.
 func verify(t *testing.T, e *gpu.Engine, p *cputest.Problem) {
 	t.Helper()
 	l := p.Simplify()

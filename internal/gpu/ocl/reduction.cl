@@ -1,51 +1,50 @@
 {{define "reduce"}}
-// A team of work-items shares the folded points of a row, which is one kept point or a few side by side. Its members
-// are neighbours when memory runs along the folded points, and otherwise neighbours take neighbouring rows.
+// A subgroup of work-items shares the folded points of a row, and rank numbers them: see reductionLayout.
 kernel GROUP_OF({{.Group}}) void reduce(PARAMETERS) {
 	enum { GROUP = {{.Group}}, STEPS = {{.Steps}}, RESULTS = {{.KeptLanes}}, LANES = RESULTS * {{.FoldedLanes}} };
 	const int item = get_local_id(0);
-	{{if eq .Team 1}}
-	const int shift = 0, team = 1, member = 0, slots = GROUP, slot = item;
+	{{if eq .Subgroup 1}}
+	const int shift = 0, subgroup = 1, rank = 0, group_rows = GROUP, group_row = item;
 	{{else}}
-	const int shift = {{.Int "team_shift" .TeamShift}}, team = 1 << shift, slots = GROUP >> shift;
+	const int shift = {{.Int "subgroup_shift" .SubgroupShift}}, subgroup = 1 << shift, group_rows = GROUP >> shift;
 	{{if .Columns}}
-	const int member = (item << shift) / GROUP, slot = item & (slots - 1), spacing = slots;
+	const int rank = (item << shift) / GROUP, group_row = item & (group_rows - 1), spacing = group_rows;
 	{{else}}
-	const int member = item & (team - 1), slot = item >> shift, spacing = 1;
+	const int rank = item & (subgroup - 1), group_row = item >> shift, spacing = 1;
 	{{end}}
 	{{end}}
-	const idx row = (idx)get_group_id(0) * slots + slot;
+	const idx row = (idx)get_group_id(0) * group_rows + group_row;
 	const bool live = row < {{.Int "rows" .Rows}};
 	{{.Split "min(row, p.rows - 1) * RESULTS" .Kept}}
 	{{with .RowStart}}
-	// The chunks start where memory is aligned. The few points on either side of them are taken singly.
-	const idx points = {{$.Size (index $.Folded 0)}}, lead = -({{.}}) & (LANES - 1), chunks = (uidx)(points - lead) / LANES;
+	// The chunks start where memory is aligned. The few points on either side of them are peeled, and taken singly.
+	const idx points = {{$.Size (index $.Folded 0)}}, peeled = -({{.}}) & (LANES - 1), chunks = (uidx)(points - peeled) / LANES;
 	{{end}}
 	const idx first = {{.First}}, end = {{.End}};
 
-	{{with .Held}}
-	uint held[STEPS][{{.Words}}] = { 0 };
-	{{if $.Stashed}}local uint stash[{{$.Stashed}}][{{.Words}}][GROUP];{{end}}
+	{{with .Cache}}
+	uint cached[STEPS][{{.Words}}] = { 0 };
+	{{if $.LocalChunks}}local uint local_cache[{{$.LocalChunks}}][{{.Words}}][GROUP];{{end}}
 	{{template "each round" $}}
 		{{template "each step" $}}
 			if (inside) {
-				{{.Fetch "held[s]"}}
+				{{.Fetch "cached[s]"}}
 			}
 		}
-		{{if $.Stashed}}
+		{{if $.LocalChunks}}
 		{{template "each step" $}}
-			UNROLL for (int w = 0; w < {{.Words}}; w++) if (inside) stash[chunk >> shift][w][item] = held[s][w];
+			UNROLL for (int w = 0; w < {{.Words}}; w++) if (inside) local_cache[chunk >> shift][w][item] = cached[s][w];
 		}
 		{{end}}
 	}
-	{{if $.Ahead}}
+	{{if $.PrefetchRows}}
 	// This group has its compute unit to itself, so memory would idle during the passes. It fetches for a later one.
-	if (row + {{$.Int "ahead" $.Ahead}} < p.rows) {
-		{{$.Split "row + p.ahead" $.Kept}}
+	if (row + {{$.Int "prefetch_rows" $.PrefetchRows}} < p.rows) {
+		{{$.Split "row + p.prefetch_rows" $.Kept}}
 		{{template "each round" $}}
 			{{template "each step" $}}
 				if (inside) {
-					{{.Foresee}}
+					{{.Prefetch}}
 				}
 			}
 		}
@@ -57,29 +56,29 @@ kernel GROUP_OF({{.Group}}) void reduce(PARAMETERS) {
 	{{range .Folds}}
 	{{.Type}} {{.Name}}[RESULTS];
 	UNROLL for (int e = 0; e < RESULTS; e++) {{.Name}}[e] = {{.Start}};
-	{{if gt $.Team 1}}local {{.Type}} shared_{{.Name}}[RESULTS][GROUP];{{end}}
+	{{if gt $.Subgroup 1}}local {{.Type}} shared_{{.Name}}[RESULTS][GROUP];{{end}}
 	{{end}}
 	{{if $.RowStart}}
-	{{template "each end point" $}}
-		uint raw[{{.Ends.Words}}];
-		{{.Ends.Fetch "raw"}}
-		{{.Ends.Compute "raw"}}
+	{{template "each peeled point" $}}
+		uint raw[{{.Peeled.Words}}];
+		{{.Peeled.Fetch "raw"}}
+		{{.Peeled.Compute "raw"}}
 		{{range $i, $fold := .Folds}}
 		{{.Name}}[0] = y{{$i}};
 		{{end}}
 	}
 	{{end}}
 	{{template "each round" $}}
-		uint raw[STEPS][{{.Body.Words}}]{{if $.Held}} = { 0 }{{end}};
+		uint raw[STEPS][{{.Body.Words}}]{{if $.Cache}} = { 0 }{{end}};
 		{{template "each step" $}}
 			if (inside) {
-				{{template "unstash" $}}
+				{{template "load from local cache" $}}
 				{{.Body.Fetch "raw[s]"}}
 			}
 		}
 		{{template "each step" $}}
 			{{/* Without a branch, the compiler can reuse in later passes what this one computes. */}}
-			{{if not $.Held}}if (inside){{end}}
+			{{if not $.Cache}}if (inside){{end}}
 			UNROLL for (int e = 0; e < LANES; e++) {
 				{{.Body.Compute "raw[s]"}}
 				{{range $i, $fold := .Folds}}
@@ -88,26 +87,26 @@ kernel GROUP_OF({{.Group}}) void reduce(PARAMETERS) {
 			}
 		}
 	}
-	{{if $.AcrossWarps}}{{template "combine warps" .Folds}}{{else if gt $.Team 1}}{{template "combine" .Folds}}{{end}}
+	{{if $.AcrossWarps}}{{template "combine warps" .Folds}}{{else if gt $.Subgroup 1}}{{template "combine" .Folds}}{{end}}
 	{{end}}
 
 	{{with .Sweep}}
 	{{if $.RowStart}}
-	{{template "each end point" $}}
-		uint raw[{{$.Ends.Words}}];
-		{{$.Ends.Fetch "raw"}}
-		{{$.Ends.Store "raw"}}
+	{{template "each peeled point" $}}
+		uint raw[{{$.Peeled.Words}}];
+		{{$.Peeled.Fetch "raw"}}
+		{{$.Peeled.Store "raw"}}
 	}
 	{{end}}
 	{{template "each round" $}}
 		uint raw[STEPS][{{.Words}}];
 		{{template "each step" $}}
 			if (inside) {
-				{{template "unstash" $}}
+				{{template "load from local cache" $}}
 				{{.Fetch "raw[s]"}}
 			}
 		{{/* Loads that hit the cache are not worth the registers that it takes to start them all early. */}}
-		{{if not $.Cached}}
+		{{if not $.SweepHitsCache}}
 		}
 		{{template "each step" $}}
 		{{end}}
@@ -117,7 +116,7 @@ kernel GROUP_OF({{.Group}}) void reduce(PARAMETERS) {
 	{{end}}
 
 	{{with .Once}}
-	if (live && member == 0) {
+	if (live && rank == 0) {
 		uint raw[{{.Words}}];
 		{{.Fetch "raw"}}
 		{{.Store "raw"}}
@@ -129,34 +128,34 @@ kernel GROUP_OF({{.Group}}) void reduce(PARAMETERS) {
 {{define "each round"}}
 {{if .OneRound}}
 {
-	const idx base = first + member;
+	const idx base = first + rank;
 {{else}}
-ROLLED for (idx base = first + member; base < end; base += STEPS * team) {
+ROLLED for (idx base = first + rank; base < end; base += STEPS * subgroup) {
 {{end}}
 {{end}}
 
-{{define "unstash"}}
-{{if .Stashed}}UNROLL for (int w = 0; w < {{.Held.Words}}; w++) held[s][w] = stash[chunk >> shift][w][item];{{end}}
+{{define "load from local cache"}}
+{{if .LocalChunks}}UNROLL for (int w = 0; w < {{.Cache.Words}}; w++) cached[s][w] = local_cache[chunk >> shift][w][item];{{end}}
 {{end}}
 
 {{define "each step"}}
 UNROLL for (int s = 0; s < STEPS; s++) {
-	const idx chunk = base + s * team;
-	{{.Split (print (and .RowStart "lead + ") "chunk * " .FoldedLanes) .Folded}}
+	const idx chunk = base + s * subgroup;
+	{{.Split (print (and .RowStart "peeled + ") "chunk * " .FoldedLanes) .Folded}}
 	const bool inside = live && chunk < end && {{.Inside .Bounds}};
 {{end}}
 
-{{define "each end point"}}
-ROLLED for (idx point = member; live && first == 0 && point < points - chunks * LANES; point += team) {
-	{{.Split "point < lead ? point : point + chunks * LANES" .Folded}}
+{{define "each peeled point"}}
+ROLLED for (idx point = rank; live && first == 0 && point < points - chunks * LANES; point += subgroup) {
+	{{.Split "point < peeled ? point : point + chunks * LANES" .Folded}}
 {{end}}
 
-{{/* Leaves every member of a team, whose work-items are spacing apart, with the same results of some folds. */}}
+{{/* Leaves every member of a subgroup, whose work-items are spacing apart, with the same results of some folds. */}}
 {{define "combine"}}
 #if WARP > 1
-ROLLED for (int distance = spacing; distance < min(spacing * team, WARP); distance *= 2) {{template "exchange" .}}
+ROLLED for (int distance = spacing; distance < min(spacing * subgroup, WARP); distance *= 2) {{template "butterfly" .}}
 #endif
-ROLLED for (int distance = max(spacing, WARP); distance < spacing * team; distance *= 16) {
+ROLLED for (int distance = max(spacing, WARP); distance < spacing * subgroup; distance *= 16) {
 	UNROLL for (int e = 0; e < RESULTS; e++) {
 		{{range .}}
 		shared_{{.Name}}[e][item] = {{.Name}}[e];
@@ -164,7 +163,7 @@ ROLLED for (int distance = max(spacing, WARP); distance < spacing * team; distan
 		{{end}}
 	}
 	barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
-	const int reach = min(spacing * team, 16 * distance), leader = item & ~(reach - distance);
+	const int reach = min(spacing * subgroup, 16 * distance), leader = item & ~(reach - distance);
 	ROLLED for (int other = leader; other < leader + reach; other += distance) {
 		UNROLL for (int e = 0; e < RESULTS; e++) {
 			{{range .}}
@@ -177,23 +176,23 @@ ROLLED for (int distance = max(spacing, WARP); distance < spacing * team; distan
 }
 {{end}}
 
-{{/* Does the same with one barrier, for a team that is several whole warps. */}}
+{{/* Does the same with one barrier, for a subgroup that is several whole warps. */}}
 {{define "combine warps"}}
-UNROLL for (int distance = 1; distance < WARP; distance *= 2) {{template "exchange" .}}
+UNROLL for (int distance = 1; distance < WARP; distance *= 2) {{template "butterfly" .}}
 {{range .}}
 if (item % WARP == 0) shared_{{.Name}}[0][item / WARP] = {{.Name}}[0];
 {{end}}
 barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
 {{range .}}
-{{.Name}}[0] = shared_{{.Name}}[0][(item - member) / WARP + (item & (team / WARP - 1))];
+{{.Name}}[0] = shared_{{.Name}}[0][(item - rank) / WARP + (item & (subgroup / WARP - 1))];
 {{end}}
-ROLLED for (int distance = 1; distance < team / WARP; distance *= 2) {{template "exchange" .}}
+ROLLED for (int distance = 1; distance < subgroup / WARP; distance *= 2) {{template "butterfly" .}}
 {{end}}
 
-{{define "exchange"}}{
+{{define "butterfly"}}{
 	UNROLL for (int e = 0; e < RESULTS; e++) {
 		{{range .}}
-		const {{.Type}} other_{{.Name}} = exchange_{{.Type}}({{.Name}}[e], distance);
+		const {{.Type}} other_{{.Name}} = shuffle_xor_{{.Type}}({{.Name}}[e], distance);
 		{{.Add "e" (print "other_" .Name)}}
 		{{end}}
 	}

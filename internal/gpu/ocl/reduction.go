@@ -13,10 +13,10 @@ import (
 	"github.com/godnn/godnn/internal/kernel/expr"
 )
 
-// reduction plans reductions and windows. A window is the case in which a team is one work-item.
+// reduction plans reductions and windows. A window is the case in which a subgroup is one work-item.
 func (p *planner) reduction(l *kernel.Loop) error {
-	s := p.spread(l)
-	steps := ints.CeilDiv(s.length(l), s.Team)
+	s := p.layOut(l)
+	steps := ints.CeilDiv(s.length(l), s.Subgroup)
 	parts := min(p.Device.ComputeUnits*p.itemsPerUnit/(s.groups(l)*s.Group), steps/(2*p.steps))
 	family := "reduction"
 	if len(l.Bounds) > 0 || isWindow(l) {
@@ -31,7 +31,7 @@ func (p *planner) reduction(l *kernel.Loop) error {
 	}
 	p.name(family + ":split")
 	partial, rest := p.split(l, parts)
-	s.held, s.Stashed = false, 0
+	s.inRegisters, s.LocalChunks = false, 0
 	s.Kept = append([]int{len(l.Axes)}, s.Kept...)
 	if err := p.launchReduction(partial, s, len(l.Axes)); err != nil {
 		return err
@@ -47,15 +47,12 @@ func foldValues(l *kernel.Loop, folds []int) []expr.Value {
 	return values
 }
 
-func gathers(programs ...expr.Value) bool {
-	return slices.ContainsFunc(expr.Schedule(programs...), func(v expr.Value) bool { return v.Op() == expr.OpGather })
-}
-
 // longRows plans rows that fit in more local memory than the driver admits to. If they fail to build, the next
 // generator reads them again for each pass.
 func (p *planner) longRows(l *kernel.Loop) error {
-	if len(l.Folds) > 0 && p.spread(l).Stashed == 0 {
-		if p.Device.LocalBytes = p.Device.StaticLocalBytes(); p.spread(l).Stashed > 0 {
+	if len(l.Folds) > 0 && p.layOut(l).LocalChunks == 0 {
+		p.Device.LocalBytes = p.Device.StaticLocalBytes()
+		if p.layOut(l).LocalChunks > 0 {
 			return p.reduction(l)
 		}
 	}
@@ -64,26 +61,26 @@ func (p *planner) longRows(l *kernel.Loop) error {
 
 type reductionKernel struct {
 	*clgen.Builder
-	spread
-	Bounds      []kernel.Bound
-	Rows        int
-	First, End  string // the team's chunks
-	OneRound    bool   // a work-item loads all of its own at once
-	Held        *clgen.Body
-	Ahead       int // if not zero, the distance to the row that a group brings into the cache
-	Passes      []pass
-	Sweep, Once *clgen.Body
-	Cached      bool        // all rows share what Sweep loads
-	Ends        *clgen.Body // is to the ends of a shifted row what Sweep is to its chunks
+	reductionLayout
+	Bounds         []kernel.Bound
+	Rows           int
+	First, End     string      // the subgroup's chunks
+	OneRound       bool        // a work-item loads all of its own at once
+	Cache          *clgen.Body // loads what later passes use again
+	PrefetchRows   int         // if not zero, the distance to the row that a group brings into the cache
+	Passes         []pass
+	Sweep, Once    *clgen.Body
+	SweepHitsCache bool        // all rows share what Sweep loads
+	Peeled         *clgen.Body // is to the ends of a shifted row what Sweep is to its chunks
 }
 
 type pass struct {
-	Body  *clgen.Body // gives the new result of each fold
-	Ends  *clgen.Body // does so at a single point of a shifted row
-	Folds []fold
+	Body   *clgen.Body // gives the new result of each fold
+	Peeled *clgen.Body // does so at a single point of a shifted row
+	Folds  []fold
 }
 
-// fold is a private array of results, one for each of some lanes, that a team combines.
+// fold is a private array of results, one for each of some lanes, that a subgroup combines.
 type fold struct {
 	b    *clgen.Builder
 	Name string
@@ -129,13 +126,12 @@ func (f fold) update(result expr.Value) expr.Value {
 	return result.Add(f.Value)
 }
 
-// TeamShift returns the logarithm of the team's size.
-func (k reductionKernel) TeamShift() int { return log2(k.Team) }
+// SubgroupShift returns the logarithm of the subgroup's size.
+func (k reductionKernel) SubgroupShift() int { return log2(k.Subgroup) }
 
-// AcrossWarps reports whether a team is several of NVIDIA's warps.
+// AcrossWarps reports whether a subgroup is several of NVIDIA's warps.
 func (k reductionKernel) AcrossWarps() bool {
-	const warp = 32
-	return k.Device.SM >= 30 && !k.Columns && k.Team > warp
+	return k.Device.SM >= 30 && !k.Columns && k.Subgroup > warp
 }
 
 // Lane returns the index of lane e's result.
@@ -155,16 +151,16 @@ func (k reductionKernel) RowStart() string {
 }
 
 // launchReduction adds the launch. If part is an axis, its coordinate picks an equal share of the folded points.
-func (p *planner) launchReduction(l *kernel.Loop, s spread, part int) error {
+func (p *planner) launchReduction(l *kernel.Loop, s reductionLayout, part int) error {
 	b := p.builder(l)
-	k := reductionKernel{Builder: b, spread: s, Bounds: l.Bounds, Rows: s.rows(l), OneRound: s.held}
+	k := reductionKernel{Builder: b, reductionLayout: s, Bounds: l.Bounds, Rows: s.rows(l), OneRound: s.inRegisters}
 	k.setRange(s.length(l), part)
 	given, results := clgen.Given{}, clgen.Given{}
-	if s.held || s.Stashed > 0 {
-		k.Held = b.Body(s.lanes, nil, revisited(l)...)
-		given = k.Held.Fetched("held[s]")
-		if s.Team == p.largestGroup {
-			k.Ahead = p.Device.ComputeUnits / 2 // a whole wave ahead was slower
+	if s.inRegisters || s.LocalChunks > 0 {
+		k.Cache = b.Body(s.lanes, nil, revisited(l)...)
+		given = k.Cache.Fetched("cached[s]")
+		if s.Subgroup == p.largestGroup {
+			k.PrefetchRows = p.Device.ComputeUnits / 2 // a whole wave ahead was slower
 		}
 	}
 	for _, folds := range l.Passes() {
@@ -172,13 +168,13 @@ func (p *planner) launchReduction(l *kernel.Loop, s spread, part int) error {
 		var updates []expr.Value
 		pass.Folds, updates = declareFolds(b, l, folds, results, k.Lane())
 		maps.Copy(given, results)
-		pass.Body, pass.Ends = b.Body(s.lanes, given, updates...), b.Body(clgen.Scalar, results, updates...)
+		pass.Body, pass.Peeled = b.Body(s.lanes, given, updates...), b.Body(clgen.Scalar, results, updates...)
 		k.Passes = append(k.Passes, pass)
 	}
 	sweeping, once := l.StoresBySweep()
 	if len(sweeping) > 0 {
-		k.Sweep, k.Ends = b.Storing(s.lanes, given, sweeping), b.Storing(clgen.Scalar, results, sweeping)
-		k.Cached = !slices.ContainsFunc(inMemory(b, clgen.Values(sweeping)...), func(view int) bool {
+		k.Sweep, k.Peeled = b.Storing(s.lanes, given, sweeping), b.Storing(clgen.Scalar, results, sweeping)
+		k.SweepHitsCache = !slices.ContainsFunc(inMemory(b, clgen.Values(sweeping)...), func(view int) bool {
 			input := expr.Input(view, expr.TypeOf(l.Views[view].Type))
 			return given[input] == "" && slices.ContainsFunc(s.Kept, l.Views[view].Moves)
 		})
@@ -202,7 +198,7 @@ func (k *reductionKernel) setRange(length, part int) {
 		share := k.Int("share", ints.CeilDiv(length, k.Sizes[part]))
 		k.First = fmt.Sprintf("i%d * %s", part, share)
 		k.End = fmt.Sprintf("min(first + %s, %s)", share, chunks())
-	case k.Team == 1 && k.Columns && len(k.Folded) > 1 && length <= fixedTaps && !k.held:
+	case k.Subgroup == 1 && k.Columns && len(k.Folded) > 1 && length <= fixedTaps && !k.inRegisters:
 		for _, axis := range k.Folded {
 			k.Fix(axis)
 		}

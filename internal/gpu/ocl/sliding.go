@@ -12,7 +12,13 @@ import (
 )
 
 // slidingKernel is a window in which a work-item computes a few results along the innermost bound. Their windows
-// overlap and have the same weights, so most of what it loads and decodes serves several of them.
+// overlap and have the same weights, so most of what it loads and decodes serves several of them. With 4 Points and 3 Taps:
+//
+//	source    0 1 2 3 4 5     the Span, loaded once
+//	point 0   a b c
+//	point 1     a b c
+//	point 2       a b c
+//	point 3         a b c
 type slidingKernel struct {
 	*clgen.Builder
 	kernel.Bound
@@ -31,20 +37,14 @@ type slidingKernel struct {
 func (k slidingKernel) Span() int { return (k.Points-1)*k.KeptStep + (k.Taps-1)*k.FoldedStep + 1 }
 
 // Period returns the least distance between two points whose taps can fall on the same positions.
-func (k slidingKernel) Period() int {
-	period := 1
-	for period*k.KeptStep%k.FoldedStep != 0 {
-		period++
-	}
-	return period
-}
+func (k slidingKernel) Period() int { return k.FoldedStep / ints.GCD(k.KeptStep, k.FoldedStep) }
 
 // Items returns the number of work-items.
 func (k slidingKernel) Items() int { return k.Volume(k.Outer) * k.Slides * k.Channels }
 
 func (p *planner) sliding(l *kernel.Loop) error {
 	const longestSpan, mostTaps, mostRows = 13, 7, 49
-	if len(l.Bounds) == 0 || len(l.Passes()) > 1 || gathers(l.Programs()...) {
+	if len(l.Bounds) == 0 || len(l.Passes()) > 1 || expr.Contains(expr.OpGather, l.Programs()...) {
 		return errors.New("not a window of one pass")
 	}
 	p.vary(windowVariants)

@@ -24,19 +24,19 @@ var h100 = clgen.Device{ComputeUnits: 132, MaxGroupSize: 1024, LocalBytes: 48 <<
 
 func generate(t *testing.T, device clgen.Device, p *problem) clgen.Dispatch {
 	t.Helper()
-	plan, err := ocl.Generate(clgen.Request{Device: device, Kernel: p.kernel(), Aligned: true})
+	dispatch, err := ocl.Generate(clgen.Request{Device: device, Kernel: p.kernel(), Aligned: true})
 	testenv.Check(t, err)
-	return plan
+	return dispatch
 }
 
 // No GPU runs in CI, so a change to what one would be given has to be made on purpose.
 func TestSourceIsPinned(t *testing.T) {
 	var got strings.Builder
 	for _, p := range slices.Concat(boundByMemory, products) {
-		plan := generate(t, h100, p.problem)
-		for i, l := range plan.Launches {
+		dispatch := generate(t, h100, p.problem)
+		for i, l := range dispatch.Launches {
 			digest := sha256.Sum256([]byte(strings.ReplaceAll(l.Program.Source, "\r", "") + l.Program.Options))
-			fmt.Fprintf(&got, "%s %s %s %dx%d %x\n", p.name, plan.Name, l.Entry, l.Global[0]/l.Local[0], l.Local[0], digest[:6])
+			fmt.Fprintf(&got, "%s %s %s %dx%d %x\n", p.name, dispatch.Name, l.Entry, l.Global[0]/l.Local[0], l.Local[0], digest[:6])
 			if *dump != "" {
 				testenv.Check(t, os.WriteFile(filepath.Join(*dump, fmt.Sprintf("%s.%d.cl", p.name, i)), []byte(l.Program.Source), 0o644))
 			}

@@ -14,7 +14,7 @@ func SplitFold(r clgen.Request, parts int) (partial *kernel.Loop, finish clgen.D
 	p := newPlanner(r)
 	partial, rest := p.split(r.Kernel.(*kernel.Loop), parts)
 	err = p.loops(rest)
-	return partial, p.plan, err
+	return partial, p.dispatch, err
 }
 
 // split saves a launch by fusing. The kernel of the partial loop finds the points of each part for itself.
@@ -35,8 +35,8 @@ func (p *planner) loops(loops []*kernel.Loop) error {
 // scratch reserves a dense array over some axes of a loop.
 func (p *planner) scratch(l *kernel.Loop, axes []int, t tensor.DType) kernel.View {
 	v := l.Dense(t, axes)
-	v.Buffer, v.Offset = clgen.Scratch, p.plan.Scratch/t.Bytes(1)
-	p.plan.Scratch += aligned(t.Bytes(l.Volume(axes)))
+	v.Buffer, v.Offset = clgen.Scratch, p.dispatch.Scratch/t.Bytes(1)
+	p.dispatch.Scratch += aligned(t.Bytes(l.Volume(axes)))
 	return v
 }
 

@@ -11,10 +11,10 @@ const mostLanes = 16
 
 // tuning holds every size and threshold.
 type tuning struct {
-	suffix string // of the plan's name
+	suffix string // of the dispatch's name
 
 	group         int // work-items in a group, outside products
-	rowGroup      int // in one whose teams hold their rows
+	rowGroup      int // in one whose subgroups cache their rows
 	slidePoints   int // neighbouring results that a work-item of a window computes
 	largestGroup  int // for rows that would otherwise not stay in registers
 	itemsPerUnit  int // work-items that keep a compute unit's loads in flight
@@ -22,7 +22,7 @@ type tuning struct {
 	longMap       int // points from which a second launch for an odd end pays
 	transposeArea int
 	steps         int // chunks that a work-item of a reduction loads at once
-	heldPoints    int // of a row, that a work-item keeps in registers
+	cachedPoints  int // of a row, that a work-item keeps in registers
 	splitSteps    int // chunks for each work-item from which more launches pay
 	narrowSide    int // the longest side of a product that is bound by memory
 	narrowRows    int // of the long operand, that a work-item of such a product takes together
@@ -32,7 +32,7 @@ type tuning struct {
 var usual = tuning{
 	group: 256, rowGroup: 128, largestGroup: 1024, itemsPerUnit: 1024,
 	mapPoints: 8, longMap: 1 << 22, transposeArea: 2048, slidePoints: 4,
-	steps: 4, heldPoints: 32, splitSteps: 32, narrowSide: 8, narrowRows: 4, narrowFolds: 16,
+	steps: 4, cachedPoints: 32, splitSteps: 32, narrowSide: 8, narrowRows: 4, narrowFolds: 16,
 }
 
 // matrixTiles serve products whose folded points lie along one axis. Speeds were measured on an H100.
@@ -68,7 +68,7 @@ type variant struct {
 
 var (
 	smallGroups = variant{"small-groups", func(t *tuning) { t.group, t.rowGroup = t.group/2, t.rowGroup/2 }}
-	fewSteps    = variant{"few-steps", func(t *tuning) { t.steps, t.heldPoints = t.steps/2, t.heldPoints/2 }}
+	fewSteps    = variant{"few-steps", func(t *tuning) { t.steps, t.cachedPoints = t.steps/2, t.cachedPoints/2 }}
 	manyItems   = variant{"many-items", func(t *tuning) { t.itemsPerUnit *= 4 }}
 
 	mapVariants = []variant{
@@ -83,7 +83,7 @@ var (
 
 // vary offers some variants, and adopts the one that the request asks for.
 func (p *planner) vary(variants []variant) {
-	p.plan.Variants = 1 + len(variants)
+	p.dispatch.Variants = 1 + len(variants)
 	if 0 < p.Variant && p.Variant <= len(variants) {
 		v := variants[p.Variant-1]
 		v.change(&p.tuning)
@@ -98,7 +98,7 @@ func (p *planner) tiles(c kernel.Contraction) []tile {
 		tiles = windowTiles
 	}
 	variants := slices.Concat(tiles, tunedTiles)
-	p.plan.Variants = 1 + len(variants)
+	p.dispatch.Variants = 1 + len(variants)
 	switch {
 	case 0 < p.Variant && p.Variant <= len(variants):
 		return variants[p.Variant-1 : p.Variant]

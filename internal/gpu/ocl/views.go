@@ -78,9 +78,10 @@ func lanesFor(b *clgen.Builder, axis, limit int, views []int) clgen.Lanes {
 }
 
 // shifted returns lanes that start wherever a row's memory is aligned, if the given ones are narrow only because rows
-// are not. Every view that moves along them has to be out of line by the same amount.
+// are not. The kernel peels the points before and after. Every view that moves along them has to be misaligned by the
+// same amount.
 func shifted(b *clgen.Builder, lanes clgen.Lanes, axis int, views []int) clgen.Lanes {
-	const fewestChunks = 4 // for which it pays to take the ends apart
+	const fewestChunks = 4 // for which it pays to peel the ends
 	views = slices.DeleteFunc(slices.Clone(views), func(view int) bool { return !b.Views[view].Moves(axis) })
 	leader := heaviest(b, views)
 	if leader < 0 {

@@ -1,11 +1,17 @@
 {{define "attention"}}
-// Fused attention on tensor cores. A work-group keeps a block of queries, and goes through the keys a block at a
-// time with a running softmax. The weights go from the sums of one product to the operand of the next in registers.
+{{/*
+Fused attention on tensor cores, after FlashAttention-2 (Dao). A work-group keeps a block of queries, and goes through the
+keys a block at a time with an online softmax. The weights go from the sums of one product to the operand of the next
+in registers. Local memory holds tiles as tile.cl draws them, with the keys and values double-buffered:
+
+    | queries | keys | values | keys | values |
+              └── stage 0 ────┴── stage 1 ────┘
+*/}}
 
 {{template "tile.cl" .}}
 {{template "tier" .}}
 {{template "product" .Scoring}}
-{{template "product" .Weighing}}
+{{template "product" .Mixing}}
 
 {{.Guards}}
 #define QUERIES {{.Queries}}
@@ -19,7 +25,7 @@
 #define STAGE_BYTES (KEY_BYTES + PANELS(VALUE_DEPTH) * KEYS * ROW_BYTES)
 // An item has two rows of each fragment.
 #define EACH_ROW UNROLL for (int f = 0; f < FRAGMENTS; f++) UNROLL for (int lower = 0; lower < 2; lower++)
-#define ROW (first_query + team_m + 64 * f + 16 * TEAM_WARP + 8 * lower + LANE / 4)
+#define ROW (first_query + warpgroup_m + 64 * f + 16 * WARPGROUP_WARP + 8 * lower + LANE / 4)
 #define EACH_OF_ROW(columns) UNROLL for (int j = 0, i = 2 * lower; j < (columns) / 4; j++, i = j / 2 * 4 + 2 * lower + j % 2)
 #define EACH_SUM(columns) UNROLL for (int f = 0; f < FRAGMENTS; f++) UNROLL for (int i = 0; i < (columns) / 2; i++)
 
@@ -29,14 +35,14 @@ INLINE void copy_block(uint to, int rows, int depth, global const uchar *from, i
 	UNROLL for (int panel = 0; panel < PANELS(depth); panel++) {
 		UNROLL for (int r = 0; r < rows; r += ROWS_AT_ONCE) {
 			if (rows % ROWS_AT_ONCE != 0 && row + r >= rows) continue;
-			copy_chunk(to + (panel * rows + r) * ROW_BYTES + chunk_address(row, ITEM % 8),
+			copy_chunk(to + (panel * rows + r) * ROW_BYTES + swizzled_offset(row, ITEM % 8),
 				from + 2 * (long)(position + (row + r) * stride + column) + panel * ROW_BYTES,
 				row + r < existing && (depth % 64 == 0 || 64 * panel + column < depth));
 		}
 	}
 }
 
-INLINE uint pair(float first, float second) {
+INLINE uint pack_pair(float first, float second) {
 	uint bits;
 	asm("cvt.rn.{{.PairType}} %0, %1, %2;" : "=r"(bits) : "f"(second), "f"(first));
 	return bits;
@@ -53,7 +59,7 @@ INLINE bool in_any_item(bool condition) {
 kernel GROUP_OF(ITEMS) void attention(PARAMETERS) {
 	local uchar memory[QUERY_BYTES + 2 * STAGE_BYTES + TILE_ALIGNMENT];
 	const uint query_tile = first_tile(memory), stages = query_tile + QUERY_BYTES;
-	const int team_m = team_index() * 64 * FRAGMENTS;
+	const int warpgroup_m = warpgroup_index() * 64 * FRAGMENTS;
 	const idx queries = {{.Size .Query}}, keys = {{.Size .Key}}, group = get_group_id(0);
 	{{- if .Causal}}
 	// The last queries see the most keys, so they start first.
@@ -82,63 +88,63 @@ kernel GROUP_OF(ITEMS) void attention(PARAMETERS) {
 	}
 	commit_copies();
 
-	float result[FRAGMENTS][COLUMNS / 2], highest[FRAGMENTS][2], total[FRAGMENTS][2];
+	float result[FRAGMENTS][COLUMNS / 2], row_max[FRAGMENTS][2], total[FRAGMENTS][2];
 	EACH_SUM(COLUMNS) result[f][i] = 0;
-	EACH_ROW highest[f][lower] = -INFINITY, total[f][lower] = 0;
+	EACH_ROW row_max[f][lower] = -INFINITY, total[f][lower] = 0;
 	uint stage = 0;
 	ROLLED for (idx first_key = 0; first_key < end_key; first_key += KEYS, stage = STAGE_BYTES - stage) {
 		float scores[FRAGMENTS][KEYS / 2];
-		EACH_SUM(KEYS) { scores[f][i] = 0; SETTLE(scores[f][i]); }
-		AWAIT_COPIES(0);
-		begin_products();
+		EACH_SUM(KEYS) { scores[f][i] = 0; FENCE_OPERAND(scores[f][i]); }
+		WAIT_COPIES(0);
+		mma_fence();
 		UNROLL for (int step = 0; step < (DEPTH + 15) / 16; step++) {
-			score(scores, query_tile + (step / 4 * QUERIES + team_m) * ROW_BYTES,
+			score(scores, query_tile + (step / 4 * QUERIES + warpgroup_m) * ROW_BYTES,
 				stages + stage + step / 4 * KEYS * ROW_BYTES, step % 4);
 		}
-		commit_products();
+		commit_mma();
 		if (first_key + KEYS < end_key) {
 			COPY_KEYS(STAGE_BYTES - stage, first_key + KEYS);
 		}
 		commit_copies();
-		AWAIT_PRODUCTS(0);
-		EACH_SUM(KEYS) SETTLE(scores[f][i]);
+		WAIT_MMA(0);
+		EACH_SUM(KEYS) FENCE_OPERAND(scores[f][i]);
 		{{template "softmax" .}}
 
 		uint weights[KEYS / 16][FRAGMENTS][4];
-		EACH_SUM(KEYS / 2) weights[i / 4][f][i % 4] = pair(GUARDED(scores[f][2 * i]), GUARDED(scores[f][2 * i + 1]));
+		EACH_SUM(KEYS / 2) weights[i / 4][f][i % 4] = pack_pair(GUARDED(scores[f][2 * i]), GUARDED(scores[f][2 * i + 1]));
 		EACH_SUM(KEYS / 2) asm volatile("" : "+r"(weights[i / 4][f][i % 4]));
-		EACH_SUM(COLUMNS) SETTLE(result[f][i]);
-		begin_products();
-		UNROLL for (int step = 0; step < KEYS / 16; step++) weigh(result, weights[step], stages + stage + KEY_BYTES, step);
-		commit_products();
-		AWAIT_PRODUCTS(0);
-		EACH_SUM(COLUMNS) SETTLE(result[f][i]);
+		EACH_SUM(COLUMNS) FENCE_OPERAND(result[f][i]);
+		mma_fence();
+		UNROLL for (int step = 0; step < KEYS / 16; step++) mix_values(result, weights[step], stages + stage + KEY_BYTES, step);
+		commit_mma();
+		WAIT_MMA(0);
+		EACH_SUM(COLUMNS) FENCE_OPERAND(result[f][i]);
 	}
 
-	bool spoiled = false;
+	bool has_nan = false;
 	EACH_ROW {
-		float sum = total[f][lower] + exchange_float(total[f][lower], 1);
-		sum += exchange_float(sum, 2);
+		float sum = total[f][lower] + shuffle_xor_float(total[f][lower], 1);
+		sum += shuffle_xor_float(sum, 2);
 		const float scale = INVERSE(sum);
 		const bool stored = ROW < queries && (pass == 0 || ROW == first_query + pass - 1);
-		EACH_OF_ROW(COLUMNS) spoiled |= stored && scale == scale && result[f][i] != result[f][i];
+		EACH_OF_ROW(COLUMNS) has_nan |= stored && scale == scale && result[f][i] != result[f][i];
 		UNROLL for (int run = 0; run < (VALUE_DEPTH + 31) / 32; run++) {
 			float picked[8];
-			pick_run(picked, result[f], run, lower);
-			gather_spans(picked, 8);
-			const idx i{{.Query}} = ROW, i{{.Column}} = 32 * run + 8 * QUAD;
+			row_sums(picked, result[f], run, lower);
+			transpose_quad(picked, 8);
+			const idx i{{.Query}} = ROW, i{{.Column}} = 32 * run + 8 * QUAD_LANE;
 			if (stored && i{{.Column}} < VALUE_DEPTH) {{.Output.Store "0"}}
 		}
 	}
 	{{- if .Causal}}
-	if (!in_any_item(spoiled || pass > 0)) break;
+	if (!in_any_item(has_nan || pass > 0)) break;
 	}
 	{{- end}}
 }
 {{end}}
 
 {{define "softmax"}}
-#define KEY_OF(j) (first_key + (j) / 2 * 8 + 2 * QUAD + (j) % 2)
+#define KEY_OF(j) (first_key + (j) / 2 * 8 + 2 * QUAD_LANE + (j) % 2)
 {{- with .Pairs}}
 // In a whole block, a row's elements of a mask lie in pairs, at fixed offsets from one address.
 if (first_key + KEYS <= keys) {
@@ -157,22 +163,22 @@ EACH_ROW EACH_OF_ROW(KEYS) {
 	const idx i{{.Query}} = min(ROW, queries - 1), i{{.Key}} = min(KEY_OF(j), keys - 1);
 	{{.Score "scores[f][i]"}}
 }
-if (first_key + KEYS > min(keys, first_query + team_m + diagonal + 1)) {
+if (first_key + KEYS > min(keys, first_query + warpgroup_m + diagonal + 1)) {
 	EACH_ROW EACH_OF_ROW(KEYS) {
 		if (KEY_OF(j) >= min(keys, ROW + diagonal + 1)) scores[f][i] = -INFINITY;
 	}
 }
 EACH_ROW {
-	float high = highest[f][lower];
+	float high = row_max[f][lower];
 	EACH_OF_ROW(KEYS) high = fmax(high, scores[f][i]);
-	high = fmax(high, exchange_float(high, 1));
-	high = fmax(high, exchange_float(high, 2));
+	high = fmax(high, shuffle_xor_float(high, 1));
+	high = fmax(high, shuffle_xor_float(high, 2));
 	// While a row has no finite score, its weights are zeros rather than NaN.
 	const float base = high == -INFINITY ? 0 : high;
-	const float fade = power_of_two((highest[f][lower] - base) * M_LOG2E_F);
-	highest[f][lower] = high;
-	total[f][lower] *= fade;
-	EACH_OF_ROW(KEYS) total[f][lower] += scores[f][i] = power_of_two((scores[f][i] - base) * M_LOG2E_F);
-	EACH_OF_ROW(COLUMNS) result[f][i] *= GUARDED(fade);
+	const float rescale = fast_exp2((row_max[f][lower] - base) * M_LOG2E_F);
+	row_max[f][lower] = high;
+	total[f][lower] *= rescale;
+	EACH_OF_ROW(KEYS) total[f][lower] += scores[f][i] = fast_exp2((scores[f][i] - base) * M_LOG2E_F);
+	EACH_OF_ROW(COLUMNS) result[f][i] *= GUARDED(rescale);
 }
 {{end}}

@@ -15,7 +15,7 @@ import (
 // attentionTile is how a work-group takes its share of attention.
 type attentionTile struct {
 	Queries, Keys, Fragments int
-	residents, maxDepth      int
+	occupancy, maxDepth      int
 }
 
 // A tile serves the heads that are too deep for those before it. For each depth, the larger tile comes first.
@@ -27,7 +27,7 @@ var (
 )
 
 // Items returns the size of the work-group.
-func (t attentionTile) Items() int { return teamItems * t.Queries / (teamRows * t.Fragments) }
+func (t attentionTile) Items() int { return warpgroupItems * t.Queries / (fragmentRows * t.Fragments) }
 
 // attention is the data of attention.cl.
 type attention struct {
@@ -39,7 +39,7 @@ type attention struct {
 	Depth, ValueDepth  int
 	Causal             bool
 	Diagonal           int
-	Scoring, Weighing  product
+	Scoring, Mixing    product
 	Output             *clgen.Body
 	Pairs              *clgen.Body // the scores of two neighbouring keys, if they load a mask
 	score              expr.Value
@@ -52,7 +52,7 @@ func (t *tier) attention(r clgen.Request) (clgen.Dispatch, error) {
 	a := &attention{
 		Builder: clgen.NewBuilder(r), elements: elements{element, element}, score: k.Score,
 		Query: query, Key: key, Column: column, Depth: k.Sizes[depth], ValueDepth: k.Sizes[column],
-		Causal: k.Causal, Diagonal: k.Diagonal,
+		Batch: ints.Range(0, query), Causal: k.Causal, Diagonal: k.Diagonal,
 	}
 	for view, axis := range []int{kernel.Queries: depth, kernel.Keys: depth, kernel.Values: column} {
 		switch v := k.Views[view]; {
@@ -62,17 +62,14 @@ func (t *tier) attention(r clgen.Request) (clgen.Dispatch, error) {
 			return clgen.Dispatch{}, errors.New("queries, keys or values do not lie in aligned chunks")
 		}
 	}
-	for axis := range query {
-		a.Batch = append(a.Batch, axis)
-	}
 	tiles := a.variants(t.attentionTiles)
 	if len(tiles) == 0 {
 		return clgen.Dispatch{}, errors.New("the heads are too deep")
 	}
 	a.attentionTile = tiles[r.Variant%len(tiles)]
 	a.Scoring = product{elements: a.elements, Name: "score", Columns: a.Keys}
-	a.Weighing = product{
-		elements: a.elements, Name: "weigh", Columns: ints.RoundUp(a.ValueDepth, 64),
+	a.Mixing = product{
+		elements: a.elements, Name: "mix_values", Columns: ints.RoundUp(a.ValueDepth, 64),
 		AInRegisters: true, TransposedB: true, PanelBytes: a.Keys * rowBytes,
 	}
 	result := expr.Fold(0, expr.Float)
@@ -81,7 +78,7 @@ func (t *tier) attention(r clgen.Request) (clgen.Dispatch, error) {
 	if len(expr.Inputs(k.Score)) > 0 {
 		a.Pairs = a.Body(clgen.Lanes{Axis: key, Width: 2}, clgen.Given{result: "scores[f][i]"}, k.Score)
 	}
-	launch, err := t.launch(a.Builder, "attention", a, a.Blocks()*a.Matrices(), a.Items(), a.residents)
+	launch, err := t.launch(a.Builder, "attention", a, a.Blocks()*a.Matrices(), a.Items(), a.occupancy)
 	return clgen.Dispatch{
 		Name:     fmt.Sprintf("%s:attention:%v:%dx%d/%d", t.name, element, a.Queries, a.Keys, a.Items()),
 		Launches: []clgen.Launch{launch}, Variants: len(tiles),
@@ -99,7 +96,7 @@ func (a *attention) variants(all []attentionTile) []attentionTile {
 		}
 	}
 	if len(tiles) > 1 && (a.Sizes[a.Key] < manyKeys ||
-		a.Matrices()*(a.Sizes[a.Query]/tiles[0].Queries) < a.Device.ComputeUnits*tiles[0].residents) {
+		a.Matrices()*(a.Sizes[a.Query]/tiles[0].Queries) < a.Device.ComputeUnits*tiles[0].occupancy) {
 		slices.Reverse(tiles)
 	}
 	return tiles

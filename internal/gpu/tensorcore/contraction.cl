@@ -1,9 +1,40 @@
 {{define "contraction"}}
-// Matrix products and implicit-GEMM convolutions on tensor cores.
-//
-// Each work-group takes tile after tile of the result. It copies slices of A and B, 128 bytes deep in K, into a
-// ring of stages, running ahead of the products and across the end of a tile, so that the next tile's slices arrive
-// during the epilogue.
+{{/*
+Matrix products and implicit-GEMM convolutions on tensor cores: a persistent kernel with a multistage cp.async pipeline,
+as in CUTLASS. tile.cl draws the layouts in local memory and in registers.
+
+Each work-group takes tile after tile of the result, and its warpgroups divide the tile:
+
+                            ┌── TILE_N ──────────────────┐
+                     TILE_K │ slice of B                 │
+             TILE_K         └────────────────────────────┘
+           ┌────────┐       ┌─────────────┬──────────────┐
+           │ slice  │       │ warpgroup 0 │ warpgroup 1  │ 64 * FRAGMENTS
+    TILE_M │ of A   │       ├─────────────┼──────────────┤
+           │        │       │ warpgroup 2 │ warpgroup 3  │
+           └────────┘       └─────────────┴──────────────┘
+                              WARPGROUP_N
+
+A slice is 128 bytes deep in K. A stage holds one of each operand, with a row for each line: a row of A or a column of
+B. A transposed operand has a row for each k instead, in panels of 64 lines. The stages form a ring:
+
+    | still being multiplied | multiplied now | being copied ...    |
+      MMA_IN_FLIGHT            1                COPIES_IN_FLIGHT
+
+The copies run on across the end of a tile, so that the next tile's slices arrive during the epilogue. Eight
+neighbouring work-items copy the chunks of one row. For a convolution they gather A from the image, with zeros for the
+padding, and no matrix of windows is ever stored.
+
+Tiles are numbered down bands, so that those in progress share their operands in L2 (threadblock swizzling). With bands
+of 2:
+
+    0  2  4  6
+    1  3  5  7
+    8 10 12 14
+    9 11 13 15
+
+With split-K, the part of K is one more batch axis.
+*/}}
 
 {{template "tile.cl" .}}
 {{template "tier" .}}
@@ -11,28 +42,27 @@
 
 #define TILE_M {{.Rows}}
 #define TILE_N {{.Columns}}
-#define TEAM_N {{.TeamColumns}}
+#define WARPGROUP_N {{.WarpgroupColumns}}
 #define STAGES {{.Stages}}
 #define STAGE_BYTES ((TILE_M + TILE_N) * ROW_BYTES)
 // The slices whose products may still be running when the next ones start, and those being copied meanwhile.
-#define BEHIND {{.Behind}}
-#define AHEAD (STAGES - 1 - BEHIND)
+#define MMA_IN_FLIGHT {{.MMAInFlight}}
+#define COPIES_IN_FLIGHT (STAGES - 1 - MMA_IN_FLIGHT)
 #define ELEMENT_BYTES {{.ElementBytes}}
-#define SLICE (ROW_BYTES / ELEMENT_BYTES)
+#define TILE_K (ROW_BYTES / ELEMENT_BYTES)
 #define CHUNK (16 / ELEMENT_BYTES)
 #define SPAN {{.Span}}
 
 typedef struct { idx batch, m, n, first_slice, end_slice; } Tile;
 
-// find_tile goes down bands of a few tiles, so that the tiles in progress share their operands in L2.
-INLINE Tile find_tile(idx number, const Numbers p) {
+INLINE Tile tile_at(idx number, const Numbers p) {
 	const idx batch = {{.Divide "number" "tiles_per_batch" .TilesPerBatch}};
 	number -= batch * {{.Int "tiles_per_batch" .TilesPerBatch}};
 	const idx band = {{.Divide "number" "tiles_per_band" .TilesPerBand}};
 	number -= band * {{.Int "tiles_per_band" .TilesPerBand}};
 	const uint height = min({{.Int "tiles_down" .TilesDown}} - band * {{.Band}}, {{.Band}});
 	Tile tile = {batch, (band * {{.Band}} + number % height) * TILE_M, number / height * TILE_N, 0, {{.Int "slices" .Slices}}};
-	{{- if .Parted}}
+	{{- if .SplitK}}
 	{{.Split "batch" .Batch}}
 	tile.first_slice = i{{.PartAxis}} * {{.Int "slices_per_part" .SlicesPerPart}};
 	tile.end_slice = min(tile.first_slice + p.slices_per_part, tile.end_slice);
@@ -40,48 +70,51 @@ INLINE Tile find_tile(idx number, const Numbers p) {
 	return tile;
 }
 
-// dealt returns the column of B that goes in a row of its tile. In this order, items hold their spans with no
+// permuted_column returns the column of B that goes in a row of its tile. In this order, items hold their spans with no
 // need to trade.
-INLINE int dealt(int row) { return row / 32 * 32 + span_column(SPAN, row % 8 / 2, row % 32 / 8 * 2 + row % 2); }
+INLINE int permuted_column(int row) { return row / 32 * 32 + span_column(SPAN, row % 8 / 2, row % 32 / 8 * 2 + row % 2); }
 
 kernel GROUP_OF(ITEMS) void contraction(PARAMETERS) {
 	local uchar memory[STAGES * STAGE_BYTES + TILE_ALIGNMENT];
 	const uint stages = first_tile(memory);
 	const idx tiles = {{.Int "tiles" .Tiles}}, groups = get_num_groups(0);
-	const int team = team_index();
-	const int team_m = team / (TILE_N / TEAM_N) * 64 * FRAGMENTS, team_n = team % (TILE_N / TEAM_N) * TEAM_N;
+	const int subgroup = warpgroup_index();
+	const int warpgroup_m = subgroup / (TILE_N / WARPGROUP_N) * 64 * FRAGMENTS,
+		warpgroup_n = subgroup % (TILE_N / WARPGROUP_N) * WARPGROUP_N;
 
-	// Where the copying has got to.
+	// The state of the copies, which are COPIES_IN_FLIGHT slices ahead of the products. This loop fills the pipeline.
 	idx copy_tile = get_group_id(0) - groups, copy_slice = 0, copy_end = 0;
 	uint copy_stage = 0;
 	{{- range .Operands}}
-	idx {{.Name}}_room, {{.Name}}_position[{{.Lines}}]{{if .Bounds}}, {{.Name}}_corner[{{.Lines}}][{{len .Bounds}}]{{end}};
+	idx {{.Name}}_remaining, {{.Name}}_position[{{.Lines}}]{{if .Bounds}}, {{.Name}}_window[{{.Lines}}][{{len .Bounds}}]{{end}};
 	{{- end}}
-	ROLLED for (int i = 0; i < AHEAD; i++) {
+	ROLLED for (int i = 0; i < COPIES_IN_FLIGHT; i++) {
 		{{template "copy next slice" .}}
 	}
 
+	// The main loop. Each step multiplies 32 bytes of K.
 	uint stage = 0;
 	ROLLED for (idx number = get_group_id(0); number < tiles; number += groups) {
-		const Tile tile = find_tile(number, p);
-		sum_t sums[FRAGMENTS][TEAM_N / 2];
-		#define EACH_SUM(sum) UNROLL for (int i = 0; i < FRAGMENTS * TEAM_N / 2; i++) sum
-		#define SUM sums[i / (TEAM_N / 2)][i % (TEAM_N / 2)]
+		const Tile tile = tile_at(number, p);
+		sum_t sums[FRAGMENTS][WARPGROUP_N / 2];
+		#define EACH_SUM(sum) UNROLL for (int i = 0; i < FRAGMENTS * WARPGROUP_N / 2; i++) sum
+		#define SUM sums[i / (WARPGROUP_N / 2)][i % (WARPGROUP_N / 2)]
 		EACH_SUM(SUM = 0);
-		EACH_SUM(SETTLE(SUM));
+		EACH_SUM(FENCE_OPERAND(SUM));
 		ROLLED for (idx slice = tile.first_slice; slice < tile.end_slice; slice++) {
-			AWAIT_COPIES(AHEAD - 1);
-			begin_products();
+			WAIT_COPIES(COPIES_IN_FLIGHT - 1);
+			mma_fence();
 			UNROLL for (int step = 0; step < 4; step++) {
-				multiply(sums, stages + stage + team_m * ROW_BYTES, stages + stage + (TILE_M + team_n) * ROW_BYTES, step);
+				multiply(sums, stages + stage + warpgroup_m * ROW_BYTES,
+					stages + stage + (TILE_M + warpgroup_n) * ROW_BYTES, step);
 			}
-			commit_products();
+			commit_mma();
 			stage = stage == (STAGES - 1) * STAGE_BYTES ? 0 : stage + STAGE_BYTES;
 			{{template "copy next slice" .}}
-			AWAIT_PRODUCTS(BEHIND);
+			WAIT_MMA(MMA_IN_FLIGHT);
 		}
-		AWAIT_PRODUCTS(0);
-		EACH_SUM(SETTLE(SUM));
+		WAIT_MMA(0);
+		EACH_SUM(FENCE_OPERAND(SUM));
 		{{template "epilogue" .}}
 	}
 }
@@ -89,13 +122,13 @@ kernel GROUP_OF(ITEMS) void contraction(PARAMETERS) {
 
 {{define "copy next slice"}}
 if (copy_slice == copy_end && (copy_tile += groups) < tiles) {
-	const Tile next = find_tile(copy_tile, p);
+	const Tile next = tile_at(copy_tile, p);
 	copy_slice = next.first_slice, copy_end = next.end_slice;
 	{{.Split "next.batch" .Batch}}
 	{{- range .Operands}}{{template "locate lines" .}}{{end}}
 }
 if (copy_slice != copy_end) {
-	uint to = stages + copy_stage + chunk_address(ITEM / 8, ITEM % 8);
+	uint to = stages + copy_stage + swizzled_offset(ITEM / 8, ITEM % 8);
 	{{- range .Operands}}{{template "copy operand" .}}{{end}}
 	copy_slice++;
 }
@@ -103,32 +136,32 @@ commit_copies();
 copy_stage = copy_stage == (STAGES - 1) * STAGE_BYTES ? 0 : copy_stage + STAGE_BYTES;
 {{end}}
 
-{{define "first line"}}{{if .Transposed}}ITEM % 8 * CHUNK{{else}}{{if .Dealt}}dealt{{end}}(ITEM / 8){{end}}{{end}}
-{{define "line"}}{{if .Transposed}}64 * line{{else}}{{if .Dealt}}dealt{{end}}(ROWS_AT_ONCE * line){{end}}{{end}}
+{{define "first line"}}{{if .Transposed}}ITEM % 8 * CHUNK{{else}}{{if .Permuted}}permuted_column{{end}}(ITEM / 8){{end}}{{end}}
+{{define "line"}}{{if .Transposed}}64 * line{{else}}{{if .Permuted}}permuted_column{{end}}(ROWS_AT_ONCE * line){{end}}{{end}}
 
 {{define "locate lines"}}
-// The rows or columns that this item copies throughout the tile. Only those within the room exist.
-{{.Name}}_room = {{.Extent}} - next.{{.Side}} - {{template "first line" .}};
+// The rows or columns that this item copies throughout the tile. Those from _remaining on lie past the edge.
+{{.Name}}_remaining = {{.Extent}} - next.{{.Side}} - {{template "first line" .}};
 UNROLL for (int line = 0; line < {{.Lines}}; line++) {
 	const idx index = next.{{.Side}} + {{template "first line" .}} + {{template "line" .}};
 	{{.Split "index" .Axes}}
 	{{.Name}}_position[line] = {{.Offset .View}} + {{.Along .View .Batch}} + {{.Along .View .Axes}};
 	{{- range $i, $bound := .Bounds}}
-	{{$.Name}}_corner[line][{{$i}}] = {{$.Corner $bound}};
+	{{$.Name}}_window[line][{{$i}}] = {{$.WindowStart $bound}};
 	{{- end}}
 }
 {{end}}
 
 {{define "copy operand"}}
 UNROLL for (int depth = 0; depth < {{.Depths}}; depth++) {
-	const idx k = copy_slice * SLICE + {{if .Transposed}}ROWS_AT_ONCE * depth + ITEM / 8{{else}}ITEM % 8 * CHUNK{{end}};
+	const idx k = copy_slice * TILE_K + {{if .Transposed}}ROWS_AT_ONCE * depth + ITEM / 8{{else}}ITEM % 8 * CHUNK{{end}};
 	{{.Split "k" .K}}
 	global const uchar *from = {{.Base}} + (long)({{.Along .View .K}}) * ELEMENT_BYTES;
-	const idx room = k < {{.Int "depth" (.Volume .K)}} ? {{.Name}}_room : 0;
+	const idx remaining = k < {{.Int "depth" (.Volume .K)}} ? {{.Name}}_remaining : 0;
 	UNROLL for (int line = 0; line < {{.Lines}}; line++) {
-		bool inside = {{template "line" .}} < room;
+		bool inside = {{template "line" .}} < remaining;
 		{{- range $i, $bound := .Bounds}}
-		inside &= {{$.Within $bound (printf "%s_corner[line][%d]" $.Name $i)}};
+		inside &= {{$.Within $bound (printf "%s_window[line][%d]" $.Name $i)}};
 		{{- end}}
 		{{.Copy}}(to + ({{.Depths}} * line + depth) * ROWS_AT_ONCE * ROW_BYTES,
 			from + (long){{.Name}}_position[line] * ELEMENT_BYTES, inside);
@@ -138,13 +171,12 @@ to += {{.Lines}} * {{.Depths}} * ROWS_AT_ONCE * ROW_BYTES;
 {{end}}
 
 {{define "epilogue"}}
-// A run is an item's eight sums within 32 columns of a row, and is stored in pieces of WIDTH. The loads of several
-// runs go out together, from the nearest point that exists.
+// A run is stored in pieces of WIDTH. The loads of several runs go out together, from the nearest point that exists.
 #define WIDTH {{.Epilogue.Width}}
-#define RUNS (FRAGMENTS * TEAM_N / 16)
+#define RUNS (FRAGMENTS * WARPGROUP_N / 16)
 #define RUNS_AT_ONCE {{.RunsAtOnce}}
-#define ROW_OF(run) (tile.m + team_m + (run) / (TEAM_N / 16) * 64 + 16 * TEAM_WARP + (run) % 2 * 8 + LANE / 4)
-#define COLUMN_OF(run) (tile.n + team_n + (run) % (TEAM_N / 16) / 2 * 32 + span_column(SPAN, QUAD, WIDTH * piece))
+#define ROW_OF(run) (tile.m + warpgroup_m + (run) / (WARPGROUP_N / 16) * 64 + 16 * WARPGROUP_WARP + (run) % 2 * 8 + LANE / 4)
+#define COLUMN_OF(run) (tile.n + warpgroup_n + (run) % (WARPGROUP_N / 16) / 2 * 32 + span_column(SPAN, QUAD_LANE, WIDTH * piece))
 {{.Split "tile.batch" .Batch}}
 UNROLL for (int first = 0; first < RUNS; first += RUNS_AT_ONCE) {
 	uint words[RUNS_AT_ONCE][8 / WIDTH][{{.Epilogue.Words}}];
@@ -160,9 +192,9 @@ UNROLL for (int first = 0; first < RUNS; first += RUNS_AT_ONCE) {
 	UNROLL for (int r = 0; r < RUNS_AT_ONCE; r++) {
 		const int run = first + r;
 		sum_t picked[8];
-		pick_run(picked, sums[run / (TEAM_N / 16)], run % (TEAM_N / 16) / 2, run % 2);
+		row_sums(picked, sums[run / (WARPGROUP_N / 16)], run % (WARPGROUP_N / 16) / 2, run % 2);
 		{{- if .Product.TransposedB}}
-		gather_spans(picked, SPAN);
+		transpose_quad(picked, SPAN);
 		{{- end}}
 		const idx m = ROW_OF(run);
 		{{.Split "m" .M}}

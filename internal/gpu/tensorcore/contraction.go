@@ -23,33 +23,33 @@ func (t *tier) contraction(r clgen.Request) (clgen.Dispatch, error) {
 	}
 	variants := slices.DeleteFunc(w.variants(t.tiles), func(v variant) bool {
 		const panelColumns = 64
-		return p.transposed[1] && v.TeamColumns%panelColumns != 0
+		return p.transposed[1] && v.WarpgroupColumns%panelColumns != 0
 	})
 	v := variants[r.Variant%len(variants)]
-	plan := clgen.Dispatch{Name: fmt.Sprintf("%s:contraction:%s:%v", t.name, ptxType(p.a), v), Variants: len(variants)}
+	dispatch := clgen.Dispatch{Name: fmt.Sprintf("%s:contraction:%s:%v", t.name, ptxType(p.a), v), Variants: len(variants)}
 
 	for _, l := range p.before {
 		rewrite, err := ocl.Generate(clgen.Request{Device: r.Device, Kernel: l, Aligned: true})
 		if err != nil {
-			return plan, err
+			return dispatch, err
 		}
-		plan.Launches = append(plan.Launches, rewrite.Launches...)
+		dispatch.Launches = append(dispatch.Launches, rewrite.Launches...)
 	}
 	var finish clgen.Dispatch
 	if v.parts > 1 {
 		whole := clgen.Request{Device: r.Device, Kernel: p.Loop, Aligned: true}
 		if p.Loop, finish, err = ocl.SplitFold(whole, v.parts); err != nil {
-			return plan, err
+			return dispatch, err
 		}
 		p.Batch = append(p.Batch, len(p.Axes)-1)
 	}
 	r.Kernel = p.Loop
 	c := newContraction(clgen.NewBuilder(r), p, v, w.slices)
-	groups := min(c.Tiles(), r.Device.ComputeUnits*v.Residents)
-	launch, err := t.launch(c.Builder, "contraction", c, groups, v.Items(), v.Residents)
-	plan.Launches = append(append(plan.Launches, launch), finish.Launches...)
-	plan.Scratch = max(p.scratch, finish.Scratch)
-	return plan, err
+	groups := min(c.Tiles(), r.Device.ComputeUnits*v.Occupancy)
+	launch, err := t.launch(c.Builder, "contraction", c, groups, v.Items(), v.Occupancy)
+	dispatch.Launches = append(append(dispatch.Launches, launch), finish.Launches...)
+	dispatch.Scratch = max(p.scratch, finish.Scratch)
+	return dispatch, err
 }
 
 // contraction is the data of contraction.cl.
@@ -64,17 +64,17 @@ type contraction struct {
 
 	Slices, SlicesPerPart int
 	Span                  int // see span_column in tile.cl
-	Parted                bool
+	SplitK                bool
 }
 
 // operand is A or B, as contraction.cl copies it.
 type operand struct {
 	*contraction
-	Name, Side        string // of the operand, and of the coordinate that it has besides k
-	View              int
-	Axes              []int // of that coordinate
-	Bounds            []kernel.Bound
-	Transposed, Dealt bool
+	Name, Side           string // of the operand, and of the coordinate that it has besides k
+	View                 int
+	Axes                 []int // of that coordinate
+	Bounds               []kernel.Bound
+	Transposed, Permuted bool
 	// An item copies a chunk for each of Lines values of that coordinate and Depths values of k.
 	Lines, Depths int
 }
@@ -82,22 +82,22 @@ type operand struct {
 func newContraction(b *clgen.Builder, p *problem, v variant, slices int) *contraction {
 	c := &contraction{
 		Builder: b, tile: v.tile, elements: p.elements, Batch: p.Batch, M: p.M, N: p.N, K: p.K,
-		Slices: slices, SlicesPerPart: ints.CeilDiv(slices, v.parts), Parted: v.parts > 1,
+		Slices: slices, SlicesPerPart: ints.CeilDiv(slices, v.parts), SplitK: v.parts > 1,
 		Product: product{
-			elements: p.elements, Name: "multiply", Columns: v.TeamColumns,
-			TransposedA: p.transposed[0], TransposedB: p.transposed[1], PanelBytes: teamRows * rowBytes,
+			elements: p.elements, Name: "multiply", Columns: v.WarpgroupColumns,
+			TransposedA: p.transposed[0], TransposedB: p.transposed[1], PanelBytes: fragmentRows * rowBytes,
 		},
 	}
 	c.Operands = []operand{
 		{Name: "a", Side: "m", View: p.A.Index(), Axes: p.M, Bounds: p.Bounds, Lines: v.Rows},
-		{Name: "b", Side: "n", View: p.B.Index(), Axes: p.N, Dealt: true, Lines: v.Columns},
+		{Name: "b", Side: "n", View: p.B.Index(), Axes: p.N, Permuted: true, Lines: v.Columns},
 	}
 	rowsAtOnce := v.Items() * chunkBytes / rowBytes
 	for i := range c.Operands {
 		o := &c.Operands[i]
 		o.contraction, o.Transposed, o.Depths = c, p.transposed[i], 1
 		if o.Transposed {
-			o.Depths = teamRows / rowsAtOnce
+			o.Depths = fragmentRows / rowsAtOnce
 		}
 		o.Lines /= rowsAtOnce * o.Depths
 	}
@@ -134,7 +134,7 @@ func (c *contraction) PartAxis() int { return c.Batch[len(c.Batch)-1] }
 // RunsAtOnce returns how many runs of the epilogue load together, within the registers that the sums leave.
 func (c *contraction) RunsAtOnce() int {
 	const spareRegisters = 48
-	runs := c.Fragments * c.TeamColumns / 16
+	runs := c.Fragments * c.WarpgroupColumns / 16
 	atOnce := max(min(spareRegisters/(c.Epilogue.Words*8/c.Epilogue.Width), runs), 1)
 	for runs%atOnce != 0 {
 		atOnce--
@@ -151,20 +151,20 @@ func (o operand) Base() string { return o.Buffer(o.Views[o.View].Buffer) }
 // Copy returns the function that copies a chunk. Narrow windows share chunks between neighbouring rows and taps.
 func (o operand) Copy() string {
 	if len(o.Bounds) > 0 && !o.Transposed && o.Sizes[o.K[len(o.K)-1]]*o.ElementBytes() < rowBytes {
-		return "copy_shared_chunk"
+		return "copy_chunk_via_l1"
 	}
 	return "copy_chunk"
 }
 
-// Corner returns the part of a bound that does not depend on k.
-func (o operand) Corner(b kernel.Bound) string {
+// WindowStart returns the part of a bound that does not depend on k.
+func (o operand) WindowStart(b kernel.Bound) string {
 	name := fmt.Sprint("bound", b.Kept)
 	return fmt.Sprintf("%s + i%d * %s", o.Int(name+"_offset", b.Offset), b.Kept, o.Int(name+"_kept", b.KeptStep))
 }
 
-// Within returns the condition that a bound holds, given its corner.
-func (o operand) Within(b kernel.Bound, corner string) string {
+// Within returns the condition that a bound holds, given the start of its window.
+func (o operand) Within(b kernel.Bound, start string) string {
 	name := fmt.Sprint("bound", b.Kept)
 	return fmt.Sprintf("(uidx)(%s + i%d * %s) < (uidx)%s",
-		corner, b.Folded, o.Int(name+"_folded", b.FoldedStep), o.Int(name+"_size", b.Size))
+		start, b.Folded, o.Int(name+"_folded", b.FoldedStep), o.Int(name+"_size", b.Size))
 }

@@ -1,10 +1,10 @@
 // The products of sm_80 and later: each warp loads its operands into registers, and multiplies at once.
 
-INLINE void publish_tiles(void) {}
-INLINE void begin_products(void) {}
-INLINE void commit_products(void) {}
-#define AWAIT_PRODUCTS(latest)
-#define SETTLE(sum)
+INLINE void fence_async_proxy(void) {}
+INLINE void mma_fence(void) {}
+INLINE void commit_mma(void) {}
+#define WAIT_MMA(latest)
+#define FENCE_OPERAND(sum)
 
 // LOAD_MATRICES loads four 8x16-byte matrices. Each lane gives the address of one row.
 #define LOAD_MATRICES(r, modifier, address)                                                     \
@@ -21,17 +21,18 @@ INLINE void {{.Name}}(sum_t sums[FRAGMENTS][{{.Columns}} / 2], {{if .AInRegister
 		{{- if .AInRegisters}}
 		UNROLL for (int i = 0; i < 4; i++) x[f][i] = a[f][i];
 		{{- else if .TransposedA}}
-		LOAD_MATRICES(x[f], ".trans", a + (64 * f + 16 * step) * ROW_BYTES + chunk_address(8 * late + row, 2 * TEAM_WARP + odd));
+		LOAD_MATRICES(x[f], ".trans", a + (64 * f + 16 * step) * ROW_BYTES +
+			swizzled_offset(8 * late + row, 2 * WARPGROUP_WARP + odd));
 		{{- else}}
-		LOAD_MATRICES(x[f], "", a + (64 * f + 16 * TEAM_WARP) * ROW_BYTES + chunk_address(8 * odd + row, 2 * step + late));
+		LOAD_MATRICES(x[f], "", a + (64 * f + 16 * WARPGROUP_WARP) * ROW_BYTES + swizzled_offset(8 * odd + row, 2 * step + late));
 		{{- end}}
 	}
 	UNROLL for (int n = 0; n < {{.Columns}} / 16; n++) {
 		{{- if .TransposedB}}
 		LOAD_MATRICES(y, ".trans", b + n / 4 * {{.PanelBytes}} + 16 * step * ROW_BYTES +
-			chunk_address(8 * odd + row, n % 4 * 2 + late));
+			swizzled_offset(8 * odd + row, n % 4 * 2 + late));
 		{{- else}}
-		LOAD_MATRICES(y, "", b + 16 * n * ROW_BYTES + chunk_address(8 * late + row, 2 * step + odd));
+		LOAD_MATRICES(y, "", b + 16 * n * ROW_BYTES + swizzled_offset(8 * late + row, 2 * step + odd));
 		{{- end}}
 		UNROLL for (int i = 0; i < 2 * FRAGMENTS; i++) {
 			int f = i / 2, h = i % 2;

@@ -64,19 +64,11 @@ func (p *problem) chooseElements() error {
 	return nil
 }
 
-func (p *problem) sizes() []int {
-	sizes := make([]int, len(p.Axes))
-	for i, axis := range p.Axes {
-		sizes[i] = axis.Size
-	}
-	return sizes
-}
-
 // chunkAxis returns the axis along which an operand lies in aligned chunks of the wanted type, or -1.
 // The last chunk along it may be partial.
 func (p *problem) chunkAxis(operand expr.Value, t tensor.DType) int {
 	v, _ := p.Plain(operand)
-	v, ok := clgen.Unblocked(v, p.sizes())
+	v, ok := clgen.Unblocked(v, p.Sizes())
 	axis := slices.Index(v.Strides, 1)
 	if !ok || v.Type != t || axis < 0 || p.IsBounded(axis) || !isAligned(v, axis, p.chunk()) {
 		return -1
@@ -145,7 +137,7 @@ func (p *problem) isPadded(v kernel.View, axis int) bool {
 // rewrite adds a map that copies an operand with the depth axis innermost and padded, and returns the copy.
 // The two axes of a bound become one, so a convolution's source is copied once and not for every tap.
 func (p *problem) rewrite(operand expr.Value, t tensor.DType, depth int, bounded bool) expr.Value {
-	sizes, source := p.sizes(), p.Clone().Views
+	sizes, source := p.Sizes(), p.Clone().Views
 	for i, v := range source {
 		source[i], _ = clgen.Unblocked(v, sizes)
 	}

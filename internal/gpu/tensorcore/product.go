@@ -8,10 +8,10 @@ import (
 )
 
 const (
-	rowBytes   = 128 // of a tile in local memory
-	chunkBytes = 16  // of one copy
-	teamItems  = 128
-	teamRows   = 64 // of one fragment
+	rowBytes       = 128 // of a tile in local memory
+	chunkBytes     = 16  // of one copy
+	warpgroupItems = 128
+	fragmentRows   = 64 // of one fragment
 )
 
 // elements are the types that are multiplied. F32 stands for tf32.
@@ -65,7 +65,7 @@ func list(format string, first, count int) string {
 func (p product) Sums(count int) string { return list(`"+`+p.SumConstraint()+`"(s[%d])`, 0, count) }
 
 // SumsPerItem returns how many sums an item has in one fragment.
-func (p product) SumsPerItem() int { return teamRows * p.Columns / teamItems }
+func (p product) SumsPerItem() int { return fragmentRows * p.Columns / warpgroupItems }
 
 func (p product) depth() int { return 2 * p.chunk() }
 

@@ -24,12 +24,12 @@ func (anyGPU) Packing(w kernel.Weights) kernel.Packing { return ocl.Packing(w) }
 // request asks for the last kernel of an operation, on a device like an H100.
 func request(t *testing.T, o op.Op) clgen.Request {
 	t.Helper()
-	plan, err := lower.Lower(anyGPU{}, o, lower.Epilogue{})
+	dispatch, err := lower.Lower(anyGPU{}, o, lower.Epilogue{})
 	if err != nil {
 		t.Fatal(err)
 	}
 	device := clgen.Device{ComputeUnits: 132, MaxGroupSize: 1024, LocalBytes: 48 << 10, CostlyBuffers: true, SM: 90}
-	return clgen.Request{Device: device, Kernel: plan.Kernels[len(plan.Kernels)-1], Aligned: true}
+	return clgen.Request{Device: device, Kernel: dispatch.Kernels[len(dispatch.Kernels)-1], Aligned: true}
 }
 
 // No GPU runs in CI, so a change to what one would be given has to be made on purpose.
@@ -37,15 +37,15 @@ func TestSourceIsPinned(t *testing.T) {
 	var got strings.Builder
 	for _, p := range slices.Concat(everyTile, preferredTile) {
 		for _, g := range tensorcore.Generators {
-			plan, err := g.Generate(request(t, p.op))
+			dispatch, err := g.Generate(request(t, p.op))
 			digest := sha256.New()
-			for _, l := range plan.Launches {
+			for _, l := range dispatch.Launches {
 				fmt.Fprint(digest, strings.ReplaceAll(l.Program.Source, "\r", ""), l.Program.Options, l.Global, l.Args)
 			}
 			if err != nil {
 				fmt.Fprintf(&got, "%s: %s declines: %v\n", p.name, g.Name, err)
 			} else {
-				fmt.Fprintf(&got, "%s: %s in %d launches, %.6x\n", p.name, plan.Name, len(plan.Launches), digest.Sum(nil))
+				fmt.Fprintf(&got, "%s: %s in %d launches, %.6x\n", p.name, dispatch.Name, len(dispatch.Launches), digest.Sum(nil))
 			}
 		}
 	}
@@ -72,11 +72,11 @@ func TestTiersSayWhyTheyDecline(t *testing.T) {
 }
 
 func TestHopperPatch(t *testing.T) {
-	plan, err := tensorcore.Generators[0].Generate(request(t, matmul(tensor.F16, 64, 64, 64)))
+	dispatch, err := tensorcore.Generators[0].Generate(request(t, matmul(tensor.F16, 64, 64, 64)))
 	if err != nil {
 		t.Fatal(err)
 	}
-	got := string(plan.Launches[0].Program.Patch([]byte(".target sm_90, texmode_independent\n//sm_90a wgmma.fence;\n// note\n")))
+	got := string(dispatch.Launches[0].Program.Patch([]byte(".target sm_90, texmode_independent\n//sm_90a wgmma.fence;\n// note\n")))
 	if want := ".target sm_90a, texmode_independent\nwgmma.fence;\n// note\n"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}

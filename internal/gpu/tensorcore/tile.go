@@ -8,14 +8,14 @@ import (
 	"github.com/godnn/godnn/internal/base/ints"
 )
 
-// tile is how a work-group takes its share of a contraction.
+// tile is how a work-group takes its share of a contraction. contraction.cl draws it.
 type tile struct {
-	Rows, Columns int
-	Fragments     int // a team has this many blocks of 64 rows
-	TeamColumns   int
-	Stages        int
-	Behind        int // see BEHIND in contraction.cl
-	Residents     int // work-groups per multiprocessor, as registers and local memory allow
+	Rows, Columns    int
+	Fragments        int // a warpgroup has this many blocks of 64 rows
+	WarpgroupColumns int
+	Stages           int
+	MMAInFlight      int // see MMA_IN_FLIGHT in contraction.cl
+	Occupancy        int // work-groups per multiprocessor, as registers and local memory allow
 }
 
 // Hopper has 227 KB of local memory per multiprocessor.
@@ -38,7 +38,7 @@ var mmaTiles = []tile{
 
 // Items returns the size of the work-group.
 func (t tile) Items() int {
-	return teamItems * t.Rows / (teamRows * t.Fragments) * t.Columns / t.TeamColumns
+	return warpgroupItems * t.Rows / (fragmentRows * t.Fragments) * t.Columns / t.WarpgroupColumns
 }
 
 // variant is a tile, and the number of parts that K is split into.
@@ -71,7 +71,7 @@ func (w work) variants(tiles []tile) []variant {
 			continue
 		}
 		all = append(all, variant{t, 1})
-		parts := min(w.multiprocessors*t.Residents/w.tiles(t), w.slices/fewestSlicesPerPart)
+		parts := min(w.multiprocessors*t.Occupancy/w.tiles(t), w.slices/fewestSlicesPerPart)
 		if parts > 1 && w.slices >= fewestSlicesToSplit {
 			all = append(all, variant{t, ints.CeilDiv(w.slices, ints.CeilDiv(w.slices, parts))})
 		}
@@ -90,9 +90,9 @@ func (w work) cycles(v variant) int {
 		launch         = 16000 // of the kernel that adds the parts, which the host takes 9 µs to queue
 	)
 	tiles := ints.CeilDiv(w.tiles(v.tile)*v.parts, w.multiprocessors)
-	together := min(tiles, v.Residents)
+	together := min(tiles, v.Occupancy)
 	slice := max(v.Rows*v.Columns/sumsPerCycle, (v.Rows+v.Columns)*rowBytes/bytesPerCycle,
-		latency/(together*(v.Stages-1-v.Behind)))
+		latency/(together*(v.Stages-1-v.MMAInFlight)))
 	cycles := tiles * (ints.CeilDiv(w.slices, v.parts)*slice + (v.Rows*v.Columns/storesPerCycle+latency)/together)
 	if v.parts > 1 {
 		cycles += launch + 4*w.batch*w.m*w.n*v.parts/(bytesPerCycle/4*w.multiprocessors)

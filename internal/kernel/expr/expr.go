@@ -202,6 +202,13 @@ func (v Value) Args() []Value { return v.node.args[:v.node.arity] }
 // Index returns the number of an input, a gather's input or a fold.
 func (v Value) Index() int { return int(v.node.bits) }
 
+// WithIndex returns an input, a gather or a fold with another number.
+func (v Value) WithIndex(index int) Value {
+	n := *v.node
+	n.bits = uint64(index)
+	return Value{nodes.Get(n)}
+}
+
 // Float returns the value of a constant.
 func (v Value) Float() float64 {
 	switch {
