@@ -25,26 +25,26 @@ type Allocator interface {
 // WithAllocator takes arenas from an allocator. By default a compiled graph keeps those of each concurrent run.
 func WithAllocator(a Allocator) Option { return func(s *settings) { s.allocator = a } }
 
-// loan is the arenas that a run has from an allocator.
-type loan struct {
+// lease is the arenas that a run has from an allocator.
+type lease struct {
 	memories []*godnn.Memory
 	regions  []backend.Region
 }
 
-var loans = sync.Pool{New: func() any { return new(loan) }}
+var leases = sync.Pool{New: func() any { return new(lease) }}
 
 // engineMemories converts a list of handles in place, since a run allocates nothing. Go converts only one at a time.
 func engineMemories(list []*godnn.Memory) []*engine.Memory {
 	return *(*[]*engine.Memory)(unsafe.Pointer(&list))
 }
 
-// begin returns a call, and what it has from the caller's allocator, if anything. That is to be repaid even after an error.
-func (p *Plan) begin(inputs, outputs []*godnn.Memory) (call exec.Call, l *loan, err error) {
+// begin returns a call, and what it has from the caller's allocator, if anything. That is to be released even after an error.
+func (p *Plan) begin(inputs, outputs []*godnn.Memory) (call exec.Call, l *lease, err error) {
 	call = exec.Call{In: engineMemories(inputs), Out: engineMemories(outputs)}
 	if p.compiled.allocator == nil || len(p.plan.ArenaSizes) == 0 {
 		return call, nil, nil
 	}
-	l = loans.Get().(*loan)
+	l = leases.Get().(*lease)
 	for i, bytes := range p.plan.ArenaSizes {
 		arena, err := p.compiled.allocator.Alloc(bytes)
 		if err != nil {
@@ -66,9 +66,9 @@ func (p *Plan) begin(inputs, outputs []*godnn.Memory) (call exec.Call, l *loan, 
 	return call, l, nil
 }
 
-// repay frees the arenas, each with an event of its own, since the allocator may close it. With no stream, their
+// release frees the arenas, each with an event of its own, since the allocator may close it. With no stream, their
 // work has ended.
-func (p *Plan) repay(ctx context.Context, l *loan, stream *godnn.Stream) (err error) {
+func (p *Plan) release(ctx context.Context, l *lease, stream *godnn.Stream) (err error) {
 	if l == nil {
 		return nil
 	}
@@ -84,6 +84,6 @@ func (p *Plan) repay(ctx context.Context, l *loan, stream *godnn.Stream) (err er
 	clear(l.memories)
 	clear(l.regions)
 	l.memories, l.regions = l.memories[:0], l.regions[:0]
-	loans.Put(l)
+	leases.Put(l)
 	return err
 }

@@ -50,8 +50,8 @@ func TestTheMemoryLimitCoversKernelsThatGrowWithADim(t *testing.T) {
 	}
 }
 
-// An empty batch needs no memory, and the reference would step through it for minutes.
-func TestTooManyStepsAreRefusedRatherThanLeftToTheReference(t *testing.T) {
+// An empty batch needs no memory, so only the limit stops it.
+func TestTooManyStepsAreRefused(t *testing.T) {
 	g := new(graph.Graph)
 	g.Output("y", g.Op(op.RNN{}, graph.Args{
 		op.Src:          g.Input("x", tensor.F32, dim.Named("steps"), batch, dim.Of(2)),

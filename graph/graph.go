@@ -103,7 +103,8 @@ func (g *Graph) add(kind string, inputs []Value, build func(in []*ir.Value) (*ir
 func buildNode(inputs []Value, build func(in []*ir.Value) (*ir.Node, error)) (*ir.Node, error) {
 	in := make([]*ir.Value, len(inputs))
 	for i, v := range inputs {
-		if in[i] = v.value; !v.IsValid() {
+		in[i] = v.value
+		if !v.IsValid() {
 			return nil, errs.Invalid("input %d is missing", i)
 		}
 	}

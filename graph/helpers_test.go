@@ -26,14 +26,16 @@ var (
 // onEngines runs a test on the CPU and on OpenCL.
 func onEngines(t *testing.T, test func(*testing.T, *godnn.Engine)) {
 	t.Run("cpu", func(t *testing.T) { test(t, cpu) })
-	t.Run("opencl", func(t *testing.T) {
-		engine, err := godnn.Open(testenv.OpenCLEngine())
-		if errors.Is(err, godnn.ErrNoDevice) {
-			testenv.Missing(t, "an OpenCL device", "install a driver, such as Debian's pocl-opencl-icd")
-		}
-		defer must(engine, err).Close()
-		test(t, engine)
-	})
+	t.Run("opencl", func(t *testing.T) { test(t, openCL(t)) })
+}
+
+func openCL(t *testing.T) *godnn.Engine {
+	engine, err := godnn.Open(testenv.OpenCLEngine())
+	if errors.Is(err, godnn.ErrNoDevice) {
+		testenv.Missing(t, "an OpenCL device", "install a driver, such as Debian's pocl-opencl-icd")
+	}
+	t.Cleanup(func() { _ = engine.Close() })
+	return must(engine, err)
 }
 
 func random(seed uint64, dims ...int) *tensor.Tensor {

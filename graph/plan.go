@@ -52,8 +52,8 @@ func (p *Plan) Run(ctx context.Context, inputs, outputs []*godnn.Memory) error {
 	if err := p.usable(); err != nil {
 		return err
 	}
-	call, borrowed, err := p.begin(inputs, outputs)
-	defer p.repay(ctx, borrowed, nil) //nolint:errcheck // only a stream can fail
+	call, leased, err := p.begin(inputs, outputs)
+	defer p.release(ctx, leased, nil) //nolint:errcheck // only a stream can fail
 	if err != nil {
 		return err
 	}
@@ -72,12 +72,12 @@ func (p *Plan) Enqueue(ctx context.Context, stream *godnn.Stream, inputs, output
 	if s.Engine() != p.compiled.engine {
 		return errs.Invalid("the stream does not belong to the graph's engine (%v)", p.compiled.engine)
 	}
-	call, borrowed, err := p.begin(inputs, outputs)
+	call, leased, err := p.begin(inputs, outputs)
 	if err == nil {
 		call.Stream = s.Backend()
 		err = p.plan.Run(ctx, call)
 	}
-	return errors.Join(err, p.repay(ctx, borrowed, stream))
+	return errors.Join(err, p.release(ctx, leased, stream))
 }
 
 func (p *Plan) usable() error {
@@ -92,7 +92,7 @@ type Step struct {
 	Node           string // the label of the node, or of the main one of those that were fused
 	Op             string // such as "convolution+add+relu", or "copy" for a change of layout
 	Implementation string // the kernels, as [godnn.Primitive.Implementation] names them
-	Engine         string // where it runs: the engine's name, or "host" for plain Go
+	Engine         string // where it runs: the engine's name, or "host" for plain Go and what a device declines
 	// Result describes the step's first result.
 	Result tensor.Desc
 	// Sources tells, for each step that wrote memory that this one reads, how many steps back it is.
@@ -119,8 +119,8 @@ func (p *Plan) Profile(ctx context.Context, inputs, outputs []*godnn.Memory) ([]
 	if err := p.usable(); err != nil {
 		return nil, err
 	}
-	call, borrowed, err := p.begin(inputs, outputs)
-	defer p.repay(ctx, borrowed, nil) //nolint:errcheck // only a stream can fail
+	call, leased, err := p.begin(inputs, outputs)
+	defer p.release(ctx, leased, nil) //nolint:errcheck // only a stream can fail
 	if err != nil {
 		return nil, err
 	}

@@ -7,13 +7,13 @@ import (
 	"github.com/godnn/godnn/graph/dim"
 	"github.com/godnn/godnn/internal/base/errs"
 	"github.com/godnn/godnn/internal/compiler/ir"
+	"github.com/godnn/godnn/internal/compiler/rewrite"
 	"github.com/godnn/godnn/internal/reference/interpret"
 	"github.com/godnn/godnn/tensor"
 )
 
-// Reference computes the outputs without rewrites or kernels: a node at a time, in plain Go, with sums in float64.
-// Only an operation on integers that float64 cannot hold is left to the portable kernels.
-// It is slow, and serves to check a compiled graph. The sizes are as for [Compiled.Plan].
+// Reference computes the outputs without rewrites or kernels: a node at a time, in plain Go, with sums in float64
+// and 64-bit integers exact. It is slow, and serves to check a compiled graph. The sizes are as for [Compiled.Plan].
 func (g *Graph) Reference(ctx context.Context, inputs []*tensor.Tensor, sizes map[string]int) ([]*tensor.Tensor, error) {
 	whole, err := g.finished()
 	if err != nil {
@@ -22,8 +22,8 @@ func (g *Graph) Reference(ctx context.Context, inputs []*tensor.Tensor, sizes ma
 	return interpret.Graph(ctx, whole, inputs, sizes)
 }
 
-// Evaluate computes a constant value as [Graph.Reference] would, for a builder that needs it now. That is
-// slow, so it refuses one that takes more than 2^24 elements to compute.
+// Evaluate computes a constant value on the CPU, for a builder that needs it now. It uses one thread and no generated
+// code, so it refuses one that takes more than 2^24 elements to compute.
 func (g *Graph) Evaluate(ctx context.Context, v Value) (*tensor.Tensor, error) {
 	if !v.IsConstant() {
 		return nil, errors.Join(g.Err(), errs.Invalid("%v is not a constant", v))
@@ -35,13 +35,10 @@ func (g *Graph) Evaluate(ctx context.Context, v Value) (*tensor.Tensor, error) {
 			continue
 		}
 		count, _ := dim.Product(n.Out[0].Dims...).Const()
-		if elements += count; elements > limit {
+		elements += count
+		if elements > limit {
 			return nil, errs.Unsupported("%v is needed early, but takes more than %d elements to compute", v, limit)
 		}
 	}
-	out, err := interpret.Graph(ctx, part, nil, nil)
-	if err != nil {
-		return nil, err
-	}
-	return out[0], nil
+	return rewrite.Evaluate(ctx, v.value)
 }

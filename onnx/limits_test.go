@@ -94,7 +94,10 @@ func TestHugeAttributesAreRefused(t *testing.T) {
 	refused(t, "overflow", oneNode("Conv", "x a", attrs{"pads": pads}, filter))
 	refused(t, "must be equal", oneNode("Conv", "x a", attrs{"group": huge}, filter))
 	refused(t, "65536", oneNode("LRN", "x", attrs{"size": huge}))
-	refused(t, "is empty", oneNode("Attention", "a a a", attrs{"q_num_heads": huge, "kv_num_heads": huge}, empty))
+	heads := attrs{"q_num_heads": huge, "kv_num_heads": huge}
+	if err := openAndRun(t.Context(), oneNode("Attention", "a a a", heads, empty)); err != nil {
+		t.Errorf("an empty attention takes no work, but got %v", err)
+	}
 
 	body := new(builder).Input("r", tensor.F32, 0).Node("o", "Neg", "r").Output("o")
 	refused(t, "is empty", new(builder).Input("x", tensor.F32, huge, 0).

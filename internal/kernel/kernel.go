@@ -97,7 +97,7 @@ type Fold struct {
 }
 
 // Store writes a value through a view. A float going to an integer type is rounded to nearest even, NaN giving 0.
-// Integers saturate. Types narrower than a byte are never stored.
+// Integers saturate. Types narrower than a byte are stored only by maps that are given to the CPU's portable code.
 type Store struct {
 	View  int
 	Value expr.Value

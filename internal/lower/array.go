@@ -28,6 +28,9 @@ func arrayOf(buffer int, d tensor.Desc) array {
 	return a
 }
 
+// ViewOf returns the view of a tensor in buffer 0, whose axes are the tensor's dims.
+func ViewOf(d tensor.Desc) kernel.View { return arrayOf(0, d).View }
+
 func (a array) absent() bool { return a.Type == 0 }
 
 // as returns the array with its bits read as another type.

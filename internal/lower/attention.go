@@ -1,10 +1,12 @@
 package lower
 
 import (
-	"github.com/godnn/godnn/internal/base/errs"
+	"math"
+
 	"github.com/godnn/godnn/internal/base/ints"
 	"github.com/godnn/godnn/internal/kernel"
 	"github.com/godnn/godnn/internal/kernel/expr"
+	"github.com/godnn/godnn/internal/kernel/funcs"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )
@@ -66,27 +68,30 @@ func (n *nest) score(o op.Attention, dot expr.Value, at ...index) (s expr.Value,
 
 var maskArgs = []op.Arg{op.Mask, op.Bias}
 
-// attentionInputs returns the queries, keys and values, as the kernel can view them.
-func (b *builder) attentionInputs(o op.Attention) (queries, keys, values array) {
+// attentionInputs returns the queries, keys and values, as kernels can view them, and the type to compute in.
+func (b *builder) attentionInputs(o op.Attention) (queries, keys, values array, t tensor.DType) {
+	t = tensor.F32
 	for _, arg := range []op.Arg{op.Queries, op.Keys, op.Values, op.Mask, op.Bias, op.Dst} {
-		if b.follow(arg, tensor.Desc{}); b.descs[arg].DType() == tensor.F64 {
-			b.fail(errs.Unsupported("%v is f64, but attention computes in f32", arg))
+		b.follow(arg, tensor.Desc{})
+		if b.descs[arg].DType() == tensor.F64 {
+			t = tensor.F64
 		}
 	}
-	if o.Queries.Dim(-1) == 0 {
-		b.fail(errs.Unsupported("queries is %v, which has no depth", o.Queries))
-	}
-	return b.dequantized(op.Queries), b.dequantized(op.Keys), b.dequantized(op.Values)
+	return b.dequantized(op.Queries), b.dequantized(op.Keys), b.dequantized(op.Values), t
 }
 
 func (b *builder) attention(o op.Attention) {
-	queries, keys, values := b.attentionInputs(o)
+	queries, keys, values, t := b.attentionInputs(o)
+	if t == tensor.F64 || o.Queries.Dim(-1) == 0 || o.Keys.Dim(-2) == 0 {
+		b.unfusedAttention(o, queries, keys, values, t)
+		return
+	}
 	dst := b.output(op.Dst)
-	result, unseen := dst, o.Keys.Dim(-2) == 0
-	if !b.storesAsIs(o.Post) || !dst.Type.IsFloat() || unseen {
+	result := dst
+	if !b.storesAsIs(o.Post) || !dst.Type.IsFloat() {
 		result = b.tempLike(dst, tensor.F32)
 	}
-	if ints.Product(dst.dims) > 0 && !unseen {
+	if ints.Product(dst.dims) > 0 {
 		n := b.nest()
 		h := n.heads(o)
 		query, key := n.kept(o.Queries.Dim(-2)), n.kept(o.Keys.Dim(-2))
@@ -105,10 +110,63 @@ func (b *builder) attention(o op.Attention) {
 	}
 	if result.Buffer != dst.Buffer {
 		n := b.nest()
-		at, v := n.over(dst.dims), expr.Const(expr.Float, 0)
-		if !unseen {
-			v = n.load(result, at...)
-		}
-		n.finish(o.Post, v, at...)
+		at := n.over(dst.dims)
+		n.finish(o.Post, n.load(result, at...), at...)
 	}
+}
+
+// unfusedAttention keeps whole matrices of scores. It serves what [kernel.Attention] does not: f64, and empty sums.
+func (b *builder) unfusedAttention(o op.Attention, queries, keys, values array, t tensor.DType) {
+	if o.Dst.Len() == 0 {
+		return // there may still be any number of scores
+	}
+	products, weights := b.dots(o, queries, keys, t), b.scoreMatrix(o, t)
+	n := b.nest()
+	at := n.over(products.dims, len(products.dims)-1)
+	scored, _ := n.score(o, n.load(products, at...), at...)
+	seen := n.sees(o, at[len(at)-2], at[len(at)-1])
+	weight := n.softmax(seen.Select(scored, scored.Const(math.Inf(-1))), false, o.Guard != op.GuardNone)
+	if o.Guard == op.GuardAll {
+		weight = funcs.IsNaN(weight).Select(weight.Const(0), weight)
+	}
+	n.store(weights, weight, at...)
+	n.emit()
+
+	n = b.contraction(o.FPMath)
+	h, query, key, depth := n.heads(o), n.kept(o.Queries.Dim(-2)), n.folded(o.Keys.Dim(-2)), n.kept(o.Values.Dim(-1))
+	value := n.load(values, h.key(key, depth)...)
+	value = n.sees(o, query, key).Select(value, value.Const(0)) // a weight of zero would not hide a NaN
+	n.finish(o.Post, n.sum(multiply(n.load(weights, h.query(query, key)...), value)), h.query(query, depth)...)
+}
+
+// sees returns whether causality lets a query see a key.
+func (n *nest) sees(o op.Attention, query, key index) expr.Value {
+	if o.Causal == op.NotCausal {
+		return expr.IntConst(expr.Bool, 1)
+	}
+	ahead := n.counter(key.plus(query.times(-1)).shift(-diagonal(o)))
+	return ahead.LessEqual(ahead.Const(0))
+}
+
+// scoreMatrix returns a temp with an element for each query and key.
+func (b *builder) scoreMatrix(o op.Attention, t tensor.DType) array {
+	return b.temp(tensor.Dense(t, append(o.Queries.Dims()[:o.Queries.Rank()-1], o.Keys.Dim(-2))...))
+}
+
+// pairs returns a nest over each query, each key and a depth, with the indices of a score and of their elements.
+func (b *builder) pairs(o op.Attention, depth int) (n *nest, pair, query, key []index) {
+	n = b.contraction(o.FPMath)
+	h, row, column, k := n.heads(o), n.kept(o.Queries.Dim(-2)), n.kept(o.Keys.Dim(-2)), n.kept(depth)
+	return n, h.query(row, column), h.query(row, k), h.key(column, k)
+}
+
+// dots returns the dot products of rows that go with the queries and rows that go with the keys.
+func (b *builder) dots(o op.Attention, left, right array, t tensor.DType) array {
+	n, pair, query, key := b.pairs(o, left.dims[len(left.dims)-1])
+	result, x := b.scoreMatrix(o, t), n.load(left, query...)
+	if t == tensor.F64 {
+		x = x.Convert(expr.Double)
+	}
+	n.sumInto(result, multiply(x, n.load(right, key...)), pair...)
+	return result
 }

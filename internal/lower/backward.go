@@ -3,7 +3,6 @@ package lower
 import (
 	"slices"
 
-	"github.com/godnn/godnn/internal/base/errs"
 	"github.com/godnn/godnn/internal/base/ints"
 	"github.com/godnn/godnn/internal/kernel/expr"
 	"github.com/godnn/godnn/internal/kernel/funcs"
@@ -182,10 +181,10 @@ func (b *builder) gatherBackward(o op.Gather, grad array) {
 	at := n.over(o.Dst.Dims())
 	indices, to := gathered(o, at)
 	to[o.Axis] = n.kept(o.Src.Dim(o.Axis))
-	for dim, i := range to {
-		if n.Axes[i.axis()].Size != o.Src.Dim(dim) {
-			b.fail(errs.Unsupported("indices is %v, which leaves out some of src %v", o.Indices, o.Src))
-		}
+	if o.Elements && !slices.EqualFunc(to, o.Src.Dims(), func(i index, size int) bool { return n.Axes[i.axis()].Size == size }) {
+		whole := b.nest() // the indices leave out a part of Src
+		whole.store(b.output(op.Src.Grad()), expr.Const(expr.Float, 0), whole.over(o.Src.Dims())...)
+		whole.emit()
 	}
 	picked, position := funcs.Promote(n.hoistIfLarge(n.pickedIndex(o, indices)), n.counter(to[o.Axis]))
 	g := n.load(grad, at...)

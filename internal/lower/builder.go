@@ -78,17 +78,13 @@ func (b *builder) add(k kernel.Kernel) {
 	}
 }
 
-// affords reports whether a count of what each needs kernels of its own is within the limit, and fails if not.
-func (b *builder) affords(count int, what string) bool {
+// reserve reports whether some parts, each of which needs kernels of its own, are within the limit and fit in memory.
+// It fails if not.
+func (b *builder) reserve(count int, what string) bool {
 	if count > maxParts {
 		b.fail(errs.Unsupported("there are %d %s, above the limit of %d", count, what, maxParts))
 	}
-	return b.err == nil
-}
-
-// reserve is affords for the parts that are about to be built, whose kernels must also fit in memory.
-func (b *builder) reserve(count int, what string) bool {
-	if !b.affords(count, what) {
+	if b.err != nil {
 		return false
 	}
 	check := hostmem.Check

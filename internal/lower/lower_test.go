@@ -1,12 +1,10 @@
 package lower_test
 
 import (
-	"errors"
 	"slices"
 	"strings"
 	"testing"
 
-	"github.com/godnn/godnn/internal/base/errs"
 	"github.com/godnn/godnn/internal/cpu"
 	"github.com/godnn/godnn/internal/engine/backend"
 	"github.com/godnn/godnn/internal/kernel"
@@ -128,17 +126,6 @@ func BenchmarkLowerConv(b *testing.B) {
 	for b.Loop() {
 		if _, err := lower.Lower(tiles{}, o, lower.Epilogue{}); err != nil {
 			b.Fatal(err)
-		}
-	}
-}
-
-func TestAttentionBackwardRefusesWideOperands(t *testing.T) {
-	narrow, wide := tensor.Dense(tensor.F32, 1, 2, 3, 4), tensor.Dense(tensor.F64, 1, 2, 3, 4)
-	for _, o := range []op.Attention{{Queries: wide, Keys: narrow, Values: narrow}, {Queries: narrow, Keys: wide, Values: narrow}} {
-		grads := map[op.Arg]tensor.Desc{op.Dst.Grad(): {}, op.Queries.Grad(): {}, op.Keys.Grad(): {}}
-		_, err := lower.Lower(tiles{}, op.Backward{Forward: o, Grads: grads}, lower.Epilogue{})
-		if !errors.Is(err, errs.ErrUnsupported) {
-			t.Errorf("got %v, want a refusal", err)
 		}
 	}
 }

@@ -92,35 +92,16 @@ func (b *builder) innerProductBackward(o op.InnerProduct, grad array) {
 
 // attentionBackward, unlike the forward pass, keeps whole matrices of scores.
 func (b *builder) attentionBackward(o op.Attention, grad array) {
-	queries, keys, values := b.attentionInputs(o)
-	rows, columns := o.Queries.Dim(-2), o.Keys.Dim(-2)
-	matrix := func() array {
-		return b.temp(tensor.Dense(tensor.F32, append(o.Queries.Dims()[:o.Queries.Rank()-1], columns)...))
-	}
-	// meet returns a nest over each query, each key and a depth, with the indices of a score and of their elements.
-	meet := func(depth int) (n *nest, pair, query, key []index) {
-		n = b.contraction(o.FPMath)
-		h, row, column, k := n.heads(o), n.kept(rows), n.kept(columns), n.kept(depth)
-		return n, h.query(row, column), h.query(row, k), h.key(column, k)
-	}
-	dots := func(left, right array) array {
-		n, pair, query, key := meet(left.dims[len(left.dims)-1])
-		result := matrix()
-		n.sumInto(result, multiply(n.load(left, query...), n.load(right, key...)), pair...)
-		return result
-	}
-	products, dWeights, weights, dProducts := dots(queries, keys), dots(grad, values), matrix(), matrix()
+	queries, keys, values, t := b.attentionInputs(o)
+	products, dWeights := b.dots(o, queries, keys, t), b.dots(o, grad, values, t)
+	weights, dProducts := b.scoreMatrix(o, t), b.scoreMatrix(o, t)
 
 	n := b.nest()
 	at := n.over(products.dims, len(products.dims)-1)
 	dot := n.load(products, at...)
 	scored, masks := n.score(o, dot, at...)
-	counts := expr.IntConst(expr.Bool, 1) // whether a weight takes part in the result
-	if o.Causal != op.NotCausal {
-		ahead := n.counter(at[len(at)-1].plus(at[len(at)-2].times(-1)).shift(-diagonal(o)))
-		counts = ahead.LessEqual(ahead.Const(0))
-		scored = counts.Select(scored, dot.Const(math.Inf(-1)))
-	}
+	counts := n.sees(o, at[len(at)-2], at[len(at)-1]) // whether a weight takes part in the result
+	scored = counts.Select(scored, dot.Const(math.Inf(-1)))
 	weight, zero := n.softmax(scored, false, o.Guard != op.GuardNone), dot.Const(0)
 	counted := func(v expr.Value) expr.Value {
 		if o.Guard == op.GuardAll {
@@ -135,7 +116,7 @@ func (b *builder) attentionBackward(o op.Attention, grad array) {
 	dMasks := map[op.Arg]array{}
 	for _, arg := range maskArgs {
 		if b.has(arg.Grad()) {
-			dMasks[arg] = matrix()
+			dMasks[arg] = b.scoreMatrix(o, t)
 			n.store(dMasks[arg], grads.By(masks[arg]), at...)
 		}
 	}
@@ -148,9 +129,9 @@ func (b *builder) attentionBackward(o op.Attention, grad array) {
 		}
 	}
 
-	n, pair, query, key := meet(o.Queries.Dim(-1))
+	n, pair, query, key := b.pairs(o, o.Queries.Dim(-1))
 	n.sumGrad(op.Queries, multiply(n.load(dProducts, pair...), n.load(keys, key...)), query...)
 	n.sumGrad(op.Keys, multiply(n.load(dProducts, pair...), n.load(queries, query...)), key...)
-	n, pair, query, key = meet(o.Values.Dim(-1))
+	n, pair, query, key = b.pairs(o, o.Values.Dim(-1))
 	n.sumGrad(op.Values, multiply(n.load(weights, pair...), n.load(grad, query...)), key...)
 }

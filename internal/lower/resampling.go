@@ -32,6 +32,9 @@ func (b *builder) coordinateMap(o op.Resampling, dim int) coordinateMap {
 	slope, base := big.NewRat(int64(r.in), int64(r.out)), new(big.Rat)
 	if len(o.Factor) > 0 {
 		slope.Inv(ints.Fraction(o.Factor[dim-2]))
+		if float64(o.Factor[dim-2])*float64(2*r.in) < 1 {
+			slope = whole(2 * r.in) // half a step already crosses all of Src, and a longer one could overflow
+		}
 	}
 	switch o.Mapping {
 	case op.HalfPixel, op.HalfPixelPyTorch:

@@ -2,6 +2,7 @@ package lower
 
 import (
 	"iter"
+	"slices"
 
 	"github.com/godnn/godnn/internal/base/ints"
 )
@@ -74,17 +75,38 @@ func (w window) phases(share bool) []phase {
 	return all
 }
 
+// commuted returns the same window with the roles of the narrow side and the taps exchanged. Its phases go by the dilation.
+func (w window) commuted() window {
+	return window{w.wide, w.taps, w.narrow, w.dilation, w.stride, w.pad}
+}
+
+// phasesOf returns the phases of each window and the number of their combinations, or only a number above maxParts.
+func phasesOf(windows []window, share bool) (phases [][]phase, combinations int) {
+	phases, combinations = make([][]phase, len(windows)), 1
+	for i, w := range windows {
+		if count := min(w.stride, max(w.wide, w.taps)); count > maxParts {
+			return nil, count
+		}
+		phases[i] = w.phases(share)
+		combinations *= len(phases[i])
+	}
+	return phases, combinations
+}
+
 // polyphase yields nests that together keep each position of the wide side once, and fold the taps that reach it.
 // This is the polyphase (sub-pixel) form of a transposed convolution, which multiplies no inserted zeros.
-func (b *builder) polyphase(windows []window, share bool) iter.Seq2[*nest, windowPoint] {
+func (b *builder) polyphase(given []window, share bool) iter.Seq2[*nest, windowPoint] {
 	return func(yield func(*nest, windowPoint) bool) {
-		phases, combinations := make([][]phase, len(windows)), 1
-		for i, w := range windows {
-			if !b.affords(min(w.stride, max(w.wide, w.taps)), "phases") {
-				return
+		windows := given
+		phases, combinations := phasesOf(windows, share)
+		if combinations > maxParts {
+			windows = slices.Clone(given)
+			for i, w := range given {
+				if w.dilation < w.stride {
+					windows[i] = w.commuted()
+				}
 			}
-			phases[i] = w.phases(share)
-			combinations *= len(phases[i])
+			phases, combinations = phasesOf(windows, share)
 		}
 		if !b.reserve(combinations, "phases") {
 			return
@@ -99,6 +121,9 @@ func (b *builder) polyphase(windows []window, share bool) iter.Seq2[*nest, windo
 				c.wide = append(c.wide, q.times(w.stride).plus(r).shift(p.remainder))
 				c.narrow = append(c.narrow, n.bounded(q.plus(j.times(-back)).shift(p.origin), w.narrow))
 				c.tap = append(c.tap, j.times(w.tapStep()).plus(r).shift(p.firstTap))
+				if w != given[i] {
+					c.narrow[i], c.tap[i] = c.tap[i], c.narrow[i]
+				}
 			}
 			if b.err != nil || !yield(n, c) {
 				return

@@ -10,6 +10,15 @@ import (
 
 // layOutArenas places the buffers of the values between inputs and outputs, and returns the size of each arena. There
 // is one, unless that would exceed the engine's limit for a buffer.
+//
+// It is first fit, in the order of first use. A buffer lives from its first step to its last, both included, so a step
+// never writes where it reads. Here c takes the bytes of a, and the hoisted h stays for the next run:
+//
+//	offset ^
+//	       |       b b b b
+//	       |   a a a   c c c
+//	       | h h h h h h h h h
+//	       +------------------> step
 func layOutArenas(steps []*step, engine backend.Info) (sizes []int) {
 	var live [][]*buffer // by arena, and then by offset
 	for _, b := range findLifetimes(steps) {
@@ -42,7 +51,8 @@ func findLifetimes(steps []*step) []*buffer {
 			if !b.isUsed {
 				b.isUsed, b.first, buffers = true, i, append(buffers, b)
 			}
-			if b.last = i; b.hoisted && !s.hoisted {
+			b.last = i
+			if b.hoisted && !s.hoisted {
 				b.last = len(steps) // the next run needs it too
 			}
 		}

@@ -26,7 +26,7 @@ func hoistedChecks(steps []*step) (checks []*step) {
 		return ok && !l.BadIndex.IsZero()
 	}
 	for _, s := range steps {
-		if s.hoisted && s.job != nil && slices.ContainsFunc(s.job.built.Kernels, checksIndices) {
+		if s.hoisted && s.job != nil && !s.runsOnHost() && slices.ContainsFunc(s.job.built.Kernels, checksIndices) {
 			checks = append(checks, s)
 		}
 	}

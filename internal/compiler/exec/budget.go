@@ -2,6 +2,7 @@ package exec
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"sync/atomic"
 
@@ -17,35 +18,41 @@ func (p *Program) checkBudget(bytes int) error {
 	return nil
 }
 
-// meter is a program's engine as a lower.Budget. It counts the kernels of one plan whose number grows with a dim,
+// kernelBudget is a program's engine as a lower.Budget. It counts the kernels of one plan whose number grows with a dim,
 // as those of an RNN do with its steps.
-type meter struct {
+type kernelBudget struct {
 	backend.Engine
 	program *Program
 	bytes   atomic.Int64
 }
 
-func (p *Program) newMeter() *meter { return &meter{Engine: p.engine, program: p} }
+func (p *Program) newKernelBudget() *kernelBudget { return &kernelBudget{Engine: p.engine, program: p} }
 
 // Reserve implements lower.Budget.
-func (m *meter) Reserve(bytes int) error {
-	if !m.program.onHost {
+func (b *kernelBudget) Reserve(bytes int) error {
+	if !b.program.onHost {
 		bytes *= 4 // each of a device's kernels keeps its source and its arguments
 	}
-	total := int(m.bytes.Add(int64(bytes)))
-	return cmp.Or(m.program.checkBudget(m.program.constantBytes+total), hostmem.Check(total))
+	total := int(b.bytes.Add(int64(bytes)))
+	return cmp.Or(b.program.checkBudget(b.program.constantBytes+total), hostmem.Check(total))
 }
 
-// trimPlans drops the oldest plans until the metered kernels of the rest fit. The newest always stays.
+// trimPlans drops the oldest plans until the budgeted kernels of the rest fit. The newest always stays.
 func (p *Program) trimPlans() {
 	const mostBytes = 256 << 20
 	room := int64(min(cmp.Or(p.options.MemoryLimit, mostBytes), mostBytes))
 	keys := p.plans.Keys()
 	for i, key := range slices.Backward(keys) {
 		if cached, ok := p.plans.Peek(key); ok {
-			if room -= cached.kernelBytes.Load(); room < 0 && i < len(keys)-1 {
+			room -= cached.kernelBytes.Load()
+			if room < 0 && i < len(keys)-1 {
 				p.plans.Remove(key)
 			}
 		}
 	}
+}
+
+// growthLimit returns the size up to which working memory leaves room as it grows: the next length may be longer still.
+func (p *Program) growthLimit() int {
+	return cmp.Or(p.options.MemoryLimit, math.MaxInt) - p.constantBytes
 }

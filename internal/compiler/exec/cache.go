@@ -27,12 +27,12 @@ type leaf struct {
 	node   weak.Pointer[ir.Node]
 }
 
-// recipe is a digest of how a node is computed from leaves.
-type recipe [sha256.Size]byte
+// digest is a hash of how a node is computed from leaves.
+type digest [sha256.Size]byte
 
 type constantKey struct {
 	engine backend.Engine
-	recipe recipe
+	digest digest
 	index  int
 	desc   tensor.Desc
 }
@@ -50,9 +50,9 @@ func (c *ConstantCache) prune() {
 // axes, which must not keep apart the weights that are computed with them.
 const maxByValue = 64
 
-// recipes returns those of the constant nodes.
-func (c *ConstantCache) recipes(nodes []*ir.Node) map[*ir.Node]recipe {
-	recipes := map[*ir.Node]recipe{}
+// digests returns those of the constant nodes.
+func (c *ConstantCache) digests(nodes []*ir.Node) map[*ir.Node]digest {
+	digests := map[*ir.Node]digest{}
 	for _, n := range nodes {
 		if n.Stage != ir.Once {
 			continue
@@ -65,12 +65,12 @@ func (c *ConstantCache) recipes(nodes []*ir.Node) map[*ir.Node]recipe {
 		}
 		text := []byte(key)
 		for _, v := range n.In {
-			input := recipes[v.Node]
+			input := digests[v.Node]
 			text = fmt.Append(append(text, input[:]...), v.Index)
 		}
-		recipes[n] = sha256.Sum256(text)
+		digests[n] = sha256.Sum256(text)
 	}
-	return recipes
+	return digests
 }
 
 func (c *ConstantCache) number(n *ir.Node) int {

@@ -14,19 +14,19 @@ import (
 	"github.com/godnn/godnn/tensor"
 )
 
-// storer replaces the constants that the rest of a graph uses by stored ones.
-type storer struct {
+// constantStore replaces the constants that the rest of a graph uses by stored ones.
+type constantStore struct {
 	*Program
 	cache   *ConstantCache
-	recipes map[*ir.Node]recipe
+	digests map[*ir.Node]digest
 	stored  map[constantKey]*ir.Value
 	packed  map[string]map[op.Arg]tensor.Desc
 	samples []*ir.Symbols
-	missing []missing
+	pending []pendingConstant
 }
 
 func (p *Program) storeConstants(ctx context.Context, g *ir.Graph) (*ir.Graph, error) {
-	s := storer{
+	s := constantStore{
 		Program: p, cache: p.options.Constants,
 		stored: map[constantKey]*ir.Value{}, packed: map[string]map[op.Arg]tensor.Desc{},
 		samples: []*ir.Symbols{ir.SampleSymbols(64), ir.SampleSymbols(1024), ir.SampleSymbols(1)},
@@ -38,7 +38,7 @@ func (p *Program) storeConstants(ctx context.Context, g *ir.Graph) (*ir.Graph, e
 	defer s.cache.mu.Unlock()
 	s.cache.prune()
 	nodes := g.Nodes()
-	s.recipes = s.cache.recipes(nodes)
+	s.digests = s.cache.digests(nodes)
 	g = g.Transform(nodes, s.replaceInputs)
 	for i, out := range g.Outputs {
 		if out.Value.IsConstant() {
@@ -48,7 +48,7 @@ func (p *Program) storeConstants(ctx context.Context, g *ir.Graph) (*ir.Graph, e
 	if err := p.checkBudget(p.constantBytes); err != nil {
 		return nil, err
 	}
-	if err := p.fold(ctx, s.missing); err != nil {
+	if err := p.foldAll(ctx, s.pending); err != nil {
 		return nil, fmt.Errorf("computing the constants: %w", err)
 	}
 	for key, v := range s.stored {
@@ -57,7 +57,7 @@ func (p *Program) storeConstants(ctx context.Context, g *ir.Graph) (*ir.Graph, e
 	return g, nil
 }
 
-func (s *storer) replaceInputs(_, n *ir.Node) []*ir.Value {
+func (s *constantStore) replaceInputs(_, n *ir.Node) []*ir.Value {
 	if n.Stage == ir.Once || !slices.ContainsFunc(n.In, (*ir.Value).IsConstant) {
 		return nil
 	}
@@ -74,7 +74,7 @@ func (s *storer) replaceInputs(_, n *ir.Node) []*ir.Value {
 }
 
 // store returns what stands for a constant value in a layout, by default row-major.
-func (s *storer) store(v *ir.Value, layout tensor.Desc) *ir.Value {
+func (s *constantStore) store(v *ir.Value, layout tensor.Desc) *ir.Value {
 	if _, isBroadcast := v.Node.Op.(ir.Expand); isBroadcast && layout.IsZero() {
 		return v.Node.With(v.Node.Op, s.store(v.Node.In[0], layout)).Out[0]
 	}
@@ -82,19 +82,19 @@ func (s *storer) store(v *ir.Value, layout tensor.Desc) *ir.Value {
 		dims, _ := ir.Eval(v.Dims, nil)
 		layout = tensor.Dense(v.DType, dims...)
 	}
-	key := constantKey{s.engine, s.recipes[v.Node], v.Index, layout}
+	key := constantKey{s.engine, s.digests[v.Node], v.Index, layout}
 	if s.stored[key] == nil {
 		c := s.cache.constants[key].Value()
 		if c == nil || !c.retain() {
 			c = &constant{desc: layout}
 			c.users.Store(1)
-			s.missing = append(s.missing, missing{c, v})
+			s.pending = append(s.pending, pendingConstant{c, v})
 		}
 		node := ir.New(ir.Stored{Index: len(s.constants)}, nil, v.Type)
 		node.Name, s.stored[key] = v.Node.Name, node.Out[0]
 		s.constants, s.constantBytes = append(s.constants, c), min(s.constantBytes+layout.Size(), math.MaxInt/2)
-		if s.tags[layout] == "" {
-			s.tags[layout] = strconv.Itoa(len(s.tags)) + ":"
+		if s.layoutKeys[layout] == "" {
+			s.layoutKeys[layout] = strconv.Itoa(len(s.layoutKeys)) + ":"
 		}
 	}
 	return s.stored[key]
@@ -102,7 +102,7 @@ func (s *storer) store(v *ir.Value, layout tensor.Desc) *ir.Value {
 
 // weightLayouts returns the layouts that a primitive picks for its constant weights. They do not depend on a batch,
 // a length or an image size, so any sample of those will do.
-func (s *storer) weightLayouts(n *ir.Node, p ir.Primitive) map[op.Arg]tensor.Desc {
+func (s *constantStore) weightLayouts(n *ir.Node, p ir.Primitive) map[op.Arg]tensor.Desc {
 	var open []op.Arg
 	for _, arg := range []op.Arg{op.Weights, op.StateWeights, op.ProjectionWeights} {
 		if v := n.Arg(arg); v != nil && v.IsConstant() {
@@ -121,7 +121,7 @@ func (s *storer) weightLayouts(n *ir.Node, p ir.Primitive) map[op.Arg]tensor.Des
 	return s.packed[key]
 }
 
-func (s *storer) sampleLayouts(n *ir.Node, p ir.Primitive, open []op.Arg, symbols *ir.Symbols) map[op.Arg]tensor.Desc {
+func (s *constantStore) sampleLayouts(n *ir.Node, p ir.Primitive, open []op.Arg, symbols *ir.Symbols) map[op.Arg]tensor.Desc {
 	var descs []tensor.Desc
 	for _, v := range slices.Concat(n.In[:len(p.Args)], n.Out) {
 		dims, err := symbols.Sizes(v.Dims)
@@ -134,7 +134,7 @@ func (s *storer) sampleLayouts(n *ir.Node, p ir.Primitive, open []op.Arg, symbol
 	if err != nil {
 		return nil
 	}
-	plan, err := lower.Lower(s.newMeter(), o, lower.Epilogue{})
+	plan, err := lower.Lower(s.newKernelBudget(), o, lower.Epilogue{})
 	if err != nil {
 		return nil
 	}

@@ -16,22 +16,67 @@ import (
 	"github.com/godnn/godnn/tensor"
 )
 
-// missing is a constant that has no memory yet, and the value that it is to hold.
-type missing struct {
+// portable is the CPU engine without generated code or threads, which cost more than a few elements do.
+var portable, _ = cpu.New(cpu.Options{Threads: 1, MaxISA: "portable"})
+
+// fold computes constant values into host memory, by planning and running their own graph on a CPU engine.
+func fold(ctx context.Context, host backend.Engine, memoryLimit int, values []*ir.Value, results []*engine.Memory) error {
+	var g ir.Graph
+	var descs []tensor.Desc
+	for i, v := range values {
+		g.Outputs, descs = append(g.Outputs, ir.Port{Value: v}), append(descs, results[i].Desc())
+	}
+	p := newProgram(host, Options{MemoryLimit: memoryLimit})
+	p.runsOnce = true
+	p.analysis = analyze(&g, nil)
+	plan, err := p.newPlan(ir.NewSymbols(nil), nil, descs)
+	if err != nil {
+		return err
+	}
+	return errors.Join(plan.Run(ctx, Call{Out: results}), p.contexts.close())
+}
+
+// Evaluate folds one small constant, which has no [ir.Pad].
+func Evaluate(ctx context.Context, v *ir.Value) (*tensor.Tensor, error) {
+	dims, err := ir.Eval(v.Dims, nil)
+	if err != nil {
+		return nil, err
+	}
+	t, err := tensor.New(v.DType, dims...)
+	if err != nil {
+		return nil, err
+	}
+	// Most are given, or are a number that a rule wrote, and need no plan.
+	for v.Node.Op == (ir.Reshape{}) {
+		v = v.Node.In[0]
+	}
+	if c, ok := v.Node.Op.(ir.Constant); ok {
+		copy(t.Bytes(), c.Tensor.Bytes())
+		return t, nil
+	}
+	if c, ok := v.Uniform(); ok && t.Len() == 1 && v.DType.IsFloat() {
+		t.Set(0, c.Float())
+		return t, nil
+	}
+	if dims, err = ir.Eval(v.Dims, nil); err != nil {
+		return nil, err
+	}
+	result := engine.NewMemory(nil, tensor.Dense(v.DType, dims...), backend.Region{Buffer: backend.HostBuffer(t.Bytes())}, nil)
+	if err := fold(ctx, portable, 0, []*ir.Value{v}, []*engine.Memory{result}); err != nil {
+		return nil, err
+	}
+	return t, nil
+}
+
+// pendingConstant is a constant that has no memory yet, and the value that it is to hold.
+type pendingConstant struct {
 	*constant
 	value *ir.Value
 }
 
-// fold computes constants by planning and running their own graph. It does so on the CPU for any engine: a device
-// would take longer to build one of these kernels than the CPU takes to run them all.
-func (p *Program) fold(ctx context.Context, all []missing) error {
-	host := p.engine
-	if !p.onHost {
-		var err error
-		if host, err = cpu.New(cpu.Options{}); err != nil {
-			return err
-		}
-	}
+// foldAll gives constants their memory. It computes them on the CPU for any engine: a device would take longer to
+// build one of these kernels than the CPU takes to run them all.
+func (p *Program) foldAll(ctx context.Context, all []pendingConstant) error {
 	total := 0
 	for _, c := range all {
 		total = min(total+c.desc.Size(), math.MaxInt/2)
@@ -42,7 +87,7 @@ func (p *Program) fold(ctx context.Context, all []missing) error {
 	}
 	// Most of the time goes to first touches of memory, which overlap best when each thread has memory of its own.
 	var batches errgroup.Group
-	batches.SetLimit(cpu.Threads(host))
+	batches.SetLimit(cpu.Threads(p.host))
 	for len(all) > 0 {
 		const batchBytes = 12 << 20
 		count, bytes := 0, 0
@@ -54,38 +99,28 @@ func (p *Program) fold(ctx context.Context, all []missing) error {
 			bytes = end
 		}
 		batch := all[:count]
-		batches.Go(func() error { return p.foldBatch(ctx, host, batch, bytes) })
+		batches.Go(func() error { return p.foldBatch(ctx, batch, bytes) })
 		all = all[count:]
 	}
 	return batches.Wait()
 }
 
-func (p *Program) foldBatch(ctx context.Context, host backend.Engine, batch []missing, bytes int) (err error) {
-	var g ir.Graph
-	var descs []tensor.Desc
-	for _, c := range batch {
-		g.Outputs, descs = append(g.Outputs, ir.Port{Value: c.value}), append(descs, c.desc)
-	}
-	folder := newProgram(host, Options{MemoryLimit: p.options.MemoryLimit})
-	defer func() { err = errors.Join(err, folder.workers.close()) }()
-	folder.runsOnce = true
-	folder.outline = newOutline(&g, nil)
-	plan, err := folder.newPlan(ir.NewSymbols(nil), nil, descs)
+// foldBatch computes constants into one slab of some bytes.
+func (p *Program) foldBatch(ctx context.Context, batch []pendingConstant, bytes int) error {
+	buffer, err := p.host.Alloc(bytes)
 	if err != nil {
 		return err
 	}
-	buffer, err := host.Alloc(bytes)
-	if err != nil {
-		return err
-	}
-	var call Call
+	var values []*ir.Value
+	var results []*engine.Memory
 	offset := 0
 	for _, c := range batch {
-		c.offset, offset = offset, offset+primitive.Align(c.desc.Size())
-		result := backend.Region{Buffer: buffer, Offset: c.offset}
-		call.Out = append(call.Out, engine.NewMemory(nil, c.desc, result, nil))
+		values = append(values, c.value)
+		results = append(results, engine.NewMemory(nil, c.desc, backend.Region{Buffer: buffer, Offset: offset}, nil))
+		c.offset = offset
+		offset += primitive.Align(c.desc.Size())
 	}
-	if err = plan.Run(ctx, call); err == nil && !p.onHost {
+	if err = fold(ctx, p.host, p.options.MemoryLimit, values, results); err == nil && !p.onHost {
 		if buffer, err = p.upload(ctx, buffer); err != nil && len(batch) == 1 {
 			return nodeError(batch[0].value.Node, err)
 		}

@@ -2,66 +2,122 @@ package exec
 
 import (
 	"context"
+	"errors"
+	"slices"
 
+	"github.com/godnn/godnn/internal/compiler/ir"
 	"github.com/godnn/godnn/internal/engine/backend"
-	"github.com/godnn/godnn/internal/reference/interpret"
-	"github.com/godnn/godnn/internal/reference/oracle"
 	"github.com/godnn/godnn/tensor"
 )
 
-// onHost runs a step in Go. On a device, it is the one kind of step that waits for those before it.
-func (r *run) onHost(ctx context.Context, s *step) error {
-	count := len(s.in) + len(s.out)
-	memory, tensors := make([][]byte, count), make([]*tensor.Tensor, count)
-	for i := range count {
-		var err error
-		// An output with gaps shares its bytes with other values.
-		if memory[i], err = r.fetch(s.operand(i), i < len(s.in) || !s.operand(i).isPlain()); err != nil {
-			return err
-		}
+// runOnHost runs a host node, or the CPU's kernels for a step that a device declined. These are the only steps that
+// wait for those before them.
+func (r *run) runOnHost(ctx context.Context, s *step) error {
+	mirrors, err := r.download(s)
+	if err != nil {
+		return err
 	}
 	if err := r.Stream.Wait(ctx); err != nil {
 		return err
 	}
-	for i := range count {
-		var err error
-		if tensors[i], err = s.operand(i).load(memory[i]); err != nil {
+	operands := make([]backend.HostBuffer, len(s.in)+len(s.out))
+	for i := range operands {
+		offset, size := s.operand(i).bytes()
+		if m := mirrors[s.operand(i).buffer]; size > 0 {
+			operands[i] = m.bytes[offset-m.first:][:size:size]
+		}
+	}
+	if s.job != nil {
+		err = s.job.runOn(ctx, r.program.host, operands)
+	} else {
+		err = s.callHostNode(ctx, operands)
+	}
+	for _, m := range mirrors {
+		if err == nil && m.isCopy && m.isWritten {
+			err = r.Stream.Copy(m.region, backend.Region{Buffer: m.bytes}, len(m.bytes))
+		}
+	}
+	return err
+}
+
+// mirror is the bytes [first, end) of a buffer in host memory. It spans all of a step's operands in that buffer, since
+// they may interleave, as the parts of a concatenation do.
+type mirror struct {
+	first, end        int
+	region            backend.Region // of the byte first
+	bytes             backend.HostBuffer
+	isCopy            bool
+	isRead, isWritten bool
+}
+
+// download returns mirrors of the buffers of a step. Those of a device's memory are ready after the next Wait.
+func (r *run) download(s *step) (map[*buffer]*mirror, error) {
+	mirrors := map[*buffer]*mirror{}
+	for i := range len(s.in) + len(s.out) {
+		p := s.operand(i)
+		offset, size := p.bytes()
+		if size == 0 {
+			continue
+		}
+		m, isShared := mirrors[p.buffer]
+		if !isShared {
+			m = &mirror{first: offset}
+			mirrors[p.buffer] = m
+		}
+		m.first, m.end = min(m.first, offset), max(m.end, offset+size)
+		m.region = r.regionOf(p).At(m.first - offset)
+		m.isRead = i < len(s.in) || isShared || !p.isPlain() // the gaps in an output hold other values
+		m.isWritten = i >= len(s.in)
+	}
+	for _, m := range mirrors {
+		if memory, ok := m.region.Buffer.(backend.HostBuffer); ok {
+			m.bytes = memory[m.region.Offset:]
+			continue
+		}
+		copied, err := r.program.host.Alloc(m.end - m.first)
+		if err == nil && m.isRead {
+			err = r.Stream.Copy(backend.Region{Buffer: copied}, m.region, copied.Size())
+		}
+		if err != nil {
+			return nil, err
+		}
+		m.bytes, m.isCopy = copied.(backend.HostBuffer), true
+	}
+	return mirrors, nil
+}
+
+// runOn runs kernels of the CPU engine on the operands of a step.
+func (j *job) runOn(ctx context.Context, host backend.Engine, operands []backend.HostBuffer) error {
+	memory, err := host.Alloc(j.built.Scratch)
+	if err != nil {
+		return err
+	}
+	stream, err := host.NewStream()
+	if err != nil {
+		return err
+	}
+	var regions []backend.Region
+	for _, operand := range j.operands {
+		regions = append(regions, backend.Region{Buffer: operands[operand]})
+	}
+	buffers, scratch := j.built.Bind(regions, backend.Region{Buffer: memory})
+	return errors.Join(j.built.Launch(stream, buffers, scratch), stream.Wait(ctx), stream.Close())
+}
+
+// callHostNode calls the node's function. The planner has made its results row-major, but its inputs may be any views.
+func (s *step) callHostNode(ctx context.Context, operands []backend.HostBuffer) (err error) {
+	tensors := make([]*tensor.Tensor, len(operands))
+	for i, memory := range operands {
+		if p := s.operand(i); i >= len(s.in) || p.isPlain() {
+			tensors[i], err = tensor.FromBytes(p.dtype, memory, p.dims...)
+		} else {
+			tensors[i], err = p.gather(memory)
+		}
+		if err != nil {
 			return err
 		}
 	}
-	if err := s.compute(ctx, r.symbols, tensors[:len(s.in):len(s.in)], tensors[len(s.in):]); err != nil {
-		return err
-	}
-	for i := len(s.in); i < count; i++ {
-		s.operand(i).store(memory[i], tensors[i])
-		if !r.program.onHost && len(memory[i]) > 0 {
-			from := backend.Region{Buffer: backend.HostBuffer(memory[i])}
-			if err := r.Stream.Copy(r.regionOf(s.operand(i)), from, len(memory[i])); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// fetch returns the bytes of a place, or of a device's place a copy that is ready after the next Wait.
-func (r *run) fetch(p place, contents bool) ([]byte, error) {
-	region := r.regionOf(p)
-	_, size := p.bytes()
-	if size == 0 {
-		return nil, nil
-	}
-	if host, ok := region.Buffer.(backend.HostBuffer); ok {
-		return host[region.Offset:][:size:size], nil
-	}
-	copied, err := tensor.New(tensor.U8, size)
-	if err != nil {
-		return nil, err
-	}
-	if contents {
-		err = r.Stream.Copy(backend.Region{Buffer: backend.HostBuffer(copied.Bytes())}, region, size)
-	}
-	return copied.Bytes(), err
+	return s.node.Op.(ir.Host).Func(ctx, slices.Clip(tensors[:len(s.in)]), tensors[len(s.in):])
 }
 
 // isPlain reports whether the place's bytes are those of a host tensor, and no other value's.
@@ -69,34 +125,25 @@ func (p place) isPlain() bool {
 	return p.blocked.IsZero() && p.isRowMajor() && p.offset == p.base() && p.fillsBytes()
 }
 
-func (p place) view(memory []byte) interpret.View {
-	all, _ := tensor.FromBytes(p.dtype, memory, len(memory)*8/p.dtype.Bits())
-	return interpret.View{Tensor: all, Offset: p.offset - p.base(), Strides: p.strides}
-}
-
-// load returns the elements in a place's bytes, which it shares if it can.
-func (p place) load(memory []byte) (*tensor.Tensor, error) {
-	if p.isPlain() {
-		return tensor.FromBytes(p.dtype, memory, p.dims...)
-	}
+// gather returns a row-major copy of the elements in a place's bytes.
+func (p place) gather(memory []byte) (*tensor.Tensor, error) {
 	t, err := tensor.New(p.dtype, p.dims...)
-	switch {
-	case err != nil:
-	case p.blocked.IsZero():
-		interpret.Copy(interpret.Whole(t), p.view(memory), p.dims)
-	default:
-		oracle.Encode(t.Desc(), oracle.Decode(p.blocked, memory), t.Bytes())
+	if err != nil {
+		return nil, err
 	}
-	return t, err
-}
-
-// store writes back what load returned.
-func (p place) store(memory []byte, t *tensor.Tensor) {
-	switch {
-	case p.isPlain():
-	case p.blocked.IsZero():
-		interpret.Copy(p.view(memory), interpret.Whole(t), p.dims)
-	default:
-		oracle.Encode(p.blocked, oracle.Decode(t.Desc(), t.Bytes()), memory)
+	gathered, bits := t.Bytes(), p.dtype.Bits()
+	for i := range t.Len() {
+		position, rest := p.offset-p.base(), i
+		for axis, n := range slices.Backward(p.dims) {
+			position += rest % n * p.strides[axis]
+			rest /= n
+		}
+		from, to := position*bits, i*bits
+		if bits < 8 {
+			gathered[to/8] |= memory[from/8] >> (from % 8) & (1<<bits - 1) << (to % 8)
+		} else {
+			copy(gathered[to/8:][:bits/8], memory[from/8:])
+		}
 	}
+	return t, nil
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/godnn/godnn/internal/base/errs"
 	"github.com/godnn/godnn/internal/base/ints"
 	"github.com/godnn/godnn/internal/compiler/ir"
+	"github.com/godnn/godnn/internal/engine/backend"
 	"github.com/godnn/godnn/internal/engine/primitive"
 	"github.com/godnn/godnn/internal/kernel"
 	"github.com/godnn/godnn/internal/kernel/expr"
@@ -21,6 +22,8 @@ import (
 type job struct {
 	built *primitive.Primitive
 	err   error
+	// declined, if set, tells why a device did not take the work. The kernels are then the CPU's.
+	declined error
 	// operands has, for each buffer of the kernels, its number among a step's inputs and then outputs.
 	operands []int
 }
@@ -40,36 +43,43 @@ func (pl *planner) share(s *step, work string) (isNew bool) {
 			key = binary.AppendVarint(binary.AppendVarint(key, int64(n)), int64(p.strides[axis]))
 		}
 		if !p.blocked.IsZero() {
-			key = append(key, pl.tags[p.blocked]...)
+			key = append(key, pl.layoutKeys[p.blocked]...)
 		}
 	}
-	if pl.key, s.job = key, pl.jobs[string(key)]; s.job != nil {
+	pl.key, s.job = key, pl.jobs[string(key)]
+	if s.job != nil {
 		return false
 	}
 	s.job = pl.earlierJobs[string(key)]
-	if isNew = s.job == nil; isNew {
+	isNew = s.job == nil
+	if isNew {
 		s.job = &job{operands: ints.Range(0, len(s.in)+len(s.out))}
 	}
 	pl.jobs[string(key)] = s.job
 	return isNew
 }
 
-// start has the new job of a step built, while planning goes on.
-func (pl *planner) start(s *step, build func() (*primitive.Primitive, error)) {
-	pl.builders.add(func() { s.job.built, s.job.err = build() })
+// start has the new job of a step built, while planning goes on. What a device declines is built for the CPU.
+func (pl *planner) start(s *step, build func(backend.Engine) (*primitive.Primitive, error)) {
+	pl.builders.add(func() {
+		j := s.job
+		j.built, j.err = build(pl.budget)
+		if !pl.onHost && errors.Is(j.err, errs.ErrUnsupported) {
+			j.declined = j.err
+			j.built, j.err = build(pl.host)
+		}
+	})
 }
 
-// finishJobs waits for all kernels. What the engine declines is left to the host.
+// finishJobs waits for all kernels, and gives each step its working memory.
 func (pl *planner) finishJobs() error {
 	pl.builders.finish()
 	for _, s := range pl.steps {
 		switch {
 		case s.job == nil:
-		case errors.Is(s.job.err, errs.ErrUnsupported):
-			s.job, s.declined = nil, s.job.err
 		case s.job.err != nil:
 			return nodeError(s.node, s.job.err)
-		case s.job.built.Scratch == 0:
+		case s.job.built.Scratch == 0 || s.job.declined != nil:
 		case pl.engine.Info().Holds(s.job.built.Scratch):
 			s.scratch = []*buffer{{size: s.job.built.Scratch}}
 		default:
@@ -82,12 +92,15 @@ func (pl *planner) finishJobs() error {
 	return nil
 }
 
-// loopBuilder returns what builds a map, whose inputs have the dims of its output. An input without a buffer is its
-// own position.
-func (pl *planner) loopBuilder(program expr.Value, in []place, out place) func() (*primitive.Primitive, error) {
-	return func() (*primitive.Primitive, error) {
-		if !funcs.Computable(out.dtype) || out.dtype.Bits() < 8 {
-			return nil, errs.Unsupported("kernels cannot store %v", out.dtype)
+// startMap starts the job of a map, whose inputs have the dims of its output. An input without a buffer is its own position.
+func (pl *planner) startMap(s *step, program expr.Value, in []place, out place) {
+	pl.start(s, func(engine backend.Engine) (*primitive.Primitive, error) {
+		// Only portable code stores less than a byte, or reads blocks in a map.
+		if out.dtype.Bits() < 8 || len(in) == 1 && !in[0].blocked.IsZero() {
+			if !pl.onHost && engine != pl.host {
+				return nil, errs.Unsupported("the device cannot store %v here", out.dtype)
+			}
+			engine = portable
 		}
 		loop := &kernel.Loop{Stores: []kernel.Store{{View: len(in), Value: funcs.Storable(program, out.dtype)}}}
 		for _, n := range out.dims {
@@ -96,6 +109,9 @@ func (pl *planner) loopBuilder(program expr.Value, in []place, out place) func()
 		number := 0
 		for _, p := range append(slices.Clip(in), out) {
 			view := kernel.View{Buffer: kernel.Counter, Type: p.dtype, Offset: p.offset - p.base(), Strides: p.strides}
+			if !p.blocked.IsZero() {
+				view = lower.ViewOf(p.blocked.WithDType(p.dtype))
+			}
 			if p.buffer != nil {
 				view.Buffer, number = number, number+1
 			}
@@ -105,11 +121,11 @@ func (pl *planner) loopBuilder(program expr.Value, in []place, out place) func()
 		if simplified := loop.Simplify(); simplified != nil {
 			plan.Kernels = []kernel.Kernel{simplified}
 		}
-		return primitive.Compile(pl.engine, plan)
-	}
+		return primitive.Compile(engine, plan)
+	})
 }
 
-func (pl *planner) buildPrimitive(s *step) (*primitive.Primitive, error) {
+func (pl *planner) buildPrimitive(engine backend.Engine, s *step) (*primitive.Primitive, error) {
 	p := s.node.Op.(ir.Primitive)
 	descs := make([]tensor.Desc, len(s.in)+len(s.out))
 	for i := range descs {
@@ -120,7 +136,7 @@ func (pl *planner) buildPrimitive(s *step) (*primitive.Primitive, error) {
 		return nil, err
 	}
 	start := time.Now()
-	built, err := primitive.New(pl.meter, o, lower.Epilogue{Program: p.Epilogue.Program, Operands: descs[len(p.Args):len(s.in)]})
+	built, err := primitive.New(engine, o, lower.Epilogue{Program: p.Epilogue.Program, Operands: descs[len(p.Args):len(s.in)]})
 	if err != nil {
 		pl.options.Log.Failed(o, err)
 		return nil, err
@@ -130,7 +146,8 @@ func (pl *planner) buildPrimitive(s *step) (*primitive.Primitive, error) {
 	}
 	operands := make([]int, len(built.Operands))
 	for i, operand := range built.Operands {
-		if operands[i] = slices.Index(p.Args, operand.Arg); operand.Output {
+		operands[i] = slices.Index(p.Args, operand.Arg)
+		if operand.Output {
 			operands[i] = len(s.in) + slices.Index(p.Results, operand.Arg)
 		} else if operands[i] < 0 {
 			return nil, errs.Invalid("%s: %v is missing", o.Kind(), operand.Arg)

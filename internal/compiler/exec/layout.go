@@ -89,33 +89,33 @@ func (pl *planner) orderOf(n *ir.Node, in []place) []int {
 	return nil
 }
 
-// suits reports whether a node that would choose an order may as well write to a given place.
-func suits(n *ir.Node, home place, order []int) bool {
+// canWriteTo reports whether a node that would choose an order may as well write to a given place.
+func canWriteTo(n *ir.Node, destination place, order []int) bool {
 	switch n.Op.(type) {
 	case ir.Map, ir.Iota:
 		return true
 	case ir.Primitive:
-		if !home.fillsBytes() {
-			return false // a kernel would overwrite the rest of its last byte
+		if _, size := destination.bytes(); destination.dtype.Bits() < 8 && 8*size != ints.Product(destination.dims)*destination.dtype.Bits() {
+			return false // such a primitive writes whole bytes, with no gaps
 		}
 		if order == nil {
-			order = ints.Range(0, len(home.dims))
+			order = ints.Range(0, len(destination.dims))
 		}
 		for _, axis := range slices.Backward(order) {
-			if home.dims[axis] > 1 {
-				return home.isInnermost(axis) && home.isDescribable()
+			if destination.dims[axis] > 1 {
+				return destination.isInnermost(axis) && destination.isDescribable()
 			}
 		}
-		return home.isDescribable()
+		return destination.isDescribable()
 	}
-	return home.isRowMajor() && home.dtype.Bits() >= 8
+	return destination.isRowMajor() && destination.dtype.Bits() >= 8
 }
 
-// findHomes works back from the outputs and the concatenations, through the views that can be undone.
-func (pl *planner) findHomes(outputs []place) {
-	offer := func(v *ir.Value, home place) {
-		if _, taken := pl.homes[v]; !taken && home.blocked.IsZero() && home.buffer.hoisted == pl.isHoisted(v) {
-			pl.homes[v] = home
+// findDestinations works back from the outputs and the concatenations, through the views that can be undone.
+func (pl *planner) findDestinations(outputs []place) {
+	offer := func(v *ir.Value, destination place) {
+		if _, taken := pl.destinations[v]; !taken && destination.blocked.IsZero() && destination.buffer.hoisted == pl.isHoisted(v) {
+			pl.destinations[v] = destination
 		}
 	}
 	for i, out := range pl.graph.Outputs {
@@ -123,25 +123,25 @@ func (pl *planner) findHomes(outputs []place) {
 	}
 	for _, n := range slices.Backward(pl.nodes) {
 		out := n.Out[0]
-		home, ok := pl.homes[out]
+		destination, ok := pl.destinations[out]
 		switch o := n.Op.(type) {
 		case ir.Concat:
-			if order := pl.orders[out]; !ok || order != nil && !home.isInnermost(order[len(order)-1]) {
-				home = pl.allocate(out.DType, pl.dims(out), order, pl.isHoisted(out))
-				pl.homes[out] = home
+			if order := pl.orders[out]; !ok || order != nil && !destination.isInnermost(order[len(order)-1]) {
+				destination = pl.allocate(out.DType, pl.dims(out), order, pl.isHoisted(out))
+				pl.destinations[out] = destination
 			}
 			start := 0
 			for _, v := range n.In {
-				offer(v, home.slice(o.Axis, start, pl.dims(v)[o.Axis], 1))
+				offer(v, destination.slice(o.Axis, start, pl.dims(v)[o.Axis], 1))
 				start += pl.dims(v)[o.Axis]
 			}
 		case ir.Transpose:
 			if ok {
-				offer(n.In[0], home.transpose(ir.Inverse(o.Axes)))
+				offer(n.In[0], destination.transpose(ir.Inverse(o.Axes)))
 			}
 		case ir.Reshape:
-			if dims := pl.dims(n.In[0]); ok && ints.Product(dims) == ints.Product(home.dims) {
-				if before, ok := home.reshape(dims); ok {
+			if dims := pl.dims(n.In[0]); ok && ints.Product(dims) == ints.Product(destination.dims) {
+				if before, ok := destination.reshape(dims); ok {
 					offer(n.In[0], before)
 				}
 			}

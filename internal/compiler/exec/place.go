@@ -153,7 +153,8 @@ func (p place) slice(axis, start, count, step int) place {
 	if count > 0 {
 		p.offset += start * p.strides[axis]
 	}
-	if p.dims[axis] = count; count > 1 {
+	p.dims[axis] = count
+	if count > 1 {
 		p.strides[axis] *= step
 	}
 	return p
@@ -164,7 +165,8 @@ func (p place) expand(dims []int) (place, bool) {
 	strides, added := make([]int, len(dims)), len(dims)-len(p.dims)
 	for axis, n := range p.dims {
 		if n != 1 {
-			if strides[added+axis] = p.strides[axis]; n != dims[added+axis] {
+			strides[added+axis] = p.strides[axis]
+			if n != dims[added+axis] {
 				return p, false
 			}
 		}

@@ -18,22 +18,23 @@ type planner struct {
 	*Program
 	symbols *ir.Symbols
 	sizes   [][]int // of each shape
-	// homes has the values whose producers should write them straight into an output or a concatenation.
-	homes  map[*ir.Value]place
-	places []place
-	steps  []*step
+	// destinations has the values whose producers should write them straight into an output or a
+	// concatenation (destination passing).
+	destinations map[*ir.Value]place
+	places       []place
+	steps        []*step
 
 	jobs, earlierJobs jobs
 	key               []byte // room for that of a job
-	builders          *crew
-	meter             *meter
+	builders          *buildQueue
+	budget            *kernelBudget
 }
 
 // newPlan plans for inputs and outputs of the given layouts. With no outputs given, they are row-major.
 func (p *Program) newPlan(symbols *ir.Symbols, inputs, outputs []tensor.Desc) (*Plan, error) {
 	pl := &planner{
-		Program: p, symbols: symbols, homes: map[*ir.Value]place{}, places: slices.Clone(p.firstPlaces),
-		earlierJobs: *p.latestJobs.Load(), builders: newCrew(cpu.Threads(p.engine)), meter: p.newMeter(),
+		Program: p, symbols: symbols, destinations: map[*ir.Value]place{}, places: slices.Clone(p.firstPlaces),
+		earlierJobs: *p.latestJobs.Load(), builders: newBuildQueue(cpu.Threads(p.engine)), budget: p.newKernelBudget(),
 	}
 	pl.jobs = make(jobs, len(pl.earlierJobs))
 	if err := pl.evaluateDims(); err != nil {
@@ -58,7 +59,7 @@ func (p *Program) newPlan(symbols *ir.Symbols, inputs, outputs []tensor.Desc) (*
 	slices.SortStableFunc(pl.steps, func(a, b *step) int { return int(a.stage()) - int(b.stage()) })
 	plan := &Plan{
 		Inputs: inputs, Outputs: outputs, ArenaSizes: layOutArenas(pl.steps, p.engine.Info()),
-		program: p, symbols: symbols, steps: pl.steps, kernelBytes: int(pl.meter.bytes.Load()),
+		program: p, symbols: symbols, steps: pl.steps, kernelBytes: int(pl.budget.bytes.Load()),
 	}
 	if err := p.checkBudget(p.constantBytes + plan.kernelBytes + plan.ArenaBytes() + totalSize(outputs)); err != nil {
 		return nil, err
@@ -110,7 +111,7 @@ func (pl *planner) setPlace(v *ir.Value, p place) { pl.places[pl.slots[v].place]
 func nodeError(n *ir.Node, err error) error { return fmt.Errorf("node %q: %w", n.Name, err) }
 
 func (pl *planner) walk(inputs, outputs []place) error {
-	pl.findHomes(outputs)
+	pl.findDestinations(outputs)
 	for i, in := range pl.graph.Inputs {
 		if _, isUsed := pl.slots[in.Value]; !isUsed {
 			continue
@@ -125,7 +126,7 @@ func (pl *planner) walk(inputs, outputs []place) error {
 			return nodeError(n, err)
 		}
 		// An output is delivered as soon as it exists, so that the arena need not hold it.
-		for _, i := range pl.deliveries[n] {
+		for _, i := range pl.outputsOf[n] {
 			pl.copy(n, outputs[i], pl.place(pl.graph.Outputs[i].Value))
 		}
 	}
@@ -141,7 +142,7 @@ func (pl *planner) add(n *ir.Node) error {
 	case ir.Sizes:
 		return pl.addSizes(n, o)
 	case ir.Concat:
-		whole, start := pl.homes[out], 0
+		whole, start := pl.destinations[out], 0
 		for _, v := range n.In {
 			count := pl.dims(v)[o.Axis]
 			pl.copy(n, whole.slice(o.Axis, start, count, 1), pl.place(v))
@@ -184,7 +185,7 @@ func (pl *planner) view(n *ir.Node) (place, error) {
 			return reshaped, nil
 		}
 		// The copy can be the one that an output or a concatenation would need anyway.
-		moved, ok := pl.homes[n.In[0]]
+		moved, ok := pl.destinations[n.In[0]]
 		if ok {
 			_, ok = moved.reshape(dims)
 		}
@@ -233,16 +234,16 @@ func (pl *planner) allocate(dtype tensor.DType, dims, order []int, hoisted bool)
 	return densePlace(&buffer{size: dtype.Bytes(ints.Product(dims)), hoisted: hoisted}, dtype, dims, order)
 }
 
-// allocateResults places the results of a node: the first in the given order, unless it has a home that suits.
+// allocateResults places the results of a node: the first in the given order, unless it can write to a destination.
 func (pl *planner) allocateResults(n *ir.Node, order []int) []place {
 	out := make([]place, len(n.Out))
 	for i, v := range n.Out {
-		home, ok := pl.homes[v]
-		if !ok || !suits(n, home, order) {
-			home = pl.allocate(v.DType, pl.dims(v), order, pl.isHoisted(v))
+		destination, ok := pl.destinations[v]
+		if !ok || !canWriteTo(n, destination, order) {
+			destination = pl.allocate(v.DType, pl.dims(v), order, pl.isHoisted(v))
 		}
-		pl.setPlace(v, home)
-		out[i], order = home, nil
+		pl.setPlace(v, destination)
+		out[i], order = destination, nil
 	}
 	return out
 }

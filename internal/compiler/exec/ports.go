@@ -79,20 +79,21 @@ func (r *run) findPorts() (err error) {
 				return errs.Invalid("%s overlaps %s", r.portName(i), r.portName(earlier))
 			}
 		}
-		if r.staged = append(r.staged, r.needsStaging(i, apart)); !r.staged[i] {
+		r.staged = append(r.staged, r.needsStaging(i, apart))
+		if !r.staged[i] {
 			size = 0
 		}
 		r.stagedSizes = append(r.stagedSizes, size)
 	}
-	if r.reachable, err = r.staging.Carve(r.reachable[:0], r.program.engine, r.stagedSizes, r.program.roomyBytes()); err != nil {
-		if i := len(r.reachable); !r.program.engine.Info().Holds(r.stagedSizes[i]) {
+	if r.kernelPorts, err = r.staging.Carve(r.kernelPorts[:0], r.program.engine, r.stagedSizes, r.program.growthLimit()); err != nil {
+		if i := len(r.kernelPorts); !r.program.engine.Info().Holds(r.stagedSizes[i]) {
 			return fmt.Errorf("%s: %w", r.portName(i), err)
 		}
 		return fmt.Errorf("working memory: %w", err)
 	}
 	for i, region := range r.ports {
 		if !r.staged[i] {
-			r.reachable[i] = region
+			r.kernelPorts[i] = region
 		}
 	}
 	return nil

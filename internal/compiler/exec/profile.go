@@ -26,7 +26,8 @@ func (p *Plan) Steps() []Step {
 	for i, s := range p.steps {
 		out := s.out[0]
 		steps[i] = Step{Node: s.node.Name, Op: s.node.Op.Kind(), Engine: p.program.engine.Info().Engine, Hoisted: s.hoisted}
-		if steps[i].Result = out.desc(); s.isCopy {
+		steps[i].Result = out.desc()
+		if s.isCopy {
 			steps[i].Op = "copy"
 		}
 		for _, source := range s.in {
@@ -40,12 +41,13 @@ func (p *Plan) Steps() []Step {
 		switch {
 		case s.upload != nil:
 			steps[i].Implementation = "upload"
-		case s.job != nil:
-			steps[i].Implementation = s.job.built.Name()
-		case s.declined != nil:
-			steps[i].Implementation, steps[i].Engine = "reference ("+strings.Join(strings.Fields(s.declined.Error()), " ")+")", "host"
-		default:
+		case s.job == nil:
 			steps[i].Implementation, steps[i].Engine = "go", "host"
+		case s.job.declined != nil:
+			reason := strings.Join(strings.Fields(s.job.declined.Error()), " ")
+			steps[i].Implementation, steps[i].Engine = s.job.built.Name()+" ("+reason+")", "host"
+		default:
+			steps[i].Implementation = s.job.built.Name()
 		}
 	}
 	return steps

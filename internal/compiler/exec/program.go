@@ -1,5 +1,10 @@
 // Package exec runs rewritten graphs. A [Program] holds what does not depend on shapes, and a [Plan] what does:
-// layouts, kernels and the arena. Each concurrent run has a worker, which owns a stream and an arena.
+// layouts, kernels and the arena. Each concurrent run has a context, which owns a stream and an arena.
+//
+//	Compile       folds and packs the constants (constants.go, fold.go), and analyzes the graph
+//	Program.Plan  gives each value a place (layout.go) and each node its steps (planner.go, step.go), builds their
+//	              kernels (job.go), and lays the buffers out by their lifetimes (arena.go)
+//	Plan.Run      binds a context to the plan (context.go), finds the caller's memory (ports.go), and queues the steps
 package exec
 
 import (
@@ -16,6 +21,7 @@ import (
 
 	"github.com/godnn/godnn/internal/base/errs"
 	"github.com/godnn/godnn/internal/compiler/ir"
+	"github.com/godnn/godnn/internal/cpu"
 	"github.com/godnn/godnn/internal/engine/backend"
 	"github.com/godnn/godnn/internal/engine/verbose"
 	"github.com/godnn/godnn/tensor"
@@ -32,14 +38,15 @@ type Options struct {
 // Program is a graph whose constants lie on an engine. It is safe for concurrent use.
 type Program struct {
 	engine    backend.Engine
-	onHost    bool // the engine's memory is Go memory
-	runsOnce  bool // so nothing is worth hoisting
+	host      backend.Engine // the CPU engine, which may be the same one
+	onHost    bool           // the engine's memory is Go memory
+	runsOnce  bool           // so nothing is worth hoisting
 	options   Options
 	signature *ir.Signature
 
-	outline
-	// tags has short keys for the layouts of weights.
-	tags map[tensor.Desc]string
+	analysis
+	// layoutKeys has short keys for the layouts of weights.
+	layoutKeys map[tensor.Desc]string
 
 	constants     []*constant
 	constantBytes int
@@ -48,9 +55,9 @@ type Program struct {
 	// latestJobs are those of the newest plan. The next one takes over those that its shape leaves as they are.
 	latestJobs atomic.Pointer[jobs]
 
-	workers  pool
-	leftover leftover
-	closed   atomic.Bool
+	contexts  contextPool
+	cancelled cancelledWork
+	closed    atomic.Bool
 }
 
 // cachedPlan is built by the first of its callers.
@@ -64,19 +71,24 @@ func Compile(ctx context.Context, engine backend.Engine, g *ir.Graph, s *ir.Sign
 	p := newProgram(engine, o)
 	p.signature = s
 	var err error
+	if !p.onHost {
+		if p.host, err = cpu.New(cpu.Options{}); err != nil {
+			return nil, err
+		}
+	}
 	if p.plans, err = lru.New[string, *cachedPlan](o.Plans); err != nil {
 		return nil, errs.Invalid("cannot keep %d plans: %w", o.Plans, err)
 	}
 	if g, err = p.storeConstants(ctx, g); err != nil {
 		return nil, errors.Join(err, p.Close())
 	}
-	p.outline = newOutline(g, p.constants)
+	p.analysis = analyze(g, p.constants)
 	return p, nil
 }
 
 func newProgram(engine backend.Engine, o Options) *Program {
 	_, isDevice := engine.(backend.Device)
-	p := &Program{engine: engine, onHost: !isDevice, options: o, tags: map[tensor.Desc]string{}}
+	p := &Program{engine: engine, host: engine, onHost: !isDevice, options: o, layoutKeys: map[tensor.Desc]string{}}
 	p.latestJobs.Store(new(jobs))
 	return p
 }
@@ -138,8 +150,8 @@ func (p *Program) Close() error {
 	if p.closed.Swap(true) {
 		return nil
 	}
-	problems := []error{p.workers.close()}
-	p.leftover.wait()
+	problems := []error{p.contexts.close()}
+	p.cancelled.wait()
 	for _, c := range p.constants {
 		problems = append(problems, c.release())
 	}

@@ -23,7 +23,7 @@ type Plan struct {
 	steps         []*step // the hoisted ones first
 	hoistedChecks []*step
 	portSizes     []int // of the inputs, and then the outputs
-	kernelBytes   int   // that a meter counted
+	kernelBytes   int   // as a kernelBudget counts them
 }
 
 // ArenaBytes returns the size of all arenas.
@@ -48,36 +48,37 @@ type Call struct {
 // run is a call in progress.
 type run struct {
 	*Plan
-	*worker
+	*runContext
 	Call
-	// mayLeave says that the work is queued on a device, and uses no stream or arena of the caller's.
-	mayLeave bool
+	// mayAbandon says that the work is queued on a device, and uses no stream or arena of the caller's.
+	mayAbandon bool
 }
 
 // Run carries out a call. On a stream of its own it waits for the work, unless ctx ends and it can leave that behind.
 func (p *Plan) Run(ctx context.Context, call Call) (err error) {
-	w, err := p.program.workers.take(p)
+	c, err := p.program.contexts.take(p)
 	if err != nil {
 		return err
 	}
-	defer p.program.workers.put(w)
-	r, start := run{p, w, call, call.Stream == nil && call.Arenas == nil && !p.program.onHost}, time.Now()
+	defer p.program.contexts.put(c)
+	start := time.Now()
+	r := run{Plan: p, runContext: c, Call: call, mayAbandon: call.Stream == nil && call.Arenas == nil && !p.program.onHost}
 	if err := r.prepare(); err != nil {
-		w.plan = nil
+		c.plan = nil
 		return err
 	}
-	runs := w.runs
-	w.runs = 0 // if the run fails, or a host function panics, the hoisted values may be missing
+	runs := c.runs
+	c.runs = 0 // if the run fails, or a host function panics, the hoisted values may be missing
 	err = r.queue(ctx, runs == 0 || call.after != nil || p.mayHideBadIndex())
 	if queue, ok := call.Stream.(backend.Queue); ok {
 		var recordErr error
-		w.busy, recordErr = queue.Record()
+		c.lastRun, recordErr = queue.Record()
 		err = cmp.Or(err, recordErr)
 	} else {
 		err = cmp.Or(err, r.finish(ctx))
 	}
 	if err == nil {
-		w.runs, w.isBrief = runs+1, time.Since(start) < briefRun
+		c.runs, c.wasShort = runs+1, time.Since(start) < shortRun
 	}
 	return err
 }
@@ -93,13 +94,14 @@ func (r *run) prepare() error {
 	}
 	if r.plan != r.Plan {
 		var err error
-		if r.arenas, err = r.arena.Carve(r.arenas[:0], r.program.engine, r.ArenaSizes, r.program.roomyBytes()); err != nil {
+		if r.arenas, err = r.arena.Carve(r.arenas[:0], r.program.engine, r.ArenaSizes, r.program.growthLimit()); err != nil {
 			return r.ArenaError(len(r.arenas), err)
 		}
 		r.bind(r.Plan, r.arenas)
 	}
-	if r.Arenas = r.arenas; r.runs == 1 && !r.program.onHost {
-		return r.ownKernels()
+	r.Arenas = r.arenas
+	if r.runs == 1 && !r.program.onHost {
+		return r.cloneKernels()
 	}
 	return nil
 }
@@ -115,24 +117,24 @@ func (r *run) chooseStream() (err error) {
 	if r.Stream == nil {
 		r.Stream = r.stream
 	}
-	if err := r.program.leftover.holdUp(r.Stream); err != nil {
+	if err := r.program.cancelled.orderBefore(r.Stream); err != nil {
 		return err
 	}
-	if busy := r.busy; busy != nil {
-		if err := r.Stream.(backend.Queue).After(busy); err != nil {
+	if lastRun := r.lastRun; lastRun != nil {
+		if err := r.Stream.(backend.Queue).After(lastRun); err != nil {
 			return err
 		}
-		r.busy = nil
-		return busy.Close()
+		r.lastRun = nil
+		return lastRun.Close()
 	}
 	return nil
 }
 
 func (r *run) queue(ctx context.Context, hoistedToo bool) error {
-	for _, patch := range r.patches {
-		*patch.argument = r.reachable[patch.port].At(patch.offset)
+	for _, relocation := range r.relocations {
+		*relocation.argument = r.kernelPorts[relocation.port].At(relocation.offset)
 	}
-	if err := r.transfer(0, len(r.Inputs), r.reachable, r.ports); err != nil {
+	if err := r.transfer(0, len(r.Inputs), r.kernelPorts, r.ports); err != nil {
 		return err
 	}
 	if r.after != nil {
@@ -153,7 +155,7 @@ func (r *run) queue(ctx context.Context, hoistedToo bool) error {
 			device.SetOrigin(s)
 		}
 		if err := r.queueStep(ctx, s, &r.launches[i]); err != nil {
-			if _, isAnothers := errors.AsType[lateError](err); isAnothers {
+			if _, isOfAnotherStep := errors.AsType[lateError](err); isOfAnotherStep {
 				return err
 			}
 			return nodeError(s.node, err)
@@ -167,17 +169,17 @@ func (r *run) queue(ctx context.Context, hoistedToo bool) error {
 		if err := r.Stream.Wait(ctx); err != nil {
 			return err
 		}
-		r.mayLeave = false
+		r.mayAbandon = false
 	}
-	return r.transfer(len(r.Inputs), len(r.ports), r.ports, r.reachable)
+	return r.transfer(len(r.Inputs), len(r.ports), r.ports, r.kernelPorts)
 }
 
 func (r *run) queueStep(ctx context.Context, s *step, l *launch) error {
 	switch {
 	case s.upload != nil:
 		return r.Stream.Copy(r.regionOf(s.out[0]), backend.Region{Buffer: s.upload}, len(s.upload))
-	case s.job == nil:
-		return r.onHost(ctx, s)
+	case s.runsOnHost():
+		return r.runOnHost(ctx, s)
 	}
 	if built, log := s.job.built, r.program.options.Log; log.Times(built.Op) {
 		return log.Execute(built.Described(built.Op), func() error { return r.launch(l) }, func() error {
@@ -202,7 +204,7 @@ func (r *run) launch(l *launch) error {
 func (r *run) regionOf(p place) backend.Region {
 	if p.buffer.storage == external {
 		offset, _ := p.bytes()
-		return r.reachable[p.buffer.port].At(offset)
+		return r.kernelPorts[p.buffer.port].At(offset)
 	}
 	return p.region(r.Arenas)
 }

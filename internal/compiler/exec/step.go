@@ -2,7 +2,6 @@ package exec
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"slices"
 	"sync/atomic"
@@ -14,8 +13,8 @@ import (
 	"github.com/godnn/godnn/internal/engine/backend"
 	"github.com/godnn/godnn/internal/engine/primitive"
 	"github.com/godnn/godnn/internal/kernel/expr"
+	"github.com/godnn/godnn/internal/kernel/funcs"
 	"github.com/godnn/godnn/internal/lower"
-	"github.com/godnn/godnn/internal/reference/interpret"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )
@@ -31,8 +30,6 @@ type step struct {
 	job    *job
 	// scratch has one buffer for all of the job's working memory, or where that is too large one for each piece.
 	scratch []*buffer
-	// declined tells why the engine did not take the job.
-	declined error
 	// passed says that a device has found the step's indices in range.
 	passed atomic.Bool
 }
@@ -58,14 +55,8 @@ func (s *step) appendBuffers(buffers []*buffer) []*buffer {
 	return append(buffers, s.scratch...)
 }
 
-// compute does the step's work on host tensors.
-func (s *step) compute(ctx context.Context, symbols *ir.Symbols, in, out []*tensor.Tensor) error {
-	if s.isCopy {
-		copy(out[0].Bytes(), in[0].Bytes())
-		return nil
-	}
-	return interpret.Node(ctx, s.node, symbols, in, out)
-}
+// runsOnHost reports whether the step is a host node, or kernels that a device declined.
+func (s *step) runsOnHost() bool { return s.upload == nil && (s.job == nil || s.job.declined != nil) }
 
 func (pl *planner) addStep(n *ir.Node, in, out []place) *step {
 	s := &step{node: n, in: in, out: out, hoisted: out[0].buffer.hoisted}
@@ -78,30 +69,34 @@ func (pl *planner) copy(n *ir.Node, dst, src place) {
 	if dst.same(src) || ints.Product(dst.dims) == 0 {
 		return
 	}
+	needsReorder := !dst.blocked.IsZero() || !src.blocked.IsZero() && funcs.Computable(src.dtype)
+	if needsReorder && !src.isDescribable() {
+		src = pl.copyAs(n, src, nil)
+	}
 	s := pl.addStep(n, []place{src}, []place{dst})
-	if s.isCopy = true; dst.blocked.IsZero() && src.blocked.IsZero() {
-		// Moving the bits as integers needs no arithmetic that an engine may lack.
-		if dst.dtype.Bits() == 64 {
-			dst.dtype, src.dtype = tensor.S64, tensor.S64
-		} else if dst.dtype.Bits() == 8 {
-			dst.dtype, src.dtype = tensor.U8, tensor.U8
-		}
-		if pl.share(s, "copy") {
-			pl.start(s, pl.loopBuilder(expr.Input(0, expr.TypeOf(src.dtype)), []place{src}, dst))
-		}
+	s.isCopy = true
+	work := "copy"
+	if !dst.blocked.IsZero() || !src.blocked.IsZero() {
+		work += dst.blocked.String() + src.blocked.String()
+	}
+	if !pl.share(s, work) {
 		return
 	}
-	if !src.isDescribable() {
-		pl.steps = pl.steps[:len(pl.steps)-1]
-		s.in[0] = pl.copyAs(n, src, nil)
-		pl.steps = append(pl.steps, s)
-	}
-	if pl.share(s, "pack"+dst.blocked.String()+src.blocked.String()) {
-		pl.start(s, func() (*primitive.Primitive, error) {
-			return primitive.New(pl.engine, op.Reorder{Src: s.in[0].desc(), Dst: dst.desc()}, lower.Epilogue{})
+	if needsReorder {
+		reorder := op.Reorder{Src: src.desc(), Dst: dst.desc()}
+		pl.start(s, func(engine backend.Engine) (*primitive.Primitive, error) {
+			return primitive.New(engine, reorder, lower.Epilogue{})
 		})
+		return
 	}
+	if t, ok := copyTypes[dst.dtype.Bits()]; ok {
+		dst.dtype, src.dtype = t, t
+	}
+	pl.startMap(s, expr.Input(0, expr.TypeOf(src.dtype)), []place{src}, dst)
 }
+
+// copyTypes has the integers that a copy moves elements of some widths as. That needs no arithmetic that an engine may lack.
+var copyTypes = map[int]tensor.DType{4: tensor.U4, 8: tensor.U8, 64: tensor.S64}
 
 // copyAs returns a dense copy of a value.
 func (pl *planner) copyAs(n *ir.Node, src place, order []int) place {
@@ -114,7 +109,7 @@ func (pl *planner) addIota(n *ir.Node) {
 	s := pl.addStep(n, nil, pl.allocateResults(n, nil))
 	if pl.share(s, "iota") {
 		counter := densePlace(nil, tensor.S64, s.out[0].dims, nil)
-		pl.start(s, pl.loopBuilder(expr.Input(0, expr.Long), []place{counter}, s.out[0]))
+		pl.startMap(s, expr.Input(0, expr.Long), []place{counter}, s.out[0])
 	}
 }
 
@@ -131,7 +126,7 @@ func (pl *planner) addMap(n *ir.Node, m ir.Map) error {
 			return errs.Invalid("%s: %v does not broadcast to %v", m.Name, p.dims, dims)
 		}
 	}
-	pl.start(s, pl.loopBuilder(m.Program, expanded, s.out[0]))
+	pl.startMap(s, m.Program, expanded, s.out[0])
 	return nil
 }
 
@@ -157,7 +152,7 @@ func (pl *planner) addPrimitive(n *ir.Node, p ir.Primitive) error {
 		work += fmt.Sprint(pads)
 	}
 	if pl.share(s, work) {
-		pl.start(s, func() (*primitive.Primitive, error) { return pl.buildPrimitive(s) })
+		pl.start(s, func(engine backend.Engine) (*primitive.Primitive, error) { return pl.buildPrimitive(engine, s) })
 	}
 	return nil
 }

@@ -1,8 +1,12 @@
 package ir
 
 import (
+	"strconv"
+
 	"fmt"
 	"slices"
+
+	"github.com/godnn/godnn/graph/dim"
 
 	"github.com/godnn/godnn/internal/base/errs"
 	"github.com/godnn/godnn/internal/kernel/expr"
@@ -77,6 +81,23 @@ func (g *Graph) Users(nodes []*Node) map[*Value][]*Node {
 	return users
 }
 
+// CountUsers returns the length of each list of [Graph.Users], without making the lists.
+func (g *Graph) CountUsers(nodes []*Node) map[*Value]int {
+	counts, latest := make(map[*Value]int, len(nodes)), make(map[*Value]*Node, len(nodes))
+	for _, n := range nodes {
+		for _, v := range n.In {
+			if latest[v] != n {
+				latest[v] = n
+				counts[v]++
+			}
+		}
+	}
+	for _, out := range g.Outputs {
+		counts[out.Value]++
+	}
+	return counts
+}
+
 // Transform rebuilds the graph in the order of nodes, which is g.Nodes(). It calls replace with each node as it was
 // and as it is on the new inputs, and takes the values returned, if any, for its results.
 func (g *Graph) Transform(nodes []*Node, replace func(old, current *Node) []*Value) *Graph {
@@ -117,17 +138,17 @@ func (g *Graph) Transform(nodes []*Node, replace func(old, current *Node) []*Val
 // cannot be compared: inputs, constants and host functions.
 func (n *Node) Key() (key string, ok bool) {
 	// %#v names the type of a backward pass's forward operation, and tells dims apart by identity, not by their text.
-	var text []byte
+	text := make([]byte, 0, 128)
 	switch o := n.Op.(type) {
 	case Input, Constant, Host:
 		return "", false
 	case Map:
-		text = expr.AppendKey([]byte("map"), o.Program)
+		text = expr.AppendKey(append(text, "map"...), o.Program)
 	case Primitive:
-		text = fmt.Appendf(nil, "%#v%d%d%#v%#v", o.Op, o.Args, o.Results, o.Pad, o.PadEnd)
+		text = fmt.Appendf(text, "%#v%d%d%#v%#v", o.Op, o.Args, o.Results, o.Pad, o.PadEnd)
 		text = expr.AppendKey(text, o.Epilogue.Program)
 	default:
-		text = fmt.Appendf(nil, "%#v", o)
+		text = fmt.Appendf(text, "%#v", o)
 	}
 	return string(appendTypes(text, n.Out)), true
 }
@@ -140,7 +161,19 @@ func (n *Node) TypedKey() string {
 
 func appendTypes(key []byte, values []*Value) []byte {
 	for _, v := range values {
-		key = fmt.Appendf(key, "%d%#v", v.DType, v.Dims)
+		key = AppendDims(append(key, byte(v.DType)), v.Dims)
 	}
 	return key
+}
+
+// AppendDims appends a key for some dims. Symbolic ones go by identity, since the names of symbols may hold any text.
+func AppendDims(key []byte, dims []dim.Dim) []byte {
+	for _, d := range dims {
+		if n, known := d.Const(); known {
+			key = strconv.AppendInt(append(key, ' '), int64(n), 10)
+		} else {
+			key = fmt.Appendf(key, " %#v", d)
+		}
+	}
+	return append(key, ';')
 }

@@ -173,10 +173,11 @@ func (v *Value) Viewed() *Value {
 
 // New returns a node with results of the given types.
 func New(o Op, in []*Value, results ...Type) *Node {
-	n := &Node{Op: o, In: in}
-	var symbolic []dim.Dim
+	n := &Node{Op: o, In: in, Out: make([]*Value, len(results))}
+	known := true
 	for i, t := range results {
-		n.Out, symbolic = append(n.Out, &Value{t, n, i}), append(symbolic, t.Dims...)
+		n.Out[i] = &Value{t, n, i}
+		known = known && IsKnown(t.Dims...)
 	}
 	switch o := o.(type) {
 	case Input:
@@ -186,15 +187,15 @@ func New(o Op, in []*Value, results ...Type) *Node {
 			n.Stage = PerRun
 		}
 	case Sizes:
-		symbolic = append(symbolic, o.Dims...)
+		known = known && IsKnown(o.Dims...)
 	case Slice:
-		symbolic = append(symbolic, o.Start)
+		known = known && IsKnown(o.Start)
 	case Pad:
-		symbolic = append(symbolic, o.Begin...)
+		known = known && IsKnown(o.Begin...)
 	case Primitive:
-		symbolic = slices.Concat(symbolic, o.Pad, o.PadEnd)
+		known = known && IsKnown(o.Pad...) && IsKnown(o.PadEnd...)
 	}
-	if !IsKnown(symbolic...) {
+	if !known {
 		n.Stage = max(n.Stage, PerPlan)
 	}
 	for _, v := range in {

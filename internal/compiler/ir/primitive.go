@@ -136,7 +136,8 @@ func (r Request) resolve(in []*Value, symbols *symbolTable) (op.Op, error) {
 		descs[arg] = symbols.desc(t)
 	}
 	for i, arg := range r.Args {
-		if descs[arg] = symbols.desc(in[i].Type); in[i].Rank() == 0 {
+		descs[arg] = symbols.desc(in[i].Type)
+		if in[i].Rank() == 0 {
 			descs[arg] = tensor.Dense(in[i].DType)
 		}
 	}
@@ -198,7 +199,8 @@ func (s *symbolTable) desc(t Type) tensor.Desc {
 	sizes := make([]int, t.Rank())
 	for i, d := range t.Dims {
 		var known bool
-		if sizes[i], known = d.Const(); !known {
+		sizes[i], known = d.Const()
+		if !known {
 			if !slices.Contains(*s, d) {
 				*s = append(*s, d)
 			}

@@ -86,7 +86,8 @@ func (s *Signature) Bind(inputs []tensor.Desc, given map[string]int) (*Symbols, 
 	}
 	values := map[string]int{}
 	for name, size := range given {
-		if values[name] = size; size < 0 {
+		values[name] = size
+		if size < 0 {
 			return nil, errs.Invalid("the size %q is negative (%d)", name, size)
 		}
 	}

@@ -6,8 +6,9 @@ import (
 	"slices"
 
 	"github.com/godnn/godnn/graph/dim"
+	"github.com/godnn/godnn/internal/compiler/exec"
 	"github.com/godnn/godnn/internal/compiler/ir"
-	"github.com/godnn/godnn/internal/reference/interpret"
+	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -30,11 +31,37 @@ func evaluate(v *ir.Value, mostElements int) *tensor.Tensor {
 	if !v.IsConstant() || isCostly(v) {
 		return nil
 	}
-	out, err := interpret.Graph(context.Background(), &ir.Graph{Outputs: []ir.Port{{Value: v}}}, nil, nil)
-	if err != nil {
+	t, _ := Evaluate(context.Background(), v) // the compiled graph reports the error, if it needs the value
+	return t
+}
+
+// Evaluate computes a constant now, for a rule or a builder that has to see its elements.
+func Evaluate(ctx context.Context, v *ir.Value) (*tensor.Tensor, error) {
+	g := &ir.Graph{Outputs: []ir.Port{{Value: v}}}
+	r := new(rewriter)
+	g = g.Transform(g.Nodes(), func(_, n *ir.Node) []*ir.Value {
+		r.name = n.Name
+		if padded := padByConcat(r, n); padded != nil {
+			return []*ir.Value{padded}
+		}
+		return widenSource(r, n)
+	})
+	return exec.Evaluate(ctx, g.Outputs[0].Value)
+}
+
+// widenSource makes a primitive on floats compute in f64, and round once. Its result may become a size, which the
+// rounding of each term of a sum could move to another integer.
+func widenSource(r *rewriter, n *ir.Node) []*ir.Value {
+	p, _ := n.Op.(ir.Primitive)
+	_, isRecurrent := p.Op.(op.RNN)
+	_, isBackward := p.Op.(op.Backward)
+	i := slices.Index(p.Args, op.Src)
+	if i < 0 || isRecurrent || isBackward || !n.In[i].DType.IsFloat() {
 		return nil
 	}
-	return out[0]
+	in := slices.Clone(n.In)
+	in[i] = r.convert(in[i], tensor.F64)
+	return n.With(p, in...).Out
 }
 
 // foldSmallConstant computes a tiny constant now, so that other rules can see its value. Those of any size are

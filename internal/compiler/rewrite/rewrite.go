@@ -61,10 +61,7 @@ func apply(g *ir.Graph, rules ...rule) *ir.Graph {
 	const mostPasses = 16
 	for range mostPasses {
 		nodes, changed := g.Nodes(), false
-		r := &rewriter{users: make(map[*ir.Value]int, len(nodes))}
-		for v, users := range g.Users(nodes) {
-			r.users[v] = len(users)
-		}
+		r := &rewriter{users: g.CountUsers(nodes)}
 		g = g.Transform(nodes, func(old, n *ir.Node) []*ir.Value {
 			for i, v := range n.Out {
 				r.users[v] = r.users[old.Out[i]]

@@ -54,6 +54,9 @@ func Loop(t sched.Target, l *kernel.Loop) (*sched.Job, error) {
 		items *= n.chunks(axis)
 	}
 	tasks := t.Tasks(items, float64(l.Volume(n.kept))*float64(l.Volume(n.folded))*float64(n.compiler.registers))
+	if n.compiler.sharesBytes {
+		tasks = 1
+	}
 	run := func(w *sched.Worker, task int) {
 		m := n.compiler.Start(w, w.Private, n.width)
 		for item, end := sched.Split(items, tasks, task); item < end; item++ {

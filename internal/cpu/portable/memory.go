@@ -94,6 +94,17 @@ func lookUp[T number](t tensor.DType) mover {
 	}
 }
 
+// writeBits stores integers of less than a byte. It rewrites the byte, so no other thread may store its neighbours.
+func writeBits(width int) mover {
+	return func(m *machine, r register, base unsafe.Pointer, position, stride int) {
+		for i, x := range active[int32](m, r) {
+			bit := (position + i*stride) * width
+			cell, mask := element[byte](base, bit>>3), byte(1<<width-1)<<(bit&7)
+			*cell = *cell&^mask | byte(x)<<(bit&7)&mask
+		}
+	}
+}
+
 var movers = map[tensor.DType]struct{ load, store mover }{
 	tensor.F32:  {readSame[float32], writeSame[float32]},
 	tensor.F64:  {readSame[float64], writeSame[float64]},
@@ -171,6 +182,9 @@ func (c *compiler) load(v kernel.View, dst register) step { return c.moving(v, d
 
 func (c *compiler) store(v kernel.View, src register) step {
 	move := movers[v.Type].store
+	if v.Type.IsInt() && v.Type.Bits() < 8 {
+		move, c.sharesBytes = writeBits(v.Type.Bits()), true
+	}
 	if move == nil {
 		c.err = errs.Unsupported("%v cannot be stored", v.Type)
 	}

@@ -50,6 +50,8 @@ type compiler struct {
 	pinned    map[expr.Value]register
 	setup     program
 	err       error
+	// sharesBytes says that a program stores elements of less than a byte.
+	sharesBytes bool
 }
 
 // newCompiler returns a compiler for lanes along an axis. With a negative axis only lane 0 may be active.

@@ -212,6 +212,12 @@ func (t *translator) concat(axis int, values ...value) value {
 	if len(values) == 1 {
 		return values[0]
 	}
+	// Shapes are joined hundreds of times in a model, and the positions of their elements need no computing.
+	all, ok := t.allKnown(values)
+	elements := slices.Concat(all...)
+	if ok && values[0].Rank() == 1 && len(elements) <= maxSymbolic {
+		return t.withElements(t.valid(t.graph.Concat(axis, values...)), elements)
+	}
 	return t.move(func(in ...value) value { return t.graph.Concat(axis, in...) }, values...)
 }
 

@@ -6,8 +6,8 @@ import (
 
 	"github.com/godnn/godnn/graph"
 	"github.com/godnn/godnn/graph/dim"
+	"github.com/godnn/godnn/internal/compiler/ir"
 	"github.com/godnn/godnn/internal/onnx/pb"
-	"github.com/godnn/godnn/internal/reference/interpret"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -116,7 +116,7 @@ func (n *node) hostNode(dtype tensor.DType, dims []dim.Dim, in []value, f func(d
 func (n *node) hostResults(in []value, f func(out, in tensors) error, types ...graph.Type) []value {
 	compute := func(_ context.Context, in, out tensors) (err error) {
 		defer recoverCrash(&err)
-		if err := interpret.CheckWork(hostBytes, slices.Concat(in, out)...); err != nil {
+		if err := ir.CheckWork(hostBytes, slices.Concat(in, out)...); err != nil {
 			return err
 		}
 		return f(out, in)

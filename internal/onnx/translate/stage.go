@@ -9,8 +9,8 @@ import (
 
 	"github.com/godnn/godnn"
 	"github.com/godnn/godnn/graph"
+	"github.com/godnn/godnn/internal/compiler/ir"
 	"github.com/godnn/godnn/internal/onnx/pb"
-	"github.com/godnn/godnn/internal/reference/interpret"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -171,7 +171,7 @@ func (s *hostStage) run(ctx context.Context, f *frame) (stage, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := interpret.CheckWork(hostBytes, in...); err != nil {
+	if err := ir.CheckWork(hostBytes, in...); err != nil {
 		return nil, fmt.Errorf("%v: %w", &s.node, err)
 	}
 	start := time.Now()

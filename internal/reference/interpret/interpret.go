@@ -1,5 +1,5 @@
 // Package interpret evaluates graphs on the host, a node at a time and as plainly as it can. It is the reference for
-// compiled graphs, and runs the nodes that an engine declines.
+// compiled graphs.
 package interpret
 
 import (
@@ -9,7 +9,6 @@ import (
 	"slices"
 
 	"github.com/godnn/godnn/internal/base/errs"
-	"github.com/godnn/godnn/internal/base/hostmem"
 	"github.com/godnn/godnn/internal/compiler/ir"
 	"github.com/godnn/godnn/internal/kernel/expr"
 	"github.com/godnn/godnn/internal/kernel/funcs"
@@ -89,7 +88,7 @@ func Node(ctx context.Context, n *ir.Node, symbols *ir.Symbols, in, out []*tenso
 		}
 		return o.Func(ctx, in, out)
 	case ir.Primitive:
-		return primitive(ctx, o, symbols, in, out)
+		return primitive(o, symbols, in, out)
 	case ir.Map:
 		elementwise(o.Program, in, out[0])
 	case ir.Iota:
@@ -102,55 +101,47 @@ func Node(ctx context.Context, n *ir.Node, symbols *ir.Symbols, in, out []*tenso
 	return nil
 }
 
-// CheckWork returns an error unless plain Go can walk some tensors, with some bytes of its own for each element.
-// It skips those that are nil.
-func CheckWork(bytesPerElement int, tensors ...*tensor.Tensor) error {
-	// An empty tensor takes no memory whatever its other dims are, but loops and tables still go by those.
-	const maxEmpty = 1 << 24
-	elements := 0
-	for _, t := range tensors {
-		if t == nil {
-			continue
-		}
-		count := 1
-		for _, n := range t.Dims() {
-			count *= max(n, 1)
-		}
-		if t.Len() == 0 && count > maxEmpty {
-			return errs.Invalid("%v is empty, but its other dims hold more than %d elements", t, maxEmpty)
-		}
-		elements += count
-	}
-	return hostmem.Check(elements * bytesPerElement)
-}
-
 func isWide(t tensor.DType) bool { return t.IsInt() && t.Bits() == 64 }
 
+// get returns an element as a float and, if it is an integer, exactly.
+func get(t *tensor.Tensor, i int) (float64, int64) {
+	if isWide(t.DType()) {
+		return t.At(i), int64(binary.LittleEndian.Uint64(t.Bytes()[8*i:]))
+	}
+	return t.At(i), int64(t.At(i))
+}
+
+// set is the inverse of get.
+func set(t *tensor.Tensor, i int, x float64, n int64) {
+	if isWide(t.DType()) {
+		binary.LittleEndian.PutUint64(t.Bytes()[8*i:], uint64(n))
+	} else {
+		t.Set(i, x)
+	}
+}
+
 func elementwise(program expr.Value, in []*tensor.Tensor, out *tensor.Tensor) {
-	interpreter, views := expr.NewInterpreter(program), make([]View, len(in))
+	interpreter, views := expr.NewInterpreter(program), make([]view, len(in))
 	for i, t := range in {
 		views[i] = broadcast(t, out.Desc().Rank())
 	}
 	at := 0
 	for index := range indices(out.Dims()) {
 		for i, t := range in {
-			position := views[i].position(index)
-			if x := t.At(position); isWide(t.DType()) {
-				interpreter.Set(i, x, int64(binary.LittleEndian.Uint64(t.Bytes()[8*position:])))
-			} else {
-				interpreter.Set(i, x, int64(x))
-			}
+			x, n := get(t, views[i].position(index))
+			interpreter.Set(i, x, n)
 		}
-		if x, n := interpreter.Run(); isWide(out.DType()) && !program.Type().IsFloat() {
-			binary.LittleEndian.PutUint64(out.Bytes()[8*at:], uint64(n))
-		} else {
+		x, n := interpreter.Run()
+		if program.Type().IsFloat() {
 			out.Set(at, x)
+		} else {
+			set(out, at, x, n)
 		}
 		at++
 	}
 }
 
-func primitive(ctx context.Context, p ir.Primitive, symbols *ir.Symbols, in, out []*tensor.Tensor) (err error) {
+func primitive(p ir.Primitive, symbols *ir.Symbols, in, out []*tensor.Tensor) (err error) {
 	results := slices.Clone(out)
 	if !p.Epilogue.Program.IsZero() {
 		if results[0], err = tensor.New(tensor.F64, out[0].Dims()...); err != nil {
@@ -162,7 +153,7 @@ func primitive(ctx context.Context, p ir.Primitive, symbols *ir.Symbols, in, out
 		descs = append(descs, t.Desc())
 	}
 	// The reference holds each element in float64, with its position and a partial result.
-	if err := CheckWork(24, slices.Concat(in, out)...); err != nil {
+	if err := ir.CheckWork(24, slices.Concat(in, out)...); err != nil {
 		return err
 	}
 	o, err := p.Bind(descs, symbols)
@@ -180,7 +171,7 @@ func primitive(ctx context.Context, p ir.Primitive, symbols *ir.Symbols, in, out
 		oracle.Encode(results[i].Desc(), arrays[arg], results[i].Bytes())
 	}
 	if slices.ContainsFunc(slices.Concat(in[:len(p.Args)], results), exceedsFloat64) {
-		if err := exactly(ctx, o, p, in, results); err != nil {
+		if err := exactly(o, p, in, results); err != nil {
 			return err
 		}
 	}

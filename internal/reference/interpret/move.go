@@ -10,31 +10,31 @@ import (
 	"github.com/godnn/godnn/tensor"
 )
 
-// View finds elements in a tensor's memory, whatever the tensor's own dims.
-type View struct {
-	Tensor  *tensor.Tensor
-	Offset  int
-	Strides []int
+// view finds elements in a tensor's memory, whatever the tensor's own dims.
+type view struct {
+	tensor  *tensor.Tensor
+	offset  int
+	strides []int
 }
 
-// Whole returns the view of a tensor as it is.
-func Whole(t *tensor.Tensor) View { return View{t, 0, t.Desc().Strides()} }
+// whole returns the view of a tensor as it is.
+func whole(t *tensor.Tensor) view { return view{t, 0, t.Desc().Strides()} }
 
-func broadcast(t *tensor.Tensor, rank int) View {
-	v := Whole(t)
+func broadcast(t *tensor.Tensor, rank int) view {
+	v := whole(t)
 	for axis, n := range t.Dims() {
 		if n == 1 {
-			v.Strides[axis] = 0
+			v.strides[axis] = 0
 		}
 	}
-	v.Strides = append(make([]int, rank-len(v.Strides)), v.Strides...)
+	v.strides = append(make([]int, rank-len(v.strides)), v.strides...)
 	return v
 }
 
-func (v View) position(index []int) int {
-	position := v.Offset
+func (v view) position(index []int) int {
+	position := v.offset
 	for axis, i := range index {
-		position += i * v.Strides[axis]
+		position += i * v.strides[axis]
 	}
 	return position
 }
@@ -55,50 +55,51 @@ func indices(dims []int) iter.Seq[[]int] {
 	}
 }
 
-// Copy copies elements between views of one type.
-func Copy(dst, src View, dims []int) {
-	size := dst.Tensor.DType().Bits() / 8
+// copyView copies elements between views of one type.
+func copyView(dst, src view, dims []int) {
+	size := dst.tensor.DType().Bits() / 8
 	for index := range indices(dims) {
-		if to, from := dst.position(index), src.position(index); size == 0 {
-			dst.Tensor.Set(to, src.Tensor.At(from))
+		to, from := dst.position(index), src.position(index)
+		if size == 0 {
+			dst.tensor.Set(to, src.tensor.At(from))
 		} else {
-			copy(dst.Tensor.Bytes()[to*size:][:size], src.Tensor.Bytes()[from*size:])
+			copy(dst.tensor.Bytes()[to*size:][:size], src.tensor.Bytes()[from*size:])
 		}
 	}
 }
 
 // move computes the nodes that only move elements.
 func move(n *ir.Node, symbols *ir.Symbols, in []*tensor.Tensor, out *tensor.Tensor) error {
-	dst, dims := Whole(out), out.Dims()
+	dst, dims := whole(out), out.Dims()
 	switch o := n.Op.(type) {
 	case ir.Reshape:
 		copy(out.Bytes(), in[0].Bytes())
 	case ir.Transpose:
-		Copy(dst, View{in[0], 0, ints.Pick(Whole(in[0]).Strides, o.Axes)}, dims)
+		copyView(dst, view{in[0], 0, ints.Pick(whole(in[0]).strides, o.Axes)}, dims)
 	case ir.Expand:
-		Copy(dst, broadcast(in[0], len(dims)), dims)
+		copyView(dst, broadcast(in[0], len(dims)), dims)
 	case ir.Slice:
 		start, err := symbols.Size(o.Start)
 		if err != nil {
 			return err
 		}
-		src := Whole(in[0])
-		src.Offset = start * src.Strides[o.Axis]
-		src.Strides[o.Axis] *= o.Step
-		Copy(dst, src, dims)
+		src := whole(in[0])
+		src.offset = start * src.strides[o.Axis]
+		src.strides[o.Axis] *= o.Step
+		copyView(dst, src, dims)
 	case ir.Concat:
 		for _, part := range in {
-			Copy(dst, Whole(part), part.Dims())
-			dst.Offset += part.Desc().Dim(o.Axis) * dst.Strides[o.Axis]
+			copyView(dst, whole(part), part.Dims())
+			dst.offset += part.Desc().Dim(o.Axis) * dst.strides[o.Axis]
 		}
 	case ir.Pad:
 		begin, err := symbols.Sizes(o.Begin)
 		if err != nil {
 			return err
 		}
-		Copy(dst, broadcast(in[1], len(dims)), dims)
-		dst.Offset = dst.position(begin)
-		Copy(dst, Whole(in[0]), in[0].Dims())
+		copyView(dst, broadcast(in[1], len(dims)), dims)
+		dst.offset = dst.position(begin)
+		copyView(dst, whole(in[0]), in[0].Dims())
 	default:
 		return errs.Unsupported("%s cannot be evaluated", n.Op.Kind())
 	}

@@ -1,21 +1,19 @@
 package interpret
 
 import (
-	"cmp"
-	"context"
+	"iter"
 	"math"
 	"slices"
 
 	"github.com/godnn/godnn/internal/compiler/ir"
-	"github.com/godnn/godnn/internal/cpu"
-	"github.com/godnn/godnn/internal/engine/backend"
-	compiled "github.com/godnn/godnn/internal/engine/primitive"
+	"github.com/godnn/godnn/internal/kernel"
+	"github.com/godnn/godnn/internal/kernel/expr"
 	"github.com/godnn/godnn/internal/lower"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )
 
-// exceedsFloat64 reports whether a tensor has integers that the reference may have rounded.
+// exceedsFloat64 reports whether a tensor has integers that the oracle may have rounded.
 func exceedsFloat64(t *tensor.Tensor) bool {
 	for i := 0; isWide(t.DType()) && i < t.Len(); i++ {
 		if math.Abs(t.At(i)) >= 1<<53 {
@@ -25,33 +23,122 @@ func exceedsFloat64(t *tensor.Tensor) bool {
 	return false
 }
 
-// exactly runs an operation on the portable kernels, which compute on integers of 64 bits.
-func exactly(ctx context.Context, o op.Op, p ir.Primitive, in, out []*tensor.Tensor) error {
-	engine, err := cpu.New(cpu.Options{MaxISA: "portable"})
+// unpacked is a [lower.Target] that asks for no layout of weights.
+type unpacked struct{}
+
+func (unpacked) Packing(kernel.Weights) kernel.Packing { return kernel.Packing{} }
+
+// exactly computes an operation on integers of 64 bits. It follows the operation's loops a point at a time, as
+// [kernel.Loop] defines them, and so shares lowering with the engines, but nothing of theirs.
+func exactly(o op.Op, p ir.Primitive, in, out []*tensor.Tensor) error {
+	lowered, err := lower.Lower(unpacked{}, o, lower.Epilogue{})
 	if err != nil {
 		return err
 	}
-	defer func() { _ = engine.Close() }()
-	built, err := compiled.New(engine, o, lower.Epilogue{})
-	if err != nil {
-		return err
+	if slices.ContainsFunc(lowered.Kernels, func(k kernel.Kernel) bool { _, ok := k.(*kernel.Attention); return ok }) {
+		return nil // it computes in floats, so the oracle's result stands
 	}
-	stream, err := engine.NewStream()
-	if err != nil {
-		return err
+	var buffers [][]byte
+	args, tensors := slices.Concat(p.Args, p.Results), slices.Concat(in[:len(p.Args)], out)
+	for _, operand := range lowered.Operands {
+		buffers = append(buffers, tensors[slices.Index(args, operand.Arg)].Bytes())
 	}
-	defer func() { _ = stream.Close() }()
-	var regions []backend.Region
-	for _, operand := range built.Operands {
-		memory := make([]byte, operand.Desc.Size())
-		if i := slices.Index(p.Results, operand.Arg); i >= 0 {
-			memory = out[i].Bytes()
+	for _, size := range lowered.Temps {
+		buffers = append(buffers, make([]byte, size))
+	}
+	for _, k := range lowered.Kernels {
+		l := k.(*kernel.Loop)
+		w := walk{Loop: l, point: make([]int, len(l.Axes)), folds: make([]expr.Value, len(l.Folds)), buffers: buffers}
+		for i := range l.Volume(l.Kept()) {
+			l.Locate(w.point, l.Kept(), i)
+			w.runPoint()
 		}
-		if i := slices.Index(p.Args, operand.Arg); i >= 0 {
-			copy(memory, in[i].Bytes())
-		}
-		regions = append(regions, backend.Region{Buffer: backend.HostBuffer(memory)})
 	}
-	buffers, scratch := built.Bind(regions, backend.Region{Buffer: make(backend.HostBuffer, built.Scratch)})
-	return cmp.Or(built.Launch(stream, buffers, scratch), stream.Wait(ctx))
+	return nil
+}
+
+// walk is a loop at one of its points.
+type walk struct {
+	*kernel.Loop
+	point   []int
+	folds   []expr.Value
+	buffers [][]byte
+}
+
+var combiners = map[expr.Op]func(a, b expr.Value) expr.Value{
+	expr.OpAdd: expr.Value.Add, expr.OpMul: expr.Value.Mul, expr.OpMin: expr.Value.Min, expr.OpMax: expr.Value.Max,
+}
+
+// runPoint does the work of one point of the kept axes.
+func (w *walk) runPoint() {
+	for i, f := range w.Folds {
+		w.folds[i] = f.Identity()
+		for range w.sweep(w.Folded()) {
+			w.folds[i] = combiners[f.Op](w.folds[i], f.Value.Rewrite(w.constant))
+		}
+	}
+	var writes []func() // after all loads, which must see the old values
+	for _, s := range w.Stores {
+		view := w.Views[s.View]
+		for range w.sweep(slices.DeleteFunc(w.Folded(), func(axis int) bool { return !view.Moves(axis) })) {
+			position, v := view.Position(w.point), s.Value.Rewrite(w.constant)
+			if view.Type.IsInt() {
+				v = v.Saturate(view.Type)
+			}
+			writes = append(writes, func() { set(w.elements(view), position, v.Float(), v.Int()) })
+		}
+	}
+	for _, write := range writes {
+		write()
+	}
+}
+
+// sweep moves to each point of some folded axes that lies inside their bounds.
+func (w *walk) sweep(axes []int) iter.Seq[int] {
+	excludes := func(b kernel.Bound) bool {
+		at := b.Offset + b.KeptStep*w.point[b.Kept] + b.FoldedStep*w.point[b.Folded]
+		return len(axes) > 0 && (at < 0 || at >= b.Size)
+	}
+	return func(yield func(int) bool) {
+		for i := range w.Volume(axes) {
+			w.Locate(w.point, axes, i)
+			if !slices.ContainsFunc(w.Bounds, excludes) && !yield(i) {
+				return
+			}
+		}
+	}
+}
+
+// constant replaces a load or a fold by its value at the point. A program of constants simplifies to its result.
+func (w *walk) constant(v expr.Value) expr.Value {
+	if v.Op() == expr.OpFold {
+		return w.folds[v.Index()]
+	}
+	if v.Op() != expr.OpInput && v.Op() != expr.OpGather {
+		return v
+	}
+	view := w.Views[v.Index()]
+	position := view.Position(w.point)
+	if v.Op() == expr.OpGather {
+		steps := v.Args()[0].Int()
+		if steps < 0 || steps >= int64(view.Limit) {
+			return v.Const(0)
+		}
+		position += int(steps) * view.Step
+	}
+	if view.Buffer == kernel.Counter {
+		return v.Const(float64(position))
+	}
+	x, n := get(w.elements(view), position)
+	if view.Type.IsFloat() {
+		return v.Const(x)
+	}
+	return expr.IntConst(v.Type(), n)
+}
+
+// elements returns the buffer of a view as a vector.
+func (w *walk) elements(v kernel.View) *tensor.Tensor {
+	memory := w.buffers[v.Buffer]
+	all, _ := tensor.FromBytes(v.Type, memory, len(memory)*8/v.Type.Bits())
+	return all
 }

@@ -1,23 +1,22 @@
 package exec
 
 import (
-	"fmt"
 	"strconv"
 
 	"github.com/godnn/godnn/internal/compiler/ir"
 )
 
-// outline is what the plans of a graph have in common. A new shape is planned with cold caches, while its caller
+// analysis is what the plans of a graph have in common. A new shape is planned with cold caches, while its caller
 // waits, so whatever can be is worked out here.
-type outline struct {
+type analysis struct {
 	graph *ir.Graph
 	// nodes leaves out the stored constants, unless they are outputs.
 	nodes  []*ir.Node
 	orders map[*ir.Value][]int
 	// work has short keys for what nodes do.
 	work map[*ir.Node]string
-	// deliveries has the numbers of the outputs that each node gives.
-	deliveries map[*ir.Node][]int
+	// outputsOf has the numbers of the outputs that each node gives.
+	outputsOf map[*ir.Node][]int
 
 	slots map[*ir.Value]slot
 	// shapes has the first value with each list of dims.
@@ -29,15 +28,16 @@ type outline struct {
 // slot is where a value is found among the shapes and among the places.
 type slot struct{ shape, place int32 }
 
-func newOutline(g *ir.Graph, constants []*constant) outline {
+func analyze(g *ir.Graph, constants []*constant) analysis {
 	nodes := g.Nodes()
-	o := outline{
+	o := analysis{
 		graph: g, orders: preferOrders(nodes), work: workKeys(nodes),
-		deliveries: map[*ir.Node][]int{}, slots: map[*ir.Value]slot{},
+		outputsOf: map[*ir.Node][]int{}, slots: map[*ir.Value]slot{}, firstPlaces: make([]place, 0, len(nodes)),
 	}
 	for i, out := range g.Outputs {
-		o.deliveries[out.Value.Node] = append(o.deliveries[out.Value.Node], i)
+		o.outputsOf[out.Value.Node] = append(o.outputsOf[out.Value.Node], i)
 	}
+	var key []byte
 	shapeOf := map[string]int32{}
 	for _, n := range nodes {
 		var fixedPlace place
@@ -46,15 +46,19 @@ func newOutline(g *ir.Graph, constants []*constant) outline {
 			c := constants[stored.Index]
 			fixedPlace = placeOf(&buffer{storage: fixed, hoisted: true, region: c.region()}, c.desc)
 		}
-		if !isStored || o.deliveries[n] != nil {
+		if !isStored || o.outputsOf[n] != nil {
 			o.nodes = append(o.nodes, n)
 		}
 		for _, v := range n.Out {
-			key := fmt.Sprintf("%#v", v.Dims) // by identity, since the names of symbols may hold any text
-			if _, ok := shapeOf[key]; !ok {
-				shapeOf[key], o.shapes = int32(len(o.shapes)), append(o.shapes, v)
+			key = ir.AppendDims(key[:0], v.Dims)
+			shape, ok := shapeOf[string(key)]
+			if !ok {
+				shape = int32(len(o.shapes))
+				shapeOf[string(key)] = shape
+				o.shapes = append(o.shapes, v)
 			}
-			o.slots[v], o.firstPlaces = slot{shapeOf[key], int32(len(o.firstPlaces))}, append(o.firstPlaces, fixedPlace)
+			o.slots[v] = slot{shape, int32(len(o.firstPlaces))}
+			o.firstPlaces = append(o.firstPlaces, fixedPlace)
 		}
 	}
 	return o
@@ -63,7 +67,10 @@ func newOutline(g *ir.Graph, constants []*constant) outline {
 func workKeys(nodes []*ir.Node) map[*ir.Node]string {
 	work, short := map[*ir.Node]string{}, map[string]string{}
 	for _, n := range nodes {
-		if key, ok := n.Key(); ok && !n.IsView() {
+		if n.IsView() {
+			continue
+		}
+		if key, ok := n.Key(); ok {
 			if short[key] == "" {
 				short[key] = strconv.Itoa(len(short)) + ":"
 			}
