@@ -40,11 +40,17 @@ func Defaults() Settings {
 	return Settings{CacheCapacity: 1024, Device: backend.DeviceOptions{CacheLimit: 512 << 20}, Verbose: os.Getenv("GODNN_VERBOSE")}
 }
 
-// Configure applies a list of godnn.Option. S is the root package's private type, which callers infer but cannot name.
-func Configure[S ~struct{ Settings }, Option ~func(*S)](options []Option) (Settings, error) {
+// Opaque is what a godnn.Option changes. It keeps the fields of Settings out of the public API.
+type Opaque struct{ settings Settings }
+
+// Settings returns the settings to change.
+func (o *Opaque) Settings() *Settings { return &o.settings }
+
+// Configure applies a list of godnn.Option. S is the root package's Opaque, which callers infer but cannot name.
+func Configure[S ~struct{ settings Settings }, Option ~func(*S)](options []Option) (Settings, error) {
 	private := S{Defaults()}
 	err := option.Apply(&private, options)
-	s := struct{ Settings }(private).Settings
+	s := Opaque(private).settings
 	if err == nil && (s.CacheCapacity < 0 || s.Device.CacheLimit < 0) {
 		err = errs.Invalid("the size of a cache cannot be negative")
 	}
