@@ -98,6 +98,7 @@ func checkRandomGraph(t *testing.T, engine *godnn.Engine, seed uint64, total *ce
 type noise struct {
 	*rand.Rand
 	precision tensor.DType
+	stored    float64 // the share of nodes whose results are stored in that type, as those that fuse are not
 }
 
 // roundoff is about the relative error of one node.
@@ -106,7 +107,7 @@ var roundoff = map[tensor.DType]float64{tensor.F64: 2e-7, tensor.F32: 2e-6, tens
 // add also draws the signs of zeros if asked, since that of a sum or an extreme depends on the order of its terms.
 func (n *noise) add(in, out *tensor.Tensor, signsZeros bool) {
 	lowest, highest := n.precision.Range()
-	size, narrows := roundoff[n.precision], n.IntN(2) == 0
+	size, narrows := roundoff[n.precision], n.Float64() < n.stored
 	cell := must(tensor.New(n.precision))
 	for i := range in.Len() {
 		x := in.At(i)
@@ -169,11 +170,14 @@ func (j *judge) noiseExplains(ctx context.Context, output, i int, got, want floa
 	const mostTrials, margin = 100, 3
 	for trial := range mostTrials {
 		if trial == len(j.noisy) {
-			g := newRandomGraph(j.seed, &noise{rand.New(rand.NewPCG(j.seed, uint64(trial+1))), j.precision})
+			g := newRandomGraph(j.seed, &noise{rand.New(rand.NewPCG(j.seed, uint64(trial+1))), j.precision, float64(trial%5) / 5})
 			j.noisy = append(j.noisy, must(g.Reference(ctx, j.inputs, j.sizes)))
 		}
 		// An element that noise takes from one of NaN, the infinities and the finite numbers to another can be anything.
 		moved := j.noisy[trial][output].At(i)
+		if _, highest := j.precision.Range(); math.Abs(moved) > highest {
+			moved *= inf
+		}
 		if !compare.Floats(moved, want, compare.Tolerance{Abs: inf}) ||
 			compare.Floats(got, want, compare.Tolerance{Abs: margin * math.Abs(moved-want)}) {
 			return true
