@@ -3,8 +3,10 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 )
 
@@ -33,11 +35,7 @@ func (r rowResult) ratio() float64 {
 }
 
 func (r rowResult) worst() float64 {
-	worst := math.Inf(1)
-	for _, h := range r.results {
-		worst = min(worst, h.ratio)
-	}
-	return worst
+	return slices.MinFunc(r.results, func(a, b problemResult) int { return cmp.Compare(a.ratio, b.ratio) }).ratio
 }
 
 // verdict compares the row with its targets. A problem that did not run misses them.

@@ -175,22 +175,10 @@ func (m *inputMaker) assumeSizes(port translate.Port) {
 	}
 }
 
-// declaredKind says what an input is declared as, if not as a numeric tensor.
-func (m *Model) declaredKind(name string) string {
-	if m.file != nil {
-		for _, v := range m.file.Graph.Inputs {
-			if v.Name == name {
-				return v.Kind
-			}
-		}
-	}
-	return ""
-}
-
 func (m *inputMaker) zeros(port translate.Port) (*tensor.Tensor, error) {
 	switch {
-	case port.DType == 0 && m.declaredKind(port.Name) != "":
-		return nil, errs.Unsupported("%s inputs are not supported", m.declaredKind(port.Name))
+	case port.Kind != "":
+		return nil, errs.Unsupported("%s inputs are not supported", port.Kind)
 	case port.DType == 0:
 		return nil, errs.Invalid("the model does not declare it as a tensor of a known type: give it --input")
 	case port.Dims == nil && m.shapes[port.Name] == nil:

@@ -16,7 +16,7 @@ import (
 )
 
 // wide lists the types that operators compute in. Between them they hold every element exactly.
-type wide interface{ float64 | int64 | uint64 }
+type wide interface{ float64 | int64 | uint64 | int }
 
 // byType picks the instance of a generic function that suits elements of type t.
 func byType[F any](t tensor.DType, float, signed, unsigned F) F {
@@ -101,13 +101,7 @@ func view[T tensor.Element](t *tensor.Tensor) []T {
 }
 
 // Ints returns the elements of t as integers.
-func Ints(t *tensor.Tensor) []int {
-	out := make([]int, t.Len())
-	for i, v := range load[int64](t) {
-		out[i] = int(v)
-	}
-	return out
-}
+func Ints(t *tensor.Tensor) []int { return load[int](t) }
 
 // Floats returns the elements of t as floats.
 func Floats(t *tensor.Tensor) []float64 { return load[float64](t) }
@@ -115,9 +109,7 @@ func Floats(t *tensor.Tensor) []float64 { return load[float64](t) }
 // FromInts returns a tensor of s64.
 func FromInts(values []int, dims ...int) (*tensor.Tensor, error) {
 	data := make([]int64, len(values))
-	for i, v := range values {
-		data[i] = int64(v)
-	}
+	convert(data, values)
 	return tensor.FromSlice(data, dims...)
 }
 

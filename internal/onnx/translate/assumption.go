@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/godnn/godnn/graph/dim"
-	"github.com/godnn/godnn/internal/compiler/ir"
 	"github.com/godnn/godnn/internal/onnx/pb"
 )
 
@@ -34,29 +33,6 @@ func (t *translator) guarded(first stage, err error) (stage, error) {
 	}
 	t.program.guards++
 	return &assumptionGuard{positive: t.assumptions, next: first, from: t.origin}, nil
-}
-
-// assumptionGuard continues with next if some dims are positive, and otherwise with a general translation.
-type assumptionGuard struct {
-	positive []dim.Dim
-	next     stage
-	from     *cursor // nil if general is set
-	general  stage
-}
-
-func (g *assumptionGuard) run(ctx context.Context, f *frame) (stage, error) {
-	symbols := ir.NewSymbols(f.sizes)
-	broken := slices.ContainsFunc(g.positive, func(d dim.Dim) bool {
-		n, err := symbols.Size(d)
-		return err != nil || n <= 0
-	})
-	switch {
-	case !broken:
-		return g.next, nil
-	case g.general != nil:
-		return g.general, nil
-	}
-	return f.specialize(ctx, variant{guard: g}, g.from.generalized)
 }
 
 // fallback is the general translation of a whole model. It is compiled in advance and shares the packed weights, since

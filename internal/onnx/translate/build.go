@@ -147,13 +147,8 @@ func (t *translator) unsqueeze(v value, axes ...int) value {
 }
 
 func (t *translator) squeeze(v value, axes ...int) value {
-	var dims []dim.Dim
-	for axis, d := range v.Dims() {
-		if !slices.Contains(axes, axis) {
-			dims = append(dims, d)
-		}
-	}
-	return t.reshape(v, dims...)
+	kept := ints.Without(ints.Range(0, v.Rank()), axes...)
+	return t.reshape(v, ints.Pick(v.Dims(), kept)...)
 }
 
 // along lays the elements of v along one axis of a tensor of the given rank.

@@ -69,22 +69,22 @@ func (c *cursor) generalized() *cursor {
 	return &next
 }
 
-// replace returns c with every value that lies in a slot changed.
-func (c *cursor) replace(slot int, change func(*savedValue)) *cursor {
+// replace returns c with every value that lies in a slot replaced.
+func (c *cursor) replace(slot int, by savedValue) *cursor {
 	next := c.clone()
 	for name, h := range next.env {
-		next.env[name] = h.replace(slot, change)
+		next.env[name] = h.replace(slot, by)
 	}
 	return next
 }
 
-func (h savedValue) replace(slot int, change func(*savedValue)) savedValue {
+func (h savedValue) replace(slot int, by savedValue) savedValue {
 	h.items = slices.Clone(h.items)
 	for i, item := range h.items {
-		h.items[i] = item.replace(slot, change)
+		h.items[i] = item.replace(slot, by)
 	}
 	if h.inSlot() && h.slot == slot {
-		change(&h)
+		return by
 	}
 	return h
 }

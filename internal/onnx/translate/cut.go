@@ -29,7 +29,7 @@ func (t *translator) constant(v value) *tensor.Tensor {
 	if elements, ok := t.elements[v]; ok {
 		return must(integers(v.DType(), t.statics(elements), t.statics(v.Dims())))
 	}
-	panic(t.guardOn(v, func(slot int) stage { return &valueGuard{t.start, slot} }))
+	panic(t.guardOn(v, false))
 }
 
 // dims returns the elements of an integer operand of the node, as sizes that may differ from run to run.
@@ -41,7 +41,7 @@ func (t *translator) dims(v value) []dim.Dim {
 	if _, small := smallLen(v); v.IsConstant() || !small {
 		return dim.List(t.ints(v)...)
 	}
-	panic(t.guardOn(v, func(slot int) stage { return &sizeGuard{t.start, slot} }))
+	panic(t.guardOn(v, true))
 }
 
 func (t *translator) guard(s stage) cut {
@@ -52,9 +52,9 @@ func (t *translator) guard(s stage) cut {
 }
 
 // guardOn returns the cut that leads to a guard on v.
-func (t *translator) guardOn(v value, guard func(slot int) stage) cut {
+func (t *translator) guardOn(v value, asSizes bool) cut {
 	if slot, ok := t.slots[v]; ok {
-		return t.guard(guard(slot))
+		return t.guard(&valueGuard{t.start, slot, asSizes})
 	}
 	return func() (stage, error) {
 		return t.split(nil, func(next *cursor, _ []int) (stage, error) { return t.program.translate(t.ctx, next, nil) })
@@ -174,4 +174,41 @@ func (t *translator) slotFor(name string, v value, next *cursor) int {
 		next.slots++
 	}
 	return t.slots[v]
+}
+
+// The first dim whose value a translation needs cuts it. The run that meets the cut has it translated again, and then
+// tells the values of any further dims as they are needed. A cut for each would take quadratic time.
+
+// fact is the value of a dim.
+type fact struct {
+	dim   dim.Dim
+	value int
+}
+
+// static returns the value of a dim.
+func (t *translator) static(d dim.Dim) int {
+	if n, ok := d.Const(); ok {
+		return n
+	}
+	if n, ok := t.start.facts[d]; ok {
+		return n
+	}
+	n, ok := t.observe(d)
+	if !ok {
+		panic(t.guard(&dimGuard{from: t.start, facts: []fact{{dim: d}}}))
+	}
+	if t.start == t.origin {
+		t.start = t.origin.withFacts()
+	}
+	t.start.facts[d], t.learned = n, append(t.learned, fact{d, n})
+	return n
+}
+
+// observe returns the value that a dim has in the run that waits for the translation, if there is one.
+func (t *translator) observe(d dim.Dim) (int, bool) {
+	if t.observed == nil {
+		return 0, false
+	}
+	n, err := t.observed.Size(d)
+	return n, err == nil
 }

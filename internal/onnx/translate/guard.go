@@ -3,10 +3,12 @@ package translate
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/godnn/godnn/graph"
 	"github.com/godnn/godnn/graph/dim"
 	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/compiler/ir"
 	"github.com/godnn/godnn/internal/onnx/hostops"
 )
 
@@ -62,6 +64,9 @@ func (a *typeGuard) run(ctx context.Context, f *frame) (stage, error) {
 type valueGuard struct {
 	from *cursor
 	slot int
+	// asSizes makes a symbol of each element that could be a size, and continues only by the others, such as the 0 and
+	// -1 of a Reshape. So a new count alone needs no new translation.
+	asSizes bool
 }
 
 func (g *valueGuard) run(ctx context.Context, f *frame) (stage, error) {
@@ -69,22 +74,10 @@ func (g *valueGuard) run(ctx context.Context, f *frame) (stage, error) {
 	if err != nil {
 		return nil, err
 	}
-	return f.specialize(ctx, variant{g, in[0].String() + string(in[0].Bytes())}, func() *cursor {
-		return g.from.replace(g.slot, func(h *savedValue) { *h = savedValue{data: in[0].Clone()} })
-	})
-}
-
-// sizeGuard makes a symbol of each element of a slot that could be a size, and continues by the others, such as the
-// 0 and -1 of a Reshape. So a new count alone needs no new translation.
-type sizeGuard struct {
-	from *cursor
-	slot int
-}
-
-func (g *sizeGuard) run(ctx context.Context, f *frame) (stage, error) {
-	in, err := f.tensors(ctx, g.slot)
-	if err != nil {
-		return nil, err
+	if !g.asSizes {
+		return f.specialize(ctx, variant{g, in[0].String() + string(in[0].Bytes())}, func() *cursor {
+			return g.from.replace(g.slot, savedValue{data: in[0].Clone()})
+		})
 	}
 	elements := dim.List(hostops.Ints(in[0])...)
 	for i, e := range elements {
@@ -94,8 +87,53 @@ func (g *sizeGuard) run(ctx context.Context, f *frame) (stage, error) {
 		}
 	}
 	return f.specialize(ctx, variant{g, fmt.Sprint(in[0], elements)}, func() *cursor {
-		return g.from.replace(g.slot, func(h *savedValue) {
-			*h = savedValue{typ: graph.Type{DType: in[0].DType(), Dims: dim.List(in[0].Dims()...)}, elements: elements}
-		})
+		typ := graph.Type{DType: in[0].DType(), Dims: dim.List(in[0].Dims()...)}
+		return g.from.replace(g.slot, savedValue{typ: typ, elements: elements})
 	})
+}
+
+// dimGuard continues with next if some facts hold, and otherwise by the value of the first that does not.
+type dimGuard struct {
+	from  *cursor
+	facts []fact
+	next  stage // if nil, there is one fact, whose value is open
+}
+
+func (g *dimGuard) run(ctx context.Context, f *frame) (stage, error) {
+	symbols := ir.NewSymbols(f.sizes)
+	for i, expected := range g.facts {
+		n, err := symbols.Size(expected.dim)
+		if err != nil {
+			return nil, err
+		}
+		if n != expected.value || g.next == nil {
+			return f.specialize(ctx, variant{g, fmt.Sprint(i, n)}, func() *cursor {
+				return g.from.withFacts(append(g.facts[:i:i], fact{expected.dim, n})...)
+			})
+		}
+	}
+	return g.next, nil
+}
+
+// assumptionGuard continues with next if some dims are positive, and otherwise with a general translation.
+type assumptionGuard struct {
+	positive []dim.Dim
+	next     stage
+	from     *cursor // nil if general is set
+	general  stage
+}
+
+func (g *assumptionGuard) run(ctx context.Context, f *frame) (stage, error) {
+	symbols := ir.NewSymbols(f.sizes)
+	broken := slices.ContainsFunc(g.positive, func(d dim.Dim) bool {
+		n, err := symbols.Size(d)
+		return err != nil || n <= 0
+	})
+	switch {
+	case !broken:
+		return g.next, nil
+	case g.general != nil:
+		return g.general, nil
+	}
+	return f.specialize(ctx, variant{guard: g}, g.from.generalized)
 }

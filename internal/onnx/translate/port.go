@@ -16,6 +16,7 @@ type Port struct {
 	Name  string
 	DType tensor.DType // zero if unknown
 	Dims  []dim.Dim    // nil if even the rank is unknown
+	Kind  string       // what it is declared as, if not as a numeric tensor
 }
 
 // placeholders are what exporters write for a dim that has no name.
@@ -39,7 +40,7 @@ func Ports(g *pb.Graph, ignoreDimNames bool) (inputs, outputs []Port) {
 }
 
 func declaredPort(v pb.ValueInfo, ignoreDimNames bool) Port {
-	port := Port{Name: v.Name, DType: v.Type}
+	port := Port{Name: v.Name, DType: v.Type, Kind: v.Kind}
 	if !v.HasShape {
 		return port
 	}
@@ -62,7 +63,7 @@ func declaredPort(v pb.ValueInfo, ignoreDimNames bool) Port {
 func ownSymbol(name string, axis int) dim.Dim { return dim.Named(fmt.Sprintf("%s[%d]", name, axis)) }
 
 func portOf(name string, v value) Port {
-	return Port{name, v.DType(), append([]dim.Dim{}, v.Dims()...)}
+	return Port{Name: name, DType: v.DType(), Dims: append([]dim.Dim{}, v.Dims()...)}
 }
 
 func (p Port) complete() bool { return p.DType != 0 && p.Dims != nil }
@@ -93,7 +94,7 @@ func (p Port) bindAxis(desc tensor.Desc, axis int, sizes map[string]int) bool {
 
 // widen returns the port with the type and rank of desc, and with a new symbol for each dim that desc does not fit.
 func (p Port) widen(desc tensor.Desc, sizes map[string]int) Port {
-	wide := Port{p.Name, desc.DType(), make([]dim.Dim, desc.Rank())}
+	wide := Port{Name: p.Name, DType: desc.DType(), Dims: make([]dim.Dim, desc.Rank())}
 	for axis := range wide.Dims {
 		if p.bindAxis(desc, axis, sizes) {
 			wide.Dims[axis] = p.Dims[axis]

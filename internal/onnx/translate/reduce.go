@@ -61,7 +61,7 @@ func (r reduction) apply(t *translator, x value, axes []int) value {
 	if elements := t.elements[x]; r.symbolic != "" && elements != nil && x.Rank() == 1 && len(axes) == 1 {
 		result := elements[0]
 		for _, e := range elements[1:] {
-			result = t.symbolicFunc(r.symbolic)(result, e, zero)
+			result = symbolicFuncs[r.symbolic](t, result, e, zero)
 		}
 		if !isLong(result) {
 			return t.symbolic(dtype, []dim.Dim{result}, one)

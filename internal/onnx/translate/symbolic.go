@@ -153,7 +153,7 @@ func (t *translator) move(f func(args ...value) value, args ...value) value {
 // fold returns the result of an elementwise function as a symbolic value, if it can be one.
 func (t *translator) fold(name string, result value, args []value) value {
 	n, small := smallLen(result)
-	f := t.symbolicFunc(name)
+	f := symbolicFuncs[name]
 	if _, ok := t.allKnown(args); !ok || !small || f == nil || !holdsSizes(result.DType()) {
 		return result
 	}
@@ -172,7 +172,7 @@ func (t *translator) fold(name string, result value, args []value) value {
 		for j, column := range columns {
 			x[j] = column[i%len(column)]
 		}
-		elements[i] = f(x[0], x[1], x[2])
+		elements[i] = f(t, x[0], x[1], x[2])
 		if formula.Expr(elements[i]).Err() != nil {
 			return result
 		}
@@ -190,43 +190,26 @@ func isHuge(d dim.Dim) bool {
 	return ok && (n > 1<<40 || n < -1<<40)
 }
 
-// symbolicFunc returns what an elementwise function does to whole numbers, or nil.
-func (t *translator) symbolicFunc(name string) func(x, y, z dim.Dim) dim.Dim {
-	type d = dim.Dim
-	switch name {
-	case "floor", "ceil", "round":
-		return func(x, _, _ d) d { return x }
-	case "neg":
-		return func(x, _, _ d) d { return zero.Sub(x) }
-	case "add":
-		return func(x, y, _ d) d { return x.Add(y) }
-	case "sub":
-		return func(x, y, _ d) d { return x.Sub(y) }
-	case "mul":
-		return func(x, y, _ d) d { return x.Mul(y) }
-	case "div_trunc":
-		return func(x, y, _ d) d { return t.quotient(x, y) }
-	case "mod":
-		return func(x, y, _ d) d { return x.Mod(y) }
-	case "min":
-		return func(x, y, _ d) d { return x.Min(y) }
-	case "max":
-		return func(x, y, _ d) d { return x.Max(y) }
-	case "lt":
-		return func(x, y, _ d) d { return t.less(x, y) }
-	case "gt":
-		return func(x, y, _ d) d { return t.less(y, x) }
-	case "le":
-		return func(x, y, _ d) d { return one.Sub(t.less(y, x)) }
-	case "ge":
-		return func(x, y, _ d) d { return one.Sub(t.less(x, y)) }
-	case "eq":
-		return func(x, y, _ d) d { return t.equal(x, y) }
-	case "select":
-		return func(x, y, z d) d { return y.Add(x.Sub(y).Mul(z)) }
-	}
-	return nil
+// symbolicFuncs says what some elementwise functions do to whole numbers.
+var symbolicFuncs = map[string]func(t *translator, x, y, z dim.Dim) dim.Dim{
+	"floor": unchanged, "ceil": unchanged, "round": unchanged,
+	"neg":       func(_ *translator, x, _, _ dim.Dim) dim.Dim { return zero.Sub(x) },
+	"add":       func(_ *translator, x, y, _ dim.Dim) dim.Dim { return x.Add(y) },
+	"sub":       func(_ *translator, x, y, _ dim.Dim) dim.Dim { return x.Sub(y) },
+	"mul":       func(_ *translator, x, y, _ dim.Dim) dim.Dim { return x.Mul(y) },
+	"div_trunc": func(t *translator, x, y, _ dim.Dim) dim.Dim { return t.quotient(x, y) },
+	"mod":       func(_ *translator, x, y, _ dim.Dim) dim.Dim { return x.Mod(y) },
+	"min":       func(_ *translator, x, y, _ dim.Dim) dim.Dim { return x.Min(y) },
+	"max":       func(_ *translator, x, y, _ dim.Dim) dim.Dim { return x.Max(y) },
+	"lt":        func(t *translator, x, y, _ dim.Dim) dim.Dim { return t.less(x, y) },
+	"gt":        func(t *translator, x, y, _ dim.Dim) dim.Dim { return t.less(y, x) },
+	"le":        func(t *translator, x, y, _ dim.Dim) dim.Dim { return one.Sub(t.less(y, x)) },
+	"ge":        func(t *translator, x, y, _ dim.Dim) dim.Dim { return one.Sub(t.less(x, y)) },
+	"eq":        func(t *translator, x, y, _ dim.Dim) dim.Dim { return t.equal(x, y) },
+	"select":    func(_ *translator, x, y, z dim.Dim) dim.Dim { return y.Add(x.Sub(y).Mul(z)) },
 }
+
+func unchanged(_ *translator, x, _, _ dim.Dim) dim.Dim { return x }
 
 func (t *translator) nonNegative(d dim.Dim) bool { return t.sizes[d] || zero.AtMost(d) }
 

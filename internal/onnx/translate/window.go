@@ -82,10 +82,6 @@ func (w window) padBefore(total dim.Dim) dim.Dim {
 	return total.Sub(total.Div(dim.Of(2)))
 }
 
-func (w window) conv() op.Conv {
-	return op.Conv{Stride: w.Strides, Dilation: w.Dilations, Pad: w.Pads, PadEnd: w.end, AutoPad: w.auto}
-}
-
 // grouped splits the first dimension of weights into the node's groups, if it has several.
 func (n *node) grouped(weights value) value {
 	groups := n.intAttr("group", 1)
@@ -101,7 +97,9 @@ func (n *node) convolve(args graph.Args, dtype tensor.DType) value {
 	x, weights := args[op.Src], n.fixed(args[op.Weights])
 	require(x.Rank() >= 3 && weights.Rank() == x.Rank(), "cannot convolve %v with %v", x, weights)
 	args[op.Weights] = n.grouped(weights)
-	return n.op(n.window(n.statics(weights.Dims()[2:])).conv(), args, graph.WithResult(op.Dst, dtype))
+	w := n.window(n.statics(weights.Dims()[2:]))
+	conv := op.Conv{Stride: w.Strides, Dilation: w.Dilations, Pad: w.Pads, PadEnd: w.end, AutoPad: w.auto}
+	return n.op(conv, args, graph.WithResult(op.Dst, dtype))
 }
 
 func conv(n *node) value {
