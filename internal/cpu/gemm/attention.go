@@ -32,6 +32,7 @@ type attention struct {
 	*kernel.Attention
 	sched.Target
 	tiling
+	micro                         tile.Microkernel
 	query, key, depth, valueDepth int // axes
 	keyBlock                      int
 	grid                          grid
@@ -78,9 +79,10 @@ func Attention(t sched.Target, k *kernel.Attention) (*sched.Job, error) {
 	a := &attention{Attention: k, Target: t}
 	a.query, a.key, a.depth, a.valueDepth = k.Axes()
 	depth, valueDepth := k.Sizes[a.depth], k.Sizes[a.valueDepth]
-	keyWidth := tile.FMA.Width(t.ISA, math.MaxInt16+1) // the widest, so that the code serves every length
-	valueWidth := tile.FMA.Width(t.ISA, valueDepth)
-	a.tiling = newTiling(k.Sizes[a.query], tile.FMA.MaxRows(t.ISA, max(keyWidth, valueWidth)/t.ISA.Lanes()))
+	a.micro = tile.Choose(tile.Problem{ISA: t.ISA, A: tensor.F32, B: tensor.F32, M: k.Sizes[a.query], K: depth})
+	keyWidth := a.micro.Width(t.ISA, math.MaxInt16+1) // the widest, so that the code serves every length
+	valueWidth := a.micro.Width(t.ISA, valueDepth)
+	a.tiling = newTiling(k.Sizes[a.query], a.micro.MaxRows(t.ISA, max(keyWidth, valueWidth)/t.ISA.Lanes()))
 	a.chooseBlocks(keyWidth)
 
 	var private sched.Arena
@@ -128,7 +130,7 @@ func (a *attention) newPanels(private *sched.Arena, view, row, column, rows, col
 	p.offset = private.Take(ints.CeilDiv(columns, width) * p.stride)
 	source := tile.Source{Value: input(0), Used: []int{0}, Operands: []tile.Operand{operand(*p.view, p.view.Strides[row], column)}}
 	// Only the sum over the depth is always whole, as a transposing packer needs.
-	spec := tile.PackSpec{ISA: a.ISA, Microkernel: tile.FMA, B: source, Width: width, K: a.Sizes[row], AnyLength: row != a.depth}
+	spec := tile.PackSpec{ISA: a.ISA, Microkernel: a.micro, B: source, Width: width, K: a.Sizes[row], AnyLength: row != a.depth}
 	p.packers, _, err = newPackers(spec, a.Sizes[column], width)
 	return p, err
 }
@@ -166,7 +168,7 @@ func (a *attention) newProduct(b *panels, stores ...kernel.Store) (product, erro
 	if err != nil {
 		return product{}, err
 	}
-	kernels, err := newKernels(packedFloats(a.ISA, b.width, epilogue), a.tiling, a.Sizes[b.column], b.width)
+	kernels, err := newKernels(packedFloats(a.ISA, a.micro, b.width, epilogue), a.tiling, a.Sizes[b.column], b.width)
 	return product{kernels, epilogue, b}, err
 }
 

@@ -39,7 +39,7 @@ func Contraction(t sched.Target, l *kernel.Loop) (*sched.Job, error) {
 		return nil, err
 	}
 	axis, parts := p.splitSum()
-	if parts > 1 || p.checkEpilogue() != nil || p.columnsCollide() {
+	if _, err := p.epilogue(); err != nil || parts > 1 || p.columnsCollide() {
 		return p.inTwoSteps(axis, parts)
 	}
 	if w, ok := p.asWinograd(); ok {
@@ -61,13 +61,7 @@ func (p *problem) productJob() (*sched.Job, error) {
 		return nil, err
 	}
 	p.mergeTaps()
-	d, err := newDriver(p)
-	if err != nil {
-		return nil, err
-	}
-	job.Name = d.name()
-	job.Append(d.job())
-	return job, nil
+	return job, p.appendProduct(job, nil)
 }
 
 func newProblem(t sched.Target, c kernel.Contraction) (*problem, error) {

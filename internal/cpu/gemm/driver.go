@@ -3,6 +3,7 @@ package gemm
 import (
 	"fmt"
 	"slices"
+	"unsafe"
 
 	"github.com/godnn/godnn/internal/base/ints"
 	"github.com/godnn/godnn/internal/cpu/sched"
@@ -73,14 +74,14 @@ func (d *driver) chooseTile() {
 	switch {
 	case len(d.source.Operands) == 0:
 		d.packs = true
-	case d.isBlockScaled():
+	case d.isBlockScaled(): // it reads B in place
 	case d.Loads(d.source):
 		o := d.source.Operands[0]
 		// Rows that are far apart crowd into few sets of the cache, and widening takes time. Few tiles can bear both.
 		scattered := !o.Padded && o.Bytes(ints.Abs(o.Row)*d.Volume(d.Folded())) > d.L1 && ints.Abs(o.Row) > d.width
 		d.packs = (scattered || d.TypeOfA == tensor.F32 && o.Type.Bits() < 32) && rows > 3*d.micro.MaxRows(d.ISA, vectors)
-	case d.micro == tile.FMA && rows <= tile.Decoding.MaxRows(d.ISA, vectors) && d.size(d.run)%d.source.Step() == 0 &&
-		(d.source.Operands[0].Column == 1 || d.source.Operands[0].KPack > 1):
+	case d.TypeOfA == tensor.F32 && d.Groups == tile.Groups{} && rows <= tile.Decoding.MaxRows(d.ISA, vectors) &&
+		d.size(d.run)%d.source.Step() == 0 && (d.source.Operands[0].Column == 1 || d.source.Operands[0].KPack > 1):
 		d.use(tile.Decoding)
 	default:
 		d.packs = true
@@ -139,7 +140,7 @@ func (d *driver) name() string {
 			name += ":" + word
 		}
 	}
-	mention(d.Traits.Name, d.Traits.Name != "f32")
+	mention(d.Name, d.Name != "f32")
 	mention("groups", d.Groups != tile.Groups{})
 	mention("skipping", d.skipsRows)
 	mention("flipped", d.FlipsB)
@@ -147,6 +148,12 @@ func (d *driver) name() string {
 	return name
 }
 
-func (d *driver) job() *sched.Job {
-	return &sched.Job{Phases: []sched.Phase{{Tasks: d.grid.tasks, Run: d.runTask}}, Private: d.private}
+// appendProduct adds the phase that multiplies to a job, and names the job after it. when is as in [sched.Phase].
+func (p *problem) appendProduct(job *sched.Job, when func(buffers []unsafe.Pointer) bool) error {
+	d, err := newDriver(p)
+	if err == nil {
+		job.Name = d.name()
+		job.Append(&sched.Job{Phases: []sched.Phase{{Tasks: d.grid.tasks, Run: d.runTask, When: when}}, Private: d.private})
+	}
+	return err
 }

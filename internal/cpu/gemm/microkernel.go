@@ -129,13 +129,11 @@ func (p *problem) compensateFlip(job *sched.Job) error {
 	summing.Store(sums, sum.Times(moved))
 
 	corrected := sum.Sub(p.Load(sums))
-	for i, store := range p.Stores {
-		p.Stores[i].Value = store.Value.Rewrite(func(v expr.Value) expr.Value {
-			if v == sum {
-				return corrected
-			}
-			return v
-		})
-	}
+	p.Rewrite(func(v expr.Value) expr.Value {
+		if v == sum {
+			return corrected
+		}
+		return v
+	})
 	return p.prepend(job, summing)
 }

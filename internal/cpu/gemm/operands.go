@@ -106,11 +106,6 @@ func operand(v kernel.View, row, column int) tile.Operand {
 	return tile.Operand{Type: v.Type, Row: row, Column: v.Strides[column], KPack: 1, Counter: v.Buffer == kernel.Counter}
 }
 
-func (p *problem) checkEpilogue() error {
-	_, err := p.epilogue()
-	return err
-}
-
 // sum is what an epilogue of floats starts from.
 var sum = expr.Fold(0, expr.Float)
 

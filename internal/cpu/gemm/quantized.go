@@ -63,23 +63,18 @@ func (p *problem) blockScaledJob(micro tile.BlockScaled) (*sched.Job, error) {
 	if err != nil {
 		return nil, err
 	}
-	d, err := newDriver(p)
-	if err != nil {
-		return nil, err
-	}
-	job.Name = d.name()
-	job.AppendWhen(d.job(), isFinite)
+	err = p.appendProduct(job, isFinite)
 	job.AppendWhen(fallback, func(buffers []unsafe.Pointer) bool { return !isFinite(buffers) })
-	return job, nil
+	return job, err
 }
 
 // cutRun shortens the run to some elements, and adds a tap for the rest.
 func (p *problem) cutRun(elements int) {
-	p.taps = append(p.taps, len(p.Axes))
-	p.Axes = append(p.Axes, kernel.Axis{Size: p.size(p.run) / elements, Folded: true})
+	tap := len(p.Axes)
+	p.Loop, p.taps = p.WithAxis(kernel.Axis{Size: p.size(p.run) / elements, Folded: true}), append(p.taps, tap)
 	p.Axes[p.run].Size = elements
-	for i, v := range p.Views {
-		p.Views[i].Strides = append(p.Views[i].Strides, v.Strides[p.run]*elements/blockOf(v, p.run).Size)
+	for _, v := range p.Views {
+		v.Strides[tap] = v.Strides[p.run] * elements / blockOf(v, p.run).Size
 	}
 }
 

@@ -62,8 +62,8 @@ func (b rowBlock) fillTable(w *sched.Worker, offset int, first uintptr, stride i
 }
 
 // packedFloats describes a kernel for dense rows of floats and packed panels.
-func packedFloats(isa vec.ISA, width int, e *tile.Epilogue) tile.Spec {
-	return tile.Spec{ISA: isa, Microkernel: tile.FMA, StepA: 4, B: tile.Packed(tile.FMA, width), Epilogue: e}
+func packedFloats(isa vec.ISA, micro tile.Microkernel, width int, e *tile.Epilogue) tile.Spec {
+	return tile.Spec{ISA: isa, Microkernel: micro, StepA: 4, B: tile.Packed(micro, width), Epilogue: e}
 }
 
 // kernels holds the code for tall and short tiles, on whole panels and on the last.

@@ -60,7 +60,7 @@ const inputCycles, weightsCycles, outputCycles = 100, 70, 130
 
 // asWinograd recognizes a convolution that the algorithm applies to, and is faster for.
 func (p *problem) asWinograd() (*winograd, bool) {
-	if !p.Winograd || p.micro != tile.FMA || p.a.Op() != expr.OpInput || p.b.Op() != expr.OpInput || len(p.batch) > 0 {
+	if !p.Winograd || p.TypeOfA != tensor.F32 || p.a.Op() != expr.OpInput || p.b.Op() != expr.OpInput || len(p.batch) > 0 {
 		return nil, false
 	}
 	w := &winograd{problem: p, source: p.Views[p.a.Index()], weights: p.Views[p.b.Index()], channels: p.size(p.run), images: p.rows}
@@ -83,7 +83,7 @@ func (p *problem) asWinograd() (*winograd, bool) {
 		}
 	}
 	patches := p.Volume(w.images) * w.sides[0].patches * w.sides[1].patches
-	w.tiling = newTiling(patches, tile.FMA.MaxRows(p.ISA, w.width/p.ISA.Lanes()))
+	w.tiling = newTiling(patches, p.micro.MaxRows(p.ISA, w.width/p.ISA.Lanes()))
 	w.chooseBlocks()
 	direct := float64(p.Volume(p.rows)*w.grid.panels*w.width/p.ISA.Lanes()) * float64(p.Volume(p.Folded())) / 2
 	const margin = 1.15
@@ -172,7 +172,7 @@ func (w *winograd) generate() error {
 func (w *winograd) kernelsStoring(value expr.Value) (kernels, error) {
 	products := tile.Operand{Type: tensor.F32, Row: tile.Points * w.width, Column: 1}
 	epilogue, _ := tile.NewEpilogue([]kernel.Store{{Value: value}}, func(int) tile.Operand { return products }) // it takes f32
-	spec := packedFloats(w.ISA, w.width, epilogue)
+	spec := packedFloats(w.ISA, w.micro, w.width, epilogue)
 	spec.PrefetchDivisor, spec.ShiftsA = 4, true
 	return newKernels(spec, w.tiling, w.width, w.width)
 }
