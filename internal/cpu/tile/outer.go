@@ -56,7 +56,7 @@ func (o *outerProduct) unrolling(s *Spec) int {
 	switch {
 	case s.B.Step() >= longStep:
 		return 1
-	case s.Rows*s.vectors() >= largeTile:
+	case s.Rows*s.vectors() >= largeTile && s.StreamStride == 0:
 		return 2
 	}
 	return Streams
