@@ -37,8 +37,16 @@ func target(isa vec.ISA, threads int) sched.Target {
 // host lacks are only assembled.
 func forEachProblem(t *testing.T, count int, check func(*testing.T, builder, sched.Target)) {
 	t.Helper()
+	forEachProblemOn(t, isas.All()[1:], count, check)
+}
+
+// floatISAs serve for problems in f32 and f16. The other sets only add dot products, so their code is the same.
+var floatISAs = []vec.ISA{isas.AVX2, isas.AVX512}
+
+func forEachProblemOn(t *testing.T, sets []vec.ISA, count int, check func(*testing.T, builder, sched.Target)) {
+	t.Helper()
 	count *= *effort
-	for _, isa := range isas.All()[1:] {
+	for _, isa := range sets {
 		for seed := range count {
 			t.Run(fmt.Sprint(isa, "/", seed), func(t *testing.T) {
 				b := newBuilder(seed, isa)
@@ -88,6 +96,20 @@ func TestFewRowsAgainstLargeWeights(t *testing.T) {
 	}
 }
 
+// Wide tiles are unrolled less, but not when B is read as streams.
+func TestFewRowsAgainstWidePanels(t *testing.T) {
+	for _, width := range []int{96, 128} {
+		for rows := 1; rows <= 3; rows++ {
+			b := newBuilder(rows, isas.AVX512)
+			b.Packing = func(kernel.Weights) kernel.Packing { return kernel.Packing{NBlock: width, KBlock: 1} }
+			m, n, k := b.Axis(rows, false), b.Axis(width, false), b.Axis(200, true)
+			weights := b.Packed(tensor.F32, tensor.F32, nil, n, k)
+			b.Store(b.Dense(tensor.F32, 0, m, n), b.Fold(expr.OpAdd, b.Load(b.Dense(tensor.F32, 0, m, k)).Mul(b.Load(weights))))
+			b.Check(t, target(isas.AVX512, 1), Contraction)
+		}
+	}
+}
+
 // sameSize returns a window that is padded to keep its size.
 func sameSize(size, taps int) cputest.Window {
 	return cputest.Window{Out: size, Taps: taps, Stride: 1, Dilation: 1, Pad: taps / 2, In: size}
@@ -108,7 +130,7 @@ func TestWideTilesSkipRowsInThePadding(t *testing.T) {
 }
 
 func TestNarrowGroupsShareVectorsButNotInfinities(t *testing.T) {
-	forEachProblem(t, 30, func(t *testing.T, b builder, machine sched.Target) {
+	forEachProblemOn(t, floatISAs, 30, func(t *testing.T, b builder, machine sched.Target) {
 		side := func() cputest.Window { return sameSize(3+b.UpTo(12), pick(b, 3, 5)) }
 		channels := 1 + b.UpTo(machine.ISA.Lanes()/2-1)
 		c := b.Convolution([]cputest.Window{side(), side()}, b.UpTo(2), 1+b.UpTo(12), channels, channels, false)
@@ -129,7 +151,7 @@ func TestNarrowGroupsShareVectorsButNotInfinities(t *testing.T) {
 }
 
 func TestFewOutputChannels(t *testing.T) {
-	forEachProblem(t, 30, func(t *testing.T, b builder, machine sched.Target) {
+	forEachProblemOn(t, floatISAs, 30, func(t *testing.T, b builder, machine sched.Target) {
 		side := func() cputest.Window { return sameSize(3+b.UpTo(12), 3) }
 		outputs, src := 1+b.UpTo(15), pick(b, tensor.F32, tensor.F16)
 		c := b.Convolution([]cputest.Window{side(), side()}, b.UpTo(2), b.UpTo(2), 16+b.UpTo(40), outputs, false)

@@ -1,10 +1,13 @@
 package gemm
 
 import (
+	"slices"
 	"testing"
 
+	"github.com/godnn/godnn/internal/base/ints"
 	"github.com/godnn/godnn/internal/cpu/isas"
 	"github.com/godnn/godnn/internal/cpu/sched"
+	"github.com/godnn/godnn/internal/cpu/tile"
 	"github.com/godnn/godnn/internal/cpu/vec"
 	"github.com/godnn/godnn/internal/kernel/expr"
 	"github.com/godnn/godnn/internal/testing/cputest"
@@ -86,4 +89,62 @@ func TestLongSumsAreSplitBetweenThreads(t *testing.T) {
 	if p, err := Contraction(target(isas.AVX2, 64), b.Simplify()); err != nil || p.Phases[0].Tasks < 32 {
 		t.Errorf("got %+v, %v", p, err)
 	}
+}
+
+func TestPartsCoverEachRowAndPanelOnce(t *testing.T) {
+	for seed := range 500 {
+		b := newBuilder(seed, isas.AVX2)
+		lines, tiling := b.UpTo(4), newTiling(b.UpTo(50), b.UpTo(tile.MostRows))
+		g := grid{
+			batch: b.UpTo(5), tiles: lines * tiling.tiles, panels: b.UpTo(20), mostTiles: b.UpTo(30), mostPanels: b.UpTo(30),
+			product: 1e4 * b.Float64(), fetchA: 1e4 * b.Float64(), fetchB: 1e4 * b.Float64(),
+		}
+		g.cut(pick(b, 1, 2, 7, 64))
+		rows := lines * tiling.length
+		visits := make([]int, g.batch*rows*g.panels)
+		for task := range g.tasks {
+			g.forEachPart(task, func(p part) {
+				tiles, panels := p.endTile-p.firstTile, p.endPanel-p.firstPanel
+				if tiles < 1 || tiles > min(g.mostTiles, g.tilesInPart()) || panels < 1 || panels > g.mostPanels {
+					t.Fatalf("%+v has the part %+v", g, p)
+				}
+				for i := range tiles * panels {
+					first, short, _ := tiling.span(p.firstTile + i/panels)
+					for row := first; row < first+tiling.height-short; row++ {
+						visits[(p.result*rows+row)*g.panels+p.firstPanel+i%panels]++
+					}
+				}
+			})
+		}
+		if slices.Min(visits) != 1 || slices.Max(visits) != 1 {
+			t.Fatalf("%+v of %+v visits %d to %d times", g, tiling, slices.Min(visits), slices.Max(visits))
+		}
+	}
+}
+
+// Adding products of ones to a result of zeros counts the points of the loop that reach each element.
+func TestTasksCoverTheLoopOnce(t *testing.T) {
+	forEachProblemOn(t, floatISAs, 40, func(t *testing.T, b builder, machine sched.Target) {
+		batch, m, n := b.Axis(b.UpTo(3), false), b.Axis(1+b.UpTo(pick(b, 8, 100)), false), b.Axis(8+b.UpTo(100), false)
+		tap, k := b.Axis(b.UpTo(4), true), b.Axis(1+b.UpTo(pick(b, 20, 300)), true)
+		src, dst := b.Dense(tensor.F32, 1, batch, m, tap, k), b.Dense(tensor.F32, 0, batch, m, n)
+		weights := pick(b, b.Packed(tensor.F32, tensor.F32, nil, n, tap, k), b.Dense(tensor.F32, 0, n, tap, k))
+		b.Store(dst, b.Fold(expr.OpAdd, b.Load(src).Mul(b.Load(weights))).Add(b.Load(dst)))
+		for i := range b.Buffers {
+			b.Buffers[i].Value = func(int) float64 { return float64(ints.Bit(i != dst.Buffer)) }
+		}
+		job, err := Contraction(machine, b.Simplify())
+		if err != nil {
+			t.Fatal(err)
+		}
+		if !cputest.CanRun(machine.ISA) {
+			return
+		}
+		worker := cputest.NewWorker(t, job, b.Fill(t))
+		cputest.Run(job, worker)
+		counts, want := sched.Slice[float32](worker.Buffers[dst.Buffer], 0, b.Volume(b.Kept())), float32(b.Volume(b.Folded()))
+		if slices.Min(counts) != want || slices.Max(counts) != want {
+			t.Errorf("%s counts %v to %v points, want %v", job.Name, slices.Min(counts), slices.Max(counts), want)
+		}
+	})
 }

@@ -14,7 +14,7 @@ import (
 
 func TestWinograd(t *testing.T) {
 	ran, all := 0, 0
-	forEachProblem(t, 30, func(t *testing.T, b builder, machine sched.Target) {
+	forEachProblemOn(t, floatISAs, 30, func(t *testing.T, b builder, machine sched.Target) {
 		windows := make([]cputest.Window, 2)
 		padded := b.IntN(4) > 0
 		for i := range windows {

@@ -26,7 +26,7 @@ type Spec struct {
 	Multiple int
 	// Each of these adds the code for some fields of [Args], which short sums are faster without.
 	Segmented, Resumable, ShiftsA bool
-	// SkipsRows lets a segment leave out the rows whose pointer is 0. It needs a loaded B without a StreamStride.
+	// SkipsRows lets a segment leave out the rows whose pointer is 0. It needs a loaded B, no StreamStride and no groups.
 	SkipsRows bool
 }
 
@@ -115,7 +115,7 @@ const (
 	EntryLists
 )
 
-// SkipSegment, at the start of a list, leaves its segment out.
+// SkipSegment stands at the start of a list to leave its segment out.
 const SkipSegment = 1
 
 // The list of segments has some ints for each, which are bytes to add to the pointers:

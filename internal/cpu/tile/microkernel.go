@@ -83,5 +83,6 @@ func (t Traits) Loads(s Source) bool {
 	if o.Column != t.KPack || o.KPack != t.KPack || o.Counter {
 		return false
 	}
-	return t.KPack == 1 && o.Type.Bits() >= 8 || o.Type == tensor.S8 || o.Type == tensor.U8 || o.Type == t.TypeOfA && o.Type.IsFloat()
+	isByte := o.Type == tensor.S8 || o.Type == tensor.U8
+	return t.KPack == 1 && o.Type.Bits() >= 8 || isByte || t.TypeOfA == tensor.BF16
 }
