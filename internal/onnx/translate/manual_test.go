@@ -24,8 +24,8 @@ func TestManualListsTheOperators(t *testing.T) {
 func operatorTables() string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "\n## Operators\n\nThe default domain from opset %d to %d, each operator by the rules of its opset, "+
-		"and local functions.\nA name that starts with `ms.` is in `com.microsoft`. A node that the engine cannot run in its "+
-		"types runs in Go.\n\n| Family | Where | Operators |\n|---|---|---|\n", minOpset, maxOpset)
+		"and local functions.\nA name that starts with `ms.` is in `com.microsoft`. A node that a device cannot run in its "+
+		"types runs on the CPU.\n\n| Family | Where | Operators |\n|---|---|---|\n", minOpset, maxOpset)
 	for _, g := range groups {
 		fmt.Fprintf(&text, "| %s | %s | %s |\n", g.title, g.where, strings.Join(slices.Sorted(maps.Keys(g.rules)), ", "))
 	}
