@@ -22,7 +22,7 @@ func badIndexError(l *kernel.Loop, buffers []backend.Region) error {
 		if view.Type == tensor.S64 {
 			index = int64(binary.LittleEndian.Uint64(element))
 		}
-		if limit := int64(l.IndexLimit); index < -limit || index >= limit {
+		if index < -int64(l.IndexLimit) || index >= int64(l.IndexLimit) {
 			return errs.BadIndex(index, l.IndexLimit)
 		}
 	}

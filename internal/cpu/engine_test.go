@@ -24,7 +24,7 @@ import (
 func must[T any](value T, err error) T { return testenv.Must(value, err) }
 
 func TestConformance(t *testing.T) {
-	for _, isa := range append(isas.Available(), vec.Portable) {
+	for _, isa := range append(cputest.Available(), vec.Portable) {
 		t.Run(isa.String(), func(t *testing.T) {
 			conformance.Run(t, must(New(Options{MaxISA: isa.String()})), conformance.Cases())
 		})
@@ -35,7 +35,7 @@ func TestAttentionOfValuesThatAreNotFinite(t *testing.T) {
 	// The keys take one block, or several.
 	cases := slices.Concat(conformance.NonFiniteAttentions(tensor.F32, 20, 23, 70),
 		conformance.NonFiniteAttentions(tensor.F16, 7, 530, 5))
-	for _, isa := range append(isas.Available(), vec.Portable) {
+	for _, isa := range append(cputest.Available(), vec.Portable) {
 		t.Run(isa.String(), func(t *testing.T) {
 			engine := must(New(Options{MaxISA: isa.String()}))
 			for _, c := range cases {

@@ -6,13 +6,13 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/godnn/godnn/internal/cpu/isas"
 	"github.com/godnn/godnn/internal/testing/conformance"
+	"github.com/godnn/godnn/internal/testing/cputest"
 	"github.com/godnn/godnn/internal/testing/testenv"
 )
 
 func TestFallsBackWhereExecutablePagesAreForbidden(t *testing.T) {
-	if len(isas.Available()) == 0 {
+	if len(cputest.Available()) == 0 {
 		t.Skip("no code is generated for this processor")
 	}
 	if !testenv.InChildProcess(t) {

@@ -206,10 +206,8 @@ func (a *allocator) result(v Value, preferred ...Value) vec.V {
 // commute puts first the one of two interchangeable operands that is better off in a register.
 func (a *allocator) commute(x, y Value) (Value, Value) {
 	sx, sy := &a.states[x], &a.states[y]
-	if sx.register != noRegister {
-		return x, y
-	}
-	if a.isOperand(x) && (sy.register != noRegister || sy.uses > sx.uses && a.code[y].kind != isConst) {
+	yFirst := sy.register != noRegister || sy.uses > sx.uses && a.code[y].kind != isConst
+	if yFirst && sx.register == noRegister && a.isOperand(x) {
 		return y, x
 	}
 	return x, y

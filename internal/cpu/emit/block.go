@@ -193,8 +193,6 @@ func (k *Block) load(dst vec.V, a Access) {
 		k.b.BroadcastScalar(dst, at.Base)
 	case a.Stride == 0:
 		k.b.Broadcast(dst, a.Type, at)
-	case a.Stride == 1:
-		k.b.Load(dst, a.Type, at, a.Lanes)
 	default:
 		k.b.LoadStrided(dst, a.Type, at, a.Stride*a.Type.Bytes(1), a.Lanes)
 	}

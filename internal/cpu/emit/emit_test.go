@@ -10,11 +10,11 @@ import (
 
 	"github.com/godnn/godnn/internal/base/errs"
 	"github.com/godnn/godnn/internal/cpu/emit"
-	"github.com/godnn/godnn/internal/cpu/isas"
 	"github.com/godnn/godnn/internal/cpu/jit"
 	"github.com/godnn/godnn/internal/cpu/vec"
 	"github.com/godnn/godnn/internal/kernel/expr"
 	"github.com/godnn/godnn/internal/reference/compare"
+	"github.com/godnn/godnn/internal/testing/cputest"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -123,7 +123,7 @@ func TestEpilogues(t *testing.T) {
 		t.Skip(err)
 	}
 	x, y := expr.Fold(0, expr.Float), expr.Input(0, expr.Float)
-	for _, isa := range isas.Available() {
+	for _, isa := range cputest.Available() {
 		random := rand.New(rand.NewPCG(1, 2))
 		for range 60 {
 			check(t, isa, random, randomPrograms(random), 0)
@@ -140,7 +140,7 @@ func TestFloatsRoundAndSaturate(t *testing.T) {
 		t.Skip(err)
 	}
 	values := [8]float32{float32(math.NaN()), float32(math.Inf(1)), float32(math.Inf(-1)), 3e9, -3e9, 2.5, -1.5, 200}
-	for _, isa := range isas.Available() {
+	for _, isa := range cputest.Available() {
 		for _, dtype := range []tensor.DType{tensor.S8, tensor.U8, tensor.S16, tensor.U16, tensor.S32} {
 			code, err := build(isa, func(b vec.Builder) {
 				k, at := emit.NewBlock(b), emit.Access{At: vec.At(vec.Args, 0), Stride: 1, Lanes: len(values), Type: tensor.F32}

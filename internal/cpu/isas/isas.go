@@ -89,8 +89,3 @@ func All() []vec.ISA {
 	}
 	return all
 }
-
-// Available returns the sets, but for Portable, that this processor runs.
-func Available() []vec.ISA {
-	return slices.DeleteFunc(All()[1:], func(isa vec.ISA) bool { return Best(isa) != isa })
-}

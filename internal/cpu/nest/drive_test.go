@@ -29,7 +29,7 @@ func TestTasksCoverTheLoopOnce(t *testing.T) {
 		p.Buffers[ones.Buffer].Value = func(int) float64 { return 1 }
 		p.Store(counts, p.Load(counts).Add(p.Load(ones)))
 
-		job, err := Compile(cputest.Target(cputest.Pick(p, isas.Available()...), cputest.Pick(p, 1, 2, 7, 64)), p.Simplify())
+		job, err := Compile(cputest.Target(cputest.Pick(p, cputest.Available()...), cputest.Pick(p, 1, 2, 7, 64)), p.Simplify())
 		if err != nil {
 			t.Fatal(err)
 		}

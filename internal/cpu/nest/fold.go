@@ -133,8 +133,8 @@ func (g *generator) tapPoints(s stage) []point {
 		tapped := g.lists[1][:0]
 		for _, p := range points {
 			for p.taps[i] = range g.size(axis) {
-				if p := g.clip(p, axis, p.taps[i]); p.first < p.end {
-					tapped = append(tapped, p)
+				if inside, ok := g.clip(p, axis, p.taps[i]); ok {
+					tapped = append(tapped, inside)
 				}
 			}
 		}
@@ -159,18 +159,17 @@ func (g *generator) sortByAddress(points []point, s stage) {
 	slices.SortStableFunc(points, func(p, q point) int { return cmp.Or(p.rank-q.rank, p.vector-q.vector) })
 }
 
-// clip drops the lanes of a point that the bound of a folded axis excludes at one tap.
-func (g *generator) clip(p point, axis, tap int) point {
+// clip drops the lanes of a point that the bound of a folded axis excludes at one tap, and reports whether any remain.
+func (g *generator) clip(p point, axis, tap int) (point, bool) {
 	if !g.IsBounded(axis) {
-		return p
+		return p, true
 	}
 	b := g.Bounds[g.bound(axis)]
 	first, end := b.Swapped().Range(tap, g.size(b.Kept))
-	if origin := g.start[b.Kept]; b.Kept == g.vector {
-		origin += p.vector * g.lanes
-		p.first, p.end = max(p.first, first-origin), min(p.end, end-origin)
-	} else if origin+p.row < first || origin+p.row >= end {
-		p.end = 0
+	if b.Kept == g.across {
+		return p, first <= g.start[b.Kept]+p.row && g.start[b.Kept]+p.row < end
 	}
-	return p
+	origin := g.start[b.Kept] + p.vector*g.lanes
+	p.first, p.end = max(p.first, first-origin), min(p.end, end-origin)
+	return p, p.first < p.end
 }

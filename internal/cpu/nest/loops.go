@@ -80,7 +80,8 @@ func (g *generator) assignCounters() {
 	}
 	axes = append(axes, g.folded...)
 	for i, axis := range axes {
-		if register := int(firstPointer) + g.inRegisters + len(axes) - 1 - i; register < g.ISA.Scalars() {
+		register := int(firstPointer) + g.inRegisters + len(axes) - 1 - i
+		if register < g.ISA.Scalars() {
 			g.counters[axis] = vec.R(register)
 		} else {
 			g.counters[axis] = g.b.Reserve(8)
@@ -117,14 +118,14 @@ func (g *generator) tiles(v level, first, end int, inside func()) {
 
 // repeat emits a loop around the first tile of a level's body.
 func (g *generator) repeat(v level, count vec.Scalar, inside func()) {
-	counter := g.counters[v.axis]
-	if slot, ok := counter.(vec.Mem); ok {
+	switch counter := g.counters[v.axis].(type) {
+	case vec.R:
+		g.b.Scalar(vec.Set, counter, count)
+	case vec.Mem:
 		g.b.Scalar(vec.Set, spareBase, count)
-		g.b.StoreScalar(slot, spareBase)
-	} else if register, ok := counter.(vec.R); ok {
-		g.b.Scalar(vec.Set, register, count)
+		g.b.StoreScalar(counter, spareBase)
 	}
-	g.b.Loop(counter, func() { g.balanced(func() { g.tiles(v, v.first, v.first+1, inside) }) })
+	g.b.Loop(g.counters[v.axis], func() { g.balanced(func() { g.tiles(v, v.first, v.first+1, inside) }) })
 }
 
 // wholeLevel emits all the tiles of a level, and ends where it began.
@@ -175,14 +176,14 @@ func (g *generator) foldedLoops(depth int, innermost func()) {
 		g.wholeLevel(g.level(axis, g.tileOf(axis)), inside)
 		return
 	}
-	if b := g.Bounds[number]; g.isDriven(b) {
+	if g.isDriven(g.Bounds[number]) {
 		count := tapsArgument(number)
 		g.unlessZero(count, func() {
 			g.repeat(level{axis: axis, size: 1, tile: 1}, count, inside)
 			g.rewind(axis, count)
 		})
 	} else {
-		first, end := b.Range(g.start[b.Kept], g.size(axis))
+		first, end := g.Bounds[number].Range(g.start[g.Bounds[number].Kept], g.size(axis))
 		g.move(axis, first)
 		g.wholeLevel(level{axis: axis, size: end - first, tile: 1, end: end - first}, inside)
 		g.move(axis, -first)

@@ -96,7 +96,8 @@ func (p planner) add(l *kernel.Loop, maySplit bool) error {
 	if err != nil {
 		return err
 	}
-	if piece := s.foldPiece(); maySplit && piece > 0 {
+	piece := s.foldPiece()
+	if maySplit && piece > 0 {
 		return p.addSplit(l, piece)
 	}
 	code, err := s.code()

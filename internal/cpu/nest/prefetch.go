@@ -30,7 +30,8 @@ func (s *schedule) chooseLookahead() {
 	}
 	step := s.pointNanos * float64(points)
 	for i, v := range slices.Backward(s.kept) {
-		if steps := int(math.Ceil(latencyNanos / step)); v.tiles() >= leastLatencies*steps || i == 0 {
+		steps := int(math.Ceil(latencyNanos / step))
+		if v.tiles() >= leastLatencies*steps || i == 0 {
 			s.ahead = lookahead{v.axis, steps * v.tile}
 			return
 		}

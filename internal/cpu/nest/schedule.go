@@ -91,7 +91,7 @@ func newSchedule(t sched.Target, l *kernel.Loop) (*schedule, error) {
 func (s *schedule) countSteps(programs []expr.Value) error {
 	var atEachPoint, once []expr.Value
 	for i, program := range programs {
-		if store := i - len(s.Folds); store < 0 || len(s.Folds) == 0 || s.Sweeps(s.Stores[store].View) {
+		if i < len(s.Folds) || len(s.Folds) == 0 || s.Sweeps(s.Stores[i-len(s.Folds)].View) {
 			atEachPoint = append(atEachPoint, program)
 		} else {
 			once = append(once, program)

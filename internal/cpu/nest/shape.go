@@ -30,7 +30,8 @@ func (s *schedule) canTile(axis, tile int) bool {
 func (s *schedule) chooseVector() error {
 	least := math.Inf(1)
 	for axis := range slices.Backward(s.Axes) {
-		if cost := s.cost(axis); cost < least {
+		cost := s.cost(axis)
+		if cost < least {
 			s.vector, least = axis, cost
 		}
 	}
@@ -50,11 +51,11 @@ func (s *schedule) cost(axis int) float64 {
 	perVector, perPoint, foldVolume := float64(s.steps+len(s.Folds)), 0.0, float64(s.Volume(s.Folded()))
 	perVector += float64(s.lastSteps) / foldVolume
 	for view := range s.Views {
-		if cost := s.accessCost(view, axis); len(s.Folds) == 0 || s.Sweeps(view) {
-			perVector += cost
-		} else {
-			perVector += cost / foldVolume
+		cost := s.accessCost(view, axis)
+		if len(s.Folds) > 0 && !s.Sweeps(view) {
+			cost /= foldVolume
 		}
+		perVector += cost
 	}
 	if folded {
 		const acrossLanes = 10
@@ -135,7 +136,8 @@ func (s *schedule) chooseTile() error {
 		return errs.Unsupported("%d folds are more than the registers hold", len(s.Folds))
 	}
 	for view := range s.Views {
-		if across := s.transposeAxis(view, s.vector); across != none {
+		across := s.transposeAxis(view, s.vector)
+		if across != none {
 			s.transposed, s.across, s.rows = view, across, min(lineElements, s.size(across))
 			s.vectors = min(lineElements/s.lanes, available)
 			return nil

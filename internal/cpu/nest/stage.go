@@ -54,7 +54,8 @@ type stages struct {
 
 func newStages(s *schedule) (*stages, error) {
 	g := &stages{schedule: s}
-	if inner := s.kept[len(s.kept)-1]; !s.foldsRows && (inner.end-inner.first > 1 || len(s.kept) <= s.driven) {
+	inner := s.kept[len(s.kept)-1]
+	if !s.foldsRows && (inner.end-inner.first > 1 || len(s.kept) <= s.driven) {
 		g.beforeTiles = g.hoist(s.Programs(), setOf(inner.axis)|setOf(s.Folded()...)|afterFold)
 	}
 	sweeps, once := s.StoresBySweep()

@@ -89,7 +89,8 @@ func (g *generator) slot(at instance) emit.Access {
 
 // saveOnce stores a value in its slot, unless another point has done so.
 func (g *generator) saveOnce(v expr.Value, p point, x emit.Value, done map[instance]bool) {
-	if at := g.instance(v, p); !done[at] {
+	at := g.instance(v, p)
+	if !done[at] {
 		done[at] = true
 		g.block.Store(g.slot(at), x, expr.Int)
 	}
@@ -203,7 +204,8 @@ func (g *generator) transposedTile() {
 		for vector := range ints.CeilDiv(g.extent[g.vector], g.lanes) {
 			for i := range square {
 				square[i] = vec.V(i)
-				if lane := vector*g.lanes + i; lane < g.extent[g.vector] {
+				lane := vector*g.lanes + i
+				if lane < g.extent[g.vector] {
 					g.b.Load(square[i], v.Type, g.access(g.transposed, top+lane*v.Strides[g.vector], rows).At, rows)
 				}
 			}

@@ -42,7 +42,7 @@ type Builder interface {
 	MulAdd(dst, a V, b, c Source)
 	// Dot adds to each lane of acc the products of the elements that share that lane in a and b: four bytes, or two
 	// s16 or bf16. Integers are exact; for bf16, subnormal numbers may count as zero. It is direct where [ISA.HasDot]
-	// holds. Otherwise it takes only s16, and overwrites the last register.
+	// holds. Otherwise it takes only s16, and overwrites the last register even if b is in one.
 	Dot(acc, a V, b Source, aType, bType tensor.DType)
 	// Compare sets dst to the mask of a cond b.
 	Compare(cond Cond, dst, a V, b Source)
@@ -65,7 +65,7 @@ type Builder interface {
 	LoadPairs(dst V, t tensor.DType, from Mem, n int)
 	// Broadcast reads one element into every lane. It is direct.
 	Broadcast(dst V, t tensor.DType, from Mem)
-	// LoadStrided reads elements that are stride bytes apart.
+	// LoadStrided reads elements that are stride bytes apart. For adjacent ones it is Load.
 	LoadStrided(dst V, t tensor.DType, from Mem, stride, n int)
 	// Gather reads the elements whose signed indices, counted in elements from base+offset, are in a vector.
 	Gather(dst V, t tensor.DType, base R, offset int, indices V, n int)
@@ -80,8 +80,8 @@ type Builder interface {
 
 	// Shuffles. They move values between lanes.
 
-	// Permute sets lane i of dst to lane indices[i] of src. It is direct for a register, and for a Table that
-	// [Table.RepeatsInQuads], which some processors take several times as fast.
+	// Permute sets lane i of dst to lane indices[i] of src. It is direct. Some processors take a Table that
+	// [Table.RepeatsInQuads] several times as fast.
 	Permute(dst V, indices Source, src V)
 	// Fold sets every lane of dst to all the lanes of src combined by op.
 	Fold(op Op, dst, src V)

@@ -11,8 +11,8 @@ import (
 type V int
 
 // Scratch is how many vector registers, at the end of the file, a [Builder] may overwrite in any call.
-// It loads there the operands that its instructions cannot take as they are, and a lone one into the very last.
-// A call that is documented as direct leaves both alone if each [Source] is a register or a factor. So an inner loop
+// It loads there the operands that its instructions cannot take as they are. A call that is documented as direct leaves
+// both alone if each [Source] is a register or a factor, and needs only the very last for one [Const]. So an inner loop
 // made only of such calls can use every register.
 const Scratch = 2
 

@@ -154,6 +154,11 @@ func CanRun(isa vec.ISA) bool {
 	return isa == vec.Portable || isas.Best(isa) == isa && jit.Probe() == nil
 }
 
+// Available returns the sets, but for Portable, that this processor has.
+func Available() []vec.ISA {
+	return slices.DeleteFunc(isas.All()[1:], func(isa vec.ISA) bool { return isas.Best(isa) != isa })
+}
+
 // Check compiles the loop for a target. If this host can run the plan, it is compared with the interpreter.
 func (p *Problem) Check(t *testing.T, target sched.Target, compile Compiler) (name string) {
 	t.Helper()

@@ -148,7 +148,7 @@ func (b *builder) Dot(acc, x vec.V, y vec.Source, xType, yType tensor.DType) {
 	case xType == tensor.U8:
 		b.Emit(x86.Vpdpbusd, b.v(acc), b.v(x), b.source(y, b.tmp1))
 	default: // the unsigned bytes go first
-		b.Emit(x86.Vpdpbusd, b.v(acc), b.v(b.register(y, b.tmp1)), b.v(x))
+		b.Emit(x86.Vpdpbusd, b.v(acc), b.v(b.register(y, b.tmp0)), b.v(x))
 	}
 }
 

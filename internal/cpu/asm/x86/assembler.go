@@ -49,7 +49,8 @@ const (
 
 // Emit appends an instruction. It takes the shorter VEX encoding unless the operands need EVEX.
 func (a *Assembler) Emit(op *Op, operands ...Operand) {
-	if v := op.match(operands); v != nil {
+	v := op.match(operands)
+	if v != nil {
 		a.encode(v, operands)
 	} else {
 		a.Fail(errors.New("x86: no form of " + op.name + " takes these operands"))
@@ -120,7 +121,7 @@ const cacheLine = 64
 // Constant returns memory that holds data, aligned to its size up to a cache line. Equal constants are shared.
 func (a *Assembler) Constant(data []byte) Operand {
 	for _, c := range a.constants {
-		if known := a.pool[c.start:c.end]; known[0] == data[0] && bytes.Equal(known, data) {
+		if a.pool[c.start] == data[0] && bytes.Equal(a.pool[c.start:c.end], data) {
 			return Mem(poolBase, int32(c.start))
 		}
 	}

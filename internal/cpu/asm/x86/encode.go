@@ -17,8 +17,8 @@ import (
 // which operand goes into which field.
 func (a *Assembler) encode(v *variant, operands []Operand) {
 	at := func(f field) *Operand {
-		if i := int(v.operands[f]); i >= 0 {
-			return &operands[i]
+		if v.operands[f] >= 0 {
+			return &operands[v.operands[f]]
 		}
 		return &absent
 	}

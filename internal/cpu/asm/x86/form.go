@@ -217,8 +217,8 @@ func (op *Op) match(operands []Operand) *variant {
 		classes = classes<<16 | uint64(operands[i].class)
 	}
 	for i := range op.variants {
-		if v := &op.variants[i]; classes&^v.allows == 0 && len(v.slots) == len(operands) {
-			return v
+		if classes&^op.variants[i].allows == 0 && len(op.variants[i].slots) == len(operands) {
+			return &op.variants[i]
 		}
 	}
 	return nil
