@@ -31,13 +31,14 @@ func (operand) IsSource() {}
 const poison = vec.Const(0x7fc0dead)
 
 func loadStoreOn(host vec.ISA, loads *int) vec.ISA {
-	f := vec.Features{Lanes: host.Lanes(), Vectors: host.Vectors() - vec.Scratch, Scalars: host.Scalars()}
+	d := vec.Definition{Name: "loadstore", Lanes: host.Lanes(), Vectors: host.Vectors() - vec.Scratch, Scalars: host.Scalars()}
 	if host.HasDot(tensor.U8, tensor.S8) {
-		f.Dots = [][2]tensor.DType{{tensor.S8, tensor.U8}}
+		d.Dots = [][2]tensor.DType{{tensor.S8, tensor.U8}}
 	}
-	return vec.Define("loadstore", func(image []byte, isa vec.ISA, generate func(vec.Builder)) ([]byte, error) {
+	d.Backend = func(image []byte, isa vec.ISA, generate func(vec.Builder)) ([]byte, error) {
 		return host.Append(image, func(b vec.Builder) { generate(loadStore{b, isa, loads}) })
-	}, f)
+	}
+	return vec.Define(d)
 }
 
 func (m loadStore) ISA() vec.ISA { return m.isa }

@@ -16,11 +16,11 @@ import (
 
 // The sets of x86.
 var (
-	AVX2       = vec.Define("avx2", avx.Append, ymm())
-	AVX2VNNI   = vec.Define("avx2_vnni", avx.Append, ymm(u8s8, s16))
-	AVX512     = vec.Define("avx512", avx.Append, zmm())
-	AVX512VNNI = vec.Define("avx512_vnni", avx.Append, zmm(u8s8, s16))
-	AVX512BF16 = vec.Define("avx512_bf16", avx.Append, zmm(u8s8, s16, bf16))
+	AVX2       = ymm("avx2")
+	AVX2VNNI   = ymm("avx2_vnni", u8s8, s16)
+	AVX512     = zmm("avx512")
+	AVX512VNNI = zmm("avx512_vnni", u8s8, s16)
+	AVX512BF16 = zmm("avx512_bf16", u8s8, s16, bf16)
 )
 
 // The dot products.
@@ -30,12 +30,15 @@ var (
 	bf16 = [2]tensor.DType{tensor.BF16, tensor.BF16}
 )
 
-func ymm(dots ...[2]tensor.DType) vec.Features {
-	return vec.Features{Lanes: 8, Vectors: 16, Scalars: avx.Scalars, Dots: dots}
+func ymm(name string, dots ...[2]tensor.DType) vec.ISA {
+	return vec.Define(vec.Definition{Name: name, Backend: avx.Append, Lanes: 8, Vectors: 16, Scalars: avx.Scalars, Dots: dots})
 }
 
-func zmm(dots ...[2]tensor.DType) vec.Features {
-	return vec.Features{Lanes: 16, Vectors: 32, Scalars: avx.Scalars, Dots: dots, QuickMinMax: true, Narrower: AVX2}
+func zmm(name string, dots ...[2]tensor.DType) vec.ISA {
+	return vec.Define(vec.Definition{
+		Name: name, Backend: avx.Append, Lanes: 16, Vectors: 32, Scalars: avx.Scalars, Dots: dots,
+		QuickMinMax: true, Narrower: AVX2,
+	})
 }
 
 // row is a name that GODNN_MAX_CPU_ISA takes.

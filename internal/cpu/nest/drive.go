@@ -3,6 +3,7 @@ package nest
 import (
 	"unsafe"
 
+	"github.com/godnn/godnn/internal/base/ints"
 	"github.com/godnn/godnn/internal/cpu/jit"
 	"github.com/godnn/godnn/internal/cpu/sched"
 	"github.com/godnn/godnn/internal/cpu/vec"
@@ -51,15 +52,9 @@ func (v level) point(item int) int {
 	}
 }
 
-func (v level) span(first, end int) (s span) {
-	if first == 0 && v.first > 0 {
-		s.head = 1
-	}
-	if end == v.items() && v.end < v.tiles() {
-		s.tail = 1
-	}
-	s.body = end - first - s.head - s.tail
-	return s
+func (v level) span(first, end int) span {
+	head, tail := ints.Bit(first == 0 && v.first > 0), ints.Bit(end == v.items() && v.end < v.tiles())
+	return span{head, end - first - head - tail, tail}
 }
 
 // driver walks the outer axes, and calls the code for runs of items of the innermost driven level.

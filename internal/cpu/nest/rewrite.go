@@ -44,9 +44,7 @@ func asWords(l *kernel.Loop) *kernel.Loop {
 
 func isGather(v expr.Value) bool { return v.Op() == expr.OpGather }
 
-func gathers(l *kernel.Loop) bool {
-	return expr.Contains(expr.OpGather, l.Programs()...)
-}
+func gathers(l *kernel.Loop) bool { return expr.Contains(expr.OpGather, l.Programs()...) }
 
 // guardGathers makes the range check of each gather part of the program, and its argument a count of elements.
 func guardGathers(l *kernel.Loop) *kernel.Loop {

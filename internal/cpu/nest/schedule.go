@@ -67,10 +67,9 @@ type schedule struct {
 }
 
 func newSchedule(t sched.Target, l *kernel.Loop) (*schedule, error) {
-	programs := l.Programs()
 	s := &schedule{Loop: l.WithAxis(kernel.Axis{Size: 1}), Target: t, lanes: t.ISA.Lanes(), across: none, transposed: none}
 	s.gathers = gathers(l)
-	if err := s.countSteps(programs); err != nil {
+	if err := s.countSteps(l.Programs()); err != nil {
 		return nil, err
 	}
 	if err := s.chooseVector(); err != nil {

@@ -125,7 +125,6 @@ func laneCases(isa vec.ISA) []laneCase {
 		vec.NotEqual:     func(x, y float32) bool { return x != y },
 		vec.Less:         func(x, y float32) bool { return x < y },
 		vec.LessEqual:    func(x, y float32) bool { return x <= y },
-		vec.Greater:      func(x, y float32) bool { return x > y },
 		vec.GreaterEqual: func(x, y float32) bool { return x >= y },
 		vec.EqualInt:     func(x, y float32) bool { return bits(x) == bits(y) },
 		vec.GreaterInt:   func(x, y float32) bool { return int32(bits(x)) > int32(bits(y)) },

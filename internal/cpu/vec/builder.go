@@ -50,8 +50,8 @@ type Builder interface {
 	Select(cond Cond, dst, a V, b, yes Source, no V)
 	// Blend sets dst to yes where the mask is set, and to no elsewhere.
 	Blend(dst, mask V, yes Source, no V)
-	// Amend is a slow path: a routine replaces dst if any lane of test has any of some bits set. That costs two or three instructions
-	// if none has, and dozens more than the routine's own otherwise.
+	// Amend is a slow path: a routine replaces dst if any lane of test has any of some bits set. That costs two or
+	// three instructions if none has, and dozens more than the routine's own otherwise.
 	Amend(dst, test V, bits Const, r *Routine, args ...Source)
 
 	// Memory. A call moves the first n lanes, and touches no byte before the first element or after the last.
@@ -109,7 +109,7 @@ type Builder interface {
 	Bind(l Label)
 	// Jump goes to the label.
 	Jump(to Label)
-	// JumpIf goes to the label if a cond b. Only b may be an Imm.
+	// JumpIf goes to the label if a cond b, where cond is Equal or NotEqual. Only b may be an Imm.
 	JumpIf(cond Cond, a, b Scalar, to Label)
 	// Loop runs body, subtracts 1 from the counter (an R or a Mem), and repeats while that is positive.
 	Loop(counter Scalar, body func())

@@ -10,8 +10,11 @@ import (
 	"github.com/godnn/godnn/tensor"
 )
 
-// Features is all that generators may know of an instruction set.
-type Features struct {
+// Definition is a set's name and backend, and the features that are all that generators may know of it.
+type Definition struct {
+	Name    string
+	Backend Backend
+
 	Lanes   int // of 32 bits, in a vector
 	Vectors int // registers, at least 16
 	Scalars int // registers, at least 13, besides any that the backend keeps for itself
@@ -27,24 +30,18 @@ type Features struct {
 type Backend func(image []byte, isa ISA, generate func(Builder)) ([]byte, error)
 
 // ISA is an instruction set: its features, and the backend that emits it. Two are equal or not, and have no order.
-type ISA struct{ *definition }
-
-type definition struct {
-	name     string
-	backend  Backend
-	features Features
-}
+type ISA struct{ d *Definition }
 
 // Define returns a new instruction set.
-func Define(name string, backend Backend, f Features) ISA { return ISA{&definition{name, backend, f}} }
+func Define(d Definition) ISA { return ISA{&d} }
 
 // Portable stands for plain Go. It has no backend.
-var Portable = Define("portable", nil, Features{Lanes: 1})
+var Portable = Define(Definition{Name: "portable", Lanes: 1})
 
 // Append appends a function to an image, whose length is a multiple of 64.
 func (isa ISA) Append(image []byte, generate func(Builder)) ([]byte, error) {
 	start, dir := len(image), os.Getenv(DumpVariable)
-	image, err := isa.backend(image, isa, generate)
+	image, err := isa.d.Backend(image, isa, generate)
 	if err != nil || dir == "" {
 		return image, err
 	}
@@ -53,28 +50,28 @@ func (isa ISA) Append(image []byte, generate func(Builder)) ([]byte, error) {
 }
 
 // String returns the set's name, such as "avx512_vnni".
-func (isa ISA) String() string { return isa.name }
+func (isa ISA) String() string { return isa.d.Name }
 
 // Lanes returns the number of 32-bit lanes in a vector.
-func (isa ISA) Lanes() int { return isa.features.Lanes }
+func (isa ISA) Lanes() int { return isa.d.Lanes }
 
 // Vectors returns the number of vector registers, the last [Scratch] of them included.
-func (isa ISA) Vectors() int { return isa.features.Vectors }
+func (isa ISA) Vectors() int { return isa.d.Vectors }
 
 // Scalars returns the number of scalar registers, [Args] included.
-func (isa ISA) Scalars() int { return isa.features.Scalars }
+func (isa ISA) Scalars() int { return isa.d.Scalars }
 
 // HasDot reports whether [Builder.Dot] is one instruction for elements of two types.
 func (isa ISA) HasDot(a, b tensor.DType) bool {
-	return slices.Contains(isa.features.Dots, [2]tensor.DType{a, b}) || slices.Contains(isa.features.Dots, [2]tensor.DType{b, a})
+	return slices.Contains(isa.d.Dots, [2]tensor.DType{a, b}) || slices.Contains(isa.d.Dots, [2]tensor.DType{b, a})
 }
 
-// HasQuickMinMax returns the feature of that name.
-func (isa ISA) HasQuickMinMax() bool { return isa.features.QuickMinMax }
+// HasQuickMinMax reports whether [Min] and [Max] keep NaNs cheaply.
+func (isa ISA) HasQuickMinMax() bool { return isa.d.QuickMinMax }
 
 // Narrowed returns a set with shorter vectors if one still has that many lanes, and otherwise this one.
 func (isa ISA) Narrowed(lanes int) ISA {
-	narrower := isa.features.Narrower
+	narrower := isa.d.Narrower
 	if narrower == (ISA{}) || narrower.Lanes() < lanes {
 		return isa
 	}

@@ -101,7 +101,7 @@ func TestScalarsAndLoops(t *testing.T) {
 				b.Scalar(vec.Plus, sum, vec.R(3))
 				b.AddTo(vec.At(1, 16), vec.Imm(2))
 			})
-			b.JumpIf(vec.Less, vec.At(1, 0), sum, skip)
+			b.JumpIf(vec.NotEqual, vec.At(1, 0), sum, skip)
 			b.Scalar(vec.Set, sum, vec.Imm(0))
 			b.Bind(skip)
 			b.Scalar(vec.Plus, 1, vec.Imm(-1<<33))

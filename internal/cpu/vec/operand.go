@@ -161,7 +161,6 @@ const (
 	NotEqual
 	Less
 	LessEqual
-	Greater
 	GreaterEqual
 	Ordered    // floats only: neither is NaN
 	Unordered  // floats only

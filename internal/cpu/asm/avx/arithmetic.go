@@ -24,7 +24,7 @@ var roundingModes = [...]int64{vec.RoundEven: 0, vec.Floor: 1, vec.Trunc: 3}
 
 var floatPredicates = [...]int64{
 	vec.Equal: 0x00, vec.NotEqual: 0x04, vec.Less: 0x11, vec.LessEqual: 0x12,
-	vec.Greater: 0x1e, vec.GreaterEqual: 0x1d, vec.Ordered: 0x07, vec.Unordered: 0x03,
+	vec.GreaterEqual: 0x1d, vec.Ordered: 0x07, vec.Unordered: 0x03,
 }
 
 func (b *builder) Move(dst vec.V, src vec.Source) {

@@ -54,14 +54,15 @@ var builders = sync.Pool{New: func() any { return new(builder) }}
 func Append(image []byte, isa vec.ISA, generate func(vec.Builder)) ([]byte, error) {
 	b := builders.Get().(*builder)
 	defer builders.Put(b)
-	b.begin(isa)
+	b.prologue(isa)
 	generate(b)
-	code, err := b.finish()
+	b.epilogue()
+	code, err := b.Finish()
 	return append(image, code...), err
 }
 
-// begin starts a function, in the memory of the last one.
-func (b *builder) begin(isa vec.ISA) {
+// prologue starts a function, in the memory of the last one.
+func (b *builder) prologue(isa vec.ISA) {
 	b.Reset()
 	*b = builder{Assembler: b.Assembler, isa: isa, evex: isa.Lanes() == 16, lanes: isa.Lanes(), bytes: 4 * isa.Lanes()}
 	b.tmp0, b.tmp1 = vec.V(isa.Vectors()-1), vec.V(isa.Vectors()-2)
@@ -75,7 +76,7 @@ func (b *builder) begin(isa vec.ISA) {
 
 func (b *builder) ISA() vec.ISA { return b.isa }
 
-func (b *builder) finish() ([]byte, error) {
+func (b *builder) epilogue() {
 	b.Emit(x86.Vzeroupper)
 	b.Emit(x86.Ret)
 	b.emitSlowPaths()
@@ -86,7 +87,6 @@ func (b *builder) finish() ([]byte, error) {
 		}
 		b.Assembler.Jump(x86.Always, b.body)
 	}
-	return b.Finish()
 }
 
 func (b *builder) Reserve(bytes int) vec.Mem {
@@ -151,11 +151,11 @@ func (b *builder) constant(values ...uint32) x86.Operand {
 	return b.Constant(data)
 }
 
-// The operands that stay in memory, for an instruction to take from there.
-type (
-	vector vec.Mem
-	splat  vec.Mem
-)
+// vector is a whole vector that stays in memory, for an instruction to take from there.
+type vector vec.Mem
+
+// splat is 32 bits in memory, which an EVEX instruction broadcasts as it takes them.
+type splat vec.Mem
 
 func (vector) IsSource() {}
 func (splat) IsSource()  {}

@@ -7,10 +7,7 @@ import (
 
 var scalarOps = [...]*x86.Op{vec.Set: x86.Mov, vec.Plus: x86.Add, vec.Times: x86.Imul}
 
-var jumpConditions = [...]x86.Condition{
-	vec.Equal: x86.Equal, vec.NotEqual: x86.NotEqual, vec.Less: x86.Less, vec.LessEqual: x86.LessEqual,
-	vec.Greater: x86.Greater, vec.GreaterEqual: x86.GreaterEqual,
-}
+var jumpConditions = [...]x86.Condition{vec.Equal: x86.Equal, vec.NotEqual: x86.NotEqual}
 
 // scalar returns an operand. A constant goes through the scratch register unless it may be, and fits, an immediate.
 func (b *builder) scalar(src vec.Scalar, immediate bool) x86.Operand {

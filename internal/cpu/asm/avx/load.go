@@ -21,6 +21,8 @@ var wideningOps = [...]*x86.Op{
 	tensor.S8: x86.Vpmovsxbd, tensor.U8: x86.Vpmovzxbd, tensor.Bool: x86.Vpmovzxbd,
 }
 
+var pairOps = [...]*x86.Op{tensor.S8: x86.Vpmovsxbw, tensor.U8: x86.Vpmovzxbw}
+
 // canMove fails the function unless a vector can hold n elements of a type.
 func (b *builder) canMove(t tensor.DType, n int) bool {
 	ok := vec.CanStore(t) && n >= 1 && n <= b.lanes
@@ -56,11 +58,7 @@ func (b *builder) Load(dst vec.V, t tensor.DType, from vec.Mem, n int) {
 }
 
 func (b *builder) LoadPairs(dst vec.V, t tensor.DType, from vec.Mem, n int) {
-	op := x86.Vpmovzxbw
-	if t == tensor.S8 {
-		op = x86.Vpmovsxbw
-	}
-	b.Emit(op, b.v(dst), b.packed(dst, from, 1, n, 2*b.lanes).Resized(2*b.lanes))
+	b.Emit(pairOps[t], b.v(dst), b.packed(dst, from, 1, n, 2*b.lanes).Resized(2*b.lanes))
 }
 
 // packed returns n elements followed by zeros up to the full count: the memory itself, or else a copy in tmp.

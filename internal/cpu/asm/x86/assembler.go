@@ -38,13 +38,10 @@ type Condition uint8
 
 // The conditions. Comparisons are signed.
 const (
-	Equal        Condition = 0x4
-	NotEqual     Condition = 0x5
-	Less         Condition = 0xc
-	GreaterEqual Condition = 0xd
-	LessEqual    Condition = 0xe
-	Greater      Condition = 0xf
-	Always       Condition = 0x10
+	Equal    Condition = 0x4
+	NotEqual Condition = 0x5
+	Greater  Condition = 0xf
+	Always   Condition = 0x10
 )
 
 // Emit appends an instruction. It takes the shorter VEX encoding unless the operands need EVEX.

@@ -3,6 +3,8 @@ package x86
 import (
 	"encoding/binary"
 	"math/bits"
+
+	"github.com/godnn/godnn/internal/base/ints"
 )
 
 // The prefixes, as in volume 2 of Intel's manual. Lower-case fields are stored inverted.
@@ -56,12 +58,7 @@ func (a *Assembler) encode(v *variant, operands []Operand) {
 // absent stands in for the operands that a form lacks.
 var absent Operand
 
-func bit(set bool, position int) byte {
-	if set {
-		return 1 << position
-	}
-	return 0
-}
+func bit(set bool, position int) byte { return byte(ints.Bit(set)) << position }
 
 // appendLegacy serves the general instructions, which have no mandatory prefix, and no escape but 0F.
 func (v *variant) appendLegacy(code []byte, rxb byte) []byte {

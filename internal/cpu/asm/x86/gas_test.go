@@ -198,9 +198,9 @@ func TestJumpsAndConstantsMatchGNUAs(t *testing.T) {
 	source := bytes.NewBufferString("top:\n")
 	top, end := a.NewLabel(), a.NewLabel()
 	a.Bind(top)
-	conditions := []Condition{Equal, NotEqual, Less, GreaterEqual, LessEqual, Greater, Always}
-	for range 3 { // the later backward jumps are too far for one byte
-		for i, name := range strings.Fields("je jne jl jge jle jg jmp") {
+	conditions := []Condition{Equal, NotEqual, Greater, Always}
+	for range 6 { // the later backward jumps are too far for one byte
+		for i, name := range strings.Fields("je jne jg jmp") {
 			a.Jump(conditions[i], top)
 			a.Jump(conditions[i], end)
 			fmt.Fprintf(source, "%s top\n{disp32} %[1]s end\n", name)
