@@ -4,6 +4,7 @@ import (
 	"errors"
 	"testing"
 
+	"github.com/godnn/godnn/internal/cpu/asm/avx"
 	"github.com/godnn/godnn/internal/cpu/isas"
 	"github.com/godnn/godnn/internal/cpu/vec"
 	"github.com/godnn/godnn/internal/testing/conformance"
@@ -35,9 +36,7 @@ func loadStoreOn(host vec.ISA, loads *int) vec.ISA {
 	if host.HasDot(tensor.U8, tensor.S8) {
 		d.Dots = [][2]tensor.DType{{tensor.S8, tensor.U8}}
 	}
-	d.Backend = func(image []byte, isa vec.ISA, generate func(vec.Builder)) ([]byte, error) {
-		return host.Append(image, func(b vec.Builder) { generate(loadStore{b, isa, loads}) })
-	}
+	d.Backend = func(isa vec.ISA) vec.Builder { return loadStore{avx.Begin(host), isa, loads} }
 	return vec.Define(d)
 }
 

@@ -31,12 +31,12 @@ var (
 )
 
 func ymm(name string, dots ...[2]tensor.DType) vec.ISA {
-	return vec.Define(vec.Definition{Name: name, Backend: avx.Append, Lanes: 8, Vectors: 16, Scalars: avx.Scalars, Dots: dots})
+	return vec.Define(vec.Definition{Name: name, Backend: avx.Begin, Lanes: 8, Vectors: 16, Scalars: avx.Scalars, Dots: dots})
 }
 
 func zmm(name string, dots ...[2]tensor.DType) vec.ISA {
 	return vec.Define(vec.Definition{
-		Name: name, Backend: avx.Append, Lanes: 16, Vectors: 32, Scalars: avx.Scalars, Dots: dots,
+		Name: name, Backend: avx.Begin, Lanes: 16, Vectors: 32, Scalars: avx.Scalars, Dots: dots,
 		QuickMinMax: true, Narrower: AVX2,
 	})
 }

@@ -149,7 +149,7 @@ func (s *schedule) tileOf(axis int) int {
 // keptOrder returns the kept axes, outermost first. Of the tile's axes, one that needs no loop goes outside.
 func (s *schedule) keptOrder() []int {
 	tile := []int{s.across, s.vector}
-	order := ints.Without(s.Kept(), s.across, s.vector, s.spare())
+	order := slices.DeleteFunc(s.Kept(), func(axis int) bool { return slices.Contains(tile, axis) || axis == s.spare() })
 	if s.size(s.vector) <= s.tileOf(s.vector) {
 		slices.Reverse(tile)
 	}

@@ -143,7 +143,7 @@ func (s *schedule) chooseTile() error {
 			return nil
 		}
 	}
-	others := ints.Without(s.Kept(), s.vector, s.spare())
+	others := slices.DeleteFunc(s.Kept(), func(axis int) bool { return axis == s.vector || axis == s.spare() })
 	if len(others) > 0 {
 		s.across = others[len(others)-1]
 	}

@@ -57,7 +57,9 @@ func comparisonCases(cond vec.Cond, holds func(x, y float32) bool) []laneCase {
 	}
 	pick := func(x, y, z uint32) uint32 { return choose(x, y, z, x) }
 	return []laneCase{
-		{fmt.Sprint("select ", cond), false, func(b vec.Builder, dst, x vec.V, y, z vec.Source) { b.Select(cond, dst, x, y, z, x) }, pick},
+		{fmt.Sprint("select ", cond), false, func(b vec.Builder, dst, x vec.V, y, z vec.Source) {
+			b.Select(cond, dst, x, y, z, x)
+		}, pick},
 		{fmt.Sprint("blend ", cond), false, func(b vec.Builder, dst, x vec.V, y, z vec.Source) {
 			b.Compare(cond, 9, x, y)
 			b.Blend(dst, 9, z, x)
@@ -209,7 +211,8 @@ func TestShuffles(t *testing.T) {
 			"permute":          func(i int) int { return i * 3 % n },
 			"permute in quads": func(i int) int { return i/4*4 + [...]int{2, 0, 3, 3}[i%4] },
 		} {
-			check(name, n, func(b vec.Builder, _ []vec.V) { b.Permute(0, vec.Tabulate(n, pick), 1) }, func(i int) int { return n + pick(i) })
+			permute := func(b vec.Builder, _ []vec.V) { b.Permute(0, vec.Tabulate(n, pick), 1) }
+			check(name, n, permute, func(i int) int { return n + pick(i) })
 		}
 		for count := 1; count <= n; count++ {
 			check("fold rows", count, func(b vec.Builder, rows []vec.V) { b.FoldRows(vec.AddInt, rows[:count]) }, rowSum)

@@ -9,12 +9,14 @@ import (
 )
 
 // Builder emits one function, which takes the address of an argument block in [Args].
-// A destination may be the same register as any source. The [Backend] reports mistakes at the end.
+// A destination may be the same register as any source. Mistakes are reported by Finish.
 type Builder interface {
 	// ISA returns the instruction set that is being emitted.
 	ISA() ISA
 	// Fail makes the function fail with err, unless there was an earlier mistake.
 	Fail(err error)
+	// Finish appends the function's machine code to an image, and ends the use of the Builder. [ISA.Append] calls it.
+	Finish(image []byte) ([]byte, error)
 
 	// Operands. These sources need not be in a register. Only the machine knows what they are: it may fold one into
 	// the instruction that uses it, or load it first. What one is made from must not change before its last use.

@@ -26,8 +26,8 @@ type Definition struct {
 	Narrower ISA
 }
 
-// Backend appends to an image the machine code of the function that generate emits.
-type Backend func(image []byte, isa ISA, generate func(Builder)) ([]byte, error)
+// Backend begins a function. It takes no generator to call, since that would move each one's closure to the heap.
+type Backend func(ISA) Builder
 
 // ISA is an instruction set: its features, and the backend that emits it. Two are equal or not, and have no order.
 type ISA struct{ d *Definition }
@@ -41,7 +41,9 @@ var Portable = Define(Definition{Name: "portable", Lanes: 1})
 // Append appends a function to an image, whose length is a multiple of 64.
 func (isa ISA) Append(image []byte, generate func(Builder)) ([]byte, error) {
 	start, dir := len(image), os.Getenv(DumpVariable)
-	image, err := isa.d.Backend(image, isa, generate)
+	b := isa.d.Backend(isa)
+	generate(b)
+	image, err := b.Finish(image)
 	if err != nil || dir == "" {
 		return image, err
 	}

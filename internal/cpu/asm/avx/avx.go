@@ -50,19 +50,9 @@ var scratchGPR = x86.Reg(x86.RAX)
 
 var builders = sync.Pool{New: func() any { return new(builder) }}
 
-// Append is a [vec.Backend]. It needs no processor that runs the code.
-func Append(image []byte, isa vec.ISA, generate func(vec.Builder)) ([]byte, error) {
+// Begin is a [vec.Backend]. It needs no processor that runs the code, and reuses the memory of an earlier function.
+func Begin(isa vec.ISA) vec.Builder {
 	b := builders.Get().(*builder)
-	defer builders.Put(b)
-	b.prologue(isa)
-	generate(b)
-	b.epilogue()
-	code, err := b.Finish()
-	return append(image, code...), err
-}
-
-// prologue starts a function, in the memory of the last one.
-func (b *builder) prologue(isa vec.ISA) {
 	b.Reset()
 	*b = builder{Assembler: b.Assembler, isa: isa, evex: isa.Lanes() == 16, lanes: isa.Lanes(), bytes: 4 * isa.Lanes()}
 	b.tmp0, b.tmp1 = vec.V(isa.Vectors()-1), vec.V(isa.Vectors()-2)
@@ -72,11 +62,13 @@ func (b *builder) prologue(isa vec.ISA) {
 		b.Assembler.Jump(x86.Always, b.setup)
 		b.Assembler.Bind(b.body)
 	}
+	return b
 }
 
 func (b *builder) ISA() vec.ISA { return b.isa }
 
-func (b *builder) epilogue() {
+func (b *builder) Finish(image []byte) ([]byte, error) {
+	defer builders.Put(b)
 	b.Emit(x86.Vzeroupper)
 	b.Emit(x86.Ret)
 	b.emitSlowPaths()
@@ -87,6 +79,8 @@ func (b *builder) epilogue() {
 		}
 		b.Assembler.Jump(x86.Always, b.body)
 	}
+	code, err := b.Assembler.Finish()
+	return append(image, code...), err
 }
 
 func (b *builder) Reserve(bytes int) vec.Mem {
