@@ -18,17 +18,17 @@ type Args map[op.Arg]Value
 // OpOption tells [Graph.Op] what an operation's struct cannot, because it is symbolic.
 type OpOption func(*opSettings)
 
-type opSettings struct{ ir.Request }
+type opSettings struct{ request ir.Request }
 
 // WithResult asks for an output and gives its type. Use it for optional outputs, for dims that cannot be inferred,
 // as in resampling, and for another element type than the default. With nil dims they are inferred.
 func WithResult(arg op.Arg, t tensor.DType, dims ...Dim) OpOption {
-	return func(r *opSettings) { r.Results[arg] = ir.Type{DType: t, Dims: slices.Clone(dims)} }
+	return func(s *opSettings) { s.request.Results[arg] = ir.Type{DType: t, Dims: slices.Clone(dims)} }
 }
 
 // WithPadding replaces the Pad and PadEnd of a convolution, a deconvolution or a pooling.
 func WithPadding(begin, end []Dim) OpOption {
-	return func(r *opSettings) { r.Pad, r.PadEnd = slices.Clone(begin), slices.Clone(end) }
+	return func(s *opSettings) { s.request.Pad, s.request.PadEnd = slices.Clone(begin), slices.Clone(end) }
 }
 
 // Op adds any operation, forward or backward, and returns its Dst or else its first output; [Value.Result] gives the
@@ -38,7 +38,7 @@ func WithPadding(begin, end []Dim) OpOption {
 func (g *Graph) Op(o op.Op, args Args, options ...OpOption) Value {
 	// The copy is nil for a nil pointer too.
 	o = op.Rebind(o, func(operand op.Operand) tensor.Desc { return operand.Desc })
-	request := opSettings{ir.Request{Op: o, Results: map[op.Arg]ir.Type{}}}
+	request := ir.Request{Op: o, Results: map[op.Arg]ir.Type{}}
 	var inputs []Value
 	for _, arg := range slices.Sorted(maps.Keys(args)) {
 		if v := args[arg]; v != (Value{}) {
@@ -50,10 +50,11 @@ func (g *Graph) Op(o op.Op, args Args, options ...OpOption) Value {
 		kind = o.Kind()
 	}
 	return g.add(kind, inputs, func(in []*ir.Value) (*ir.Node, error) {
-		if err := option.Apply(&request, options); err != nil {
+		s := opSettings{request}
+		if err := option.Apply(&s, options); err != nil {
 			return nil, err
 		}
-		return request.Build(in)
+		return s.request.Build(in)
 	})
 }
 

@@ -43,7 +43,7 @@ type Model struct {
 type Option func(*settings)
 
 type settings struct {
-	translate.Config
+	config    translate.Config
 	hasEngine bool // even a nil one, which must not quietly mean the CPU
 	threads   int
 }
@@ -51,7 +51,7 @@ type settings struct {
 // WithEngine runs the model on an engine, which must stay open as long as the model does. The default is a CPU
 // engine that all models share.
 func WithEngine(engine *godnn.Engine) Option {
-	return func(s *settings) { s.Engine, s.hasEngine = engine, true }
+	return func(s *settings) { s.config.Engine, s.hasEngine = engine, true }
 }
 
 // WithThreads gives the model a CPU engine of its own, with at most n threads.
@@ -64,17 +64,17 @@ func WithFPMath(mode op.FPMath) Option { return withGraphOption(graph.WithFPMath
 func WithoutFusion() Option { return withGraphOption(graph.WithoutFusion()) }
 
 func withGraphOption(o graph.Option) Option {
-	return func(s *settings) { s.Options = append(s.Options, o) }
+	return func(s *settings) { s.config.Options = append(s.config.Options, o) }
 }
 
 // WithMemoryLimit bounds the bytes of the model's weights together with the working memory and the outputs of one
 // run. Past it, opening or running fails with [godnn.ErrOutOfMemory]. A model that is cut into several graphs has the
 // limit for each. By default only the size of the engine's memory is a limit.
-func WithMemoryLimit(bytes int) Option { return func(s *settings) { s.MemoryLimit = bytes } }
+func WithMemoryLimit(bytes int) Option { return func(s *settings) { s.config.MemoryLimit = bytes } }
 
 // WithoutDimNames compiles the model as if no two dims of its inputs had the same name. Such dims may differ without it,
 // but the model is then compiled for both cases. So this opens faster, and may run slower where they are equal.
-func WithoutDimNames() Option { return func(s *settings) { s.IgnoreDimNames = true } }
+func WithoutDimNames() Option { return func(s *settings) { s.config.IgnoreDimNames = true } }
 
 // Open compiles the model in a file or a pipe. Once symbolic links are followed, external data must lie under the path's
 // folder, or under the folder of the file that the path leads to. The files are not used after Open returns.
@@ -102,8 +102,8 @@ func open(read func() (*pb.Model, error), options []Option) (*Model, error) {
 	if err := option.Apply(&s, options); err != nil {
 		return nil, err
 	}
-	if s.MemoryLimit < 0 {
-		return nil, errs.Invalid("the memory limit is %d, and cannot be negative", s.MemoryLimit)
+	if s.config.MemoryLimit < 0 {
+		return nil, errs.Invalid("the memory limit is %d, and cannot be negative", s.config.MemoryLimit)
 	}
 	file, err := read()
 	if err != nil {
@@ -124,18 +124,18 @@ func compile(file *pb.Model, s settings) (m *Model, err error) {
 	}}
 	switch {
 	case m.ownsEngine:
-		s.Engine, err = godnn.Open("cpu", godnn.WithThreads(s.threads))
+		s.config.Engine, err = godnn.Open("cpu", godnn.WithThreads(s.threads))
 	case s.threads != 0:
 		err = errs.Invalid("WithThreads cannot change an engine that is open: pass godnn.WithThreads to godnn.Open")
 	case s.hasEngine:
-		err = (*engine.Engine)(s.Engine).Usable()
+		err = (*engine.Engine)(s.config.Engine).Usable()
 	default:
 		var e *engine.Engine
 		e, err = shared.Engine()
-		s.Engine = (*godnn.Engine)(e)
+		s.config.Engine = (*godnn.Engine)(e)
 	}
-	if m.engine = s.Engine; err == nil {
-		m.program, err = translate.New(context.Background(), file, s.Config)
+	if m.engine = s.config.Engine; err == nil {
+		m.program, err = translate.New(context.Background(), file, s.config)
 	}
 	return m, err
 }
