@@ -34,7 +34,8 @@ func (r *retirement) retire(launched bool, release func()) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.waiting = append(r.waiting, release); len(r.waiting) == 1 {
+	r.waiting = append(r.waiting, release)
+	if len(r.waiting) == 1 {
 		time.AfterFunc(r.grace/8, r.releaseBatch)
 	}
 }

@@ -126,7 +126,8 @@ type slot struct {
 
 func (s *slot) settle() error {
 	pending := s.pending
-	if s.pending = nil; pending == nil {
+	s.pending = nil
+	if pending == nil {
 		return nil
 	}
 	return pending()
@@ -141,7 +142,8 @@ func (s *slot) start(m mover, offset int) (err error) {
 }
 
 func (r *stagingRing) take(e *Engine) (*slot, error) {
-	if r.next %= e.staging.hostChunks + e.staging.deviceChunks; r.next == len(r.slots) {
+	r.next %= e.staging.hostChunks + e.staging.deviceChunks
+	if r.next == len(r.slots) {
 		block, err := e.stagingBlock()
 		if err != nil {
 			return nil, err

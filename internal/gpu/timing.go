@@ -65,7 +65,8 @@ func (s *Stream) Measure(work func() error, report func(time.Duration)) error {
 	s.profiling = true
 	err := errors.Join(work(), s.join())
 	commands := slices.Clone(s.timed[first:])
-	if s.profiling = profiling; profiling {
+	s.profiling = profiling
+	if profiling {
 		for _, command := range commands {
 			command.event.share()
 		}

@@ -92,7 +92,8 @@ func (l *Loop) dropUnusedViews() {
 		used = append(used, s.View)
 	}
 	slices.Sort(used)
-	if used = slices.Compact(used); len(used) == len(l.Views) {
+	used = slices.Compact(used)
+	if len(used) == len(l.Views) {
 		return
 	}
 	l.Views = ints.Pick(l.Views, used)

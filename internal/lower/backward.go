@@ -261,7 +261,8 @@ func (b *builder) normalizeBackward(m norm, grad array) {
 	g = g.Mul(n.loadOr(x.Const(1), b.input(op.Scale), at.affine...))
 	residual := g
 	if !m.global {
-		if residual = g.Sub(normal.Mul(average(g.Mul(normal)))); !m.rms {
+		residual = g.Sub(normal.Mul(average(g.Mul(normal))))
+		if !m.rms {
 			residual = residual.Sub(average(g))
 		}
 	}

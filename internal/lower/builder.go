@@ -64,7 +64,8 @@ func newBuilder(target Target, operands []op.Operand, epilogue Epilogue) *builde
 // describe records the descriptors of operands, which in a backward pass need not all have a buffer.
 func (b *builder) describe(operands []op.Operand) {
 	for _, operand := range operands {
-		if b.descs[operand.Arg] = operand.Desc; operand.Desc.IsDynamic() {
+		b.descs[operand.Arg] = operand.Desc
+		if operand.Desc.IsDynamic() {
 			b.fail(errs.Invalid("%v is %v, but its dims must be known", operand.Arg, operand.Desc))
 		}
 	}

@@ -67,7 +67,8 @@ func (b *builder) sharesChannelBlocks() bool {
 // settle gives an operand a layout, if its own is still free.
 func (b *builder) settle(arg op.Arg, d tensor.Desc) {
 	if b.descs[arg].IsAny() {
-		if b.fail(d.Err()); d.Err() == nil {
+		b.fail(d.Err())
+		if d.Err() == nil {
 			b.descs[arg] = d
 		}
 	}

@@ -257,7 +257,8 @@ func (n *nest) repaysLaunch(v expr.Value) bool {
 	const leastPoints, leastReuse = 1 << 15, 8
 	points, reuse := 1, 1
 	for axis, a := range n.Axes {
-		if points *= a.Size; !n.varies(v, axis) {
+		points *= a.Size
+		if !n.varies(v, axis) {
 			reuse *= a.Size
 		}
 	}

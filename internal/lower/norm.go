@@ -68,7 +68,8 @@ func (b *builder) normalize(m norm) {
 		mean = n.loadOr(x.Const(0), b.input(op.Mean), at.statistic...)
 		variance = n.loadOr(x, b.input(op.Variance), at.statistic...)
 	} else {
-		if mean = x.Const(0); !m.rms {
+		mean = x.Const(0)
+		if !m.rms {
 			mean = average(x)
 		}
 		variance = average(x.Sub(mean).Mul(x.Sub(mean)))

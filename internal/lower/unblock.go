@@ -19,7 +19,8 @@ func (b *builder) emit(l *kernel.Loop) {
 	if b.err != nil {
 		return
 	}
-	if l = l.Simplify(); l == nil {
+	l = l.Simplify()
+	if l == nil {
 		return
 	}
 	packed, contraction := b.packedView(l)

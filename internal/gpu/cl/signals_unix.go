@@ -49,7 +49,8 @@ func GuardSignals() (restore func()) {
 
 	guard.Lock()
 	defer guard.Unlock()
-	if guard.calls++; guard.calls == 1 {
+	guard.calls++
+	if guard.calls == 1 {
 		for signal := 1; signal < len(guard.saved); signal++ {
 			readAction(signal, &guard.saved[signal])
 		}
@@ -64,7 +65,8 @@ func GuardSignals() (restore func()) {
 		guard.Lock()
 		defer guard.Unlock()
 		restoreHandlers()
-		if guard.calls--; guard.calls == 0 {
+		guard.calls--
+		if guard.calls == 0 {
 			guard.patrol.Stop()
 		}
 	}
@@ -78,7 +80,8 @@ func patrol() {
 		return
 	}
 	var current action
-	if readAction(int(syscall.SIGSEGV), &current); current.handler != guard.saved[syscall.SIGSEGV].handler {
+	readAction(int(syscall.SIGSEGV), &current)
+	if current.handler != guard.saved[syscall.SIGSEGV].handler {
 		restoreHandlers()
 	}
 	guard.patrol.Reset(patrolPeriod)

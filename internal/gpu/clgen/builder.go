@@ -208,7 +208,8 @@ func indent(source string) string {
 	var text strings.Builder
 	depth := 0
 	for line := range strings.Lines(source) {
-		if line = strings.TrimSpace(line); line == "" {
+		line = strings.TrimSpace(line)
+		if line == "" {
 			continue
 		}
 		level := depth

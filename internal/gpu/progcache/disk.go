@@ -26,7 +26,8 @@ type Disk struct {
 // NewDisk returns the cache of up to limit bytes under dir. An empty dir stands for GODNN_CACHE_DIR, or else for a
 // folder in the user's cache. The result is nil if the folder is "off" or the limit is zero.
 func NewDisk(dir string, limit int64) *Disk {
-	if dir = cmp.Or(dir, os.Getenv("GODNN_CACHE_DIR")); dir == "" {
+	dir = cmp.Or(dir, os.Getenv("GODNN_CACHE_DIR"))
+	if dir == "" {
 		base, err := os.UserCacheDir()
 		if err != nil {
 			return nil
@@ -71,7 +72,8 @@ func (d *Disk) write(k key, data []byte) {
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.room -= int64(len(data)); d.room < 0 {
+	d.room -= int64(len(data))
+	if d.room < 0 {
 		d.room = d.limit / 8
 		d.trim(d.limit - d.room)
 	}
@@ -88,7 +90,8 @@ func (d *Disk) trim(size int64) {
 	}
 	slices.SortFunc(files, func(a, b fs.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
 	for _, file := range files {
-		if size -= file.Size(); size < 0 {
+		size -= file.Size()
+		if size < 0 {
 			_ = os.Remove(filepath.Join(d.dir, file.Name()))
 		}
 	}

@@ -24,7 +24,8 @@ func compare(op Op, a, b Value) Value {
 
 // unless returns v where w is the operation's identity. The sign of a zero is not kept.
 func (v Value) unless(identity float64, op Op, w Value) Value {
-	if same(op, v, w); w.Is(identity) {
+	same(op, v, w)
+	if w.Is(identity) {
 		return v
 	}
 	return binary(op, v, w)

@@ -30,7 +30,8 @@ func (l *list) add(v Value) {
 	if l.order == nil {
 		l.order = make([]Value, 0, usualList)
 	}
-	if l.order = append(l.order, v); len(l.order) == shortList {
+	l.order = append(l.order, v)
+	if len(l.order) == shortList {
 		l.places = make(map[Value]int, 2*shortList)
 	}
 	for i := len(l.places); l.places != nil && i < len(l.order); i++ {

@@ -86,7 +86,8 @@ func (r *Rewriter) Rewrite(v Value) Value {
 		args[i] = r.Rewrite(arg)
 	}
 	// A node can simplify to one of its arguments, such as a choice whose condition is known. That has had its turn.
-	if rewritten = v.withArgs(args[:len(v.Args())]); !slices.Contains(args[:], rewritten) {
+	rewritten = v.withArgs(args[:len(v.Args())])
+	if !slices.Contains(args[:], rewritten) {
 		rewritten = r.Replace(rewritten)
 	}
 	r.done.Add(v, rewritten)

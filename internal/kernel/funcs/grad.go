@@ -15,7 +15,8 @@ func (a Adjoints) Add(node, grad expr.Value) {
 	if node.Op() == expr.OpConst || !node.Type().IsFloat() {
 		return
 	}
-	if grad = grad.Convert(node.Type()); !a[node].IsZero() {
+	grad = grad.Convert(node.Type())
+	if !a[node].IsZero() {
 		grad = a[node].Add(grad)
 	}
 	a[node] = grad

@@ -1,4 +1,4 @@
-// Package cputest builds kernels on random data, and checks the plans of an implementation against the portable
+// Package cputest builds kernels on random data, and checks the jobs of an implementation against the portable
 // interpreter. Every buffer, scratch memory included, is poisoned and fenced.
 package cputest
 
@@ -27,7 +27,7 @@ import (
 // Compiler is an implementation of loops.
 type Compiler func(sched.Target, *kernel.Loop) (*sched.Job, error)
 
-// Target returns a usual machine, whose parts of plans come from the first compiler that accepts them.
+// Target returns a usual machine, whose parts of jobs come from the first compiler that accepts them.
 func Target(isa vec.ISA, threads int, compilers ...Compiler) sched.Target {
 	t := sched.Target{ISA: isa, Threads: threads, L1: 32 << 10, L2: 512 << 10}
 	t.Compile = func(l *kernel.Loop) (*sched.Job, error) {
@@ -116,7 +116,7 @@ func (p *Problem) Fill(tb testing.TB) (data [][]byte) {
 	return data
 }
 
-// NewWorker returns a worker for a plan on some buffers.
+// NewWorker returns a worker for a job on some buffers.
 func NewWorker(tb testing.TB, p *sched.Job, data [][]byte) *sched.Worker {
 	tb.Helper()
 	aligned := func(size int) unsafe.Pointer {
@@ -159,7 +159,7 @@ func Available() []vec.ISA {
 	return slices.DeleteFunc(isas.All()[1:], func(isa vec.ISA) bool { return isas.Best(isa) != isa })
 }
 
-// Check compiles the loop for a target. If this host can run the plan, it is compared with the interpreter.
+// Check compiles the loop for a target. If this host can run the job, it is compared with the interpreter.
 func (p *Problem) Check(t *testing.T, target sched.Target, compile Compiler) (name string) {
 	t.Helper()
 	if err := jit.Probe(); err != nil && target.ISA != vec.Portable {
@@ -180,7 +180,7 @@ func (p *Problem) Check(t *testing.T, target sched.Target, compile Compiler) (na
 	return compiled.Name
 }
 
-// Compare fails the test unless two plans leave the same values in all buffers.
+// Compare fails the test unless two jobs leave the same values in all buffers.
 func (p *Problem) Compare(t *testing.T, compiled, reference *sched.Job) {
 	t.Helper()
 	data := p.Fill(t)
