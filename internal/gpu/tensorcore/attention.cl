@@ -1,11 +1,11 @@
 {{define "attention"}}
 {{/*
-Fused attention on tensor cores, after FlashAttention-2 (Dao). A work-group keeps a block of queries, and goes through the
-keys a block at a time with an online softmax. The weights go from the sums of one product to the operand of the next
-in registers. Local memory holds tiles as tile.cl draws them, with the keys and values double-buffered:
-
-    | queries | keys | values | keys | values |
-              └── stage 0 ────┴── stage 1 ────┘
+// Fused attention on tensor cores, after FlashAttention-2 (Dao). A work-group keeps a block of queries, and goes through the
+// keys a block at a time with an online softmax. The weights go from the sums of one product to the operand of the next
+// in registers. Local memory holds tiles as tile.cl draws them, with the keys and values double-buffered:
+//
+//     | queries | keys | values | keys | values |
+//               └── stage 0 ────┴── stage 1 ────┘
 */}}
 
 {{template "tile.cl" .}}

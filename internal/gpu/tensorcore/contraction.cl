@@ -1,39 +1,39 @@
 {{define "contraction"}}
 {{/*
-Matrix products and implicit-GEMM convolutions on tensor cores: a persistent kernel with a multistage cp.async pipeline,
-as in CUTLASS. tile.cl draws the layouts in local memory and in registers.
-
-Each work-group takes tile after tile of the result, and its warpgroups divide the tile:
-
-                            ┌── TILE_N ──────────────────┐
-                     TILE_K │ slice of B                 │
-             TILE_K         └────────────────────────────┘
-           ┌────────┐       ┌─────────────┬──────────────┐
-           │ slice  │       │ warpgroup 0 │ warpgroup 1  │ 64 * FRAGMENTS
-    TILE_M │ of A   │       ├─────────────┼──────────────┤
-           │        │       │ warpgroup 2 │ warpgroup 3  │
-           └────────┘       └─────────────┴──────────────┘
-                              WARPGROUP_N
-
-A slice is 128 bytes deep in K. A stage holds one of each operand, with a row for each line: a row of A or a column of
-B. A transposed operand has a row for each k instead, in panels of 64 lines. The stages form a ring:
-
-    | still being multiplied | multiplied now | being copied ...    |
-      MMA_IN_FLIGHT            1                COPIES_IN_FLIGHT
-
-The copies run on across the end of a tile, so that the next tile's slices arrive during the epilogue. Eight
-neighbouring work-items copy the chunks of one row. For a convolution they gather A from the image, with zeros for the
-padding, and no matrix of windows is ever stored.
-
-Tiles are numbered down bands, so that those in progress share their operands in L2 (threadblock swizzling). With bands
-of 2:
-
-    0  2  4  6
-    1  3  5  7
-    8 10 12 14
-    9 11 13 15
-
-With split-K, the part of K is one more batch axis.
+// Matrix products and implicit-GEMM convolutions on tensor cores: a persistent kernel with a multistage cp.async pipeline,
+// as in CUTLASS. tile.cl draws the layouts in local memory and in registers.
+//
+// Each work-group takes tile after tile of the result, and its warpgroups divide the tile:
+//
+//                             ┌── TILE_N ──────────────────┐
+//                      TILE_K │ slice of B                 │
+//              TILE_K         └────────────────────────────┘
+//            ┌────────┐       ┌─────────────┬──────────────┐
+//            │ slice  │       │ warpgroup 0 │ warpgroup 1  │ 64 * FRAGMENTS
+//     TILE_M │ of A   │       ├─────────────┼──────────────┤
+//            │        │       │ warpgroup 2 │ warpgroup 3  │
+//            └────────┘       └─────────────┴──────────────┘
+//                               WARPGROUP_N
+//
+// A slice is 128 bytes deep in K. A stage holds one of each operand, with a row for each line: a row of A or a column of
+// B. A transposed operand has a row for each k instead, in panels of 64 lines. The stages form a ring:
+//
+//     | still being multiplied | multiplied now | being copied ...    |
+//       MMA_IN_FLIGHT            1                COPIES_IN_FLIGHT
+//
+// The copies run on across the end of a tile, so that the next tile's slices arrive during the epilogue. Eight
+// neighbouring work-items copy the chunks of one row. For a convolution they gather A from the image, with zeros for the
+// padding, and no matrix of windows is ever stored.
+//
+// Tiles are numbered down bands, so that those in progress share their operands in L2 (threadblock swizzling). With bands
+// of 2:
+//
+//     0  2  4  6
+//     1  3  5  7
+//     8 10 12 14
+//     9 11 13 15
+//
+// With split-K, the part of K is one more batch axis.
 */}}
 
 {{template "tile.cl" .}}

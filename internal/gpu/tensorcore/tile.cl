@@ -1,37 +1,37 @@
 {{/*
-What the tensor-core kernels share: tiles in local memory, and sums in registers. The layouts are those that the PTX
-manual gives for wgmma and mma.sync.
-
-A tile is rows of 128 bytes, each of eight 16-byte chunks. It has the 128-byte swizzle, which wgmma requires and which
-keeps ldmatrix free of bank conflicts: chunk c of row r lies at place c ^ r % 8. Local memory is addressed by number,
-and touched only by PTX.
-
-    row 0    0 1 2 3 4 5 6 7
-    row 1    1 0 3 2 5 4 7 6
-    row 2    2 3 0 1 6 7 4 5
-     ...
-    row 7    7 6 5 4 3 2 1 0
-
-A warpgroup is four warps. It owns FRAGMENTS blocks of 64 rows of the result, of which each warp has 16. A quad is four
-neighbouring lanes of a warp. These are the lanes that hold each 16×8 block, and its sums are 4 * block + 0 to 3:
-
-    column    0  1   2  3   4  5   6  7
-    row 0     0  0   1  1   2  2   3  3       sums 0 and 1
-    row 1     4  4   5  5   6  6   7  7
-     ...
-    row 7    28 28  29 29  30 30  31 31
-    row 8     0  0   1  1   2  2   3  3       sums 2 and 3, the lower row
-     ...
-
-A run is a lane's eight sums within 32 columns of a row. Pairs would make stores of 4 or 8 bytes, so a run is stored in
-spans of 8 or 4 neighbouring columns, whichever fills 16 bytes. These are the lanes of a quad that hold each pair of
-columns:
-
-    as multiplied    0 1 2 3  0 1 2 3  0 1 2 3  0 1 2 3
-    spans of 8       0 0 0 0  1 1 1 1  2 2 2 2  3 3 3 3
-    spans of 4       0 0 2 2  1 1 3 3  0 0 2 2  1 1 3 3
-
-To get there, a kernel either permutes the columns of B as it copies them, or shuffles the sums with transpose_quad.
+// What the tensor-core kernels share: tiles in local memory, and sums in registers. The layouts are those that the PTX
+// manual gives for wgmma and mma.sync.
+//
+// A tile is rows of 128 bytes, each of eight 16-byte chunks. It has the 128-byte swizzle, which wgmma requires and which
+// keeps ldmatrix free of bank conflicts: chunk c of row r lies at place c ^ r % 8. Local memory is addressed by number,
+// and touched only by PTX.
+//
+//     row 0    0 1 2 3 4 5 6 7
+//     row 1    1 0 3 2 5 4 7 6
+//     row 2    2 3 0 1 6 7 4 5
+//      ...
+//     row 7    7 6 5 4 3 2 1 0
+//
+// A warpgroup is four warps. It owns FRAGMENTS blocks of 64 rows of the result, of which each warp has 16. A quad is four
+// neighbouring lanes of a warp. These are the lanes that hold each 16×8 block, and its sums are 4 * block + 0 to 3:
+//
+//     column    0  1   2  3   4  5   6  7
+//     row 0     0  0   1  1   2  2   3  3       sums 0 and 1
+//     row 1     4  4   5  5   6  6   7  7
+//      ...
+//     row 7    28 28  29 29  30 30  31 31
+//     row 8     0  0   1  1   2  2   3  3       sums 2 and 3, the lower row
+//      ...
+//
+// A run is a lane's eight sums within 32 columns of a row. Pairs would make stores of 4 or 8 bytes, so a run is stored in
+// spans of 8 or 4 neighbouring columns, whichever fills 16 bytes. These are the lanes of a quad that hold each pair of
+// columns:
+//
+//     as multiplied    0 1 2 3  0 1 2 3  0 1 2 3  0 1 2 3
+//     spans of 8       0 0 0 0  1 1 1 1  2 2 2 2  3 3 3 3
+//     spans of 4       0 0 2 2  1 1 3 3  0 0 2 2  1 1 3 3
+//
+// To get there, a kernel either permutes the columns of B as it copies them, or shuffles the sums with transpose_quad.
 */}}
 
 #define ITEMS {{.Items}}
