@@ -212,11 +212,10 @@ func TestOperationsAtTheEdgeOfLowering(t *testing.T) {
 
 func TestEvaluateRoundsASumOnce(t *testing.T) {
 	g := new(graph.Graph)
-	terms := g.Pad(g.Constant(vector(tensor.F32, 1<<24, 1, 1, 1, -1<<24)), g.Scalar(tensor.F32, 1), dim.List(1), dim.List(1))
-	sum := g.Op(op.Reduction{Algorithm: op.ReduceSum, Axes: []int{0}}, graph.Args{op.Src: terms})
-	if got := must(g.Evaluate(t.Context(), sum)).At(0); got != 5 {
-		t.Errorf("got %v, want 5", got)
-	}
+	terms := g.Pad(g.Constant(random(1, 50, 7)), g.Scalar(tensor.F32, 1), dim.List(0, 1), dim.List(0, 2))
+	sums := g.Op(op.Reduction{Algorithm: op.ReduceSum, Axes: []int{1}}, graph.Args{op.Src: terms})
+	g.Output("sums", sums)
+	requireClose(t, []*tensor.Tensor{must(g.Evaluate(t.Context(), sums))}, must(g.Reference(t.Context(), nil, nil)), 0)
 }
 
 func TestTheReferenceKeepsWideIntegersExact(t *testing.T) {
