@@ -121,9 +121,7 @@ func (s *step) callHostNode(ctx context.Context, operands []backend.HostBuffer) 
 }
 
 // isPlain reports whether the place's bytes are those of a host tensor, and no other value's.
-func (p place) isPlain() bool {
-	return p.blocked.IsZero() && p.isRowMajor() && p.offset == p.base() && p.fillsBytes()
-}
+func (p place) isPlain() bool { return p.blocked.IsZero() && p.isRowMajor() && p.ownsItsBytes() }
 
 // gather returns a row-major copy of the elements in a place's bytes.
 func (p place) gather(memory []byte) (*tensor.Tensor, error) {

@@ -95,7 +95,7 @@ func canWriteTo(n *ir.Node, destination place, order []int) bool {
 	case ir.Map, ir.Iota:
 		return true
 	case ir.Primitive:
-		if _, size := destination.bytes(); destination.dtype.Bits() < 8 && 8*size != ints.Product(destination.dims)*destination.dtype.Bits() {
+		if destination.dtype.Bits() < 8 && !destination.ownsItsBytes() {
 			return false // such a primitive writes whole bytes, with no gaps
 		}
 		if order == nil {

@@ -118,8 +118,11 @@ func (p place) same(q place) bool {
 
 func (p place) isRowMajor() bool { return p.sameStrides(densePlace(nil, p.dtype, p.dims, nil)) }
 
-// fillsBytes reports whether the elements make a whole number of bytes.
-func (p place) fillsBytes() bool { return ints.Product(p.dims)*p.dtype.Bits()%8 == 0 }
+// ownsItsBytes reports whether the elements fill the place's region to the last bit.
+func (p place) ownsItsBytes() bool {
+	_, size := p.bytes()
+	return 8*size == ints.Product(p.dims)*p.dtype.Bits()
+}
 
 // isInnermost reports whether neighbours along an axis are neighbours in memory.
 func (p place) isInnermost(axis int) bool { return p.dims[axis] <= 1 || p.strides[axis] == 1 }

@@ -18,8 +18,7 @@ type planner struct {
 	*Program
 	symbols *ir.Symbols
 	sizes   [][]int // of each shape
-	// destinations has the values whose producers should write them straight into an output or a
-	// concatenation (destination passing).
+	// destinations has the values whose producers should write them straight into an output or a concatenation.
 	destinations map[*ir.Value]place
 	places       []place
 	steps        []*step

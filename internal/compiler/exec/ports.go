@@ -85,7 +85,8 @@ func (r *run) findPorts() (err error) {
 		}
 		r.stagedSizes = append(r.stagedSizes, size)
 	}
-	if r.kernelPorts, err = r.staging.Carve(r.kernelPorts[:0], r.program.engine, r.stagedSizes, r.program.growthLimit()); err != nil {
+	r.kernelPorts, err = r.staging.Carve(r.kernelPorts[:0], r.program.engine, r.stagedSizes, r.program.growthLimit())
+	if err != nil {
 		if i := len(r.kernelPorts); !r.program.engine.Info().Holds(r.stagedSizes[i]) {
 			return fmt.Errorf("%s: %w", r.portName(i), err)
 		}
