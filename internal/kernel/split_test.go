@@ -26,7 +26,9 @@ func (m *memory) array(l *kernel.Loop, axes []int, t tensor.DType) kernel.View {
 }
 
 func combined(op expr.Op, a, b int32) int32 {
-	return map[expr.Op]int32{expr.OpAdd: a + b, expr.OpSub: a - b, expr.OpMul: a * b, expr.OpMin: min(a, b), expr.OpMax: max(a, b)}[op]
+	return map[expr.Op]int32{
+		expr.OpAdd: a + b, expr.OpSub: a - b, expr.OpMul: a * b, expr.OpMin: min(a, b), expr.OpMax: max(a, b),
+	}[op]
 }
 
 // run carries out a loop without bounds, as the comment of [kernel.Loop] defines it.
