@@ -35,13 +35,15 @@ const (
 	DstCell
 	// Scratchpad is working memory that the caller provides, rather than the library. It must be dense.
 	Scratchpad
+	Starts
+	Sinks
 	post
 )
 
 var argNames = [...]string{
 	"none", "src", "weights", "bias", "dst", "scale", "shift", "mean", "variance", "workspace", "indices",
 	"queries", "keys", "values", "mask", "state", "cell", "scores", "lengths", "state_weights", "peephole_weights",
-	"projection_weights", "dst_state", "dst_cell", "scratchpad", "post",
+	"projection_weights", "dst_state", "dst_cell", "scratchpad", "starts", "sinks", "post",
 }
 
 const (

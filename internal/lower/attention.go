@@ -35,12 +35,24 @@ func (n *nest) heads(o op.Attention) heads {
 func (h heads) query(row, column index) []index { return join([]index{row, column}, h.queries...) }
 func (h heads) key(row, column index) []index   { return join([]index{row, column}, h.keys...) }
 
-// diagonal returns how far past its own index a causal query sees.
-func diagonal(o op.Attention) int {
-	if o.Causal == op.CausalBottomRight {
-		return o.Lookahead + o.Keys.Dim(-2) - o.Queries.Dim(-2)
+// diagonal returns how far past its own index a causal query sees, and the operand that adds to that, if any does.
+func diagonal(o op.Attention) (ahead int, start op.Arg) {
+	switch {
+	case o.Causal == op.NotCausal:
+		return 0, 0
+	case !o.Starts.IsZero():
+		return o.Lookahead, op.Starts
+	case o.Causal == op.CausalTopLeft:
+		return o.Lookahead, 0
+	case !o.Lengths.IsZero():
+		return o.Lookahead - o.Queries.Dim(-2), op.Lengths
 	}
-	return o.Lookahead
+	return o.Lookahead + o.Keys.Dim(-2) - o.Queries.Dim(-2), 0
+}
+
+// ofHead loads the length or the start that goes with the indices of a head.
+func (n *nest) ofHead(arg op.Arg, head []index) expr.Value {
+	return n.load(n.b.plain(n.b.input(arg)), head[:max(len(head)-1, 0)]...)
 }
 
 // score scales, caps and masks the dot product of a query and a key. It also returns the elements that it loaded of
@@ -71,7 +83,7 @@ var maskArgs = []op.Arg{op.Mask, op.Bias}
 // attentionInputs returns the queries, keys and values, as kernels can view them, and the type to compute in.
 func (b *builder) attentionInputs(o op.Attention) (queries, keys, values array, t tensor.DType) {
 	t = tensor.F32
-	for _, arg := range []op.Arg{op.Queries, op.Keys, op.Values, op.Mask, op.Bias, op.Dst} {
+	for _, arg := range []op.Arg{op.Queries, op.Keys, op.Values, op.Mask, op.Bias, op.Lengths, op.Starts, op.Sinks, op.Dst} {
 		b.follow(arg, tensor.Desc{})
 		if b.descs[arg].DType() == tensor.F64 {
 			t = tensor.F64
@@ -101,11 +113,21 @@ func (b *builder) attention(o op.Attention) {
 		n.load(values, h.key(key, valueDepth)...)
 		n.load(result, h.query(query, valueDepth)...)
 		score, _ := n.score(o, expr.Fold(0, expr.Float), h.query(query, key)...)
-		k := &kernel.Attention{Views: n.Views, Score: score, Guard: kernel.Guard(o.Guard), Math: kernel.Math(o.FPMath)}
-		if o.Causal != op.NotCausal && diagonal(o) < o.Keys.Dim(-2)-1 {
-			k.Causal, k.Diagonal = true, diagonal(o)
+		k := &kernel.Attention{Score: score, Window: o.Window, Guard: kernel.Guard(o.Guard), Math: kernel.Math(o.FPMath)}
+		ahead, start := diagonal(o)
+		if b.has(op.Lengths) {
+			k.Lengths = n.ofHead(op.Lengths, h.queries).Index()
 		}
-		k.Sizes = n.Sizes()
+		if start != 0 {
+			k.Starts = n.ofHead(start, h.queries).Index()
+		}
+		if b.has(op.Sinks) {
+			k.Sinks = n.load(b.floatSinks(), h.queries...).Index()
+		}
+		if o.Causal != op.NotCausal && (ahead < o.Keys.Dim(-2)-1 || !k.IsPlain()) {
+			k.Causal, k.Diagonal = true, ahead
+		}
+		k.Views, k.Sizes = n.Views, n.Sizes()
 		b.add(k)
 	}
 	if result.Buffer != dst.Buffer {
@@ -113,6 +135,16 @@ func (b *builder) attention(o op.Attention) {
 		at := n.over(dst.dims)
 		n.finish(o.Post, n.load(result, at...), at...)
 	}
+}
+
+func (b *builder) floatSinks() array {
+	sinks := b.plain(b.input(op.Sinks))
+	if sinks.Type == tensor.F32 {
+		return sinks
+	}
+	converted := b.tempLike(sinks, tensor.F32)
+	b.copy(converted, sinks)
+	return converted
 }
 
 // unfusedAttention keeps whole matrices of scores. It serves what [kernel.Attention] does not: f64, and empty sums.
@@ -124,8 +156,7 @@ func (b *builder) unfusedAttention(o op.Attention, queries, keys, values array, 
 	n := b.nest()
 	at := n.over(products.dims, len(products.dims)-1)
 	scored, _ := n.score(o, n.load(products, at...), at...)
-	seen := n.sees(o, at[len(at)-2], at[len(at)-1])
-	weight := n.softmax(seen.Select(scored, scored.Const(math.Inf(-1))), false, o.Guard != op.GuardNone)
+	weight := n.weigh(o, n.sees(o, at...).Select(scored, scored.Const(math.Inf(-1))), at[:len(at)-2])
 	if o.Guard == op.GuardAll {
 		weight = funcs.IsNaN(weight).Select(weight.Const(0), weight)
 	}
@@ -135,17 +166,48 @@ func (b *builder) unfusedAttention(o op.Attention, queries, keys, values array, 
 	n = b.contraction(o.FPMath)
 	h, query, key, depth := n.heads(o), n.kept(o.Queries.Dim(-2)), n.folded(o.Keys.Dim(-2)), n.kept(o.Values.Dim(-1))
 	value := n.load(values, h.key(key, depth)...)
-	value = n.sees(o, query, key).Select(value, value.Const(0)) // a weight of zero would not hide a NaN
+	value = n.sees(o, h.query(query, key)...).Select(value, value.Const(0)) // a weight of zero would not hide a NaN
 	n.finish(o.Post, n.sum(multiply(n.load(weights, h.query(query, key)...), value)), h.query(query, depth)...)
 }
 
-// sees returns whether causality lets a query see a key.
-func (n *nest) sees(o op.Attention, query, key index) expr.Value {
-	if o.Causal == op.NotCausal {
-		return expr.IntConst(expr.Bool, 1)
+// weigh returns the softmax of a head's scores, in which its sink takes part.
+func (n *nest) weigh(o op.Attention, score expr.Value, head []index) expr.Value {
+	guarded := o.Guard != op.GuardNone
+	if o.Sinks.IsZero() {
+		return n.softmax(score, false, guarded)
 	}
-	ahead := n.counter(key.plus(query.times(-1)).shift(-diagonal(o)))
-	return ahead.LessEqual(ahead.Const(0))
+	sink := n.load(n.b.plain(n.b.input(op.Sinks)), head...).Convert(score.Type())
+	peak := n.Fold(expr.OpMax, score).Max(sink)
+	if guarded {
+		peak = peak.Equal(peak.Const(math.Inf(-1))).Select(peak.Const(0), peak)
+	}
+	power := score.Sub(peak).Exp()
+	return power.Div(n.sum(power).Add(sink.Sub(peak).Exp()).Max(peak.Const(1))) // the peak alone adds 1
+}
+
+// sees returns whether the query of the score at some indices sees its key.
+func (n *nest) sees(o op.Attention, at ...index) expr.Value {
+	head, query, key := at[:len(at)-2], at[len(at)-2], at[len(at)-1]
+	clamped := func(arg op.Arg) expr.Value {
+		x := n.ofHead(arg, head).Convert(expr.Long)
+		return x.Max(x.Const(0)).Min(expr.IntConst(expr.Long, int64(o.Keys.Dim(-2))))
+	}
+	seen := expr.IntConst(expr.Bool, 1)
+	if o.Causal != op.NotCausal {
+		offset, start := diagonal(o)
+		ahead := n.counter(key.plus(query.times(-1)).shift(-offset))
+		if start != 0 {
+			ahead = ahead.Convert(expr.Long).Sub(clamped(start))
+		}
+		seen = ahead.LessEqual(ahead.Const(0))
+		if o.Window > 0 {
+			seen = seen.And(expr.IntConst(ahead.Type(), int64(-o.Window)).Less(ahead))
+		}
+	}
+	if !o.Lengths.IsZero() {
+		seen = seen.And(n.counter(key).Convert(expr.Long).Less(clamped(op.Lengths)))
+	}
+	return seen
 }
 
 // scoreMatrix returns a temp with an element for each query and key.

@@ -100,7 +100,7 @@ func (b *builder) attentionBackward(o op.Attention, grad array) {
 	at := n.over(products.dims, len(products.dims)-1)
 	dot := n.load(products, at...)
 	scored, masks := n.score(o, dot, at...)
-	counts := n.sees(o, at[len(at)-2], at[len(at)-1]) // whether a weight takes part in the result
+	counts := n.sees(o, at...) // whether a weight takes part in the result
 	scored = counts.Select(scored, dot.Const(math.Inf(-1)))
 	weight, zero := n.softmax(scored, false, o.Guard != op.GuardNone), dot.Const(0)
 	counted := func(v expr.Value) expr.Value {

@@ -76,6 +76,9 @@ func Attention(t sched.Target, k *kernel.Attention) (*sched.Job, error) {
 		slices.ContainsFunc(k.Views[:kernel.Result+1], func(v kernel.View) bool { return !v.Type.IsFloat() }) {
 		return nil, errs.Unsupported("the operands are empty, too many or not floats")
 	}
+	if !k.IsPlain() {
+		return nil, errs.Unsupported("there are lengths, starts, sinks or a window")
+	}
 	a := &attention{Attention: k, Target: t}
 	a.query, a.key, a.depth, a.valueDepth = k.Axes()
 	depth, valueDepth := k.Sizes[a.depth], k.Sizes[a.valueDepth]

@@ -18,6 +18,7 @@ type queryBlock struct {
 	worker *sched.Worker
 	point  [maxAxes]int // at the first query, and the first key of the current block
 	args   tile.Args
+	sight  sched.Visibility
 }
 
 func (a *attention) runTask(w *sched.Worker, task int) {
@@ -28,6 +29,7 @@ func (a *attention) runTask(w *sched.Worker, task int) {
 		}
 		q.rowBlock = a.rowsOf(p)
 		q.point[a.query] = q.firstRow
+		q.sight = sched.VisibilityAt(w.Buffers, a.Attention, q.point[:a.query])
 		q.run(false)
 		if a.Causal && q.mayHaveLeaked() {
 			q.run(true)
@@ -46,7 +48,8 @@ func (q *queryBlock) run(skipMasked bool) {
 		clear(sched.Slice[float32](q.worker.Private, q.sums, q.rows()*q.sumStride))
 	}
 	q.pack(&q.queries, q.rows(), depth)
-	end := min(ints.RoundUp(max(q.Visible(q.endRow-1), 1), q.keys.width), q.Sizes[q.key])
+	_, end := q.sight.Keys(q.endRow - 1)
+	end = min(ints.RoundUp(max(end, 1), q.keys.width), q.Sizes[q.key])
 	for first := 0; first < end; first += q.keyBlock {
 		q.point[q.key] = first
 		keys := min(q.keyBlock, end-first)
@@ -82,7 +85,8 @@ func (q *queryBlock) rowScores(row, keys int) []float32 {
 
 // visible returns how many of the current keys a row sees.
 func (q *queryBlock) visible(row, keys int) int {
-	return max(min(q.Visible(q.firstRow+row)-q.point[q.key], keys), 0)
+	_, end := q.sight.Among(q.firstRow+row, q.point[q.key], keys)
+	return end
 }
 
 // pack takes some rows and columns of an operand, from the current point on.

@@ -84,32 +84,43 @@ func (a *attention) run(w *sched.Worker, task int) {
 	clear(out)
 	gather(kernel.Queries, query, first, rows, d, q)
 	var states [queryBlock]rowState
-	for i := range states {
-		states[i].greatest = -math.MaxFloat32
+	head := machines[kernel.Queries].point[:query]
+	for i := range rows {
+		states[i].greatest, states[i].total = sched.SinkAt(w.Buffers, a.Attention, head)
 	}
-	for from, end := 0, a.Visible(first+rows-1); from < end; from += maxLanes {
+	visible := sched.VisibilityAt(w.Buffers, a.Attention, head)
+	from, _ := visible.Keys(first)
+	for _, end := visible.Keys(first + rows - 1); from < end; from += maxLanes {
 		keys := min(maxLanes, end-from)
 		machines[kernel.Values].point[key], machines[scorePart].point[key] = from, from
 		gather(kernel.Keys, key, from, keys, d, k)
 		gather(kernel.Values, valueDepth, 0, width, keys, v)
 		clear(s)
 		multiplyFloats(matrix[float32]{s, maxLanes}, matrix[float32]{q, d}, matrix[float32]{k, d}, rows, keys, d)
-		seen := func(row int) int { return min(keys, max(a.Visible(first+row)-from, 0)) }
+		seesAll := true
 		for i := range rows {
+			low, high := visible.Among(first+i, from, keys)
+			seesAll = seesAll && high-low == keys
 			machines[scorePart].point[query] = first + i
-			scores := a.score(w, machines[scorePart], s[i*maxLanes:][:seen(i)])
+			scores := a.score(w, machines[scorePart], s[i*maxLanes:][:high])
+			for hidden := range low {
+				scores[hidden] = float32(math.Inf(-1))
+			}
 			states[i].absorb(a.Guard, scores, s[i*keys:][:keys], out[i*width:][:width])
 		}
-		mix := func(row, rows, terms int) {
-			multiplyFloats(matrix[float32]{out[row*width:], width}, matrix[float32]{s[row*keys:], keys}, matrix[float32]{v, keys},
-				rows, width, terms)
+		mix := func(row, rows, low, high int) {
+			multiplyFloats(matrix[float32]{out[row*width:], width}, matrix[float32]{s[row*keys+low:], keys},
+				matrix[float32]{v[low:], keys}, rows, width, high-low)
 		}
-		if seen(0) == keys || !slices.ContainsFunc(v[:width*keys], notFinite) {
-			mix(0, rows, keys)
+		if seesAll || !slices.ContainsFunc(v[:width*keys], notFinite) {
+			mix(0, rows, 0, keys)
 			continue
 		}
 		for i := range rows { // a weight of zero would not hide such a value
-			mix(i, 1, seen(i))
+			low, high := visible.Among(first+i, from, keys)
+			if low < high {
+				mix(i, 1, low, high)
+			}
 		}
 	}
 	for i := range rows {

@@ -1,3 +1,9 @@
+{{define "of_head"}}
+uint raw[{{.Words}}];
+{{.Fetch "raw"}}
+{{.Compute "raw"}}
+{{end}}
+
 {{define "attend"}}
 #define QUARTER(v, i) ((i) == 0 ? (v).s0 : (i) == 1 ? (v).s1 : (i) == 2 ? (v).s2 : (v).s3)
 {{.Guards}}
@@ -21,6 +27,19 @@ kernel GROUP_OF({{$t.Group}}) void attend(PARAMETERS) {
 	const idx query_origin = ((batch + 1) * {{.Int "query_tiles" .QueryTiles}} - 1 - strip) * QUERIES;
 	const idx value_origin = (group - strip * {{.Int "value_tiles" .ValueTiles}}) * {{.Mix.Columns}};
 	{{.Split "batch" .Batch}}
+	idx length = {{.Size .Key}}{{if .Causal}}, diagonal = {{.Int "diagonal" .Diagonal}}{{end}};
+	{{with .Start}}
+	{
+		{{template "of_head" .}}
+		diagonal += clamp(y0, 0L, (long)length);
+	}
+	{{end}}
+	{{with .Length}}
+	{
+		{{template "of_head" .}}
+		length = clamp(y0, 0L, (long)length);
+	}
+	{{end}}
 	{{if .Causal}}
 	// A hidden value that is not finite turns its weight of zero into NaN. Where that may have happened, each query
 	// has a further pass of its own, which reads no hidden value.
@@ -28,10 +47,15 @@ kernel GROUP_OF({{$t.Group}}) void attend(PARAMETERS) {
 	if (item == 0) repeats = 0;
 	barrier(CLK_LOCAL_MEM_FENCE);
 	ROLLED for (int pass = 0; pass <= repeats; pass++) {
-	const idx keys = min({{.Size .Key}}, query_origin + (pass == 0 ? QUERIES : pass) + {{.Int "diagonal" .Diagonal}});
+	const idx keys = min(length, query_origin + (pass == 0 ? QUERIES : pass) + diagonal);
 	bool has_nan = false;
 	{{else}}
-	const idx keys = {{.Size .Key}};
+	const idx keys = length;
+	{{end}}
+	{{if .Window}}
+	const idx first_key = max(query_origin + max(pass, 1) + diagonal, {{.Int "window" .Window}}) - p.window;
+	{{else}}
+	const idx first_key = 0;
 	{{end}}
 
 	float row_max[RESULTS], total[RESULTS];
@@ -40,7 +64,14 @@ kernel GROUP_OF({{$t.Group}}) void attend(PARAMETERS) {
 		row_max[i] = -INFINITY, total[i] = 0;
 		UNROLL for (int j = 0; j < QUADS; j++) sums[i][j] = 0;
 	}
-	ROLLED for (idx key_origin = 0; key_origin < keys; key_origin += KEYS) {
+	{{with .Sink}}
+	{
+		{{template "of_head" .}}
+		// The items of a row add up their totals at the end, so only one counts the sink.
+		UNROLL for (int i = 0; i < RESULTS; i++) row_max[i] = y0, total[i] = across > 0 || y0 == -INFINITY ? 0 : y0 - y0 + 1;
+	}
+	{{end}}
+	ROLLED for (idx key_origin = first_key; key_origin < keys; key_origin += KEYS) {
 		float4 scores[RESULTS][1];
 		UNROLL for (int i = 0; i < RESULTS; i++) scores[i][0] = 0;
 		{
@@ -58,7 +89,10 @@ kernel GROUP_OF({{$t.Group}}) void attend(PARAMETERS) {
 				uint raw[{{.Scoring.Words}}];
 				{{.Scoring.Fetch "raw"}}
 				{{.Scoring.Compute "raw"}}
-				masked[i][j] = key < keys {{if .Causal}}&& key <= QUERY(i) + p.diagonal {{end}}? y0 : -INFINITY;
+				masked[i][j] = key < keys {{if .Causal}}&& key <= QUERY(i) + diagonal {{end}}? y0 : -INFINITY;
+				{{if .Window}}
+				if (QUERY(i) + diagonal - key >= p.window) masked[i][j] = -INFINITY;
+				{{end}}
 				new_max[i] = max_nan(new_max[i], masked[i][j]);
 			}
 		}

@@ -18,6 +18,7 @@ type attentionKernel struct {
 	QueryTiles, ValueTiles        int
 	Scores, Mix                   product // Q·Kᵀ, and the weights times V
 	Scoring, Result               *clgen.Body
+	Length, Start, Sink           *clgen.Body // each may be nil
 	Maxima, Totals                []fold
 }
 
@@ -28,7 +29,10 @@ func (p *planner) attention() error {
 	if !ok {
 		return errors.New("not attention")
 	}
-	if query, key, depth, _ := a.Axes(); a.Sizes[query] <= p.narrowSide && a.Sizes[key] > 0 && a.Sizes[depth] > 0 {
+	query, key, depth, _ := a.Axes()
+	// A window begins at any key, which vectors along the keys cannot.
+	misaligned := a.Window > 0 && (a.Views[kernel.Keys].Strides[key] == 1 || a.Views[kernel.Values].Strides[key] == 1)
+	if (a.Sizes[query] <= p.narrowSide || misaligned) && a.Sizes[key] > 0 && a.Sizes[depth] > 0 {
 		return p.decoding(a)
 	}
 	b := p.productBuilder(a)
@@ -62,6 +66,15 @@ func (p *planner) attention() error {
 	k.Scoring = b.Body(clgen.Scalar, clgen.Given{sum: "QUARTER(scores[i][0], j)"}, a.Score)
 	k.Result = b.Storing(lanesFor(b, k.ValueDepth, quad, []int{kernel.Result}),
 		clgen.Given{sum: "QUARTER(sums[i][j / 4], j % 4 + e) * scale"}, []kernel.Store{{View: kernel.Result, Value: sum}})
+	if a.Lengths != 0 {
+		k.Length = b.Body(clgen.Scalar, nil, positionIn(a, a.Lengths))
+	}
+	if a.Starts != 0 {
+		k.Start = b.Body(clgen.Scalar, nil, positionIn(a, a.Starts))
+	}
+	if a.Sinks != 0 {
+		k.Sink = b.Body(clgen.Scalar, nil, expr.Input(a.Sinks, expr.Float))
+	}
 	k.Maxima = []fold{{b, "new_max", kernel.Fold{Op: expr.OpMax, Value: sum}}}
 	k.Totals = []fold{{b, "total", kernel.Fold{Op: expr.OpAdd, Value: sum}}}
 	return p.launch(b, "attend", k, groups, scores.Group())

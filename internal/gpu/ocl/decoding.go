@@ -33,11 +33,17 @@ func (p *planner) decoding(a *kernel.Attention) error {
 	softmax := attentionLoop(a, key, depth, valueDepth)
 	x, zero := softmax.Load(scores), hidden.Const(0)
 	peak := softmax.Fold(expr.OpMax, x)
+	if a.Sinks != 0 {
+		peak = peak.Max(input(a.Sinks))
+	}
 	if a.Guard == kernel.GuardEmpty {
 		peak = peak.Equal(hidden).Select(zero, peak)
 	}
 	power := x.Sub(peak).Exp()
 	total := softmax.Fold(expr.OpAdd, power)
+	if a.Sinks != 0 {
+		total = total.Add(input(a.Sinks).Sub(peak).Exp())
+	}
 	weights := p.scratch(scoring, pairs, tensor.F32)
 	weight := power.Mul(zero.Const(1).Div(total))
 	switch a.Guard {
@@ -76,15 +82,34 @@ func partialContraction(l *kernel.Loop) (kernel.Contraction, bool) {
 	return c, ok
 }
 
-// isVisible returns whether causality lets the query at a point of a loop see its key.
+// isVisible returns whether the query at a point of a loop sees its key.
 func isVisible(a *kernel.Attention, l *kernel.Loop) expr.Value {
-	if !a.Causal {
-		return expr.IntConst(expr.Bool, 1)
-	}
 	query, key, _, _ := a.Axes()
-	ahead := kernel.View{Buffer: kernel.Counter, Type: tensor.S64, Offset: -a.Diagonal, Strides: make([]int, len(a.Sizes))}
-	ahead.Strides[key], ahead.Strides[query] = 1, -1
-	return l.Load(ahead).LessEqual(expr.IntConst(expr.Long, 0))
+	counter := func(offset, perQuery, perKey int) expr.Value {
+		v := kernel.View{Buffer: kernel.Counter, Type: tensor.S64, Offset: offset, Strides: make([]int, len(a.Sizes))}
+		v.Strides[query], v.Strides[key] = perQuery, perKey
+		return l.Load(v)
+	}
+	visible, zero := expr.IntConst(expr.Bool, 1), expr.IntConst(expr.Long, 0)
+	if a.Causal {
+		ahead := counter(-a.Diagonal, -1, 1)
+		if a.Starts != 0 { // a counter keeps the number of keys out of the source
+			ahead = ahead.Sub(positionIn(a, a.Starts).Max(zero).Min(counter(a.Sizes[key], 0, 0)))
+		}
+		visible = ahead.LessEqual(zero)
+		if a.Window > 0 {
+			visible = visible.And(expr.IntConst(expr.Long, int64(-a.Window)).Less(ahead))
+		}
+	}
+	if a.Lengths != 0 {
+		visible = visible.And(counter(0, 0, 1).Less(positionIn(a, a.Lengths)))
+	}
+	return visible
+}
+
+// positionIn returns the element of a view of lengths or starts, which is not yet clamped.
+func positionIn(a *kernel.Attention, view int) expr.Value {
+	return expr.Input(view, expr.TypeOf(a.Views[view].Type)).Convert(expr.Long)
 }
 
 // attentionLoop returns a loop with the views and axes of an attention, of which one is folded and some are unused.

@@ -147,6 +147,26 @@ func TestAttentionOfValuesThatAreNotFinite(t *testing.T) {
 	}
 }
 
+func TestAttentionOnACache(t *testing.T) {
+	e := open(t)
+	for _, c := range conformance.CachedAttentions() {
+		t.Run(c.Name, func(t *testing.T) {
+			if !strings.HasSuffix(c.Name, "everything in f32") {
+				testenv.Long(t)
+			}
+			a, impl := c.Op.(op.Attention), "ocl:attention"
+			if a.Queries.DType() == tensor.F64 {
+				impl = ""
+			} else if a.Queries.Dim(-2) == 1 {
+				impl += ":decoding"
+			}
+			if kernels, err := c.Check(t, e); err != nil || !strings.HasSuffix(kernels, impl) {
+				t.Errorf("on %s: %v", kernels, err)
+			}
+		})
+	}
+}
+
 // On NVIDIA this also runs the tiers in front of this one.
 func TestOperationsConform(t *testing.T) {
 	testenv.Long(t)

@@ -47,6 +47,9 @@ type attention struct {
 
 func (t *tier) attention(r clgen.Request) (clgen.Dispatch, error) {
 	k := r.Kernel.(*kernel.Attention)
+	if !k.IsPlain() {
+		return clgen.Dispatch{}, errors.New("there are lengths, starts, sinks or a window")
+	}
 	query, key, depth, column := k.Axes()
 	element := k.Views[kernel.Queries].Type
 	a := &attention{

@@ -107,6 +107,8 @@ func distributionOf(o op.Op, operand op.Operand) distribution {
 	case arg == op.Indices:
 		g := o.(op.Gather)
 		return integers(-g.Src.Dim(g.Axis), g.Src.Dim(g.Axis)-1)
+	case (arg == op.Lengths || arg == op.Starts) && o.Kind() == "attention":
+		return integers(-1, o.(op.Attention).Keys.Dim(-2)+1)
 	case arg == op.Lengths:
 		return integers(0, o.(op.RNN).Src.Dim(0))
 	case arg == op.Scores:

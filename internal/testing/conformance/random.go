@@ -240,13 +240,23 @@ func (d drawer) move() op.Op {
 func (d drawer) attention() op.Op {
 	batch, groups, rows, keys, depth := d.between(1, 2), d.between(1, 2), d.width(), d.width(), max(d.width(), 1)
 	heads := groups * d.between(1, 3)
-	return op.Attention{
+	a := op.Attention{
 		Queries: d.any(ints(batch, heads, rows, depth)), Keys: d.any(ints(batch, groups, keys, depth)),
 		Values: d.any(ints(batch, groups, keys, d.width())), Causal: op.Causality(d.between(0, 2)),
 		SoftCap: oneOf[float32](d.T, 0, 3), Fill: oneOf[float32](d.T, 0, -2), Guard: op.Guard(d.between(0, 2)),
 		Bias: d.optional(free(d.t, d.narrowed(ints(batch, heads, rows, keys))...)),
 		Mask: d.optional(free(oneOf(d.T, d.t, tensor.Bool), d.narrowed(ints(batch, heads, rows, keys))...)),
 	}
+	if a.Causal != op.NotCausal && d.chance(3) {
+		a.Window = d.between(1, keys+1)
+	}
+	if d.chance(2) {
+		a.Lengths, a.Sinks = d.optional(free(oneOf(d.T, s32, s64), d.narrowed(ints(batch))...)), d.optional(free(d.t, heads))
+		if a.Causal != op.NotCausal {
+			a.Starts = d.optional(free(s32, batch))
+		}
+	}
+	return a
 }
 
 func (d drawer) rnn() op.Op {
