@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/godnn/godnn/internal/base/hostmem"
 	"github.com/godnn/godnn/internal/testing/onnxtest"
 	"github.com/godnn/godnn/internal/testing/testenv"
 	"github.com/godnn/godnn/onnx"
@@ -81,7 +82,7 @@ func liveHeap() uint64 {
 	var stats runtime.MemStats
 	runtime.GC()
 	runtime.ReadMemStats(&stats)
-	return stats.HeapAlloc
+	return stats.HeapAlloc + uint64(hostmem.Mapped())
 }
 
 func TestSharedModelKeepsMemoryLevel(t *testing.T) {

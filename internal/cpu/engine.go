@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"runtime"
-	"unsafe"
 
 	"github.com/klauspost/cpuid/v2"
 
@@ -81,24 +80,7 @@ func (*engine) Alloc(bytes int) (backend.Buffer, error) {
 	if err := hostmem.Check(bytes); err != nil {
 		return nil, err
 	}
-	return backend.HostBuffer(allocate(bytes)), nil
-}
-
-// allocate returns aligned memory. It is in huge pages where that wastes little, which spares the TLB.
-func allocate(bytes int) []byte {
-	const hugePage = 2 << 20
-	if bytes < hugePage {
-		return aligned(bytes, backend.Alignment)
-	}
-	pages := aligned(bytes, hugePage)
-	adviseHugePages(pages)
-	return pages
-}
-
-func aligned(bytes, alignment int) []byte {
-	raw := make([]byte, bytes+alignment)
-	skip := int(-uintptr(unsafe.Pointer(&raw[0])) & uintptr(alignment-1))
-	return raw[skip : skip+bytes : skip+bytes]
+	return backend.HostBuffer(hostmem.Aligned(bytes, backend.Alignment)), nil
 }
 
 func (e *engine) NewStream() (backend.Stream, error) { return &stream{threads: e.threads}, nil }

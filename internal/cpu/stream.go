@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"unsafe"
 
+	"github.com/godnn/godnn/internal/base/hostmem"
 	"github.com/godnn/godnn/internal/base/ints"
 	"github.com/godnn/godnn/internal/cpu/pool"
 	"github.com/godnn/godnn/internal/cpu/sched"
@@ -49,7 +50,7 @@ func (l *launch) Do(thread, task int) {
 	w := &l.workers[thread]
 	if w.phase != l.phases {
 		if len(w.private) < l.private {
-			w.private = allocate(l.private)
+			w.private = hostmem.Aligned(l.private, backend.Alignment)
 		}
 		w.phase = l.phases
 		w.Worker = sched.Worker{

@@ -1,5 +1,5 @@
-// Package hostmem tells whether an allocation can succeed. Go ends the process when one does not, so every size that
-// comes from a file or a user is checked here first.
+// Package hostmem allocates large memory, and tells whether an allocation can succeed. Go ends the process when one
+// does not, so every size that comes from a file or a user is checked here first.
 package hostmem
 
 import (
@@ -53,7 +53,7 @@ func fits(bytes int) bool {
 	}
 	metrics.Read(classes)
 	idle := int(classes[1].Value.Uint64() + classes[2].Value.Uint64())
-	used := int(classes[0].Value.Uint64()) - idle
+	used := int(classes[0].Value.Uint64()) - idle + Mapped()
 	// The idle heap may lie in pieces, so it counts only if it is ample.
 	return used+bytes <= capacity() && (2*bytes <= idle || canMap(bytes+reserve))
 }

@@ -5,6 +5,7 @@ import (
 	"io"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/godnn/godnn/internal/engine/backend"
 )
@@ -22,7 +23,9 @@ type runContext struct {
 	arena   backend.Workspace // for the values between inputs and outputs
 	staging backend.Workspace // for copies of the inputs and outputs that kernels cannot use where they lie
 	// lastRun, if set, marks the end of the latest run, on a stream of the caller's. The next one has to wait for it.
-	lastRun backend.Event
+	lastRun    backend.Event
+	lastNeeded time.Time // when a run last used most of the memory
+	trimErr    error     // from freeing it, for close to report
 
 	// These depend on the plan, and are set by bind.
 	plan        *Plan
@@ -59,6 +62,7 @@ type contextPool struct {
 	running sync.RWMutex
 	mu      sync.Mutex
 	idle    []*runContext
+	timer   *time.Timer // set while idle contexts hold much memory
 	closed  bool
 }
 
@@ -90,8 +94,12 @@ func (p *contextPool) put(c *runContext) {
 	for _, r := range c.relocations {
 		*r.argument = backend.Region{}
 	}
+	watch := c.trim()
 	p.mu.Lock()
 	p.idle = append(p.idle, c)
+	if watch {
+		p.watch()
+	}
 	p.mu.Unlock()
 	p.running.RUnlock()
 }
@@ -100,7 +108,13 @@ func (p *contextPool) put(c *runContext) {
 func (p *contextPool) close() (err error) {
 	p.running.Lock()
 	defer p.running.Unlock()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.timer != nil {
+		p.timer.Stop()
+	}
 	for _, c := range p.idle {
+		err = errors.Join(err, c.trimErr)
 		for _, resource := range []io.Closer{&c.arena, &c.staging, c.lastRun, c.stream} {
 			if resource != nil {
 				err = errors.Join(err, resource.Close())

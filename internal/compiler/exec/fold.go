@@ -107,7 +107,7 @@ func (p *Program) foldAll(ctx context.Context, all []pendingConstant) error {
 
 // foldBatch computes constants into one slab of some bytes.
 func (p *Program) foldBatch(ctx context.Context, batch []pendingConstant, bytes int) error {
-	buffer, err := p.host.Alloc(bytes)
+	memory, err := backend.Own(p.host, bytes)
 	if err != nil {
 		return err
 	}
@@ -116,19 +116,24 @@ func (p *Program) foldBatch(ctx context.Context, batch []pendingConstant, bytes 
 	offset := 0
 	for _, c := range batch {
 		values = append(values, c.value)
-		results = append(results, engine.NewMemory(nil, c.desc, backend.Region{Buffer: buffer, Offset: offset}, nil))
+		results = append(results, engine.NewMemory(nil, c.desc, backend.Region{Buffer: memory.Buffer, Offset: offset}, nil))
 		c.offset = offset
 		offset += primitive.Align(c.desc.Size())
 	}
-	if err = fold(ctx, p.host, p.options.MemoryLimit, values, results); err == nil && !p.onHost {
-		if buffer, err = p.upload(ctx, buffer); err != nil && len(batch) == 1 {
-			return nodeError(batch[0].value.Node, err)
+	if err := fold(ctx, p.host, p.options.MemoryLimit, values, results); err != nil {
+		return errors.Join(err, memory.Close())
+	}
+	if !p.onHost {
+		onHost := memory
+		memory, err = p.upload(ctx, onHost.Buffer)
+		if err != nil && len(batch) == 1 {
+			err = nodeError(batch[0].value.Node, err)
+		}
+		if err = errors.Join(err, onHost.Close()); err != nil {
+			return err
 		}
 	}
-	if err != nil {
-		return err
-	}
-	shared := &slab{buffer: buffer}
+	shared := &slab{memory: memory}
 	shared.constants.Store(int32(len(batch)))
 	for _, c := range batch {
 		c.slab = shared
@@ -137,18 +142,19 @@ func (p *Program) foldBatch(ctx context.Context, batch []pendingConstant, bytes 
 }
 
 // upload returns a copy of a buffer on the program's device.
-func (p *Program) upload(ctx context.Context, onHost backend.Buffer) (backend.Buffer, error) {
-	buffer, err := p.engine.Alloc(onHost.Size())
+func (p *Program) upload(ctx context.Context, onHost backend.Buffer) (backend.Owned, error) {
+	memory, err := backend.Own(p.engine, onHost.Size())
 	if err != nil {
-		return nil, err
+		return backend.Owned{}, err
 	}
 	stream, err := p.engine.NewStream()
 	if err == nil {
-		err = stream.Copy(backend.Region{Buffer: buffer}, backend.Region{Buffer: onHost}, onHost.Size())
-		err = errors.Join(err, stream.Wait(ctx), stream.Close())
+		err = stream.Copy(backend.Region{Buffer: memory.Buffer}, backend.Region{Buffer: onHost}, onHost.Size())
+		// The caller frees the source, so the copy has to end even if ctx does.
+		err = errors.Join(err, stream.Wait(context.WithoutCancel(ctx)), stream.Close())
 	}
 	if err != nil {
-		return nil, errors.Join(err, buffer.Close())
+		return backend.Owned{}, errors.Join(err, memory.Close())
 	}
-	return buffer, nil
+	return memory, nil
 }

@@ -79,6 +79,7 @@ func (p *Plan) Run(ctx context.Context, call Call) (err error) {
 	}
 	if err == nil {
 		c.runs, c.wasShort = runs+1, time.Since(start) < shortRun
+		r.noteUse(call.Arenas == nil)
 	}
 	return err
 }

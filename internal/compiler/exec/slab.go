@@ -9,7 +9,7 @@ import (
 
 // A slab is the buffer of some constants that were computed together. The last of them closes it.
 type slab struct {
-	buffer    backend.Buffer
+	memory    backend.Owned
 	constants atomic.Int32
 }
 
@@ -22,7 +22,7 @@ type constant struct {
 }
 
 func (c *constant) region() backend.Region {
-	return backend.Region{Buffer: c.slab.buffer, Offset: c.offset}
+	return backend.Region{Buffer: c.slab.memory.Buffer, Offset: c.offset}
 }
 
 // retain adds a user, unless the last has gone.
@@ -38,5 +38,5 @@ func (c *constant) release() error {
 	if c.users.Add(-1) > 0 || c.slab == nil || c.slab.constants.Add(-1) > 0 {
 		return nil
 	}
-	return c.slab.buffer.Close()
+	return c.slab.memory.Close()
 }

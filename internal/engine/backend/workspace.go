@@ -7,8 +7,8 @@ import (
 )
 
 // Workspace is working memory that grows on demand, in as many buffers as the engine's limit for one makes necessary.
-// The zero Workspace is empty and ready.
-type Workspace struct{ buffers []Buffer }
+// They are [Owned]. The zero Workspace is empty and ready.
+type Workspace struct{ buffers []Owned }
 
 // Carve appends an aligned region for each of some sizes. The regions of earlier calls are then void. After an error,
 // it has appended those before the one that failed.
@@ -22,15 +22,15 @@ func (w *Workspace) Carve(regions []Region, e Engine, sizes []int, roomy int) ([
 	for i := 0; len(sizes) > 0; i++ {
 		count, bytes := info.Fit(sizes)
 		if i == len(w.buffers) {
-			w.buffers = append(w.buffers, nil)
+			w.buffers = append(w.buffers, Owned{})
 		}
-		if old := w.buffers[i]; bytes > 0 && (old == nil || old.Size() < bytes) {
+		if old := w.buffers[i].Buffer; bytes > 0 && (old == nil || old.Size() < bytes) {
 			if err := w.grow(e, i, bytes, roomy); err != nil {
 				return regions, err
 			}
-			roomy -= w.buffers[i].Size() - bytes
+			roomy -= w.buffers[i].Buffer.Size() - bytes
 		}
-		next := Region{Buffer: w.buffers[i]}
+		next := Region{Buffer: w.buffers[i].Buffer}
 		for _, size := range sizes[:count] {
 			regions, next = append(regions, next), next.At(ints.RoundUp(size, Alignment))
 		}
@@ -41,29 +41,39 @@ func (w *Workspace) Carve(regions []Region, e Engine, sizes []int, roomy int) ([
 
 // grow replaces a buffer by one of at least some bytes, and at most spare more.
 func (w *Workspace) grow(e Engine, i, bytes, spare int) error {
-	if old := w.buffers[i]; old != nil {
-		w.buffers[i] = nil
+	if old := w.buffers[i]; old.Buffer != nil {
+		w.buffers[i] = Owned{}
 		if err := old.Close(); err != nil {
 			return err
 		}
-		if more := old.Size() + old.Size()/2; bytes < more && more-bytes <= spare && e.Info().Holds(more) {
-			if grown, err := e.Alloc(more); err == nil {
+		if more := old.Buffer.Size() / 2 * 3; bytes < more && more-bytes <= spare && e.Info().Holds(more) {
+			if grown, err := Own(e, more); err == nil {
 				w.buffers[i] = grown
 				return nil
 			}
 		}
 	}
-	grown, err := e.Alloc(bytes)
+	grown, err := Own(e, bytes)
 	if err == nil {
 		w.buffers[i] = grown
 	}
 	return err
 }
 
+// Size returns the bytes of all buffers.
+func (w *Workspace) Size() (bytes int) {
+	for _, b := range w.buffers {
+		if b.Buffer != nil {
+			bytes += b.Buffer.Size()
+		}
+	}
+	return bytes
+}
+
 // Close frees the buffers, and leaves the workspace empty.
 func (w *Workspace) Close() (err error) {
 	for _, b := range w.buffers {
-		if b != nil {
+		if b.Buffer != nil {
 			err = errors.Join(err, b.Close())
 		}
 	}
