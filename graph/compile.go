@@ -22,6 +22,7 @@ type Compiled struct {
 	engine    *core.Engine
 	program   *exec.Program
 	allocator Allocator
+	isDerived bool
 }
 
 // finished returns the graph as it is now.
@@ -68,7 +69,7 @@ func (g *Graph) Compile(ctx context.Context, engine *godnn.Engine, options ...Op
 	if err != nil {
 		return nil, err
 	}
-	return &Compiled{e, program, s.allocator}, nil
+	return &Compiled{engine: e, program: program, allocator: s.allocator}, nil
 }
 
 // Run plans for host tensors, runs, and returns new host tensors.

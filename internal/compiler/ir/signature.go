@@ -139,3 +139,10 @@ func (s *Signature) check(symbols *Symbols) error {
 	}
 	return nil
 }
+
+// RequiringIndex returns a signature that also asks for an index to lie within a size.
+func (s *Signature) RequiringIndex(subject string, index, size dim.Dim) *Signature {
+	stricter := *s
+	stricter.checks = append(slices.Clip(s.checks), namedCheck{Check{indexes, index, size}, subject})
+	return &stricter
+}

@@ -1,0 +1,143 @@
+package rewrite
+
+import (
+	"slices"
+
+	"github.com/godnn/godnn/graph/dim"
+	"github.com/godnn/godnn/internal/compiler/ir"
+	"github.com/godnn/godnn/op"
+)
+
+// part is what is needed of a value: of each of the sequences that lie end to end along an axis, the last position.
+// There are several where a reshape has merged the batch into the axis. The zero part is the whole value.
+type part struct {
+	axis              int
+	sequences, length dim.Dim
+}
+
+var all part
+
+// LastPositions returns a graph in which some outputs, given by number, have only the last index along an axis, and
+// so has each value that serves only to compute those. It adds to the signature that those axes are not empty.
+func LastPositions(g *ir.Graph, s *ir.Signature, axes map[int]int) (*ir.Graph, *ir.Signature) {
+	nodes, needed := g.Nodes(), map[*ir.Value]part{}
+	need := func(v *ir.Value, p part) {
+		if earlier, ok := needed[v]; ok && earlier != p {
+			p = all
+		}
+		needed[v] = p
+	}
+	ofOutputs := make([]part, len(g.Outputs))
+	for i, out := range g.Outputs {
+		if axis, ok := axes[i]; ok {
+			ofOutputs[i] = lastAlong(out.Value, axis)
+			s = s.RequiringIndex("the last position of output "+out.Name, out.Value.Dims[axis].Sub(one), out.Value.Dims[axis])
+		}
+		need(out.Value, ofOutputs[i])
+	}
+	ofInputs := map[*ir.Node][]part{}
+	for _, n := range slices.Backward(nodes) {
+		parts, ok := inputParts(n, needed[n.Out[0]])
+		if ok {
+			ofInputs[n] = parts
+		} else {
+			parts = make([]part, len(n.In))
+		}
+		for i, v := range n.In {
+			need(v, parts[i])
+		}
+	}
+	r, shortened := new(rewriter), map[*ir.Value]*ir.Value{}
+	get := func(v *ir.Value, p part) *ir.Value {
+		if short, ok := shortened[v]; ok {
+			return short
+		}
+		return r.take(v, p)
+	}
+	for _, n := range nodes {
+		if parts, ok := ofInputs[n]; ok {
+			r.name = n.Name
+			in, out := make([]*ir.Value, len(n.In)), n.Out[0]
+			for i, v := range n.In {
+				in[i] = get(v, parts[i])
+			}
+			shortened[out] = r.named(ir.New(n.Op, in, ir.Type{DType: out.DType, Dims: needed[out].dims(out)}))
+		}
+	}
+	outputs := slices.Clone(g.Outputs)
+	for i, out := range outputs {
+		r.name = out.Name
+		outputs[i].Value = get(out.Value, ofOutputs[i])
+	}
+	return &ir.Graph{Inputs: g.Inputs, Outputs: outputs}, s
+}
+
+func lastAlong(v *ir.Value, axis int) part {
+	if v.Dims[axis] == one {
+		return all
+	}
+	return part{axis, one, v.Dims[axis]}
+}
+
+func (p part) dims(v *ir.Value) []dim.Dim { return withDim(v.Dims, p.axis, p.sequences) }
+
+// inputParts returns what a node needs of its inputs to compute a part of its result, if it can compute that alone.
+func inputParts(n *ir.Node, p part) (parts []part, ok bool) {
+	if p == all {
+		return nil, false
+	}
+	out := n.Out[0]
+	if n.Op == (ir.Reshape{}) {
+		axis, ok := axisBefore(n.In[0].Dims, dim.Product(out.Dims[p.axis+1:]...))
+		if !ok {
+			return nil, false
+		}
+		sequences := n.In[0].Dims[axis].Div(p.length)
+		return []part{{axis, sequences, p.length}}, sequences.Mul(p.length) == n.In[0].Dims[axis]
+	}
+	axes, ok := inputAxes(lastQueryAlone(n, p), p.axis)
+	if !ok {
+		return nil, false
+	}
+	parts = make([]part, len(axes))
+	for i, axis := range axes {
+		switch v := n.In[i]; {
+		case axis == noAxis:
+		case v == n.Arg(op.Weights) && v.IsConstant():
+			return nil, false // they are packed, and have no views
+		case v.Dims[axis] == out.Dims[p.axis]:
+			parts[i] = part{axis, p.sequences, p.length}
+		case p.sequences == one:
+			parts[i] = lastAlong(v, axis) // which is also right if it broadcasts
+		default:
+			return nil, false
+		}
+	}
+	return parts, true
+}
+
+// lastQueryAlone drops the causality of an attention whose last query sees the same keys with or without the others.
+func lastQueryAlone(n *ir.Node, needed part) *ir.Node {
+	p, _ := n.Op.(ir.Primitive)
+	o, ok := p.Op.(op.Attention)
+	if !ok || o.Causal != op.CausalBottomRight || needed.sequences != one {
+		return n
+	}
+	o.Causal = op.NotCausal
+	p.Op = o
+	return n.With(p, n.In...)
+}
+
+// take returns a view of a part of a value.
+func (r *rewriter) take(v *ir.Value, p part) *ir.Value {
+	if p == all {
+		return v
+	}
+	last := ir.Slice{Axis: p.axis, Start: p.length.Sub(one), Step: 1}
+	if p.sequences == one {
+		return r.view(last, v, p.dims(v))
+	}
+	split := r.reshape(v, dim.Product(v.Dims[:p.axis]...).Mul(p.sequences), p.length, dim.Product(v.Dims[p.axis+1:]...))
+	last.Axis = 1
+	return r.reshape(r.view(last, split, withDim(split.Dims, 1, one)), p.dims(v)...)
+}
