@@ -37,7 +37,7 @@ func window(t *testing.T, x *tensor.Tensor, axis, start, count int) *tensor.Tens
 }
 
 // layer returns a transformer's layer and its head. The outputs are the logits and the keys.
-func layer(causal op.Causality) *graph.Graph {
+func layer(attention op.Attention, positions ...op.Arg) *graph.Graph {
 	g := new(graph.Graph)
 	x := g.Input("x", tensor.F32, batch, tokens, dim.Of(8))
 	heads := func(seed uint64) graph.Value {
@@ -45,9 +45,11 @@ func layer(causal op.Causality) *graph.Graph {
 		return g.Transpose(g.Reshape(projected, batch, tokens, dim.Of(2), dim.Of(4)), 0, 2, 1, 3)
 	}
 	keys, bias := heads(2), g.Reshape(g.Cast(g.Iota(tokens.Mul(tokens)), tensor.F32), tokens, tokens)
-	y := g.Op(op.Attention{Causal: causal}, graph.Args{
-		op.Queries: heads(1), op.Keys: keys, op.Values: heads(3), op.Mask: g.Apply(op.Func{Name: "sin"}, bias),
-	})
+	args := graph.Args{op.Queries: heads(1), op.Keys: keys, op.Values: heads(3), op.Mask: g.Apply(op.Func{Name: "sin"}, bias)}
+	for _, arg := range positions {
+		args[arg] = g.Constant(vector(tensor.S32, -1, 0, 3))
+	}
+	y := g.Op(attention, args)
 	g.Label("mix")
 	y = matMul(g, g.Reshape(g.Transpose(y, 0, 2, 1, 3), batch.Mul(tokens), dim.Of(8)), g.Constant(random(4, 8, 8)))
 	y = g.Apply(op.Add(), g.Reshape(y, x.Dims()...), x)
@@ -67,8 +69,12 @@ func layer(causal op.Causality) *graph.Graph {
 
 func TestLastPosition(t *testing.T) {
 	onEngines(t, func(t *testing.T, engine *godnn.Engine) {
-		for _, causal := range []op.Causality{op.NotCausal, op.CausalTopLeft, op.CausalBottomRight} {
-			g, x := layer(causal), random(7, 3, 5, 8)
+		for _, g := range []*graph.Graph{
+			layer(op.Attention{Causal: op.CausalTopLeft}),
+			layer(op.Attention{Causal: op.CausalBottomRight, Window: 1}, op.Lengths),
+			layer(op.Attention{Causal: op.CausalBottomRight}, op.Starts),
+		} {
+			x := random(7, 3, 5, 8)
 			want := must(g.Reference(t.Context(), []*tensor.Tensor{x}, nil))
 			d := derive(t, compile(t, g, engine), graph.WithLastPosition(0, 1), graph.WithOutputs(1, 0))
 			requireClose(t, must(d.Run(t.Context(), x)), []*tensor.Tensor{want[1], window(t, want[0], 1, 4, 1)}, 1e-4)
@@ -76,7 +82,7 @@ func TestLastPosition(t *testing.T) {
 			for _, s := range must(d.Plan([]tensor.Desc{x.Desc()}, nil)).Steps() {
 				if strings.HasPrefix(s.Op, "matmul") || s.Op == "attention" {
 					products++
-					isLate := s.Node == "mix" || s.Node == "head" || s.Op == "attention" && causal != op.CausalTopLeft
+					isLate := s.Node == "mix" || s.Node == "head" || s.Op == "attention"
 					if isLate && slices.ContainsFunc(s.Result.Dims(), func(n int) bool { return n%5 == 0 }) {
 						t.Errorf("%s of %s gives %v", s.Op, s.Node, s.Result)
 					}
@@ -90,7 +96,7 @@ func TestLastPosition(t *testing.T) {
 }
 
 func TestLastPositionOfAnyAxis(t *testing.T) {
-	g, x := layer(op.CausalBottomRight), random(7, 3, 5, 8)
+	g, x := layer(op.Attention{Causal: op.CausalBottomRight, Window: 3}, op.Starts), random(7, 3, 5, 8)
 	want := must(g.Reference(t.Context(), []*tensor.Tensor{x}, nil))
 	for _, c := range []*graph.Compiled{compile(t, g, cpu), compile(t, g, cpu, graph.WithoutFusion())} {
 		for i, whole := range want {
@@ -104,7 +110,7 @@ func TestLastPositionOfAnyAxis(t *testing.T) {
 
 func TestDerivedGraphOutlivesItsOriginal(t *testing.T) {
 	onEngines(t, func(t *testing.T, engine *godnn.Engine) {
-		g, x := layer(op.NotCausal), random(7, 1, 2, 8)
+		g, x := layer(op.Attention{}), random(7, 1, 2, 8)
 		want := must(g.Reference(t.Context(), []*tensor.Tensor{x}, nil))
 		c := compile(t, g, engine)
 		first, second := derive(t, c), derive(t, c, graph.WithOutputs(1))
@@ -126,7 +132,7 @@ func TestDerivedGraphOutlivesItsOriginal(t *testing.T) {
 }
 
 func TestDeriveRefuses(t *testing.T) {
-	c := compile(t, layer(op.NotCausal), cpu)
+	c := compile(t, layer(op.Attention{}), cpu)
 	second := func(_ any, err error) error { return err }
 	for cause, err := range map[string]error{
 		"no outputs":      second(c.Derive(graph.WithOutputs())),

@@ -67,7 +67,7 @@ func primitiveAxes(n *ir.Node, p ir.Primitive, axis int, axes []int) bool {
 		}
 	case op.Attention:
 		if fromEnd == 2 && o.Causal == op.NotCausal {
-			aligned, whole = []op.Arg{op.Queries, op.Mask, op.Bias}, []op.Arg{op.Keys, op.Values}
+			aligned, whole = []op.Arg{op.Queries, op.Mask, op.Bias}, []op.Arg{op.Keys, op.Values, op.Lengths, op.Starts, op.Sinks}
 		}
 	}
 	for i, arg := range p.Args {

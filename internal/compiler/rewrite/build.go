@@ -57,6 +57,11 @@ func (r *rewriter) scalar(t tensor.DType, x float64) *ir.Value {
 	return r.compute("fill", t, func(...expr.Value) expr.Value { return expr.Const(expr.Double, x) })
 }
 
+// size adds a scalar that holds the value of a dim.
+func (r *rewriter) size(d dim.Dim) *ir.Value {
+	return r.reshape(r.named(ir.New(ir.Sizes{Dims: []dim.Dim{d}}, nil, ir.Type{DType: tensor.S64, Dims: dim.List(1)})))
+}
+
 // arithmetic adds a map of two floats, whose result has the type of the first.
 func (r *rewriter) arithmetic(name string, f func(x, y expr.Value) expr.Value, a, b *ir.Value) *ir.Value {
 	return r.compute(name, a.DType, func(x ...expr.Value) expr.Value { return f(x[0], x[1].Convert(x[0].Type())) }, a, b)
@@ -82,6 +87,17 @@ func argsOf(n *ir.Node) args {
 		in[arg] = n.In[i]
 	}
 	return in
+}
+
+// withArg returns a primitive's node with an input added or replaced. Unlike [rewriter.primitive], it keeps an epilogue.
+func withArg(n *ir.Node, arg op.Arg, v *ir.Value) *ir.Node {
+	p, in := n.Op.(ir.Primitive), slices.Clone(n.In)
+	if i, found := slices.BinarySearch(p.Args, arg); found {
+		in[i] = v
+	} else {
+		p.Args, in = slices.Insert(slices.Clone(p.Args), i, arg), slices.Insert(in, i, v)
+	}
+	return n.With(p, in...)
 }
 
 // primitive adds an operation with one result, or returns nil if package op refuses it. Nil inputs are absent.

@@ -5,7 +5,9 @@ import (
 
 	"github.com/godnn/godnn/graph/dim"
 	"github.com/godnn/godnn/internal/compiler/ir"
+	"github.com/godnn/godnn/internal/kernel/expr"
 	"github.com/godnn/godnn/op"
+	"github.com/godnn/godnn/tensor"
 )
 
 // part is what is needed of a value: of each of the sequences that lie end to end along an axis, the last position.
@@ -61,7 +63,8 @@ func LastPositions(g *ir.Graph, s *ir.Signature, axes map[int]int) (*ir.Graph, *
 			for i, v := range n.In {
 				in[i] = get(v, parts[i])
 			}
-			shortened[out] = r.named(ir.New(n.Op, in, ir.Type{DType: out.DType, Dims: needed[out].dims(out)}))
+			short := ir.New(n.Op, in, ir.Type{DType: out.DType, Dims: needed[out].dims(out)})
+			shortened[out] = r.named(r.placeLastQuery(short, needed[out].length))
 		}
 	}
 	outputs := slices.Clone(g.Outputs)
@@ -95,7 +98,7 @@ func inputParts(n *ir.Node, p part) (parts []part, ok bool) {
 		sequences := n.In[0].Dims[axis].Div(p.length)
 		return []part{{axis, sequences, p.length}}, sequences.Mul(p.length) == n.In[0].Dims[axis]
 	}
-	axes, ok := inputAxes(lastQueryAlone(n, p), p.axis)
+	axes, ok := inputAxes(withoutCausality(n, p), p.axis)
 	if !ok {
 		return nil, false
 	}
@@ -116,16 +119,37 @@ func inputParts(n *ir.Node, p part) (parts []part, ok bool) {
 	return parts, true
 }
 
-// lastQueryAlone drops the causality of an attention whose last query sees the same keys with or without the others.
-func lastQueryAlone(n *ir.Node, needed part) *ir.Node {
+// withoutCausality lets a part pass through an attention, whose last query [rewriter.placeLastQuery] keeps in its place.
+func withoutCausality(n *ir.Node, needed part) *ir.Node {
 	p, _ := n.Op.(ir.Primitive)
 	o, ok := p.Op.(op.Attention)
-	if !ok || o.Causal != op.CausalBottomRight || needed.sequences != one {
+	// Starts are clamped to the number of keys, which shows in a query that does not see all before it.
+	if !ok || needed.sequences != one || countsFromFirstQuery(n) && (o.Window > 0 || o.Lookahead < 0) {
 		return n
 	}
 	o.Causal = op.NotCausal
 	p.Op = o
 	return n.With(p, n.In...)
+}
+
+func countsFromFirstQuery(n *ir.Node) bool {
+	p, _ := n.Op.(ir.Primitive)
+	o, _ := p.Op.(op.Attention)
+	return o.Causal == op.CausalTopLeft || n.Arg(op.Starts) != nil
+}
+
+// placeLastQuery tells an attention that has lost its earlier queries where the one that is left stands among the keys.
+func (r *rewriter) placeLastQuery(n *ir.Node, queries dim.Dim) *ir.Node {
+	if !countsFromFirstQuery(n) {
+		return n
+	}
+	start := r.size(queries.Sub(one))
+	if first := n.Arg(op.Starts); first != nil {
+		start = r.compute("add", tensor.S64, func(x ...expr.Value) expr.Value {
+			return x[0].Add(x[1].Convert(expr.Long).Clamp(0, 1<<62))
+		}, start, first)
+	}
+	return withArg(n, op.Starts, start)
 }
 
 // take returns a view of a part of a value.
