@@ -86,6 +86,26 @@ func (g *Graph) Concat(axis int, values ...Value) Value {
 	return g.add("concat", values, func(in []*ir.Value) (*ir.Node, error) { return ir.NewConcat(axis, in...) })
 }
 
+// Update returns target with value written over it along an axis, from positions that are known only at run time.
+// Value has the dims of target, but may be shorter along the axis. It has the same type, of at least 8 bits, or both
+// are floats and it is converted. Starts is an S32 or S64 scalar, or has one element for each index of the first
+// axis. Rows that would lie outside the target fail the run.
+//
+// If target is an input and the result an output, and a run gives both the same memory, the update happens in place.
+func (g *Graph) Update(target, value Value, axis int, starts Value) Value {
+	return g.update(axis, target, value, starts)
+}
+
+// UpdatePadded is [Graph.Update] for a value that is padded at the end of the axis: it writes at most counts rows.
+// Counts has any of the forms of starts.
+func (g *Graph) UpdatePadded(target, value Value, axis int, starts, counts Value) Value {
+	return g.update(axis, target, value, starts, counts)
+}
+
+func (g *Graph) update(axis int, operands ...Value) Value {
+	return g.add("update", operands, func(in []*ir.Value) (*ir.Node, error) { return ir.NewUpdate(axis, in...) })
+}
+
 // Reshape gives the same elements, in row-major order, other dims. Like Transpose, Slice and Expand, it is a view
 // that moves no data unless a layout forces it to.
 func (g *Graph) Reshape(v Value, dims ...Dim) Value {

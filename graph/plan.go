@@ -43,7 +43,8 @@ func (p *Plan) Outputs() []tensor.Desc { return slices.Clone(p.plan.Outputs) }
 func (p *Plan) ArenaBytes() int { return p.plan.ArenaBytes() }
 
 // Run computes the outputs. Each memory is the engine's, or a wrapped host tensor, which a device copies. An output may
-// overlap an input, at the cost of a copy. Outputs that overlap each other are refused.
+// overlap an input, at the cost of a copy, unless it is an update of that input in place: see [Graph.Update]. Outputs
+// that overlap each other are refused.
 //
 // When ctx ends, Run queues no further step and returns soon. It never writes to host memory after it returns. A
 // device goes on with the steps that are queued, which keep their memory alive and may still write to outputs in the

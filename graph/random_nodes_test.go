@@ -262,6 +262,30 @@ func (g *grower) rearrange(v graph.Value) graph.Value {
 	return g.note(v)
 }
 
+// update writes over the second half of an axis, or some of it, or near it. The value may be a view of the target.
+func (g *grower) update(v graph.Value) graph.Value {
+	dims, axis := v.Dims(), g.IntN(v.Rank())
+	rows := dims[axis].Div(dim.Of(2))
+	value := g.Slice(pick(g, v, g.Expand(g.partner(v), dims...)), axis, dim.Of(0), rows, 1)
+	if g.oneIn(2) {
+		value = g.call(op.Tanh(), value)
+	}
+	t := pick(g, tensor.S32, tensor.S64)
+	starts := g.Reshape(g.Sizes(dims[axis].Sub(rows)))
+	if axis > 0 && g.oneIn(2) {
+		starts = g.Apply(op.Func{Name: "min"}, g.Iota(dims[0]), starts)
+	}
+	g.story = append(g.story, fmt.Sprint("update", axis, v, value, starts))
+	if g.oneIn(2) {
+		return g.note(g.Update(v, value, axis, g.Cast(starts, t)))
+	}
+	counts := g.Scalar(t, float64(g.IntN(4)))
+	if axis > 0 && g.oneIn(2) {
+		counts = g.Iota(dims[0])
+	}
+	return g.note(g.UpdatePadded(v, value, axis, g.Cast(starts, t), counts))
+}
+
 // crop is Python's v[front:-back], with its clamps.
 func (g *grower) crop(v graph.Value, axis, front, back int) graph.Value {
 	n, zero := v.Dims()[axis], dim.Of(0)
@@ -322,7 +346,7 @@ func (g *grower) compute(v graph.Value) graph.Value {
 func (g *grower) grow() {
 	v := pick(g, g.floats[max(len(g.floats)-pick(g, 1, 1, 3, 9), 0):]...)
 	pick(g, g.elementwise, g.elementwise, g.elementwise, g.rearrange, g.rearrange, g.rearrange, g.compute, g.convert, g.resize,
-		g.project, g.convolve, g.normalize, g.spellOut, g.attend, g.quantize, g.rotate)(v)
+		g.project, g.convolve, g.normalize, g.spellOut, g.attend, g.quantize, g.rotate, g.update)(v)
 }
 
 func newRandomGraph(seed uint64, noise *noise) (g *grower) {

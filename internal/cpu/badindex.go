@@ -7,23 +7,31 @@ import (
 	"github.com/godnn/godnn/internal/base/errs"
 	"github.com/godnn/godnn/internal/engine/backend"
 	"github.com/godnn/godnn/internal/kernel"
+	"github.com/godnn/godnn/internal/kernel/expr"
 	"github.com/godnn/godnn/tensor"
 )
 
 // badIndexError looks for the index that failed a launch, so that kernels need keep no more than a flag.
 func badIndexError(l *kernel.Loop, buffers []backend.Region) error {
-	view := l.Views[l.CheckedIndex().Index()]
-	memory, point := bytesOf(buffers[view.Buffer]), make([]int, len(l.Axes))
-	axes := slices.DeleteFunc(l.Kept(), func(axis int) bool { return !view.Moves(axis) })
+	inputs, isBad, point := expr.Inputs(l.BadIndex), expr.NewInterpreter(l.BadIndex), make([]int, len(l.Axes))
+	axes := slices.DeleteFunc(l.Kept(), func(axis int) bool {
+		return !slices.ContainsFunc(inputs, func(view int) bool { return l.Views[view].Moves(axis) })
+	})
+	load := func(view kernel.View) int64 {
+		element := bytesOf(buffers[view.Buffer])[view.Type.Bytes(view.Position(point)):]
+		if view.Type == tensor.S64 {
+			return int64(binary.LittleEndian.Uint64(element))
+		}
+		return int64(int32(binary.LittleEndian.Uint32(element)))
+	}
 	for i := range l.Volume(axes) {
 		l.Locate(point, axes, i)
-		element := memory[view.Type.Bytes(view.Position(point)):]
-		index := int64(int32(binary.LittleEndian.Uint32(element)))
-		if view.Type == tensor.S64 {
-			index = int64(binary.LittleEndian.Uint64(element))
+		for _, view := range inputs {
+			n := load(l.Views[view])
+			isBad.Set(view, float64(n), n)
 		}
-		if index < -int64(l.IndexLimit) || index >= int64(l.IndexLimit) {
-			return errs.BadIndex(index, l.IndexLimit)
+		if _, bad := isBad.Run(); bad != 0 {
+			return l.IndexError(load(l.Views[inputs[0]]))
 		}
 	}
 	return errs.Invalid("an index was out of range, and has changed during the run")

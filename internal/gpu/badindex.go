@@ -4,10 +4,10 @@ import (
 	"encoding/binary"
 	"errors"
 
-	"github.com/godnn/godnn/internal/base/errs"
 	"github.com/godnn/godnn/internal/engine/backend"
 	"github.com/godnn/godnn/internal/gpu/cl"
 	"github.com/godnn/godnn/internal/gpu/clgen"
+	"github.com/godnn/godnn/internal/kernel"
 )
 
 // An indexReport is the record behind clgen.BadIndex, in which a stream's kernels leave the first index out of range.
@@ -21,14 +21,14 @@ type indexReport struct {
 
 type indexCheck struct {
 	origin backend.Origin
-	limit  int
+	loop   *kernel.Loop
 }
 
 // SetOrigin implements [backend.Queue].
 func (s *Stream) SetOrigin(origin backend.Origin) { s.badIndex.origin = origin }
 
-// arm returns the argument for a kernel that checks indices into limit elements.
-func (r *indexReport) arm(e *Engine, limit int) (place, error) {
+// arm returns the argument for a loop that checks indices.
+func (r *indexReport) arm(e *Engine, l *kernel.Loop) (place, error) {
 	if r.buffer == nil {
 		buffer, err := e.AllocKind(clgen.BadIndexBytes, backend.BufferMemory)
 		if err != nil {
@@ -39,7 +39,7 @@ func (r *indexReport) arm(e *Engine, limit int) (place, error) {
 		}
 		r.buffer, r.tags = buffer.(*Buffer), map[indexCheck]int{}
 	}
-	check := indexCheck{r.origin, limit}
+	check := indexCheck{r.origin, l}
 	if r.tags[check] == 0 {
 		r.tags[check] = len(r.tags) + 1
 	}
@@ -61,10 +61,10 @@ func (r *indexReport) report(q cl.Queue) error {
 		switch {
 		case tag == failed && check.origin == nil:
 			r.release()
-			return errs.BadIndex(index, check.limit)
+			return check.loop.IndexError(index)
 		case tag == failed:
 			r.release()
-			return check.origin.Failed(errs.BadIndex(index, check.limit))
+			return check.origin.Failed(check.loop.IndexError(index))
 		case failed == 0 && check.origin != nil:
 			check.origin.Passed()
 		}

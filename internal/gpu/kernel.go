@@ -31,11 +31,11 @@ type Kernel struct {
 
 // A step is a launch whose values are bound for good.
 type step struct {
-	function   *Function
-	extent     cl.Range
-	regions    []regionParam
-	sharing    int // see clgen.Launch
-	indexLimit int // see kernel.Loop
+	function *Function
+	extent   cl.Range
+	regions  []regionParam
+	sharing  int          // see clgen.Launch
+	loop     *kernel.Loop // if the kernel is one, which can explain a bad index
 }
 
 // A regionParam is a pair of parameters: a buffer, and an offset in it.
@@ -116,9 +116,7 @@ func (k *Kernel) addStep(launch clgen.Launch) error {
 	extent := cl.Range{Dims: 3, Global: launch.Global, Local: launch.Local}
 	k.steps = append(k.steps, step{function: f, extent: extent, sharing: launch.Sharing})
 	s := &k.steps[len(k.steps)-1]
-	if l, ok := k.request.Kernel.(*kernel.Loop); ok {
-		s.indexLimit = l.IndexLimit
-	}
+	s.loop, _ = k.request.Kernel.(*kernel.Loop)
 	return f.Use(func(function *cl.Kernel, _ *progcache.Program) error {
 		index := 0
 		for _, arg := range launch.Args {

@@ -98,7 +98,7 @@ func (s *Stream) bindRegions(function *cl.Kernel, step *step, buffers []backend.
 		p := place{offset: r.Offset}
 		p.Buffer, _ = r.Buffer.(*Buffer)
 		if param.buffer == clgen.BadIndex {
-			if p, err = s.badIndex.arm(s.engine, step.indexLimit); err != nil {
+			if p, err = s.badIndex.arm(s.engine, step.loop); err != nil {
 				return err
 			}
 		}

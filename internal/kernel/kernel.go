@@ -28,6 +28,7 @@ type View struct {
 	Blocks []Block
 
 	// An expr.Gather of n steps loads from n*Step positions further on, or gives zero unless 0 <= n < Limit.
+	// [Loop.Scatter] does the same for a store.
 	Step, Limit int
 }
 
@@ -122,8 +123,13 @@ type Loop struct {
 	// Winograd lets an engine compute a convolution in fewer products, within 1e-4 relative L2 error.
 	Winograd bool
 
-	// BadIndex, if set in a map, is a Bool that fails the run with ErrInvalid if it holds at any point. It depends on
-	// one input, an S32 or S64, and says that this lies outside [-IndexLimit, IndexLimit).
+	// Scatter, if set in a map with one store, is an Int or Long number of steps, which has no gather. The store goes
+	// that many of its view's steps further on, or nowhere unless they are within its limit.
+	Scatter expr.Value
+
+	// BadIndex, if set in a map, is a Bool that fails the run with ErrInvalid if it holds at any point. Its inputs are
+	// S32 or S64, and it says that the first lies outside [-IndexLimit, IndexLimit), or with Scatter that what is
+	// stored from there on does not fit in [0, IndexLimit).
 	BadIndex   expr.Value
 	IndexLimit int
 }

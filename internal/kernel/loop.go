@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/godnn/godnn/internal/base/errs"
 	"github.com/godnn/godnn/internal/base/ints"
 	"github.com/godnn/godnn/internal/kernel/expr"
 	"github.com/godnn/godnn/tensor"
@@ -37,7 +38,7 @@ func (l *Loop) Store(v View, value expr.Value) {
 	l.Stores = append(l.Stores, Store{l.Load(v).Index(), value})
 }
 
-// Programs returns the values of the folds, then those of the stores, then BadIndex if it is set.
+// Programs returns the values of the folds, then those of the stores, then Scatter and BadIndex if they are set.
 func (l *Loop) Programs() []expr.Value {
 	values := make([]expr.Value, 0, len(l.Folds)+len(l.Stores)+1)
 	for _, f := range l.Folds {
@@ -46,13 +47,29 @@ func (l *Loop) Programs() []expr.Value {
 	for _, s := range l.Stores {
 		values = append(values, s.Value)
 	}
+	if !l.Scatter.IsZero() {
+		values = append(values, l.Scatter)
+	}
 	if !l.BadIndex.IsZero() {
 		values = append(values, l.BadIndex)
 	}
 	return values
 }
 
-// CheckedIndex returns the input that BadIndex depends on.
+// ScattersAlong reports whether the steps of Scatter may change along an axis.
+func (l *Loop) ScattersAlong(axis int) bool {
+	return !l.Scatter.IsZero() && slices.ContainsFunc(expr.Inputs(l.Scatter), func(view int) bool { return l.Views[view].Moves(axis) })
+}
+
+// IndexError returns the failure of a run in which BadIndex held for an index.
+func (l *Loop) IndexError(index int64) error {
+	if l.Scatter.IsZero() {
+		return errs.BadIndex(index, l.IndexLimit)
+	}
+	return errs.BadStart(index, l.IndexLimit)
+}
+
+// CheckedIndex returns the first input that BadIndex depends on.
 func (l *Loop) CheckedIndex() expr.Value {
 	view := expr.Inputs(l.BadIndex)[0]
 	return expr.Input(view, expr.TypeOf(l.Views[view].Type))

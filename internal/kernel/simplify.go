@@ -58,7 +58,7 @@ func (l *Loop) Rewrite(replace func(expr.Value) expr.Value) {
 	for i := range l.Stores {
 		l.Stores[i].Value = r.Rewrite(l.Stores[i].Value)
 	}
-	l.BadIndex = r.Rewrite(l.BadIndex)
+	l.Scatter, l.BadIndex = r.Rewrite(l.Scatter), r.Rewrite(l.BadIndex)
 }
 
 // unfold replaces each fold by a result that needs no loop.
@@ -140,6 +140,9 @@ func (l *Loop) continues(outer, inner int) bool {
 func (l *Loop) sortAxes() {
 	stride := func(axis int) int {
 		view := l.Stores[0].View
+		if !l.Views[view].Moves(axis) && l.ScattersAlong(axis) {
+			return ints.Abs(l.Views[view].Step)
+		}
 		if l.Axes[axis].Folded {
 			view = max(slices.IndexFunc(l.Views, func(v View) bool { return v.Buffer != Counter && v.Moves(axis) }), 0)
 		}

@@ -46,3 +46,8 @@ func BadIndex(index int64, size int) error {
 	}
 	return Invalid("index %d is out of range [%d, %d] for a dimension of %d", index, -size, size-1, size)
 }
+
+// BadStart reports a position from which some rows cannot be written into a dimension of some size.
+func BadStart(start int64, size int) error {
+	return Invalid("position %d is out of range: the rows from there on do not fit in a dimension of %d", start, size)
+}

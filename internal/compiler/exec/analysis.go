@@ -17,6 +17,10 @@ type analysis struct {
 	work map[*ir.Node]string
 	// outputsOf has the numbers of the outputs that each node gives.
 	outputsOf map[*ir.Node][]int
+	// users counts the nodes and outputs that use each value, in a graph that has updates.
+	users map[*ir.Value]int
+	// deferred has the nodes that an update may compute as it stores.
+	deferred map[*ir.Node]bool
 
 	slots map[*ir.Value]slot
 	// shapes has the first value with each list of dims.
@@ -37,6 +41,7 @@ func analyze(g *ir.Graph, constants []*constant) analysis {
 	for i, out := range g.Outputs {
 		o.outputsOf[out.Value.Node] = append(o.outputsOf[out.Value.Node], i)
 	}
+	o.analyzeUpdates(nodes)
 	var key []byte
 	shapeOf := map[string]int32{}
 	for _, n := range nodes {

@@ -102,27 +102,37 @@ func (pl *planner) startMap(s *step, program expr.Value, in []place, out place) 
 			}
 			engine = portable
 		}
-		loop := &kernel.Loop{Stores: []kernel.Store{{View: len(in), Value: funcs.Storable(program, out.dtype)}}}
-		for _, n := range out.dims {
-			loop.Axes = append(loop.Axes, kernel.Axis{Size: n})
-		}
-		number := 0
-		for _, p := range append(slices.Clip(in), out) {
-			view := kernel.View{Buffer: kernel.Counter, Type: p.dtype, Offset: p.offset - p.base(), Strides: p.strides}
-			if !p.blocked.IsZero() {
-				view = lower.ViewOf(p.blocked.WithDType(p.dtype))
-			}
-			if p.buffer != nil {
-				view.Buffer, number = number, number+1
-			}
-			loop.Views = append(loop.Views, view)
-		}
-		var plan lower.Lowered
-		if simplified := loop.Simplify(); simplified != nil {
-			plan.Kernels = []kernel.Kernel{simplified}
-		}
-		return primitive.Compile(engine, plan)
+		loop := loopOver(append(slices.Clip(in), out))
+		loop.Stores = []kernel.Store{{View: len(in), Value: funcs.Storable(program, out.dtype)}}
+		return compileLoop(engine, loop)
 	})
+}
+
+// loopOver returns a loop with a view of each place, whose buffers it numbers in order. They all have the same dims.
+func loopOver(places []place) *kernel.Loop {
+	loop, number := new(kernel.Loop), 0
+	for _, n := range places[len(places)-1].dims {
+		loop.Axes = append(loop.Axes, kernel.Axis{Size: n})
+	}
+	for _, p := range places {
+		view := kernel.View{Buffer: kernel.Counter, Type: p.dtype, Offset: p.offset - p.base(), Strides: p.strides}
+		if !p.blocked.IsZero() {
+			view = lower.ViewOf(p.blocked.WithDType(p.dtype))
+		}
+		if p.buffer != nil {
+			view.Buffer, number = number, number+1
+		}
+		loop.Views = append(loop.Views, view)
+	}
+	return loop
+}
+
+func compileLoop(engine backend.Engine, loop *kernel.Loop) (*primitive.Primitive, error) {
+	var plan lower.Lowered
+	if simplified := loop.Simplify(); simplified != nil {
+		plan.Kernels = []kernel.Kernel{simplified}
+	}
+	return primitive.Compile(engine, plan)
 }
 
 func (pl *planner) buildPrimitive(engine backend.Engine, s *step) (*primitive.Primitive, error) {

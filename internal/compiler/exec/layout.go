@@ -111,11 +111,17 @@ func canWriteTo(n *ir.Node, destination place, order []int) bool {
 	return destination.isRowMajor() && destination.dtype.Bits() >= 8
 }
 
-// findDestinations works back from the outputs and the concatenations, through the views that can be undone.
+// findDestinations works back from the outputs, concatenations and updates, through the views that can be undone.
 func (pl *planner) findDestinations(outputs []place) {
+	overwritten := false // whether an update changes the place on offer, so that no other user may see a value there
 	offer := func(v *ir.Value, destination place) {
-		if _, taken := pl.destinations[v]; !taken && destination.blocked.IsZero() && destination.buffer.hoisted == pl.isHoisted(v) {
-			pl.destinations[v] = destination
+		_, taken := pl.destinations[v]
+		if taken || !destination.blocked.IsZero() || destination.buffer.hoisted != pl.isHoisted(v) || overwritten && pl.users[v] > 1 {
+			return
+		}
+		pl.destinations[v] = destination
+		if overwritten {
+			pl.overwritten[v] = true
 		}
 	}
 	for i, out := range pl.graph.Outputs {
@@ -124,7 +130,15 @@ func (pl *planner) findDestinations(outputs []place) {
 	for _, n := range slices.Backward(pl.nodes) {
 		out := n.Out[0]
 		destination, ok := pl.destinations[out]
+		overwritten = pl.overwritten[out]
 		switch o := n.Op.(type) {
+		case ir.Update:
+			if !ok {
+				destination = pl.allocate(out.DType, pl.dims(out), nil, pl.isHoisted(out))
+				pl.destinations[out] = destination
+			}
+			overwritten = true
+			offer(n.In[0], destination)
 		case ir.Concat:
 			if order := pl.orders[out]; !ok || order != nil && !destination.isInnermost(order[len(order)-1]) {
 				destination = pl.allocate(out.DType, pl.dims(out), order, pl.isHoisted(out))

@@ -20,8 +20,10 @@ type planner struct {
 	sizes   [][]int // of each shape
 	// destinations has the values whose producers should write them straight into an output or a concatenation.
 	destinations map[*ir.Value]place
-	places       []place
-	steps        []*step
+	// overwritten has those of them whose destinations an update then changes.
+	overwritten map[*ir.Value]bool
+	places      []place
+	steps       []*step
 
 	jobs, earlierJobs jobs
 	key               []byte // room for that of a job
@@ -35,7 +37,7 @@ func (p *Program) newPlan(symbols *ir.Symbols, inputs, outputs []tensor.Desc) (*
 		Program: p, symbols: symbols, destinations: map[*ir.Value]place{}, places: slices.Clone(p.firstPlaces),
 		earlierJobs: *p.latestJobs.Load(), builders: newBuildQueue(cpu.Threads(p.engine)), budget: p.newKernelBudget(),
 	}
-	pl.jobs = make(jobs, len(pl.earlierJobs))
+	pl.jobs, pl.overwritten = make(jobs, len(pl.earlierJobs)), map[*ir.Value]bool{}
 	if err := pl.evaluateDims(); err != nil {
 		return nil, err
 	}
@@ -48,7 +50,7 @@ func (p *Program) newPlan(symbols *ir.Symbols, inputs, outputs []tensor.Desc) (*
 	for i, d := range slices.Concat(inputs, outputs) {
 		ports[i] = placeOf(&buffer{storage: external, port: i, size: d.Size()}, d)
 	}
-	if err := pl.walk(ports[:len(inputs)], ports[len(inputs):]); err != nil {
+	if err := pl.walk(slices.Clone(ports[:len(inputs)]), ports[len(inputs):]); err != nil {
 		pl.builders.abandon()
 		return nil, err
 	}
@@ -66,7 +68,7 @@ func (p *Program) newPlan(symbols *ir.Symbols, inputs, outputs []tensor.Desc) (*
 	for _, d := range slices.Concat(inputs, outputs) {
 		plan.portSizes = append(plan.portSizes, d.Size())
 	}
-	plan.hoistedChecks = hoistedChecks(pl.steps)
+	plan.hoistedChecks, plan.inPlace = hoistedChecks(pl.steps), findInPlace(pl.steps, ports, len(inputs))
 	p.latestJobs.Store(new(pl.jobs))
 	return plan, nil
 }
@@ -121,6 +123,9 @@ func (pl *planner) walk(inputs, outputs []place) error {
 		pl.setPlace(in.Value, inputs[i])
 	}
 	for _, n := range pl.nodes {
+		if pl.deferred[n] {
+			continue
+		}
 		if err := pl.add(n); err != nil {
 			return nodeError(n, err)
 		}
@@ -148,6 +153,8 @@ func (pl *planner) add(n *ir.Node) error {
 			start += count
 		}
 		pl.setPlace(out, whole)
+	case ir.Update:
+		return pl.addUpdate(n, o.Axis)
 	case ir.Iota:
 		pl.addIota(n)
 	case ir.Map:

@@ -28,7 +28,7 @@ func isAligned(data []byte, t tensor.DType) bool {
 }
 
 // needsStaging reports whether the kernels must work on a copy of an input or an output: because they cannot use its
-// memory, or because it is an output that would overwrite an input, as a state that is updated in place does.
+// memory, or because it is an output that would overwrite an input that is still needed.
 func (r *run) needsStaging(i int, apart bool) bool {
 	host, needs := r.ports[i].Buffer.(backend.HostBuffer)
 	needs = needs && (!r.program.onHost || !isAligned(host[r.ports[i].Offset:], r.port(i).DType()))
@@ -71,6 +71,11 @@ func (r *run) findPorts() (err error) {
 		}
 		r.ports = append(r.ports, region)
 		r.placed = append(r.placed, backend.Placed{Address: region.Address(), Footprint: backend.Solid(size)})
+	}
+	for _, pair := range r.inPlace {
+		if r.placed[pair.input].Address == r.placed[pair.output].Address {
+			r.placed[pair.input].Footprint = backend.Footprint{} // the output stands for both
+		}
 	}
 	apart := backend.Apart(r.placed, func(i int) bool { return i >= len(r.In) })
 	for i, size := range r.portSizes {

@@ -29,6 +29,8 @@ func (p *Plan) Steps() []Step {
 		steps[i].Result = out.desc()
 		if s.isCopy {
 			steps[i].Op = "copy"
+		} else if s.fused != "" {
+			steps[i].Op = s.fused + "+" + steps[i].Op
 		}
 		for _, source := range s.in {
 			for _, writer := range writers[source.buffer] {

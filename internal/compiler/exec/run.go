@@ -24,6 +24,7 @@ type Plan struct {
 	hoistedChecks []*step
 	portSizes     []int // of the inputs, and then the outputs
 	kernelBytes   int   // as a kernelBudget counts them
+	inPlace       []portPair
 }
 
 // ArenaBytes returns the size of all arenas.
@@ -177,6 +178,8 @@ func (r *run) queue(ctx context.Context, hoistedToo bool) error {
 
 func (r *run) queueStep(ctx context.Context, s *step, l *launch) error {
 	switch {
+	case s.isIdleInPlace && r.kernelPorts[s.in[0].buffer.port].Address() == r.kernelPorts[s.out[0].buffer.port].Address():
+		return nil
 	case s.upload != nil:
 		return r.Stream.Copy(r.regionOf(s.out[0]), backend.Region{Buffer: s.upload}, len(s.upload))
 	case s.runsOnHost():

@@ -22,9 +22,12 @@ import (
 // step is one piece of a run: an upload, the kernels of a job, or else a call on the host.
 type step struct {
 	node    *ir.Node
-	isCopy  bool // it copies its input for the node, rather than computing the node
+	isCopy  bool   // it copies its input for the node, rather than computing the node
+	fused   string // the name of a map that it computes for the node
 	hoisted bool
-	in, out []place
+	// isIdleInPlace says that it copies an input to an output that may share its memory.
+	isIdleInPlace bool
+	in, out       []place
 
 	upload backend.HostBuffer
 	job    *job

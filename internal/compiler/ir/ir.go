@@ -106,6 +106,9 @@ type (
 	Expand struct{}
 	// Concat joins its inputs.
 	Concat struct{ Axis int }
+	// Update is In[0] with In[1] written along an axis from the positions In[2]. In[3], if there is one, counts the rows
+	// that each entry of the batch writes.
+	Update struct{ Axis int }
 	// Pad surrounds In[0] with the scalar In[1].
 	Pad struct{ Begin, End []dim.Dim }
 	// Host calls a Go function. Without one, it stands for work that only the caller can do.
@@ -147,6 +150,9 @@ func (Expand) Kind() string { return "expand" }
 
 // Kind implements [Op].
 func (Concat) Kind() string { return "concat" }
+
+// Kind implements [Op].
+func (Update) Kind() string { return "update" }
 
 // Kind implements [Op].
 func (Pad) Kind() string { return "pad" }

@@ -68,6 +68,8 @@ func (r *narrower) lower(old, n *ir.Node) []*ir.Value {
 		kind.Op = fields.Op()
 		o = kind
 		narrowResult(r.lowerOperands(kind, in, old.In))
+	case ir.Update: // the target keeps its type, and the value is converted as it is stored
+		r.restore(in[:1], old.In[:1])
 	case ir.Host:
 		r.restore(in, old.In)
 	default:
@@ -94,6 +96,9 @@ func (r *narrower) lowerOperands(p ir.Primitive, in, before []*ir.Value) bool {
 	switch p.Op.(type) {
 	case op.Conv, op.Deconv, op.MatMul, op.InnerProduct, op.Attention:
 		for i, arg := range p.Args {
+			if _, isCache := in[i].Viewed().Node.Op.(ir.Update); isCache && (arg == op.Keys || arg == op.Values) {
+				continue // a converted copy would cost more than all of the attention
+			}
 			if slices.Contains([]op.Arg{op.Src, op.Weights, op.Queries, op.Keys, op.Values}, arg) {
 				narrowOperand(i)
 			}

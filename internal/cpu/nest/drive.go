@@ -95,7 +95,9 @@ func (d *driver) run(w *sched.Worker, task int) {
 		args.spans[d.driven-1] = d.inner.span(first, first+count)
 		args.points = d.inner.point(first+count) - point[d.inner.axis]
 		d.setPointers(&args, w, point[:len(d.Axes)])
-		d.code.Call(unsafe.Pointer(&args))
+		if d.scatter == none || d.aimStore(&args, w, point[:len(d.Axes)]) {
+			d.code.Call(unsafe.Pointer(&args))
+		}
 		item += count
 	}
 	if args.bad != 0 {

@@ -47,6 +47,7 @@ type schedule struct {
 	lanes            int
 	steps, lastSteps int  // instructions at each point, and once after the folds
 	gathers          bool // whether there are any
+	scatter          int  // the view that holds the steps of a scatter, or none
 
 	vector, vectors int  // the axis along the lanes, and how many vectors of it a tile has
 	across, rows    int  // the tile's other axis or none, and how many points of it a tile has
@@ -68,8 +69,11 @@ type schedule struct {
 
 func newSchedule(t sched.Target, l *kernel.Loop) (*schedule, error) {
 	s := &schedule{Loop: l.WithAxis(kernel.Axis{Size: 1}), Target: t, lanes: t.ISA.Lanes(), across: none, transposed: none}
-	s.gathers = gathers(l)
-	if err := s.countSteps(l.Programs()); err != nil {
+	s.gathers, s.scatter = gathers(l), none
+	if !l.Scatter.IsZero() {
+		s.scatter, s.Scatter = l.Scatter.Index(), expr.Value{}
+	}
+	if err := s.countSteps(s.Programs()); err != nil {
 		return nil, err
 	}
 	if err := s.chooseVector(); err != nil {
@@ -150,6 +154,7 @@ func (s *schedule) tileOf(axis int) int {
 func (s *schedule) keptOrder() []int {
 	tile := []int{s.across, s.vector}
 	order := slices.DeleteFunc(s.Kept(), func(axis int) bool { return slices.Contains(tile, axis) || axis == s.spare() })
+	slices.SortStableFunc(order, func(a, b int) int { return ints.Bit(s.scatters(b)) - ints.Bit(s.scatters(a)) })
 	if s.size(s.vector) <= s.tileOf(s.vector) {
 		slices.Reverse(tile)
 	}
@@ -176,7 +181,7 @@ func (s *schedule) chooseLevels() {
 		v, inTile := s.level(axis, s.tileOf(axis)), axis == s.vector || axis == s.across
 		call := s.nanos() / float64(s.Volume(s.outer))
 		variants *= v.variants()
-		if !inTile && (call >= leastCallNanos && len(s.kept) > 0 || variants > mostVariants) {
+		if !inTile && (call >= leastCallNanos && len(s.kept) > 0 || variants > mostVariants || s.scatters(axis)) {
 			break
 		}
 		if inTile && len(s.kept) > 0 && s.kept[0].tiles() > 1 && call*float64(v.tile) > longest {

@@ -45,7 +45,7 @@ func (s *schedule) chooseVector() error {
 // cost estimates the instructions for one point if the lanes lie along an axis.
 func (s *schedule) cost(axis int) float64 {
 	size, folded := s.size(axis), s.Axes[axis].Folded
-	if s.IsBounded(axis) && (folded || s.gathers || !s.canTile(axis, s.lanes)) {
+	if s.IsBounded(axis) && (folded || s.gathers || !s.canTile(axis, s.lanes)) || s.scatters(axis) {
 		return math.Inf(1)
 	}
 	perVector, perPoint, foldVolume := float64(s.steps+len(s.Folds)), 0.0, float64(s.Volume(s.Folded()))
@@ -104,7 +104,7 @@ func (s *schedule) transposeAxis(view, vector int) int {
 	v := s.Views[view]
 	across := slices.Index(v.Strides, 1)
 	if len(s.Folds) > 0 || s.gathers || !s.BadIndex.IsZero() || s.isStored(view) || v.Buffer == kernel.Counter ||
-		v.Type == tensor.Bool || across == none || uint(v.Strides[vector]) <= 1 ||
+		v.Type == tensor.Bool || across == none || s.scatters(across) || uint(v.Strides[vector]) <= 1 ||
 		s.transposeCost(vector, across) > float64(min(s.size(vector), s.lanes)) {
 		return none
 	}
@@ -143,7 +143,7 @@ func (s *schedule) chooseTile() error {
 			return nil
 		}
 	}
-	others := slices.DeleteFunc(s.Kept(), func(axis int) bool { return axis == s.vector || axis == s.spare() })
+	others := slices.DeleteFunc(s.Kept(), func(axis int) bool { return axis == s.vector || axis == s.spare() || s.scatters(axis) })
 	if len(others) > 0 {
 		s.across = others[len(others)-1]
 	}

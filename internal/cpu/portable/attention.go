@@ -34,7 +34,7 @@ func Attention(t sched.Target, k *kernel.Attention) (*sched.Job, error) {
 		a.parts[view] = newFetcher(newCompiler(k.Views, axis), element.Convert(expr.Float))
 	}
 	result := newCompiler(k.Views, valueDepth)
-	stores := result.Stores([]kernel.Store{{View: kernel.Result, Value: sum}}, expr.Value{})
+	stores := result.Stores([]kernel.Store{{View: kernel.Result, Value: sum}}, expr.Value{}, expr.Value{})
 	a.parts[kernel.Result] = fetcher{result, stores, result.Pin(sum)}
 	a.parts[scorePart] = newFetcher(newCompiler(k.Views, key), k.Score)
 	a.parts[scorePart].Pin(sum)

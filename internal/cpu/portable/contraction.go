@@ -53,7 +53,7 @@ func newContraction[T number](t sched.Target, k kernel.Contraction, multiply mul
 	stores := newCompiler(k.Views, c.column)
 	c.parts = [3]fetcher{
 		newFetcher(newCompiler(k.Views, c.run), k.A), newFetcher(newCompiler(k.Views, c.run), k.B),
-		{stores, stores.Stores(k.Stores, expr.Value{}), stores.Pin(expr.Fold(0, k.A.Type()))},
+		{stores, stores.Stores(k.Stores, expr.Value{}, expr.Value{}), stores.Pin(expr.Fold(0, k.A.Type()))},
 	}
 	if v, ok := k.Plain(k.B); ok && c.isInPlace(v) {
 		c.weights = &v

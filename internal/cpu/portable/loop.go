@@ -45,9 +45,9 @@ func Loop(t sched.Target, l *kernel.Loop) (*sched.Job, error) {
 		n.passes = append(n.passes, n.compilePass(folds))
 	}
 	sweeps := func(s kernel.Store) bool { return l.Sweeps(s.View) }
-	n.once = n.compiler.Stores(slices.DeleteFunc(slices.Clone(l.Stores), sweeps), l.BadIndex)
+	n.once = n.compiler.Stores(slices.DeleteFunc(slices.Clone(l.Stores), sweeps), l.Scatter, l.BadIndex)
 	n.sweep = n.compiler.Stores(
-		slices.DeleteFunc(slices.Clone(l.Stores), func(s kernel.Store) bool { return !sweeps(s) }), expr.Value{})
+		slices.DeleteFunc(slices.Clone(l.Stores), func(s kernel.Store) bool { return !sweeps(s) }), expr.Value{}, expr.Value{})
 
 	items := 1
 	for _, axis := range n.kept {

@@ -180,7 +180,7 @@ func (c *compiler) moving(v kernel.View, r register, move mover) step {
 
 func (c *compiler) load(v kernel.View, dst register) step { return c.moving(v, dst, loader(v)) }
 
-func (c *compiler) store(v kernel.View, src register) step {
+func (c *compiler) storer(v kernel.View) mover {
 	move := movers[v.Type].store
 	if v.Type.IsInt() && v.Type.Bits() < 8 {
 		move, c.sharesBytes = writeBits(v.Type.Bits()), true
@@ -188,14 +188,21 @@ func (c *compiler) store(v kernel.View, src register) step {
 	if move == nil {
 		c.err = errs.Unsupported("%v cannot be stored", v.Type)
 	}
-	return c.moving(v, src, move)
+	return move
 }
 
 func (c *compiler) gather(v kernel.View, dst, index register, indexType expr.Type) step {
-	move, t := loader(v), expr.TypeOf(v.Type)
-	zero := kindOf(t).fill(dst, expr.Const(t, 0))
+	t := expr.TypeOf(v.Type)
+	zero, load := kindOf(t).fill(dst, expr.Const(t, 0)), c.indexed(v, dst, loader(v), index, indexType)
 	return func(w *sched.Worker, m *machine) {
 		zero(w, m)
+		load(w, m)
+	}
+}
+
+// indexed returns a step that moves each active lane whose index is within the view's limit, that many steps further on.
+func (c *compiler) indexed(v kernel.View, r register, move mover, index register, indexType expr.Type) step {
+	return func(w *sched.Worker, m *machine) {
 		lo, hi := m.lo, m.hi
 		for ; m.lo < hi; m.lo++ {
 			m.hi = m.lo + 1
@@ -204,7 +211,7 @@ func (c *compiler) gather(v kernel.View, dst, index register, indexType expr.Typ
 				steps = active[int64](m, index)[0]
 			}
 			if steps >= 0 && steps < int64(v.Limit) {
-				move(m, dst, base(w, &v), c.position(m, &v)+int(steps)*v.Step, 0)
+				move(m, r, base(w, &v), c.position(m, &v)+int(steps)*v.Step, 0)
 			}
 		}
 		m.lo, m.hi = lo, hi

@@ -146,15 +146,21 @@ func (c *compiler) step(v expr.Value, dst register, args [3]register) step {
 	}
 }
 
-// Stores returns a program that computes all values, and then writes them. It also checks badIndex, if set.
-func (c *compiler) Stores(stores []kernel.Store, badIndex expr.Value) program {
-	values := make([]expr.Value, len(stores), len(stores)+1)
+// Stores returns a program that computes all values, and then writes them. Scatter and badIndex are those of a
+// [kernel.Loop], and may be zero.
+func (c *compiler) Stores(stores []kernel.Store, scatter, badIndex expr.Value) program {
+	values := make([]expr.Value, len(stores), len(stores)+2)
 	for i, s := range stores {
 		values[i] = storable(s.Value, c.views[s.View].Type)
 	}
-	program, results := c.Compile(append(values, badIndex)...)
+	program, results := c.Compile(append(values, badIndex, scatter)...)
 	for i, s := range stores {
-		program = append(program, c.store(c.views[s.View], results[i]))
+		v := c.views[s.View]
+		if scatter.IsZero() {
+			program = append(program, c.moving(v, results[i], c.storer(v)))
+		} else {
+			program = append(program, c.indexed(v, results[i], c.storer(v), results[len(stores)+1], scatter.Type()))
+		}
 	}
 	if !badIndex.IsZero() {
 		program = append(program, func(w *sched.Worker, m *machine) {

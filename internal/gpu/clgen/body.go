@@ -120,6 +120,17 @@ func (r run) fetch(words string) string {
 		statements, r.words(), words, r.first, within, r.move("fetch", words, further))
 }
 
+// flush stores the lanes. Those of a scatter must all take the same steps.
+func (r run) flush(words string) string {
+	l, ok := r.Kernel.(*kernel.Loop)
+	if !ok || l.Scatter.IsZero() {
+		return r.move("flush", words, "")
+	}
+	statements, steps := r.Emit(nil, l.Scatter)
+	within, further := r.gathering(r.view, steps[0])
+	return fmt.Sprintf("%sif (%s) %s", statements, within, r.move("flush", words, further))
+}
+
 // Body runs programs on some lanes in two steps, so that a kernel can have many loads in flight: it fetches their
 // inputs into a private array of Words uints, and later computes from that array. Both steps need the coordinates
 // of the first lane in scope.
@@ -219,7 +230,7 @@ func (body *Body) Store(words string) string {
 		r := run{body.b, body.Lanes, s.View, size, s.Value}
 		size += r.words()
 		fmt.Fprintf(&packs, "pack(%s, %s);\n", r.lane("out"), Encode(r.Views[s.View].Type, fmt.Sprint("y", i), s.Value.Type()))
-		flushes.WriteString(r.move("flush", "out", ""))
+		flushes.WriteString(r.flush("out"))
 	}
 	if check := len(body.stores); check < len(body.outputs) {
 		const record = "if (y%d && atomic_cmpxchg((global int *)b%d, 0, (int)b%[2]d_start) == 0) ((global long *)b%[2]d)[1] = y%d;\n"

@@ -92,6 +92,8 @@ func move(n *ir.Node, symbols *ir.Symbols, in []*tensor.Tensor, out *tensor.Tens
 			copyView(dst, whole(part), part.Dims())
 			dst.offset += part.Desc().Dim(o.Axis) * dst.strides[o.Axis]
 		}
+	case ir.Update:
+		return update(o.Axis, in, out)
 	case ir.Pad:
 		begin, err := symbols.Sizes(o.Begin)
 		if err != nil {
@@ -102,6 +104,36 @@ func move(n *ir.Node, symbols *ir.Symbols, in []*tensor.Tensor, out *tensor.Tens
 		copyView(dst, whole(in[0]), in[0].Dims())
 	default:
 		return errs.Unsupported("%s cannot be evaluated", n.Op.Kind())
+	}
+	return nil
+}
+
+// update computes an [ir.Update].
+func update(axis int, in []*tensor.Tensor, out *tensor.Tensor) error {
+	copy(out.Bytes(), in[0].Bytes())
+	value, capacity := in[1], int64(out.Desc().Dim(axis))
+	from, to := whole(value), whole(out)
+	for index := range indices(value.Dims()) {
+		ofEntry := func(t *tensor.Tensor) int64 {
+			_, n := get(t, index[0]%t.Len())
+			return n
+		}
+		start, count := ofEntry(in[2]), int64(value.Desc().Dim(axis))
+		if len(in) > 3 {
+			count = min(count, ofEntry(in[3]))
+		}
+		if int64(index[axis]) >= count {
+			continue
+		}
+		if start < 0 || start > capacity-count {
+			return errs.BadStart(start, int(capacity))
+		}
+		src, dst := from.position(index), to.position(index)+int(start)*to.strides[axis]
+		if size := out.DType().Bytes(1); value.DType() == out.DType() {
+			copy(out.Bytes()[dst*size:][:size], value.Bytes()[src*size:])
+		} else {
+			out.Set(dst, value.At(src))
+		}
 	}
 	return nil
 }
