@@ -62,6 +62,7 @@ type Weights struct {
 	Math      Math
 	Batch, N  int
 	Taps, K   int // the volume of the outer folded axes, and the size of the innermost
+	Block     int // the length of a block along K, if the loop has BlockSums
 }
 
 // Packing is the layout in which an engine runs weights fastest:
@@ -82,4 +83,6 @@ type Packing struct {
 	NBlock, KBlock int
 	// BatchInside lays the members of the batch side by side instead: [taps][K/KBlock][batch][N][KBlock].
 	BatchInside bool
+	// ScalesToo asks for the scales and zero points of blocks in panels too: [batch][N/NBlock][K/Block][NBlock].
+	ScalesToo bool
 }

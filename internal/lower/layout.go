@@ -131,16 +131,23 @@ type roles struct {
 	k     []int // outermost first
 	// reused is set where many kernels read the weights, so that it pays to pack even plain ones.
 	reused bool
+	block  int // as in kernel.Weights
+}
+
+// weights describes some weights to an engine, given the type of the other factor.
+func (r roles) weights(d tensor.Desc, src tensor.DType, precision op.FPMath) kernel.Weights {
+	inner, taps := r.k[len(r.k)-1], r.k[:len(r.k)-1]
+	return kernel.Weights{
+		Src: src, Type: d.DType(), Math: kernel.Math(precision),
+		Batch: ints.Product(ints.Pick(d.Dims(), r.batch)), N: d.Dim(r.n),
+		Taps: ints.Product(ints.Pick(d.Dims(), taps)), K: d.Dim(inner), Block: r.block,
+	}
 }
 
 // packing returns the layout that the engine wants for weights, given the type of the other factor.
 func (b *builder) packing(d tensor.Desc, r roles, src tensor.DType, precision op.FPMath) tensor.Desc {
 	inner, taps := r.k[len(r.k)-1], r.k[:len(r.k)-1]
-	w := kernel.Weights{
-		Src: src, Type: d.DType(), Math: kernel.Math(precision),
-		Batch: ints.Product(ints.Pick(d.Dims(), r.batch)), N: d.Dim(r.n),
-		Taps: ints.Product(ints.Pick(d.Dims(), taps)), K: d.Dim(inner),
-	}
+	w := r.weights(d, src, precision)
 	switch {
 	case w.N == 1 && w.K == 1: // depthwise: a window, which runs along the groups
 		return padRows(tensor.Blocked(w.Type, d.Dims(), slices.Concat([]int{r.n, inner}, taps, r.batch)), w.Batch)

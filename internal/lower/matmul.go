@@ -32,6 +32,10 @@ func (n *nest) biased(v expr.Value, at ...index) expr.Value {
 }
 
 func (b *builder) matMul(o op.MatMul) {
+	if o.SrcBlock > 0 {
+		b.blockMatMul(o)
+		return
+	}
 	last := o.Weights.Rank() - 1
 	src := b.source(op.Src, o.Src.Rank()-1)
 	weights := b.weights(op.Weights, roles{batch: ints.Range(0, last-1), n: last, k: []int{last - 1}}, src, o.FPMath)

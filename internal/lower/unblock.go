@@ -25,7 +25,7 @@ func (b *builder) emit(l *kernel.Loop) {
 	}
 	packed, contraction := b.packedView(l)
 	for i, v := range l.Views {
-		if len(v.Blocks) == 0 || i == packed {
+		if len(v.Blocks) == 0 || i == packed || packed >= 0 && b.packed[v.Buffer] { // the last are scales in panels
 			continue
 		}
 		axis := v.Blocks[0].Axis

@@ -104,7 +104,7 @@ func (s *constantStore) store(v *ir.Value, layout tensor.Desc) *ir.Value {
 // a length or an image size, so any sample of those will do.
 func (s *constantStore) weightLayouts(n *ir.Node, p ir.Primitive) map[op.Arg]tensor.Desc {
 	var open []op.Arg
-	for _, arg := range []op.Arg{op.Weights, op.StateWeights, op.ProjectionWeights} {
+	for _, arg := range []op.Arg{op.Weights, op.StateWeights, op.ProjectionWeights, op.Weights.Scales(), op.Weights.ZeroPoints()} {
 		if v := n.Arg(arg); v != nil && v.IsConstant() {
 			open = append(open, arg)
 		}
@@ -140,8 +140,10 @@ func (s *constantStore) sampleLayouts(n *ir.Node, p ir.Primitive, open []op.Arg,
 	}
 	layouts := map[op.Arg]tensor.Desc{}
 	for _, operand := range plan.Operands {
-		if slices.Contains(open, operand.Arg) {
-			layouts[operand.Arg] = operand.Desc
+		arg := operand.Arg
+		isQuantization := arg == arg.Scales() || arg == arg.ZeroPoints() // which may stay a broadcast unless it is packed
+		if slices.Contains(open, arg) && (!isQuantization || len(operand.Desc.Blocks()) > 0) {
+			layouts[arg] = operand.Desc
 		}
 	}
 	return layouts

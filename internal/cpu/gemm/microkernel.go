@@ -19,6 +19,9 @@ func Packing(isa vec.ISA, w kernel.Weights) kernel.Packing {
 	if isa == vec.Portable || w.Src.IsFloat() && w.Type.IsFloat() && hasFewColumns(isa, w.N, w.Taps, w.K) {
 		return kernel.Packing{NBlock: 1, KBlock: 1}
 	}
+	if w.Block > 0 {
+		return blockPacking(isa, w)
+	}
 	// Weights that are packed once can have any layout, and serve any number of rows.
 	micro := tile.Choose(tile.Problem{ISA: isa, A: w.Src, B: w.Type, M: math.MaxInt, K: w.K, DenseK: true, RowMajorB: true})
 	packing := kernel.Packing{NBlock: micro.Width(fitted(isa, micro, w.N), w.N), KBlock: 1}
@@ -32,6 +35,17 @@ func Packing(isa vec.ISA, w kernel.Weights) kernel.Packing {
 		packing.KBlock = micro.Traits().KPack
 	}
 	return packing
+}
+
+// blockPacking is Packing for a loop with BlockSums. Blocks that are not whole words are multiplied as floats.
+func blockPacking(isa vec.ISA, w kernel.Weights) kernel.Packing {
+	perWord := 32 / w.Type.Bits()
+	words := tile.Operand{Type: w.Type, Column: perWord, KPack: perWord, Padded: true}
+	micro := tile.Choose(tile.Problem{ISA: isa, A: tensor.F32, M: math.MaxInt, K: w.Block, Quantized: words, BlockSums: true})
+	if _, ok := micro.(tile.BlockDot); !ok {
+		return kernel.Packing{NBlock: micro.Width(fitted(isa, micro, w.N), w.N), KBlock: 1}
+	}
+	return kernel.Packing{NBlock: micro.Width(isa, w.N), KBlock: perWord, ScalesToo: w.N > 1}
 }
 
 // hasFewColumns reports whether a sum for each column, with the lanes along the run, is less work than one tile.
@@ -61,6 +75,7 @@ func (p *problem) chooseMicrokernel() {
 		KPackOfB: blockOf(b, p.run).Size, RowMajorB: len(b.Blocks) == 0 && b.Strides[p.column] == 1,
 	}
 	p.quantized, facts.Quantized = p.findQuantized()
+	_, _, facts.BlockSums = p.blocksOfA()
 	p.use(tile.Choose(facts))
 }
 

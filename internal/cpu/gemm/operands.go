@@ -22,7 +22,8 @@ func (p *problem) panelWidth() int {
 // describeB returns B as a kernel sees it, and the columns in a panel. The view with the most elements comes first.
 func (p *problem) describeB() (s tile.Source, width int, err error) {
 	s, width = tile.Source{Value: p.b}, p.panelWidth()
-	if _, ok := p.micro.(tile.BlockScaled); ok {
+	switch p.micro.(type) {
+	case tile.BlockScaled, tile.BlockDot:
 		s = p.quantized
 	}
 	s.Used = expr.Inputs(s.Value, s.Scale, s.Zero)

@@ -11,6 +11,27 @@ import (
 	"github.com/godnn/godnn/tensor"
 )
 
+// widenLoneNibbles makes B take a scalar of 4 bits, such as a zero point, from its byte, which a kernel can broadcast.
+func (p *problem) widenLoneNibbles() {
+	for _, i := range expr.Inputs(p.b) {
+		v := p.Views[i]
+		if v.Type.Bits() != 4 || p.elements(v) > 1 {
+			continue
+		}
+		nibble := p.Load(kernel.View{Buffer: v.Buffer, Type: tensor.U8, Offset: v.Offset / 2, Strides: make([]int, len(p.Axes))})
+		nibble = nibble.ShiftRight(nibble.Const(float64(v.Offset % 2 * 4))).And(nibble.Const(15))
+		if v.Type.IsSigned() {
+			nibble = nibble.Xor(nibble.Const(8)).Plus(-8)
+		}
+		p.b = p.b.Rewrite(func(x expr.Value) expr.Value {
+			if x == expr.Input(i, expr.Int) {
+				return nibble
+			}
+			return x
+		})
+	}
+}
+
 // findQuantized recognizes a B that is Scale*(integers - Zero), where only the integers change along the run.
 // It returns those three, and the layout of the integers, or else zeros.
 func (p *problem) findQuantized() (tile.Source, tile.Operand) {

@@ -16,7 +16,7 @@ func (p *problem) splitSum() (axis, parts int) {
 	tiles := p.Volume(p.batch) * ints.CeilDiv(p.Volume(p.rows), tileRows) *
 		ints.CeilDiv(p.size(p.column), p.ISA.Lanes()*p.ISA.Vectors()/8)
 	axis, parts = p.run, 1
-	if tiles >= 2*p.Threads || p.Threads == 1 {
+	if tiles >= 2*p.Threads || p.Threads == 1 || p.BlockSums { // whose order must not depend on the rows or the threads
 		return axis, parts
 	}
 	wanted := min(ints.CeilDiv(4*p.Threads, tiles), p.Volume(p.Folded())/leastSum)

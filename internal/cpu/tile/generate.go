@@ -157,7 +157,7 @@ func (g *generator) mergeSets() {
 
 func (g *generator) addToSum(i int, x vec.Source) {
 	op := vec.AddInt
-	if g.TypeOfA.IsFloat() {
+	if g.TypeOfA.IsFloat() || !g.B.Scale.IsZero() {
 		op = vec.Add
 	}
 	g.Binary(op, vec.V(i), vec.V(i), x)

@@ -3,7 +3,6 @@ package tile
 import (
 	"slices"
 
-	"github.com/godnn/godnn/internal/cpu/emit"
 	"github.com/godnn/godnn/internal/cpu/vec"
 	"github.com/godnn/godnn/internal/kernel"
 	"github.com/godnn/godnn/internal/kernel/expr"
@@ -62,20 +61,12 @@ func (int4) PackA(l *kernel.Loop, a, index expr.Value, block, trailer kernel.Vie
 	l.Store(trailer, l.Fold(expr.OpAdd, a))
 }
 
-// sumTile keeps the totals in the spill area, and the sums of one block in the registers.
 func (int4) sumTile(g *generator) {
-	g.clearSums()
-	for i := range g.sums {
-		g.Store(g.total(i).At, tensor.F32, vec.V(i), g.lanes)
-	}
-	g.forEachSegment()
-	for i := range g.sums {
-		g.Load(vec.V(i), tensor.F32, g.total(i).At, g.lanes)
-	}
+	g.sumBlocks()
 	g.mergeSets()
 }
 
-func (m int4) sumSegment(g *generator) {
+func (int4) sumSegment(g *generator) {
 	k, d := g.block, newDecoder(g.Builder, g.block, g.B, g.Columns)
 	weights, zero := slices.Index(g.B.Used, g.B.Value.Index()), g.B.Zero
 	signed := g.B.Operands[weights].Type.IsSigned()
@@ -98,31 +89,8 @@ func (m int4) sumSegment(g *generator) {
 			}
 		}
 	})
-	m.scaleBlock(g, d, zero)
-}
-
-// scaleBlock adds the sums of a block to the totals. The pointers of A have reached the trailers.
-func (int4) scaleBlock(g *generator, d *decoder, zero expr.Value) {
-	k := g.block
-	sum, sumOfA, total := expr.Fold(0, expr.Float), expr.Fold(1, expr.Float), expr.Fold(2, expr.Float)
 	g.mergeSets()
-	compile(sumOfA.FMA(zero.Neg(), sum).FMA(g.B.Scale, total)).eval(g.Builder, k, emit.Points{
-		Count: g.sums,
-		Leaf: func(point int, leaf expr.Value, _ emit.Value) emit.Value {
-			switch leaf {
-			case sum:
-				return k.Held(vec.V(point))
-			case sumOfA:
-				return k.Load(emit.Access{At: g.wordOfA(point/g.vectors, 0), Type: tensor.F32})
-			case total:
-				return k.Load(g.total(point))
-			}
-			return d.load(slices.Index(g.B.Used, leaf.Index()), 0, point%g.vectors)
-		},
-		Use: func(point int, outputs []emit.Value) { k.Store(g.total(point), outputs[0], expr.Float) },
-	})
-	k.Flush()
+	sum, sumOfA := expr.Fold(0, expr.Float), expr.Fold(firstOfTrailer, expr.Float)
+	g.addToTotals(d, sumOfA.FMA(zero.Neg(), sum).FMA(g.B.Scale, blockTotal))
 	g.clearSums()
 }
-
-func (g *generator) total(i int) emit.Access { return floats(g.totals.Plus(4*g.lanes*i), g.lanes) }

@@ -9,7 +9,10 @@ import (
 )
 
 // microkernels is in order of preference. The last accepts whatever is left.
-var microkernels = []Microkernel{int4{Decoding}, dotBF16, dotU8S8, dotS8U8, dotU8U8, dotS8S8, FMA, dotS16, madS16, mulS32}
+var microkernels = []Microkernel{
+	BlockDot{4, inOneStep}, BlockDot{4, inShorts}, BlockDot{4, inPairs}, BlockDot{8, inOneStep}, BlockDot{8, inPairs},
+	int4{Decoding}, dotBF16, dotU8S8, dotS8U8, dotU8U8, dotS8S8, FMA, dotS16, madS16, mulS32,
+}
 
 // Choose returns the first microkernel that accepts a problem.
 // [Grouped] and [Decoding] may replace it, once the layouts of the operands are settled.
@@ -29,6 +32,7 @@ type Problem struct {
 	RowMajorB bool // B is not packed, and its columns are adjacent
 	// Quantized, if its Type is set, says that B is Scale*(this - Zero), as [BlockScaled] needs.
 	Quantized Operand
+	BlockSums bool // A is s8 times a scale, which is constant in a segment
 }
 
 // Microkernel is one way to multiply A by B. The package's comment has its contract.

@@ -63,6 +63,7 @@ func drawProblem(r *cputest.Problem, isa vec.ISA, m Microkernel) (p Problem, ok 
 			p.A, p.B = tensor.F32, tensor.F32
 			p.Quantized.Type = pick(r, tensor.S4, tensor.U4, tensor.S8, tensor.U8)
 			p.Quantized.KPack = 32 / p.Quantized.Type.Bits()
+			p.Quantized.Column, p.Quantized.Padded, p.BlockSums = p.Quantized.KPack, true, r.IntN(2) == 0
 		default:
 			p.A, p.B = pick(r, integers...), pick(r, integers...)
 		}
@@ -111,6 +112,7 @@ type trial struct {
 
 	a         array // [tile][row][panel][segment], each with lengthOfA elements
 	lengthOfA int
+	firstOfA  int // where a pointer to a piece points
 	valueOfA  func(piece, column, k int) float64
 	valueOfB  func(panel, segment, k, column int) float64
 	bytesOfB  []int // of a segment, for each operand
@@ -136,6 +138,10 @@ func newTrial(t *testing.T, r *cputest.Problem, p Problem, m Microkernel, form i
 	pieces := c.tiles * c.Rows * c.panels * c.segments
 	if scaled, ok := m.(BlockScaled); ok {
 		c.blockScaledOperands(scaled, p.Quantized, pieces)
+		return c
+	}
+	if dot, ok := m.(BlockDot); ok {
+		c.blockDotOperands(dot, p.Quantized, pieces)
 		return c
 	}
 	// What pads a segment of A is random, and has to meet zeros in B.
@@ -187,7 +193,7 @@ func (c *trial) packB() {
 	c.B, c.args.B[0], c.bytesOfB[0] = Packed(c.Microkernel, width), Address(packed), bytes
 }
 
-// blockScaledOperands makes B of packed integers, scales and zero points. The interpreter runs the packing of A.
+// blockScaledOperands has the interpreter pack A.
 func (c *trial) blockScaledOperands(m BlockScaled, o Operand, pieces int) {
 	traits := m.Traits()
 	elements, trailer := m.Block(c.k)
@@ -205,23 +211,40 @@ func (c *trial) blockScaledOperands(m BlockScaled, o Operand, pieces int) {
 		c.Fatal(err)
 	}
 	cputest.Run(job, cputest.NewWorker(c.T, job, [][]byte{plain.bytes, c.a.bytes}))
+	c.quantizedB(o, 0)
+}
 
-	blocks := c.panels * c.segments
-	integers := random(c.T, c.Problem, o.Type, o.Type, blocks*c.k*c.Columns)
+// blockDotOperands packs A with scales of 1 and -1, which keep the sums exact.
+func (c *trial) blockDotOperands(m BlockDot, o Operand, pieces int) {
+	plain, scales, zero := random(c.T, c.Problem, tensor.S8, tensor.S8, pieces*c.k), make([]float32, pieces), c.IntN(9)
+	for i := range scales {
+		scales[i] = pick[float32](c.Problem, 1, -1)
+	}
+	c.lengthOfA, c.firstOfA = c.k+BlockExtra, BlockHeader
+	c.a = random(c.T, c.Problem, tensor.S8, tensor.S8, pieces*c.lengthOfA)
+	m.Pack(c.a.bytes, plain.bytes, scales, o.Type, int32(zero))
+	c.valueOfA = func(piece, _, k int) float64 { return float64(scales[piece]) * plain.At(piece*c.k+k) }
+	c.quantizedB(o, float64(zero))
+}
+
+// quantizedB makes B of packed integers, scales and zero points, and a further zero point that the kernel is not told of.
+func (c *trial) quantizedB(o Operand, zero float64) {
+	blocks, width := c.panels*c.segments, c.vectors()*c.ISA.Lanes()
+	integers := random(c.T, c.Problem, o.Type, o.Type, blocks*c.k*width)
 	scales := random(c.T, c.Problem, tensor.F32, tensor.F32, blocks*c.Columns)
 	zeros := random(c.T, c.Problem, tensor.F32, tensor.F32, blocks*c.Columns)
-	o.Row, o.Column = o.KPack*c.Columns, o.KPack
+	o.Row, o.Column = o.KPack*width, o.KPack
 	perColumn := Operand{Type: tensor.F32, Column: 1, KPack: 1}
 	c.B = Source{
 		Value: expr.Input(0, expr.Int), Scale: expr.Input(1, expr.Float), Zero: expr.Input(2, expr.Float),
 		Used: []int{0, 1, 2}, Operands: []Operand{o, perColumn, perColumn},
 	}
 	c.args.B = [MaxSources]uintptr{integers.address(0), scales.address(0), zeros.address(0)}
-	c.bytesOfB = []int{o.Type.Bytes(c.k * c.Columns), 4 * c.Columns, 4 * c.Columns}
+	c.bytesOfB = []int{o.Type.Bytes(c.k * width), 4 * c.Columns, 4 * c.Columns}
 	c.valueOfB = func(panel, segment, k, column int) float64 {
 		block := panel*c.segments + segment
-		integer := integers.At(block*c.k*c.Columns + k/o.KPack*o.Row + column*o.KPack + k%o.KPack)
-		return scales.At(block*c.Columns+column) * (integer - zeros.At(block*c.Columns+column))
+		integer := integers.At(block*c.k*width + k/o.KPack*o.Row + column*o.KPack + k%o.KPack)
+		return scales.At(block*c.Columns+column) * (integer - zero - zeros.At(block*c.Columns+column))
 	}
 }
 
@@ -243,7 +266,7 @@ func (c *trial) fillTables() (rows [][][]int) {
 			}
 			list, numbers := entry[2+segment*c.Rows:], c.Perm(c.tiles * c.Rows)[:c.Rows]
 			for i, row := range numbers {
-				list[i] = c.a.address(row * c.panels * c.segments * c.lengthOfA)
+				list[i] = c.a.address(row*c.panels*c.segments*c.lengthOfA + c.firstOfA)
 				if c.SkipsRows && c.IntN(4) == 0 {
 					list[i], numbers[i] = 0, absent
 				}

@@ -45,7 +45,7 @@ const MaxSources = 5
 // Source is the B operand: a program whose rows lie along K.
 type Source struct {
 	Value       expr.Value
-	Scale, Zero expr.Value // for a [BlockScaled] microkernel
+	Scale, Zero expr.Value // for [BlockScaled] and [BlockDot]
 	// Used numbers the views that the programs load, and Operands describes them.
 	Used     []int
 	Operands []Operand

@@ -101,6 +101,12 @@ func laneCases(isa vec.ISA) []laneCase {
 		intCase(vec.MulInt, func(x, y int32) int32 { return x * y }),
 		intCase(vec.MinInt, func(x, y int32) int32 { return min(x, y) }),
 		intCase(vec.MaxInt, func(x, y int32) int32 { return max(x, y) }),
+		intCase(vec.AddShorts, func(x, y int32) int32 { return (x>>16+y>>16)<<16 | (x+y)&0xffff }),
+		intCase(vec.MulPairs, func(x, y int32) int32 {
+			product := func(shift int) int32 { return int32(uint8(x>>shift)) * int32(int8(y>>shift)) }
+			pair := func(shift int) int32 { return min(max(product(shift)+product(shift+8), math.MinInt16), math.MaxInt16) }
+			return pair(16)<<16 | pair(0)&0xffff
+		}),
 		intCase(vec.NotAnd, func(x, y int32) int32 { return ^x & y }),
 		intCase(vec.ShiftLeft, func(x, y int32) int32 { return x << uint32(y) }),
 		intCase(vec.ShiftRightSigned, func(x, y int32) int32 { return x >> uint32(y) }),

@@ -135,6 +135,8 @@ const (
 	ShiftLeft
 	ShiftRight
 	ShiftRightSigned
+	MulPairs  // each s16 is the sum of two products of a u8 of a and an s8 of b, and saturates
+	AddShorts // adds the two s16 in a lane separately, and wraps
 )
 
 // UnaryOp is an operation on one vector, lane by lane.

@@ -2,6 +2,7 @@ package ocl_test
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -171,4 +172,11 @@ func TestAttentionOnACache(t *testing.T) {
 func TestOperationsConform(t *testing.T) {
 	testenv.Long(t)
 	conformance.Run(t, open(t), conformance.Sample(conformance.Cases(), max(8 / *effort, 1)))
+}
+
+func TestSourceInBlocks(t *testing.T) {
+	testenv.Long(t)
+	conformance.Run(t, open(t), slices.DeleteFunc(conformance.Forward(), func(c conformance.Case) bool {
+		return !strings.Contains(c.Name, "src_blocks")
+	}))
 }

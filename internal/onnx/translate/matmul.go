@@ -21,6 +21,11 @@ func (t *translator) matmul(a, b value) value {
 
 // product multiplies as NumPy does: a vector counts as a row on the left, and as a column on the right.
 func (t *translator) product(args graph.Args, dtype tensor.DType) value {
+	return t.productBy(op.MatMul{}, args, dtype)
+}
+
+// productBy is product with the options of an operation.
+func (t *translator) productBy(o op.MatMul, args graph.Args, dtype tensor.DType) value {
 	a, b := args[op.Src], args[op.Weights]
 	require(a.Rank() > 0 && b.Rank() > 0, "cannot multiply %v by %v", a, b)
 	rank := max(a.Rank(), b.Rank(), 2)
@@ -31,7 +36,7 @@ func (t *translator) product(args graph.Args, dtype tensor.DType) value {
 	if b.Rank() == 1 {
 		args[op.Weights], vectors = t.unsqueeze(b, 1), append(vectors, rank-1)
 	}
-	return t.squeeze(t.op(op.MatMul{}, args, graph.WithResult(op.Dst, dtype)), vectors...)
+	return t.squeeze(t.op(o, args, graph.WithResult(op.Dst, dtype)), vectors...)
 }
 
 // transposedIf transposes a matrix if a flag of the node says so.

@@ -2,6 +2,7 @@ package translate
 
 import (
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/godnn/godnn/graph"
@@ -48,7 +49,33 @@ func matMulNBits(n *node) value {
 		q.zeroPoint = perBlock(3)
 	}
 	args := graph.Args{op.Src: n.padEnd(a, a.Rank()-1, size(weights, 0), 0), op.Weights: weights, op.Bias: n.optional(5)}
-	return n.product(q.attach(args, op.Weights), a.DType())
+	var product op.MatMul
+	// As in ONNX Runtime, zero points that are floats keep the product in floats.
+	if n.intAttr("accuracy_level", 0) == int8Accuracy && q.zeroPoint.DType().IsInt() {
+		product.SrcBlock = n.static(block)
+		if scales := n.evaluate(n.input(2)); scales != nil && fitsF16(scales) { // a tenth fewer bytes to read
+			q.scale = n.convert(q.scale, tensor.F16)
+		}
+	}
+	return n.productBy(product, q.attach(args, op.Weights), a.DType())
+}
+
+// int8Accuracy is the accuracy_level that quantizes the left operand to 8 bits.
+const int8Accuracy = 4
+
+// fitsF16 reports whether a tensor is of f32, and f16 holds each element exactly.
+func fitsF16(t *tensor.Tensor) bool {
+	const spareBits, greatest, perLeast = 1<<13 - 1, 65504, 0x1p24
+	if t.DType() != tensor.F32 {
+		return false
+	}
+	for i := range t.Len() {
+		x := math.Abs(t.At(i))
+		if math.Float32bits(float32(x))&spareBits != 0 || x > greatest || x*perLeast != math.Trunc(x*perLeast) {
+			return false
+		}
+	}
+	return true
 }
 
 // raggedZeroPoints are refused because it is not settled whether such rows are padded.

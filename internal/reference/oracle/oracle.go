@@ -168,7 +168,7 @@ func (c *calculation) forward(o op.Op) {
 	case op.Deconv:
 		dst, c.post = c.deconv(o), o.Post
 	case op.MatMul:
-		dst, c.post = c.product(src, c.in[op.Weights]).plus(c.in[op.Bias]), o.Post
+		dst, c.post = c.product(roundBlocks(src, o.SrcBlock), c.in[op.Weights]).plus(c.in[op.Bias]), o.Post
 	case op.InnerProduct:
 		dst, c.post = c.product(flatten(src), flatten(c.in[op.Weights]).transpose()).plus(c.in[op.Bias]), o.Post
 	case op.Pool:

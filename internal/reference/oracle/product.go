@@ -71,6 +71,27 @@ func (c *calculation) product(src, weights *node) *node {
 	return matMul(src, weights)
 }
 
+// roundBlocks returns what a source stands for once it is quantized in blocks of some size, if that is not 0.
+func roundBlocks(src *node, size int) *node {
+	if size == 0 {
+		return src
+	}
+	rounded := Zeros(src.Dims...)
+	for first := 0; first < len(src.Data); first += size {
+		greatest := 0.0
+		for _, x := range src.Data[first:][:size] {
+			greatest = max(greatest, math.Abs(x))
+		}
+		// The inverse has the digits of an f32, but any exponent.
+		fraction, exponent := math.Frexp(greatest)
+		inverse, scale := math.Ldexp(float64(127/float32(fraction)), -exponent), float64(float32(greatest)/127)
+		for i := first; i < first+size && greatest != 0; i++ {
+			rounded.Data[i] = math.RoundToEven(float64(float32(src.Data[i]*inverse))) * scale
+		}
+	}
+	return constant(rounded)
+}
+
 func (c *calculation) noteProduct(terms int) {
 	c.valueType = meet(c.valueType, c.typeOf(op.Weights), tensor.S32)
 	c.scale *= RMS(c.in[op.Weights].Data) * math.Sqrt(float64(terms))

@@ -13,8 +13,8 @@ func Cases() []Case { return slices.Concat(Forward(), Backward(), Faults()) }
 
 // Forward returns cases for every forward operation, type and attribute.
 func Forward() []Case {
-	return slices.Concat(convolutions(), matrixProducts(), quantizedProducts(), windows(), reductions(), norms(),
-		functions(), moves(), attentions(), CachedAttentions(), recurrences())
+	return slices.Concat(convolutions(), matrixProducts(), quantizedProducts(), blockProducts(), windows(), reductions(),
+		norms(), functions(), moves(), attentions(), CachedAttentions(), recurrences())
 }
 
 const (

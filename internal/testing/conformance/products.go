@@ -153,6 +153,11 @@ func quantizedProducts() []Case {
 			Quant: op.Quant{weightScale: dense(f32, 4, 40), weightZero: dense(t, 4, 40)},
 		})
 	}
+	for _, t := range []tensor.DType{s4, u4} {
+		c.add(fmt.Sprint("one zero point of ", t), op.MatMul{
+			Src: dense(f32, 2, 64), Weights: free(t, 64, 20), Quant: op.Quant{weightScale: dense(f32, 2, 20), weightZero: dense(t)},
+		})
+	}
 	c.add("tiles of scales", op.MatMul{Src: dense(f16, 6, 64), Weights: tagged(u4, "ba", 64, 30),
 		Quant: op.Quant{weightScale: dense(f16, 2, 3)}})
 	c.add("weights only", op.MatMul{Src: dense(bf16, 6, 45), Weights: free(s8, 45, 30),

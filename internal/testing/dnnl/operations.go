@@ -110,6 +110,8 @@ func (p pass) weighted(kind string, m op.MatMul, before, after []any) {
 	dSrc, dWeights, dDst := p.grad(op.Src), p.grad(op.Weights), p.grad(op.Dst)
 	around := func(descs ...any) []any { return slices.Concat(before, descs, after) }
 	switch {
+	case m.SrcBlock > 0:
+		p.refuse("a source that is quantized in blocks")
 	case p.grads == nil:
 		p.both(kind, "", around(m.Src, m.Weights, m.Bias, m.Dst), nil)
 	case dWeights.IsZero():

@@ -16,6 +16,7 @@ var binaryOps = [...]*x86.Op{
 	vec.MinInt: x86.Vpminsd, vec.MaxInt: x86.Vpmaxsd, vec.MinUnsigned: x86.Vpminud,
 	vec.And: x86.Vandps, vec.Or: x86.Vorps, vec.Xor: x86.Vxorps, vec.NotAnd: x86.Vandnps,
 	vec.ShiftLeft: x86.Vpsllvd, vec.ShiftRight: x86.Vpsrlvd, vec.ShiftRightSigned: x86.Vpsravd,
+	vec.MulPairs: x86.Vpmaddubsw, vec.AddShorts: x86.Vpaddw,
 }
 
 var fixedShifts = [len(binaryOps)]*x86.Op{vec.ShiftLeft: x86.Vpslld, vec.ShiftRight: x86.Vpsrld, vec.ShiftRightSigned: x86.Vpsrad}
@@ -53,6 +54,8 @@ func (b *builder) Binary(op vec.Op, dst, x vec.V, y vec.Source) {
 		b.extremum(binaryOps[op], dst, x, y)
 	case op == vec.DivInt:
 		b.divide(dst, x, y)
+	case op == vec.MulPairs || op == vec.AddShorts: // these cannot broadcast
+		b.Emit(binaryOps[op], b.v(dst), b.v(x), b.whole(y, b.tmp1))
 	case constant && fixedShifts[op] != nil:
 		b.Emit(fixedShifts[op], b.v(dst), b.v(x), x86.Imm(int64(min(count, 32))))
 	default:

@@ -92,6 +92,9 @@ var (
 	Vpmaddwd = define("vpmaddwd", "V H W: avx 66 0F F5")
 	Vpdpbusd = define("{vex} vpdpbusd|vpdpbusd", "V H W: avx b32 66 0F38 50")
 	Vpdpwssd = define("{vex} vpdpwssd|vpdpwssd", "V H W: avx b32 66 0F38 52")
+
+	Vpaddw     = define("vpaddw", "V H W: avx 66 0F FD")
+	Vpmaddubsw = define("vpmaddubsw", "V H W: avx 66 0F38 04")
 )
 
 // Conversion, widening and narrowing.

@@ -1,0 +1,201 @@
+package tile
+
+import (
+	"encoding/binary"
+	"math"
+	"slices"
+
+	"github.com/godnn/godnn/internal/base/ints"
+	"github.com/godnn/godnn/internal/cpu/vec"
+	"github.com/godnn/godnn/internal/kernel/expr"
+	"github.com/godnn/godnn/tensor"
+)
+
+// BlockDot multiplies blocks of s8, each with a scale, by a B of 4-bit or 8-bit integers that is as for [BlockScaled].
+// Each block is a segment, and is summed in integers. The totals take the blocks in order, whatever the tile:
+//
+//	total += (start + sum(a*w) - Zero*sum(a)) * Scale * scale of a
+//
+// Weights are taken as unsigned. start takes back what that adds, and a zero point that all of them share, at no cost.
+// A is packed block by block, with start at both ends, where either method needs it. A pointer is past the first word:
+//
+//	| start | elements ... | scale | sum(a) | start |
+//
+// Masking a word of 4-bit weights leaves its even elements, or after a shift the odd ones, so A has them in that order:
+//
+//	| k0 k2 k4 k6 | k1 k3 k5 k7 |
+type BlockDot struct {
+	bits   int // of a weight
+	method dotMethod
+}
+
+// dotMethod is how products of bytes are summed.
+type dotMethod uint8
+
+const (
+	inOneStep dotMethod = iota // VNNI
+	inShorts                   // pairs of products stay in 16 bits for a whole block
+	inPairs                    // they are widened at once, and a byte of B is taken as two nibbles, lest they overflow
+)
+
+const (
+	// BlockHeader and BlockExtra are the bytes before the elements of a packed block, and all those besides them.
+	BlockHeader, BlockExtra = 4, 16
+
+	longestDotBlock = 1 << 14
+	shortBlock      = 32 // 16 bits hold half as many products of a nibble and a byte
+	lowNibbles      = vec.Const(0x0f0f0f0f)
+)
+
+func (m BlockDot) accepts(p Problem) bool {
+	q := p.Quantized
+	return p.BlockSums && q.Padded && q.Type.Bits() == m.bits && q.KPack == 32/m.bits && q.Column == q.KPack &&
+		p.K%q.KPack == 0 && p.K <= longestDotBlock && p.ISA.HasDot(tensor.U8, tensor.S8) == (m.method == inOneStep) &&
+		(m.method != inShorts || p.K <= shortBlock)
+}
+
+// Traits implements [Microkernel].
+func (m BlockDot) Traits() Traits {
+	name := map[int]string{4: "s8-nibbles", 8: "s8-bytes"}[m.bits]
+	return wordsOf(name+[...]string{inShorts: ":shorts", inPairs: ":pairs"}[m.method], tensor.S8)
+}
+
+// Width implements [Microkernel]. Narrow panels share a few hundred columns evenly among threads.
+func (BlockDot) Width(isa vec.ISA, n int) int {
+	return min(max(ints.CeilDiv(n, isa.Lanes()), 1), 2) * isa.Lanes()
+}
+
+// MaxRows implements [Microkernel]. The vector registers hold: | sums | B | A | mask | product |.
+func (m BlockDot) MaxRows(isa vec.ISA, vectors int) int {
+	const viewsOfB = 3
+	sums := isa.Vectors() - vec.Scratch - vectors - 2 - ints.Bit(m.method != inOneStep)
+	return min(sums/vectors, isa.Scalars()-int(firstPointer)-viewsOfB, MostRows)
+}
+
+// sumRegisters allows one set. The next block's sums do not wait for this one's.
+func (BlockDot) sumRegisters(s *Spec) int { return s.Rows * s.vectors() }
+
+func (BlockDot) unrolling(s *Spec) int { return shortBlock / s.B.Step() }
+
+func (BlockDot) sumTile(g *generator) { g.sumBlocks() }
+
+func (m BlockDot) sumSegment(g *generator) {
+	mask, product := g.registerOfA()+1, g.registerOfA()+2
+	g.Move(mask, lowNibbles)
+	for i := range g.sums {
+		if m.method == inShorts {
+			g.Move(vec.V(i), vec.Const(0))
+		} else {
+			g.Move(vec.V(i), g.SplatAt(g.wordOfA(i/g.vectors, -1)))
+		}
+	}
+	g.loopAlongK(func(_, words int) {
+		for word := range words {
+			switch {
+			case m.bits == 4:
+				m.multiply(g, word/2, word%2, word)
+			case m.method == inOneStep:
+				m.multiply(g, word, 0, word)
+			default:
+				m.multiply(g, word, 0, word)
+				m.multiply(g, word, 1, word)
+			}
+		}
+	})
+	if m.method == inShorts {
+		for i := range g.sums {
+			g.Move(product, g.SplatAt(g.wordOfA(i/g.vectors, 2)))
+			g.Dot(product, vec.V(i), vec.Const(0x00010001), tensor.S16, tensor.S16)
+			g.Move(vec.V(i), product)
+		}
+	}
+	m.scaleBlock(g)
+}
+
+// multiply emits the products of a word of A with a word of B, or with the low or high nibbles of one.
+func (m BlockDot) multiply(g *generator, wordOfB, high, wordOfA int) {
+	weights := slices.Index(g.B.Used, g.B.Value.Index())
+	o, mask, product := g.B.Operands[weights], g.registerOfA()+1, g.registerOfA()+2
+	for vector := range g.vectors {
+		b := g.registerOfB(vector)
+		g.Load(b, tensor.S32, vec.At(pointerOfB(weights), o.Bytes(wordOfB*o.Row+vector*g.lanes*o.Column)), g.lanes)
+		if o.Type.IsSigned() {
+			g.Binary(vec.Xor, b, b, map[int]vec.Const{4: 0x88888888, 8: 0x80808080}[m.bits])
+		}
+		if high == 1 {
+			g.Binary(vec.ShiftRight, b, b, vec.Const(4))
+		}
+		if m.bits == 4 || m.method != inOneStep {
+			g.Binary(vec.And, b, b, mask)
+		}
+	}
+	placeValue := vec.Const(0x00010001) << (high * (m.bits - 4))
+	for row := range g.Rows {
+		a := g.Factor(g.registerOfA(), tensor.S8, g.wordOfA(row, wordOfA), g.vectors)
+		for vector := range g.vectors {
+			sum, b := g.sum(0, row, vector), g.registerOfB(vector)
+			switch m.method {
+			case inOneStep:
+				g.Dot(sum, b, a, tensor.U8, tensor.S8)
+			case inShorts:
+				g.Binary(vec.MulPairs, product, b, a)
+				g.Binary(vec.AddShorts, sum, sum, product)
+			case inPairs:
+				g.Binary(vec.MulPairs, product, b, a)
+				g.Dot(sum, product, placeValue, tensor.S16, tensor.S16)
+			}
+		}
+	}
+}
+
+// scaleBlock adds the sums of a block to the totals. The pointers of A have reached the scales.
+func (BlockDot) scaleBlock(g *generator) {
+	const blocksAhead = 16
+	for i, o := range g.B.Operands {
+		if g.PrefetchDivisor > 0 && o.Padded && o.Row == 0 { // panels of scales or zero points, which follow one another
+			for line := 0; line < o.Bytes(g.Columns); line += cacheLine {
+				g.Prefetch(vec.At(pointerOfB(i), blocksAhead*o.Bytes(g.Columns)+line), vec.IntoL1)
+			}
+		}
+	}
+	sum := expr.Fold(0, expr.Int).Convert(expr.Float)
+	scaleOfA, sumOfA := expr.Fold(firstOfTrailer, expr.Float), expr.Fold(firstOfTrailer+1, expr.Float)
+	if !g.B.Zero.Is(0) {
+		sum = sumOfA.FMA(g.B.Zero.Neg(), sum)
+	}
+	g.addToTotals(newDecoder(g.Builder, g.block, g.B, g.Columns), sum.Mul(g.B.Scale).FMA(scaleOfA, blockTotal))
+}
+
+// Pack writes a row of A, which has a scale for each block. zero is a zero point of all weights, besides Source.Zero.
+func (m BlockDot) Pack(dst, row []byte, scales []float32, weights tensor.DType, zero int32) {
+	const evens, signs = 0x00ff00ff00ff00ff, 0x8080808080808080
+	if weights.IsSigned() {
+		zero += 1 << (m.bits - 1)
+	}
+	size, order := len(row)/len(scales), binary.LittleEndian
+	for i, scale := range scales {
+		from, to := row[i*size:][:size], dst[i*(size+BlockExtra):][:size+BlockExtra]
+		elements, sum := to[BlockHeader:], int32(0)
+		for ; len(from) >= 8; from, elements = from[8:], elements[8:] {
+			x := order.Uint64(from)
+			pairs := (x^signs)&evens + (x^signs)>>8&evens
+			sum += int32(pairs*0x0001000100010001>>48) - 8*128
+			if m.bits == 4 { // an inverse perfect shuffle
+				x = swapBits(swapBits(x, 0x0000ff000000ff00, 8), 0x00000000ffff0000, 16)
+			}
+			order.PutUint64(elements, x)
+		}
+		for j, x := range from {
+			elements[j], sum = x, sum+int32(int8(x))
+		}
+		order.PutUint32(to, uint32(-zero*sum))
+		order.PutUint32(to[size+BlockExtra-4:], uint32(-zero*sum))
+		order.PutUint64(to[BlockHeader+size:], uint64(math.Float32bits(scale))|uint64(math.Float32bits(float32(sum)))<<32)
+	}
+}
+
+// swapBits exchanges the bits under a mask with those some distance above.
+func swapBits(x, mask uint64, distance int) uint64 {
+	differing := (x ^ x>>distance) & mask
+	return x ^ differing ^ differing<<distance
+}
