@@ -32,6 +32,7 @@ var (
 		{"loop", false, portable.Loop},
 	}
 	attentions = []implementation[*kernel.Attention]{
+		{"attention:decoding", true, gemm.Decoding},
 		{"attention", true, gemm.Attention},
 		{"attention", false, portable.Attention},
 	}

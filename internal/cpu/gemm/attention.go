@@ -4,10 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
-	"slices"
-	"unsafe"
 
-	"github.com/godnn/godnn/internal/base/errs"
 	"github.com/godnn/godnn/internal/base/ints"
 	"github.com/godnn/godnn/internal/cpu/sched"
 	"github.com/godnn/godnn/internal/cpu/tile"
@@ -29,21 +26,17 @@ import (
 // After the last block, the result is sums*Inverse. Everything drawn is f32 in the thread's private memory, and the
 // weights replace the scores.
 type attention struct {
-	*kernel.Attention
-	sched.Target
+	online
 	tiling
-	micro                         tile.Microkernel
-	query, key, depth, valueDepth int // axes
-	keyBlock                      int
-	grid                          grid
+	micro    tile.Microkernel
+	keyBlock int
+	grid     grid
 
 	queries, keys, values panels
-	softmax               tile.Function[tile.SoftmaxArgs]
 	// A block's values are added to the sums so far, or with the last block become the result.
 	scoring, summing, finishing product
 
-	table, scores, sums, states int // offsets in private memory
-	scoreStride, sumStride      int // in elements
+	table, sums, states int // offsets in private memory
 }
 
 // panels is an operand that is packed, as floats, into private memory.
@@ -61,26 +54,13 @@ type product struct {
 	b        *panels
 }
 
-// The epilogues' views of private memory, numbered after those of any kernel.
-const (
-	scoresView = 1<<10 + iota
-	newSumsView
-	sumsView
-	rescaleView
-	inverseView
-)
-
 // Attention compiles an attention.
 func Attention(t sched.Target, k *kernel.Attention) (*sched.Job, error) {
-	if len(k.Sizes) > maxAxes || len(k.Views) > scoresView || slices.Contains(k.Sizes, 0) ||
-		slices.ContainsFunc(k.Views[:kernel.Result+1], func(v kernel.View) bool { return !v.Type.IsFloat() }) {
-		return nil, errs.Unsupported("the operands are empty, too many or not floats")
+	o, err := newOnline(t, k)
+	if err != nil {
+		return nil, err
 	}
-	if !k.IsPlain() {
-		return nil, errs.Unsupported("there are lengths, starts, sinks or a window")
-	}
-	a := &attention{Attention: k, Target: t}
-	a.query, a.key, a.depth, a.valueDepth = k.Axes()
+	a := &attention{online: o}
 	depth, valueDepth := k.Sizes[a.depth], k.Sizes[a.valueDepth]
 	a.micro = tile.Choose(tile.Problem{ISA: t.ISA, A: tensor.F32, B: tensor.F32, M: k.Sizes[a.query], K: depth})
 	keyWidth := a.micro.Width(t.ISA, math.MaxInt16+1) // the widest, so that the code serves every length
@@ -92,25 +72,27 @@ func Attention(t sched.Target, k *kernel.Attention) (*sched.Job, error) {
 	tiles := a.grid.tilesInPart()
 	rows := tiles * a.height
 	a.sumStride = ints.RoundUp(valueDepth, valueWidth)
-	a.table, a.states = private.Take(8*a.tableWords(tiles)), private.Take(rows*int(unsafe.Sizeof(tile.RowState{})))
+	a.table, a.states = private.Take(8*a.tableWords(tiles)), private.Take(rows*stateBytes)
 	a.scores, a.sums = private.Take(4*rows*a.scoreStride), private.Take(4*rows*a.sumStride)
 
-	var err [4]error
-	a.queries, err[0] = a.newPanels(&private, kernel.Queries, a.query, a.depth, rows, depth, ints.RoundUp(depth, t.ISA.Lanes()))
-	a.keys, err[1] = a.newPanels(&private, kernel.Keys, a.depth, a.key, depth, a.keyBlock, keyWidth)
-	a.values, err[2] = a.newPanels(&private, kernel.Values, a.key, a.valueDepth, a.keyBlock, valueDepth, valueWidth)
-	a.softmax, err[3] = tile.NewSoftmax(t.ISA)
+	var packing [3]error
+	a.queries, packing[0] = a.newPanels(&private, kernel.Queries, a.query, a.depth, rows, depth, ints.RoundUp(depth, t.ISA.Lanes()))
+	a.keys, packing[1] = a.newPanels(&private, kernel.Keys, a.depth, a.key, depth, a.keyBlock, keyWidth)
+	a.values, packing[2] = a.newPanels(&private, kernel.Values, a.key, a.valueDepth, a.keyBlock, valueDepth, valueWidth)
 	return &sched.Job{
 		Name:    fmt.Sprintf("attention:%dx%d", a.height, keyWidth),
 		Phases:  []sched.Phase{{Tasks: a.grid.tasks, Run: a.runTask}},
 		Private: int(private),
-	}, cmp.Or(cmp.Or(err[:]...), a.generateProducts())
+	}, cmp.Or(cmp.Or(packing[:]...), a.generateProducts())
 }
 
 // chooseBlocks gives a block's keys and values a quarter of the second-level cache, and its scores a third.
 func (a *attention) chooseBlocks(keyWidth int) {
 	keys, depths := a.Sizes[a.key], a.Sizes[a.depth]+a.Sizes[a.valueDepth]
 	most := ints.RoundUp(min(a.L2/4/(4*depths+1)+1, 512), keyWidth)
+	if a.Lengths != 0 { // the capacity tells nothing of the work, and must not change the order of sums
+		keys = ints.RoundUp(a.Sizes[a.query], most)
+	}
 	// The stride is part of the code, which should serve every length.
 	a.keyBlock, a.scoreStride = ints.RoundUp(evenShare(keys, most), keyWidth), most+a.ISA.Lanes()
 	const softmaxCycles, packingCycles = 10, 0.6
@@ -157,23 +139,17 @@ func (a *attention) generateProducts() error {
 }
 
 func (a *attention) newProduct(b *panels, stores ...kernel.Store) (product, error) {
-	epilogue, err := tile.NewEpilogue(stores, func(view int) tile.Operand {
-		switch view {
-		case scoresView:
-			return tile.Operand{Type: tensor.F32, Row: a.scoreStride, Column: 1}
-		case newSumsView, sumsView:
-			return tile.Operand{Type: tensor.F32, Row: a.sumStride, Column: 1}
-		case rescaleView, inverseView:
-			return tile.Operand{Type: tensor.F32, Row: int(unsafe.Sizeof(tile.RowState{})) / 4}
-		}
-		return operand(a.Views[view], a.Views[view].Strides[a.query], b.column)
-	})
+	epilogue, err := a.newEpilogue(a.query, b.column, stores...)
 	if err != nil {
 		return product{}, err
 	}
-	kernels, err := newKernels(packedFloats(a.ISA, a.micro, b.width, epilogue), a.tiling, a.Sizes[b.column], b.width)
+	spec := packedFloats(a.ISA, a.micro, b.width, epilogue)
+	spec.InOrder = a.Lengths != 0 && b == &a.keys // the capacity decides which keys fall in a narrower panel
+	kernels, err := newKernels(spec, a.tiling, a.Sizes[b.column], b.width)
 	return product{kernels, epilogue, b}, err
 }
 
-// keepsSums reports whether a block's values are added to sums in private memory.
-func (a *attention) keepsSums() bool { return a.Causal || a.Sizes[a.key] > a.keyBlock }
+// keepsSums reports whether a block's values are added to sums in private memory. On a cache they are at any capacity.
+func (a *attention) keepsSums() bool {
+	return a.Causal || a.Lengths != 0 || a.Sizes[a.key] > a.keyBlock
+}

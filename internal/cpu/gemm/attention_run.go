@@ -1,24 +1,22 @@
 package gemm
 
 import (
-	"math"
 	"slices"
-	"unsafe"
 
 	"github.com/godnn/godnn/internal/base/ints"
 	"github.com/godnn/godnn/internal/cpu/sched"
 	"github.com/godnn/godnn/internal/cpu/tile"
-	"github.com/godnn/godnn/internal/kernel"
 )
 
 // queryBlock is a thread's progress through one block of queries.
 type queryBlock struct {
 	*attention
 	rowBlock
-	worker *sched.Worker
-	point  [maxAxes]int // at the first query, and the first key of the current block
-	args   tile.Args
-	sight  sched.Visibility
+	worker  *sched.Worker
+	point   [maxAxes]int // at the first query, and the first key of the current block
+	args    tile.Args
+	acc     accumulator
+	visible sched.Visibility
 }
 
 func (a *attention) runTask(w *sched.Worker, task int) {
@@ -29,7 +27,8 @@ func (a *attention) runTask(w *sched.Worker, task int) {
 		}
 		q.rowBlock = a.rowsOf(p)
 		q.point[a.query] = q.firstRow
-		q.sight = sched.VisibilityAt(w.Buffers, a.Attention, q.point[:a.query])
+		q.acc = a.accumulatorAt(w.Private, a.states, a.sums, q.rows())
+		q.visible = sched.VisibilityAt(w.Buffers, a.Attention, q.point[:a.query])
 		q.run(false)
 		if a.Causal && q.mayHaveLeaked() {
 			q.run(true)
@@ -40,53 +39,55 @@ func (a *attention) runTask(w *sched.Worker, task int) {
 // run computes the block. With skipMasked, which is slow, no query multiplies a value that the causal mask hides from it.
 func (q *queryBlock) run(skipMasked bool) {
 	depth, valueDepth := q.Sizes[q.depth], q.Sizes[q.valueDepth]
-	states := q.rowStates()
-	for i := range states {
-		states[i] = tile.RowState{Max: -math.MaxFloat32}
+	var start tile.RowState
+	start.Max, start.Sum = sched.SinkAt(q.worker.Buffers, q.Attention, q.point[:q.query])
+	for i := range q.acc.states {
+		q.acc.states[i] = start
 	}
 	if q.keepsSums() {
-		clear(sched.Slice[float32](q.worker.Private, q.sums, q.rows()*q.sumStride))
+		clear(q.acc.sums)
 	}
 	q.pack(&q.queries, q.rows(), depth)
-	_, end := q.sight.Keys(q.endRow - 1)
+	// Panels and blocks of keys lie at fixed positions, so a row's sums do not depend on which rows it goes with.
+	first, _ := q.visible.Keys(q.firstRow)
+	_, end := q.visible.Keys(q.endRow - 1)
 	end = min(ints.RoundUp(max(end, 1), q.keys.width), q.Sizes[q.key])
-	for first := 0; first < end; first += q.keyBlock {
+	first = min(first, end-1) / q.keys.width * q.keys.width
+	for scored := 0; first < end; first += scored {
 		q.point[q.key] = first
-		keys := min(q.keyBlock, end-first)
+		scored = min(q.keyBlock-first%q.keyBlock, end-first)
+		keys := min(scored, q.visible.Length-first)
 
-		q.pack(&q.keys, depth, keys)
-		q.multiply(&q.scoring, q.queries.offset, q.queries.width, depth, keys)
-		q.softmaxStep(keys)
-		q.guardRows(keys)
+		q.pack(&q.keys, depth, scored)
+		q.multiply(&q.scoring, q.queries.offset, q.queries.width, depth, scored)
+		for row := range q.acc.states {
+			scores := q.rowScores(q.worker, row, keys)
+			low, high := q.seen(row, keys)
+			hide(scores[:low])
+			hide(scores[high:])
+		}
+		q.softmaxStep(q.worker, q.acc.states, keys)
+		q.guardRows(q.worker, q.acc.states, keys)
 
 		q.pack(&q.values, keys, valueDepth)
 		if skipMasked {
 			q.sumDiagonal(keys)
 		}
 		p := &q.summing
-		if first+keys == end {
+		if first+scored == end {
 			p = &q.finishing
 		}
 		q.multiply(p, q.scores, q.scoreStride, keys, valueDepth)
 	}
 }
 
-func (q *queryBlock) rowStates() []tile.RowState {
-	return sched.Slice[tile.RowState](q.worker.Private, q.states, q.rows())
-}
-
 func (q *queryBlock) rowSums(row int) []float32 {
-	return sched.Slice[float32](q.worker.Private, q.sums+4*row*q.sumStride, q.Sizes[q.valueDepth])
+	return q.acc.sums[row*q.sumStride:][:q.Sizes[q.valueDepth]]
 }
 
-func (q *queryBlock) rowScores(row, keys int) []float32 {
-	return sched.Slice[float32](q.worker.Private, q.scores+4*row*q.scoreStride, keys)
-}
-
-// visible returns how many of the current keys a row sees.
-func (q *queryBlock) visible(row, keys int) int {
-	_, end := q.sight.Among(q.firstRow+row, q.point[q.key], keys)
-	return end
+// seen returns which of the current keys a row sees.
+func (q *queryBlock) seen(row, keys int) (first, end int) {
+	return q.visible.Among(q.firstRow+row, q.point[q.key], keys)
 }
 
 // pack takes some rows and columns of an operand, from the current point on.
@@ -111,75 +112,29 @@ func (q *queryBlock) multiply(p *product, a, stride, k, columns int) {
 			continue
 		}
 		first := last * whole
-		for i, view := range p.epilogue.Used {
-			o := p.epilogue.Operands[i]
-			q.args.Out[i] = q.addressOf(view) + uintptr(o.Bytes(first*b.width*o.Column))
-		}
+		q.pointOutputs(q.worker, &q.args, p.epilogue, q.point[:], q.acc, first*b.width)
 		q.args.Table, q.args.Panels = table, count
 		q.args.B[0], q.args.PanelStride[0] = private(q.worker, b.offset+first*b.stride), b.stride
 		p.kernels.run(&q.args, q.rowBlock, last, k, 0)
 	}
 }
 
-// addressOf returns where a view of an epilogue begins.
-func (q *queryBlock) addressOf(view int) uintptr {
-	switch view {
-	case scoresView:
-		return private(q.worker, q.scores)
-	case newSumsView, sumsView:
-		return private(q.worker, q.sums)
-	case rescaleView:
-		return private(q.worker, q.states) + unsafe.Offsetof(tile.RowState{}.Rescale)
-	case inverseView:
-		return private(q.worker, q.states) + unsafe.Offsetof(tile.RowState{}.Inverse)
-	}
-	return address(q.worker, &q.Views[view], q.point[:])
-}
-
-// softmaxStep masks the scores of some keys, and turns them into weights.
-func (q *queryBlock) softmaxStep(keys int) {
-	round := tile.SoftmaxVectors * q.ISA.Lanes()
-	padded, masked := ints.RoundUp(keys, round), float32(math.Inf(-1))
-	for row := range q.rows() {
-		scores := q.rowScores(row, padded)
-		for i := q.visible(row, keys); i < padded; i++ {
-			scores[i] = masked
-		}
-	}
-	q.softmax.Call(&tile.SoftmaxArgs{
-		Scores: q.addressOf(scoresView), States: private(q.worker, q.states),
-		Rows: q.rows(), Stride: 4 * q.scoreStride, Rounds: padded / round,
-	})
-}
-
-// guardRows corrects the rows that have no softmax, which the step treats as kernel.GuardEmpty does.
-func (q *queryBlock) guardRows(keys int) {
-	states := q.rowStates()
-	for row := range states {
-		switch s := &states[row]; {
-		case q.Guard == kernel.GuardNone && s.Sum == 0:
-			s.Inverse = float32(math.NaN())
-		case q.Guard == kernel.GuardAll && isNaN(s.Sum):
-			clear(q.rowScores(row, keys))
-			s.Rescale, s.Inverse = 0, 0
-		}
-	}
-}
-
 // mayHaveLeaked reports whether a masked value that is not finite may have been multiplied by its weight of zero.
-// The first query sees the fewest keys, so it has a NaN if any query has one from this cause.
-func (q *queryBlock) mayHaveLeaked() bool { return slices.ContainsFunc(q.rowSums(0), isNaN) }
-
-func isNaN(x float32) bool { return math.IsNaN(float64(x)) }
+// What is hidden from any query is hidden from the first or the last, so one has a NaN if any has one from this cause.
+func (q *queryBlock) mayHaveLeaked() bool {
+	return slices.ContainsFunc(q.rowSums(0), isNaN) || q.Window > 0 && slices.ContainsFunc(q.rowSums(q.rows()-1), isNaN)
+}
 
 // sumDiagonal adds the values that only some queries see (d) to the sums of those, and leaves zeros in their place.
-// The product then adds the values that all see (x).
+// The product then adds the values that all see (x). With a window of 4:
 //
-//	query 0  x x . . .
-//	query 1  x x d . .
-//	query 2  x x d d .
+//	query 0  d d x x . . .
+//	query 1  . d x x d . .
+//	query 2  . . x x d d .
 func (q *queryBlock) sumDiagonal(keys int) {
-	v, states, common := &q.values, q.rowStates(), q.visible(0, keys)
+	v, states := &q.values, q.acc.states
+	firstCommon, _ := q.seen(len(states)-1, keys)
+	_, endCommon := q.seen(0, keys)
 	for row := range states {
 		sums := q.rowSums(row)
 		for i := range sums {
@@ -190,13 +145,17 @@ func (q *queryBlock) sumDiagonal(keys int) {
 	for column := 0; column < q.Sizes[q.valueDepth]; column += v.width {
 		panel := sched.Slice[float32](q.worker.Private, v.offset+column/v.width*v.stride, keys*v.width)
 		for row := range states {
-			sums, weights := q.rowSums(row)[column:], q.rowScores(row, q.visible(row, keys))
-			for key := common; key < len(weights); key++ {
+			sums, weights := q.rowSums(row)[column:], q.rowScores(q.worker, row, keys)
+			for key, end := q.seen(row, keys); key < end; key++ {
+				if key >= firstCommon && key < endCommon {
+					continue
+				}
 				for i := range min(len(sums), v.width) {
 					sums[i] += weights[key] * panel[key*v.width+i]
 				}
 			}
 		}
-		clear(panel[common*v.width:])
+		clear(panel[:firstCommon*v.width])
+		clear(panel[endCommon*v.width:])
 	}
 }

@@ -1,4 +1,4 @@
-// Package gemm compiles contractions, Winograd's convolution and attention to jobs, on the kernels of package tile.
+// Package gemm compiles contractions, Winograd's convolution, attention and decoding to jobs, on the kernels of package tile.
 //
 // The blocking is that of Goto and van de Geijn, "Anatomy of High-Performance Matrix Multiplication" (2008), with the
 // names of BLIS in brackets:

@@ -84,12 +84,16 @@ func (e *Epilogue) place(b vec.Builder, first vec.R, pointers vec.Mem, columns i
 	return p
 }
 
-func (p placement) nextRow(b vec.Builder) {
+func (p placement) nextRow(b vec.Builder) { p.advance(b, 1, 0) }
+
+// advance moves the pointers on by some rows and columns.
+func (p placement) advance(b vec.Builder, rows, columns int) {
 	for i, o := range p.Operands {
+		bytes := vec.Imm(o.Bytes(rows*o.Row + columns*o.Column))
 		if r := p.first + vec.R(i); r < p.spare {
-			b.Scalar(vec.Plus, r, vec.Imm(o.Bytes(o.Row)))
+			b.Scalar(vec.Plus, r, bytes)
 		} else {
-			b.AddTo(p.pointers.Plus(8*i), vec.Imm(o.Bytes(o.Row)))
+			b.AddTo(p.pointers.Plus(8*i), bytes)
 		}
 	}
 }

@@ -56,6 +56,9 @@ func generate(b vec.Builder, s *Spec) {
 	defer g.block.Release()
 	g.lanes, g.vectors, g.sums = s.ISA.Lanes(), s.vectors(), s.Rows*s.vectors()
 	g.sets = max(min(inFlight/g.sums, s.Microkernel.sumRegisters(s)/g.sums, mostSets), 1)
+	if s.InOrder {
+		g.sets = 1
+	}
 	for _, v := range []*vec.Mem{&g.panelsLeft, &g.segmentsLeft, &g.segment, &g.list, &g.listStride, &g.shiftA, &g.prefetchStart} {
 		*v = b.Reserve(8)
 	}

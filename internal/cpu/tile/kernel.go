@@ -28,6 +28,8 @@ type Spec struct {
 	Segmented, Resumable, ShiftsA bool
 	// SkipsRows lets a segment leave out the rows whose pointer is 0. It needs a loaded B, no StreamStride and no groups.
 	SkipsRows bool
+	// InOrder sums along K in one chain, so that the bits of a sum do not depend on the size of its tile.
+	InOrder bool
 }
 
 const (
@@ -78,7 +80,8 @@ func (k *Kernel) Request(s Spec) vec.Request {
 	s.PrefetchDivisor = min(s.PrefetchDivisor, 4)
 	key := s.Microkernel.Traits().appendKey(append(make([]byte, 0, 256), "tile"...))
 	key = appendKey(key, s.Rows, s.Columns, s.StepA, s.PrefetchDivisor, s.StreamStride,
-		ints.Bit(s.Segmented), ints.Bit(s.Resumable), ints.Bit(s.ShiftsA), ints.Bit(s.hasRest()), ints.Bit(s.SkipsRows))
+		ints.Bit(s.Segmented), ints.Bit(s.Resumable), ints.Bit(s.ShiftsA), ints.Bit(s.hasRest()), ints.Bit(s.SkipsRows),
+		ints.Bit(s.InOrder))
 	key = append(s.B.appendKey(key), s.Epilogue.key...)
 	k.step, k.streamStride, k.unrolling = s.B.Step(), s.StreamStride, s.Microkernel.unrolling(&s)
 	return vec.Request{Key: key, Generate: func(b vec.Builder) { generate(b, &s) }, Code: &k.code}
