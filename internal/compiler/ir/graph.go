@@ -19,7 +19,11 @@ type Port struct {
 }
 
 // Graph is the nodes that its outputs depend on.
-type Graph struct{ Inputs, Outputs []Port }
+type Graph struct {
+	Inputs, Outputs []Port
+	// Guard, if set, checks the inputs. It comes before all other nodes, whether or not they use its results.
+	Guard *Node
+}
 
 // Nodes lists the nodes, each after its inputs and as late as it can be.
 func (g *Graph) Nodes() []*Node {
@@ -35,7 +39,11 @@ func (g *Graph) Nodes() []*Node {
 			seen[n], stack = true, append(stack, visit{node: n})
 		}
 	}
-	for _, out := range g.Outputs {
+	roots := g.Outputs
+	if g.Guard != nil {
+		roots = append([]Port{{Value: g.Guard.Out[0]}}, roots...)
+	}
+	for _, out := range roots {
 		for push(out.Value.Node); len(stack) > 0; {
 			top := &stack[len(stack)-1]
 			if top.next++; top.next <= len(top.node.In) {
@@ -131,7 +139,7 @@ func (g *Graph) Transform(nodes []*Node, replace func(old, current *Node) []*Val
 	for i := range outputs {
 		outputs[i].Value = current(outputs[i].Value)
 	}
-	return &Graph{g.Inputs, outputs}
+	return &Graph{g.Inputs, outputs, g.Guard}
 }
 
 // Key is the same for two nodes only if they compute the same from the same inputs. It is not ok for the nodes that

@@ -1,6 +1,7 @@
 package ir
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -56,11 +57,10 @@ func symbolicOperation(n *Node) (o operation, ok bool) {
 		return o, false
 	}
 	o.node = n.Name
-	dims := slices.Concat(o.Pad, o.PadEnd)
 	for _, v := range slices.Concat(n.In, n.Out) {
-		o.operands, dims = append(o.operands, v.Type), append(dims, v.Dims...)
+		o.operands = append(o.operands, v.Type)
 	}
-	return o, !IsKnown(dims...)
+	return o, !IsKnown(o.dims()...)
 }
 
 func (o operation) check(symbols *Symbols) error {
@@ -112,7 +112,7 @@ func (s *Signature) Bind(inputs []tensor.Desc, given map[string]int) (*Symbols, 
 			return nil, errs.Invalid("input %q is %v, but %v is needed", s.Names[i], inputs[i], describeBound(t, sizes))
 		}
 	}
-	return symbols, s.check(symbols)
+	return symbols, s.Check(symbols)
 }
 
 func describeBound(t Type, sizes []int) string {
@@ -122,13 +122,15 @@ func describeBound(t Type, sizes []int) string {
 	return fmt.Sprintf("%v, here %v,", t, Type{t.DType, dim.List(sizes...)})
 }
 
-func (s *Signature) check(symbols *Symbols) error {
+// Check tests all but the inputs.
+func (s *Signature) Check(symbols *Symbols) error {
 	for _, c := range s.checks {
-		sizes, err := symbols.Sizes([]dim.Dim{c.a, c.b})
-		if err != nil {
+		first, firstErr := symbols.Size(c.a)
+		second, secondErr := symbols.Size(c.b)
+		if err := cmp.Or(firstErr, secondErr); err != nil {
 			return fmt.Errorf("%s: %w", c.node, err)
 		}
-		if a, b := dim.Of(sizes[0]), dim.Of(sizes[1]); !c.holds(a, b) {
+		if a, b := dim.Of(first), dim.Of(second); !c.holds(a, b) {
 			return errs.Invalid("%s: %s", c.node, c.complaint(a, b))
 		}
 	}
@@ -140,9 +142,55 @@ func (s *Signature) check(symbols *Symbols) error {
 	return nil
 }
 
-// RequiringIndex returns a signature that also asks for an index to lie within a size.
-func (s *Signature) RequiringIndex(subject string, index, size dim.Dim) *Signature {
+// Requiring returns a signature that also asks for a to be at most b.
+func (s *Signature) Requiring(subject string, a, b dim.Dim) *Signature {
 	stricter := *s
-	stricter.checks = append(slices.Clip(s.checks), namedCheck{Check{indexes, index, size}, subject})
+	stricter.checks = append(slices.Clip(s.checks), namedCheck{Check{atMost, a, b}, subject})
 	return &stricter
+}
+
+// Dims lists the dims that [Signature.Check] evaluates.
+func (s *Signature) Dims() (dims []dim.Dim) {
+	for _, c := range s.checks {
+		dims = append(dims, c.a, c.b)
+	}
+	for _, o := range s.operations {
+		dims = append(dims, o.dims()...)
+	}
+	return dims
+}
+
+func (o operation) dims() []dim.Dim {
+	dims := slices.Concat(o.Pad, o.PadEnd)
+	for _, t := range o.operands {
+		dims = append(dims, t.Dims...)
+	}
+	return dims
+}
+
+// Split parts what each plan can check from what only a run can, when some dims vary between the runs of a plan. The
+// function gives the type that a plan holds a value in. Neither result has inputs.
+func (s *Signature) Split(varies func(dim.Dim) bool, planned func(Type) Type) (ofPlan, ofRun *Signature) {
+	ofPlan, ofRun = new(Signature), new(Signature)
+	for _, c := range s.checks {
+		if varies(c.a) || varies(c.b) {
+			ofRun.checks = append(ofRun.checks, c)
+		} else {
+			ofPlan.checks = append(ofPlan.checks, c)
+		}
+	}
+	for _, o := range s.operations {
+		// Where one dim varies, it agrees with itself at any size, so each run is spared the cost of resolving.
+		varying := slices.Compact(slices.DeleteFunc(o.dims(), func(d dim.Dim) bool { return !varies(d) }))
+		if len(varying) > 1 || len(varying) == 1 && o.Pad != nil {
+			ofRun.operations = append(ofRun.operations, o)
+			continue
+		}
+		o.operands = slices.Clone(o.operands)
+		for i, t := range o.operands {
+			o.operands[i] = planned(t)
+		}
+		ofPlan.operations = append(ofPlan.operations, o)
+	}
+	return ofPlan, ofRun
 }

@@ -15,12 +15,7 @@ const noAxis = -1
 // index i along theirs alone, or from index 0 where they broadcast, and in the same way for every i. It does not know
 // reshapes.
 func inputAxes(n *ir.Node, axis int) (axes []int, ok bool) {
-	axes = make([]int, len(n.In))
-	for i, v := range n.In {
-		if axes[i] = axis + v.Rank() - n.Out[0].Rank(); axes[i] < 0 || v.Dims[axes[i]] == one {
-			axes[i] = noAxis
-		}
-	}
+	axes = broadcastAxes(n, axis)
 	switch o := n.Op.(type) {
 	case ir.Map, ir.Expand:
 		return axes, true
@@ -34,6 +29,18 @@ func inputAxes(n *ir.Node, axis int) (axes []int, ok bool) {
 		return axes, len(n.Out) == 1 && primitiveAxes(n, o, axis, axes)
 	}
 	return nil, false
+}
+
+// broadcastAxes returns the axis of each input that broadcasts to one of the result.
+func broadcastAxes(n *ir.Node, axis int) []int {
+	axes := make([]int, len(n.In))
+	for i, v := range n.In {
+		axes[i] = axis + v.Rank() - n.Out[0].Rank()
+		if axes[i] < 0 || v.Dims[axes[i]] == one {
+			axes[i] = noAxis
+		}
+	}
+	return axes
 }
 
 // primitiveAxes corrects the axes that broadcasting would give to the operands of a primitive.

@@ -57,10 +57,13 @@ func (r *rewriter) scalar(t tensor.DType, x float64) *ir.Value {
 	return r.compute("fill", t, func(...expr.Value) expr.Value { return expr.Const(expr.Double, x) })
 }
 
-// size adds a scalar that holds the value of a dim.
-func (r *rewriter) size(d dim.Dim) *ir.Value {
-	return r.reshape(r.named(ir.New(ir.Sizes{Dims: []dim.Dim{d}}, nil, ir.Type{DType: tensor.S64, Dims: dim.List(1)})))
+// sizes adds a vector that holds the values of dims.
+func (r *rewriter) sizes(dims ...dim.Dim) *ir.Value {
+	return r.named(ir.New(ir.Sizes{Dims: dims}, nil, ir.Type{DType: tensor.S64, Dims: dim.List(len(dims))}))
 }
+
+// size adds a scalar that holds the value of a dim.
+func (r *rewriter) size(d dim.Dim) *ir.Value { return r.reshape(r.sizes(d)) }
 
 // arithmetic adds a map of two floats, whose result has the type of the first.
 func (r *rewriter) arithmetic(name string, f func(x, y expr.Value) expr.Value, a, b *ir.Value) *ir.Value {

@@ -1,6 +1,7 @@
 package rewrite
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/godnn/godnn/graph/dim"
@@ -33,7 +34,7 @@ func LastPositions(g *ir.Graph, s *ir.Signature, axes map[int]int) (*ir.Graph, *
 	for i, out := range g.Outputs {
 		if axis, ok := axes[i]; ok {
 			ofOutputs[i] = lastAlong(out.Value, axis)
-			s = s.RequiringIndex("the last position of output "+out.Name, out.Value.Dims[axis].Sub(one), out.Value.Dims[axis])
+			s = s.Requiring(fmt.Sprintf("output %q has no last position", out.Name), one, out.Value.Dims[axis])
 		}
 		need(out.Value, ofOutputs[i])
 	}
@@ -84,6 +85,15 @@ func lastAlong(v *ir.Value, axis int) part {
 
 func (p part) dims(v *ir.Value) []dim.Dim { return withDim(v.Dims, p.axis, p.sequences) }
 
+// reshaped finds the sequences among other dims of the same elements.
+func (p part) reshaped(from, to []dim.Dim) (_ part, ok bool) {
+	if p.axis, ok = axisBefore(to, dim.Product(from[p.axis+1:]...)); !ok {
+		return all, false
+	}
+	p.sequences = to[p.axis].Div(p.length)
+	return p, p.sequences.Mul(p.length) == to[p.axis]
+}
+
 // inputParts returns what a node needs of its inputs to compute a part of its result, if it can compute that alone.
 func inputParts(n *ir.Node, p part) (parts []part, ok bool) {
 	if p == all {
@@ -91,12 +101,8 @@ func inputParts(n *ir.Node, p part) (parts []part, ok bool) {
 	}
 	out := n.Out[0]
 	if n.Op == (ir.Reshape{}) {
-		axis, ok := axisBefore(n.In[0].Dims, dim.Product(out.Dims[p.axis+1:]...))
-		if !ok {
-			return nil, false
-		}
-		sequences := n.In[0].Dims[axis].Div(p.length)
-		return []part{{axis, sequences, p.length}}, sequences.Mul(p.length) == n.In[0].Dims[axis]
+		before, ok := p.reshaped(out.Dims, n.In[0].Dims)
+		return []part{before}, ok
 	}
 	axes, ok := inputAxes(withoutCausality(n, p), p.axis)
 	if !ok {
