@@ -50,13 +50,13 @@ func AtCapacity(g *ir.Graph, s *ir.Signature, symbols []string) (*ir.Graph, *ir.
 	r.name = "run-time sizes"
 	values := r.named(ir.New(ir.Input{}, nil, ir.Type{DType: tensor.S64, Dims: dim.List(len(symbols))}))
 	guard := r.guard.node(&r.rewriter, values)
+	padded = shareCommon(apply(padded, dropIdleView))
 	padded = padded.Transform(padded.Nodes(), func(_, n *ir.Node) []*ir.Value {
 		if n == r.results.Node {
 			return guard.Out
 		}
 		return nil
 	})
-	padded = shareCommon(padded)
 	padded.Inputs, padded.Guard = append(inputs, ir.Port{Name: r.name, Value: values}), guard
 	for _, in := range padded.Inputs {
 		r.planned.Names, r.planned.Inputs = append(r.planned.Names, in.Name), append(r.planned.Inputs, in.Value.Type)

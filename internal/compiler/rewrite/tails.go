@@ -167,8 +167,10 @@ func (r *padder) padGather(n *ir.Node, in []*ir.Value) (*ir.Value, error) {
 	if len(p.Args) > 2 || !r.align(n.In[2:], axes[2:], length) || isMerged && merged.axis != o.Axis {
 		return nil, errMixes
 	}
-	if axis := r.axisOf(indices); o.Elements && axis != noAxis && axis != o.Axis && axis != r.axisOf(src) {
-		return nil, errMixes
+	for axis, d := range src.Dims {
+		if o.Elements && axis != o.Axis && r.varies(d) != r.varies(indices.Dims[axis]) {
+			return nil, errMixes
+		}
 	}
 	if r.axisOf(src) == o.Axis {
 		if !isMerged {
