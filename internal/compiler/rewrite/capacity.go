@@ -36,7 +36,7 @@ func AtCapacity(g *ir.Graph, s *ir.Signature, symbols []string) (*ir.Graph, *ir.
 	r := &padder{
 		capacity: dim.Named("run-time capacity"), guard: sizeGuard{symbols: symbols},
 		varying: map[dim.Dim]bool{}, bounded: map[dim.Dim]bool{}, merged: map[*ir.Value]part{},
-		results: ir.New(ir.Input{}, nil, ir.Type{DType: tensor.S64, Dims: dim.List(1)}).Out[0],
+		results: ir.New(ir.Input{}, nil, ir.Type{DType: tensor.S64, Dims: []dim.Dim{dim.Named("results")}}).Out[0],
 	}
 	if !slices.ContainsFunc(s.Inputs, func(t ir.Type) bool { return slices.ContainsFunc(t.Dims, r.varies) }) {
 		return nil, nil, errs.Invalid("no input has a dim that depends on the run-time sizes %q", symbols)
