@@ -129,6 +129,9 @@ func (t *translator) reshape(v value, dims ...dim.Dim) value {
 	if _, static := constants(dims); static && t.elements[v] != nil {
 		t.elements[result] = t.elements[v]
 	}
+	if c, ok := t.counters[v]; ok {
+		t.counters[result] = c
+	}
 	return result
 }
 
@@ -160,7 +163,9 @@ func (t *translator) along(v value, axis, rank int) value {
 
 // iota counts from 0 to n-1 along one axis of a tensor of the given rank.
 func (t *translator) iota(n dim.Dim, axis, rank int) value {
-	return t.along(t.valid(t.graph.Iota(n)), axis, rank)
+	v := t.valid(t.graph.Iota(n))
+	t.counters[v] = counterAlong(v, 0)
+	return t.along(v, axis, rank)
 }
 
 func (t *translator) transpose(v value, axes ...int) value {
@@ -182,7 +187,11 @@ func (t *translator) slice(v value, axis int, start, count dim.Dim, step int) va
 	if start == zero && count == size(v, axis) && step == 1 {
 		return v
 	}
-	return t.move(func(in ...value) value { return t.graph.Slice(in[0], axis, start, count, step) }, v)
+	part := t.move(func(in ...value) value { return t.graph.Slice(in[0], axis, start, count, step) }, v)
+	if start == zero && step == 1 {
+		return t.keepCounting(part, v)
+	}
+	return part
 }
 
 // at returns the slice at one index of an axis, without that axis.
@@ -200,7 +209,7 @@ func (t *translator) parts(v value, axis int, sizes ...dim.Dim) []value {
 }
 
 func (t *translator) expand(v value, dims ...dim.Dim) value {
-	return t.move(func(in ...value) value { return t.graph.Expand(in[0], dims...) }, v)
+	return t.keepCounting(t.move(func(in ...value) value { return t.graph.Expand(in[0], dims...) }, v), v)
 }
 
 func (t *translator) concat(axis int, values ...value) value {
@@ -213,7 +222,7 @@ func (t *translator) concat(axis int, values ...value) value {
 	if ok && values[0].Rank() == 1 && len(elements) <= maxSymbolic {
 		return t.withElements(t.valid(t.graph.Concat(axis, values...)), elements)
 	}
-	return t.move(func(in ...value) value { return t.graph.Concat(axis, in...) }, values...)
+	return t.noteGrid(t.move(func(in ...value) value { return t.graph.Concat(axis, in...) }, values...), values)
 }
 
 func (t *translator) gather(v, indices value, axis int) value {

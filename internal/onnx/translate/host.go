@@ -35,6 +35,9 @@ func scatterElements(n *node) value {
 
 func scatterND(n *node) value {
 	args, reduction := n.scatterOperands()
+	if reduction == "none" && n.overwritesAll(args[0], args[1], args[2]) {
+		return args[2]
+	}
 	return n.hostNode(args[0].DType(), args[0].Dims(), args, func(dst *tensor.Tensor, in tensors) error {
 		return hostops.ScatterND(dst, in[0], in[1], in[2], reduction)
 	})

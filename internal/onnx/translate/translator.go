@@ -45,6 +45,8 @@ type translator struct {
 	elements  map[value][]dim.Dim
 	sequences map[value][]value // by a placeholder
 	slots     map[value]int
+	counters  map[value]counter
+	grids     map[value]bool   // in which each row holds its own coordinates
 	sizes     map[dim.Dim]bool // dims of tensors, which cannot be negative whatever their formulas allow
 }
 
@@ -58,6 +60,7 @@ func (p *Program) translate(ctx context.Context, from *cursor, observed *ir.Symb
 		todo: slices.Clone(from.todo), graph: new(graph.Graph),
 		env: map[string]value{}, data: map[value]*tensor.Tensor{}, elements: map[value][]dim.Dim{},
 		sequences: map[value][]value{}, slots: map[value]int{}, sizes: map[dim.Dim]bool{}, evaluated: map[value]value{},
+		counters: map[value]counter{}, grids: map[value]bool{},
 	}
 	var refusals []string
 	for n := t.peek(); n != nil; n = t.peek() {
