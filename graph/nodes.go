@@ -102,6 +102,13 @@ func (g *Graph) UpdatePadded(target, value Value, axis int, starts, counts Value
 	return g.update(axis, target, value, starts, counts)
 }
 
+// Trim marks the rows of v from some lengths on along an axis as holding nothing, as at the end of a cache. They are
+// zeros in the result, but a run that updates v in place leaves them as they are, at no cost. Lengths has any of the
+// forms of the starts of [Graph.Update].
+func (g *Graph) Trim(v Value, axis int, lengths Value) Value {
+	return g.add("trim", []Value{v, lengths}, func(in []*ir.Value) (*ir.Node, error) { return ir.NewTrim(in[0], axis, in[1]) })
+}
+
 func (g *Graph) update(axis int, operands ...Value) Value {
 	return g.add("update", operands, func(in []*ir.Value) (*ir.Node, error) { return ir.NewUpdate(axis, in...) })
 }

@@ -2,6 +2,7 @@ package lower
 
 import (
 	"math"
+	"slices"
 
 	"github.com/godnn/godnn/internal/kernel"
 	"github.com/godnn/godnn/internal/kernel/expr"
@@ -13,6 +14,8 @@ type Update struct {
 	Step           int // from one row of the target to the next
 	// Start is an input of the loop. So is Count, which is optional and limits the rows.
 	Start, Count expr.Value
+	// Trims says that the rows are as many as the capacity, and that those from Start on are stored where they are.
+	Trims bool
 	// RowStrides tell how the number of the row changes along each axis of the loop.
 	RowStrides []int
 }
@@ -30,22 +33,31 @@ func (u Update) Apply(l *kernel.Loop) {
 		return v.Clamp(float64(low), float64(high)).Convert(t)
 	}
 	start, count, nowhere := clamped(u.Start, -1, u.Capacity), expr.IntConst(t, int64(u.Rows)), expr.IntConst(t, -1)
+	if u.Trims {
+		row := u.rowByRow(l, t)
+		l.Scatter = row.Less(start).Select(nowhere, row)
+		return
+	}
 	if !u.Count.IsZero() {
 		count = clamped(u.Count, 0, u.Rows)
 	}
 	l.BadIndex, l.IndexLimit = start.Equal(nowhere).Or(expr.IntConst(t, int64(u.Capacity)).Less(start.Add(count))), u.Capacity
-	store := l.Stores[0].View
 	if u.Count.IsZero() {
-		l.Scatter, l.Views[store].Step, l.Views[store].Limit = start, u.Step, u.Capacity-u.Rows+1
+		target := &l.Views[l.Stores[0].View]
+		l.Scatter, target.Step, target.Limit = start, u.Step, u.Capacity-u.Rows+1
 		return
 	}
-	row := l.Load(kernel.View{Buffer: kernel.Counter, Type: t.DType(), Strides: u.RowStrides})
+	row := u.rowByRow(l, t)
 	l.Scatter = row.Less(count).And(l.BadIndex.Not()).Select(start.Add(row), nowhere)
 	l.BadIndex = l.BadIndex.And(count.Const(0).Less(count))
-	target := kernel.View{Buffer: l.Views[store].Buffer, Type: l.Views[store].Type, Offset: l.Views[store].Offset}
-	for axis, stride := range l.Views[store].Strides {
-		target.Strides = append(target.Strides, stride-u.RowStrides[axis]*u.Step)
+}
+
+// rowByRow makes the scatter alone move the store from row to row, and returns the number of the row.
+func (u Update) rowByRow(l *kernel.Loop, t expr.Type) expr.Value {
+	target := &l.Views[l.Stores[0].View]
+	target.Strides, target.Step, target.Limit = slices.Clone(target.Strides), u.Step, u.Capacity
+	for axis, rows := range u.RowStrides {
+		target.Strides[axis] -= rows * u.Step
 	}
-	target.Step, target.Limit = u.Step, u.Capacity
-	l.Views[store] = target
+	return l.Load(kernel.View{Buffer: kernel.Counter, Type: t.DType(), Strides: u.RowStrides})
 }

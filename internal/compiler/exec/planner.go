@@ -154,7 +154,7 @@ func (pl *planner) add(n *ir.Node) error {
 		}
 		pl.setPlace(out, whole)
 	case ir.Update:
-		return pl.addUpdate(n, o.Axis)
+		return pl.addUpdate(n, o)
 	case ir.Iota:
 		pl.addIota(n)
 	case ir.Map:

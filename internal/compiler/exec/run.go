@@ -178,7 +178,7 @@ func (r *run) queue(ctx context.Context, hoistedToo bool) error {
 
 func (r *run) queueStep(ctx context.Context, s *step, l *launch) error {
 	switch {
-	case s.isIdleInPlace && r.kernelPorts[s.in[0].buffer.port].Address() == r.kernelPorts[s.out[0].buffer.port].Address():
+	case s.idleIf != nil && r.kernelPorts[s.idleIf.input].Address() == r.kernelPorts[s.idleIf.output].Address():
 		return nil
 	case s.upload != nil:
 		return r.Stream.Copy(r.regionOf(s.out[0]), backend.Region{Buffer: s.upload}, len(s.upload))

@@ -25,9 +25,9 @@ type step struct {
 	isCopy  bool   // it copies its input for the node, rather than computing the node
 	fused   string // the name of a map that it computes for the node
 	hoisted bool
-	// isIdleInPlace says that it copies an input to an output that may share its memory.
-	isIdleInPlace bool
-	in, out       []place
+	// idleIf, if set, has the ports that make the step needless when they are the same memory.
+	idleIf  *portPair
+	in, out []place
 
 	upload backend.HostBuffer
 	job    *job

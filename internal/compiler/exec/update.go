@@ -16,7 +16,7 @@ import (
 )
 
 // An update is a copy of the target, unless that can be computed where the result lies, and then a scatter. A run
-// that finds the copy's input and output in the same memory skips it.
+// that finds the copy's input and output in the same memory skips it, and any trim of that output.
 
 // analyzeUpdates finds the maps that reach nothing but the value of an update, through views that can be undone.
 func (a *analysis) analyzeUpdates(nodes []*ir.Node) {
@@ -67,8 +67,8 @@ func (pl *planner) undo(views []*ir.Node, places []place) (_ []place, ok bool) {
 	return places, true
 }
 
-func (pl *planner) addUpdate(n *ir.Node, axis int) error {
-	whole, dims := pl.destinations[n.Out[0]], pl.dims(n.In[1])
+func (pl *planner) addUpdate(n *ir.Node, o ir.Update) error {
+	whole, dims, axis := pl.destinations[n.Out[0]], pl.dims(n.In[1]), o.Axis
 	// The target is copied first, and may be where the result lies, so whatever else lies in either is read from a copy.
 	target := pl.place(n.In[0])
 	operand := func(v *ir.Value) place {
@@ -104,7 +104,9 @@ func (pl *planner) addUpdate(n *ir.Node, axis int) error {
 	if !pl.share(s, fmt.Sprint(pl.work[n], value.work, dims, frame[0].dims, frame[0].strides, frame[1].strides, frame[2].strides)) {
 		return nil
 	}
-	u := lower.Update{Rows: dims[axis], Capacity: whole.dims[axis], Step: whole.strides[axis], RowStrides: frame[0].strides}
+	u := lower.Update{
+		Rows: dims[axis], Capacity: whole.dims[axis], Step: whole.strides[axis], RowStrides: frame[0].strides, Trims: o.Trims,
+	}
 	loop := updateLoop(u, value.program, frame[1], frame[2:], in[len(n.In)-2:])
 	pl.start(s, func(engine backend.Engine) (*primitive.Primitive, error) { return compileLoop(engine, loop) })
 	return nil
@@ -181,6 +183,7 @@ type portPair struct{ input, output int }
 // findInPlace returns the outputs that may have the memory of an input, and marks the steps that are then idle. Such an
 // output starts as a copy of all of the input, which no step reads once the output has changed.
 func findInPlace(steps []*step, ports []place, inputs int) (pairs []portPair) {
+	trims := make([][]*step, len(ports))
 	copies, lastRead := make([]*step, len(ports)), make([]int, len(ports))
 	firstChange := slices.Repeat([]int{len(steps)}, len(ports))
 	isPort := func(p place) bool {
@@ -192,9 +195,12 @@ func findInPlace(steps []*step, ports []place, inputs int) (pairs []portPair) {
 				lastRead[p.buffer.port] = i
 			}
 		}
+		update, _ := s.node.Op.(ir.Update)
 		for _, p := range s.out {
 			switch {
 			case p.buffer.storage != external:
+			case update.Trims && !s.isCopy:
+				trims[p.buffer.port] = append(trims[p.buffer.port], s)
 			case s.isCopy && isPort(p) && isPort(s.in[0]) && slices.Equal(s.in[0].dims, p.dims) &&
 				s.in[0].offset == p.offset && s.in[0].sameStrides(p) && s.in[0].blocked.IsZero() && p.blocked.IsZero():
 				copies[p.buffer.port] = s
@@ -205,7 +211,11 @@ func findInPlace(steps []*step, ports []place, inputs int) (pairs []portPair) {
 	}
 	for output, s := range copies {
 		if s != nil && s.in[0].buffer.port < inputs && lastRead[s.in[0].buffer.port] < firstChange[output] {
-			s.isIdleInPlace, pairs = true, append(pairs, portPair{s.in[0].buffer.port, output})
+			pair := portPair{s.in[0].buffer.port, output}
+			pairs = append(pairs, pair)
+			for _, idle := range append(trims[output], s) {
+				idle.idleIf = &pair
+			}
 		}
 	}
 	return pairs

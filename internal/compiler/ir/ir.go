@@ -108,7 +108,11 @@ type (
 	Concat struct{ Axis int }
 	// Update is In[0] with In[1] written along an axis from the positions In[2]. In[3], if there is one, counts the rows
 	// that each entry of the batch writes.
-	Update struct{ Axis int }
+	Update struct {
+		Axis int
+		// Trims says that it writes as many rows as there are from those positions on, and that a run in place may not.
+		Trims bool
+	}
 	// Pad surrounds In[0] with the scalar In[1].
 	Pad struct{ Begin, End []dim.Dim }
 	// Host calls a Go function. Without one, it stands for work that only the caller can do.
@@ -152,7 +156,12 @@ func (Expand) Kind() string { return "expand" }
 func (Concat) Kind() string { return "concat" }
 
 // Kind implements [Op].
-func (Update) Kind() string { return "update" }
+func (u Update) Kind() string {
+	if u.Trims {
+		return "trim"
+	}
+	return "update"
+}
 
 // Kind implements [Op].
 func (Pad) Kind() string { return "pad" }

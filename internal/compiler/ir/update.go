@@ -20,7 +20,7 @@ func NewUpdate(axis int, in ...*Value) (*Node, error) {
 	if target.DType.Bits() < 8 {
 		return nil, errs.Unsupported("cannot update %v, whose elements share bytes", target.Type)
 	}
-	n := New(Update{axis}, in, target.Type)
+	n := New(Update{Axis: axis}, in, target.Type)
 	for i, d := range value.Dims {
 		if i != axis {
 			n.require(equal, d, target.Dims[i])
@@ -36,4 +36,22 @@ func NewUpdate(axis int, in ...*Value) (*Node, error) {
 		n.requireBroadcast(v.Dims, target.Dims[:1])
 	}
 	return n, nil
+}
+
+// NewTrim returns the [Update] that clears v along an axis from some lengths on.
+func NewTrim(v *Value, axis int, lengths *Value) (*Node, error) {
+	axis, err := normalAxis(axis, v.Type)
+	if err != nil {
+		return nil, err
+	}
+	zero, err := tensor.New(v.DType)
+	if err != nil {
+		return nil, err
+	}
+	zeros := NewExpand(NewConstant(zero).Out[0], v.Dims).Out[0]
+	n, err := NewUpdate(axis, v, zeros, lengths)
+	if err != nil {
+		return nil, err
+	}
+	return n.With(Update{Axis: axis, Trims: true}, n.In...), nil
 }

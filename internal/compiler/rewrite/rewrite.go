@@ -9,6 +9,7 @@ import (
 
 	"github.com/godnn/godnn/internal/compiler/ir"
 	"github.com/godnn/godnn/op"
+	"github.com/godnn/godnn/tensor"
 )
 
 // Options holds the settings of Optimize.
@@ -99,6 +100,15 @@ func (r *rewriter) improve(n *ir.Node, rules []rule) *ir.Value {
 	return v
 }
 
+// constantKey is the same for one tensor, and for tiny ones that are equal, as each layer of a model may make its own.
+func constantKey(t *tensor.Tensor) string {
+	const tinyBytes = 16
+	if len(t.Bytes()) > tinyBytes {
+		return fmt.Sprintf("%p", t)
+	}
+	return t.Desc().String() + ":" + string(t.Bytes())
+}
+
 // shareCommon computes once what several nodes compute alike.
 func shareCommon(g *ir.Graph) *ir.Graph {
 	type family struct {
@@ -110,7 +120,7 @@ func shareCommon(g *ir.Graph) *ir.Graph {
 	register := func(n *ir.Node) *ir.Node {
 		key, ok := n.Key()
 		if c, isConstant := n.Op.(ir.Constant); isConstant {
-			key = fmt.Sprintf("%p", c.Tensor)
+			key = constantKey(c.Tensor)
 		} else if !ok {
 			return n
 		}

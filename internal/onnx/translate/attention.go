@@ -19,7 +19,14 @@ type attention struct {
 	causal         bool
 	past           dim.Dim // the keys that come before the first query
 	scale, softCap float32
+
+	// These are optional, and as in op.Attention. Only fused heeds them. Either of the first two takes the place of past.
+	lengths, starts, sinks value
+	window                 int
 }
+
+// longestWindow is the most that op.Attention takes, and more keys than memory holds.
+const longestWindow = 1 << 30
 
 // toHeads splits the channels of batch × length × channels.
 func (t *translator) toHeads(v value, heads int) value {
@@ -58,16 +65,23 @@ func (a *attention) maskFuture(t *translator) {
 
 // fused runs the attention as one operation, which adds the bias after any cap.
 func (a attention) fused(t *translator) value {
-	fused := op.Attention{Scale: a.scale, SoftCap: a.softCap}
+	fused := op.Attention{Scale: a.scale, SoftCap: a.softCap, Window: min(a.window, longestWindow)}
 	switch {
-	case a.causal && a.past == zero:
+	case a.causal && a.lengths.IsValid() && !a.starts.IsValid():
+		fused.Causal = op.CausalBottomRight
+	case a.causal && (a.past == zero || a.starts.IsValid()):
 		fused.Causal = op.CausalTopLeft
 	case a.causal && a.past.Add(size(a.q, 2)) == size(a.k, 2):
 		fused.Causal = op.CausalBottomRight
 	default:
 		a.maskFuture(t)
 	}
-	args := graph.Args{op.Queries: a.q, op.Keys: a.k, op.Values: t.cast(a.v, a.q.DType()), op.Mask: a.bias}
+	if a.v.DType().Bits() >= a.q.DType().Bits() { // a narrower cache is read as it lies
+		a.v = t.cast(a.v, a.q.DType())
+	}
+	args := graph.Args{
+		op.Queries: a.q, op.Keys: a.k, op.Values: a.v, op.Mask: a.bias, op.Lengths: a.lengths, op.Starts: a.starts, op.Sinks: a.sinks,
+	}
 	if a.visible.IsValid() {
 		args[op.Mask], args[op.Bias] = a.visible, a.bias
 	}
@@ -135,11 +149,12 @@ func attentionRule(n *node) value {
 	}
 	a.prependPast(n.translator, n.optional(4), n.optional(5))
 	n.applyMask(&a)
-	n.maskByPosition(&a)
 	mode, dtype := n.intAttr("qk_matmul_output_mode", 0), a.q.DType()
 	// The fused softmax has at least 32 bits, so only a request for fewer than the input has needs a step of its own.
 	softmaxType := n.typeAttr("softmax_precision", dtype)
-	if !n.wants(3) && softmaxType.Bits() >= dtype.Bits() {
+	fuses := !n.wants(3) && softmaxType.Bits() >= dtype.Bits()
+	n.maskByPosition(&a, fuses)
+	if fuses {
 		return n.setOutputs(n.asInput(a.fused(n.translator)), a.k, a.v)
 	}
 	y, scores := a.decomposed(n.translator, softmaxType)
@@ -170,18 +185,30 @@ func (n *node) applyMask(a *attention) {
 }
 
 // maskByPosition applies nonpad_kv_seqlen and the window. Without a past, the queries are the last of the keys that
-// nonpad_kv_seqlen counts.
-func (n *node) maskByPosition(a *attention) {
+// nonpad_kv_seqlen counts. A fused attention then needs no mask, and reads only the keys that it sees.
+func (n *node) maskByPosition(a *attention, fuses bool) {
 	left, right := n.intAttr("left_window_size", -1), n.intAttr("right_window_size", -1)
 	require(min(left, right) >= -1, "left_window_size and right_window_size are %d and %d, but must be at least -1", left, right)
 	queries, keys, first := size(a.q, 2), size(a.k, 2), n.size(a.past)
 	if n.has(6) {
-		a.addMask(n.translator, n.within(keys, n.input(6)))
+		lengths := n.flatten(n.cast(n.input(6), tensor.S64))
 		if !n.has(4) {
-			first = n.apply("sub", n.along(n.cast(n.input(6), tensor.S64), 0, 4), n.size(queries))
-			if a.causal {
-				a.causal, right = false, 0
+			first = n.apply("sub", n.along(lengths, 0, 4), n.size(queries))
+		}
+		if fuses && a.causal {
+			a.lengths, a.window = lengths, min(left, longestWindow)+1
+			if n.has(4) {
+				a.starts = first
 			}
+			return
+		}
+		if fuses {
+			a.lengths = lengths
+		} else {
+			a.addMask(n.translator, n.within(keys, lengths))
+		}
+		if a.causal {
+			a.causal, right = false, 0
 		}
 	}
 	ahead := n.apply("sub", n.diagonals(queries, keys), first)

@@ -93,7 +93,7 @@ func move(n *ir.Node, symbols *ir.Symbols, in []*tensor.Tensor, out *tensor.Tens
 			dst.offset += part.Desc().Dim(o.Axis) * dst.strides[o.Axis]
 		}
 	case ir.Update:
-		return update(o.Axis, in, out)
+		return update(o, in, out)
 	case ir.Pad:
 		begin, err := symbols.Sizes(o.Begin)
 		if err != nil {
@@ -109,8 +109,9 @@ func move(n *ir.Node, symbols *ir.Symbols, in []*tensor.Tensor, out *tensor.Tens
 }
 
 // update computes an [ir.Update].
-func update(axis int, in []*tensor.Tensor, out *tensor.Tensor) error {
+func update(u ir.Update, in []*tensor.Tensor, out *tensor.Tensor) error {
 	copy(out.Bytes(), in[0].Bytes())
+	axis := u.Axis
 	value, capacity := in[1], int64(out.Desc().Dim(axis))
 	from, to := whole(value), whole(out)
 	for index := range indices(value.Dims()) {
@@ -121,6 +122,10 @@ func update(axis int, in []*tensor.Tensor, out *tensor.Tensor) error {
 		start, count := ofEntry(in[2]), int64(value.Desc().Dim(axis))
 		if len(in) > 3 {
 			count = min(count, ofEntry(in[3]))
+		}
+		if u.Trims {
+			start = max(start, 0)
+			count = capacity - start
 		}
 		if int64(index[axis]) >= count {
 			continue
