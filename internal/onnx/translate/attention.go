@@ -9,7 +9,7 @@ import (
 	"github.com/godnn/godnn/tensor"
 )
 
-var attentionRules = map[string]rule{"Attention": attentionRule, "RotaryEmbedding": rotaryEmbedding}
+var attentionRules = map[string]rule{"Attention": attentionRule, "RotaryEmbedding": rotaryEmbedding, "TensorScatter": tensorScatter}
 
 // attention is what every attention operator comes down to.
 type attention struct {

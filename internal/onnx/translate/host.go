@@ -12,7 +12,7 @@ import (
 
 // The functions of host nodes outlive the translation, so they must capture plain numbers, and never the node.
 var hostRules = map[string]rule{
-	"Scatter": scatterElements, "ScatterElements": scatterElements, "ScatterND": scatterND, "TensorScatter": tensorScatter,
+	"Scatter": scatterElements, "ScatterElements": scatterElements, "ScatterND": scatterND,
 	"TopK": topK, "CumSum": cumSum, "Det": det, "TfIdfVectorizer": tfIdf,
 	"DFT": dft, "STFT": stft, "MelWeightMatrix": melWeights,
 	"GridSample": gridSample, "RoiAlign": roiAlign, "Col2Im": col2Im, "MaxUnpool": maxUnpool, "DeformConv": deformConv,
@@ -40,24 +40,6 @@ func scatterND(n *node) value {
 	}
 	return n.hostNode(args[0].DType(), args[0].Dims(), args, func(dst *tensor.Tensor, in tensors) error {
 		return hostops.ScatterND(dst, in[0], in[1], in[2], reduction)
-	})
-}
-
-func tensorScatter(n *node) value {
-	cache, starts := n.atLeast(0, 2), n.optional(2)
-	axis, circular := n.axis(-2, cache.Rank()), n.stringAttr("mode", "linear") == "circular"
-	update := n.ranked(1, cache.Rank())
-	require(axis > 0, "cannot update %v along axis %d", cache, axis)
-	if !starts.IsValid() {
-		starts = n.expand(n.size(zero), size(cache, 0))
-	}
-	if !circular && cache.DType().Bits() >= 8 {
-		require(starts.Rank() == 1, "the write indices are %v, but must have rank 1", starts)
-		return n.valid(n.graph.Update(cache, update, axis, n.reshape(starts, size(cache, 0))))
-	}
-	update = n.cast(update, cache.DType())
-	return n.hostNode(cache.DType(), cache.Dims(), []value{cache, update, starts}, func(dst *tensor.Tensor, in tensors) error {
-		return hostops.TensorScatter(dst, in[0], in[1], in[2], axis, circular)
 	})
 }
 

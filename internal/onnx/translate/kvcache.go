@@ -2,8 +2,28 @@ package translate
 
 import (
 	"github.com/godnn/godnn/graph/dim"
+	"github.com/godnn/godnn/internal/onnx/hostops"
 	"github.com/godnn/godnn/tensor"
 )
+
+// tensorScatter is an update, unless it wraps around or its elements share bytes.
+func tensorScatter(n *node) value {
+	cache, starts := n.atLeast(0, 2), n.optional(2)
+	axis, circular := n.axis(-2, cache.Rank()), n.stringAttr("mode", "linear") == "circular"
+	update := n.ranked(1, cache.Rank())
+	require(axis > 0, "cannot update %v along axis %d", cache, axis)
+	if !starts.IsValid() {
+		starts = n.expand(n.size(zero), size(cache, 0))
+	}
+	if !circular && cache.DType().Bits() >= 8 {
+		require(starts.Rank() == 1, "the write indices are %v, but must have rank 1", starts)
+		return n.valid(n.graph.Update(cache, update, axis, n.reshape(starts, size(cache, 0))))
+	}
+	update = n.cast(update, cache.DType())
+	return n.hostNode(cache.DType(), cache.Dims(), []value{cache, update, starts}, func(dst *tensor.Tensor, in tensors) error {
+		return hostops.TensorScatter(dst, in[0], in[1], in[2], axis, circular)
+	})
+}
 
 // The caches of GroupQueryAttention are batch × heads × rows × channels. Each present is an update of its past, and so
 // costs nothing beyond the new rows when a run gives the two the same memory.
