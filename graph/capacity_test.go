@@ -17,12 +17,9 @@ import (
 
 var past, total = dim.Named("past"), dim.Named("total")
 
-// varyingAxis returns the axis of a value that depends on past or total, or -1.
-func varyingAxis(v graph.Value) int {
-	return slices.IndexFunc(v.Dims(), func(d dim.Dim) bool {
-		return slices.Contains(d.Symbols(), "past") || slices.Contains(d.Symbols(), "total")
-	})
-}
+func varies(d dim.Dim) bool { return slices.Contains(d.Symbols(), "past") || slices.Contains(d.Symbols(), "total") }
+
+func varyingAxis(v graph.Value) int { return slices.IndexFunc(v.Dims(), varies) }
 
 // withRoom pads the inputs of a graph to a capacity, with NaN or with integers that are no indices.
 func withRoom(t *testing.T, g *graph.Graph, inputs []*tensor.Tensor, capacity int) []*tensor.Tensor {
@@ -46,8 +43,10 @@ func withRoom(t *testing.T, g *graph.Graph, inputs []*tensor.Tensor, capacity in
 func withoutRoom(t *testing.T, g *graph.Graph, outputs, want []*tensor.Tensor) []*tensor.Tensor {
 	outputs = slices.Clone(outputs)
 	for i, port := range g.Outputs() {
-		if axis := varyingAxis(port.Value); axis >= 0 {
-			outputs[i] = window(t, outputs[i], axis, 0, want[i].Dims()[axis])
+		for axis, d := range port.Value.Dims() {
+			if varies(d) {
+				outputs[i] = window(t, outputs[i], axis, 0, want[i].Dims()[axis])
+			}
 		}
 	}
 	return outputs

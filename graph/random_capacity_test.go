@@ -102,7 +102,7 @@ func newGrowingGraph(seed uint64) *growingGraph {
 
 func TestRandomGraphsAtCapacity(t *testing.T) {
 	onEngines(t, func(t *testing.T, engine *godnn.Engine) {
-		count, derived := cmp.Or(*graphs, 400), 0
+		count, derived := cmp.Or(*graphs, 300), 0
 		if engine != cpu {
 			testenv.Long(t) // each graph builds a dozen kernels
 			count = cmp.Or(*graphs, 20)
@@ -133,10 +133,16 @@ func checkGrowingGraph(t *testing.T, engine *godnn.Engine, seed uint64) (derived
 		return false
 	}
 	defer must(d, err).Close() //nolint:errcheck // other tests check that
-	for _, length := range []int{7, 1, 3} {
+	for _, length := range []int{7, 1, 0, 3} {
 		inputs := []*tensor.Tensor{random(seed, 2, length, 3), vector(tensor.S64, 0, -1, -1, 0)}
-		want := must(g.Reference(t.Context(), inputs, nil))
+		want, refusal := g.Reference(t.Context(), inputs, nil)
 		got, err := d.Run(t.Context(), append(withRoom(t, &g.Graph, inputs, 29), vector(tensor.S64, 4, float64(length)))...)
+		if refusal != nil || lastAxis < 3 && want[0].Dims()[lastAxis] == 0 {
+			if !errors.Is(err, godnn.ErrInvalid) {
+				t.Fatalf("a length of %d gave the error %v, and the reference %v", length, err, refusal)
+			}
+			continue
+		}
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -24,6 +24,9 @@ type retyper struct {
 
 // RetypeCaches returns a graph whose caches have other types.
 func RetypeCaches(g *ir.Graph, s *ir.Signature, caches []Cache) (*ir.Graph, *ir.Signature, error) {
+	if len(caches) == 0 {
+		return g, s, nil
+	}
 	r, inputs, signature := retyper{cached: map[*ir.Value]*ir.Value{}}, slices.Clone(g.Inputs), *s
 	signature.Inputs = slices.Clone(s.Inputs)
 	for _, c := range caches {
@@ -49,7 +52,15 @@ func RetypeCaches(g *ir.Graph, s *ir.Signature, caches []Cache) (*ir.Graph, *ir.
 		r.name = out.Name
 		out.Value = r.convert(out.Value, c.DType)
 	}
-	return retyped, &signature, nil
+	return apply(retyped, fuseConversion), &signature, nil
+}
+
+// fuseConversion lets the map that computes a cache's new rows store them in its type.
+func fuseConversion(r *rewriter, n *ir.Node) *ir.Value {
+	if !isConversion(n) {
+		return nil
+	}
+	return fuseMaps(r, n)
 }
 
 func (c Cache) check(g *ir.Graph) error {
