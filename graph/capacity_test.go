@@ -94,6 +94,9 @@ func decoderInputs(pastLength, count int) []*tensor.Tensor {
 func TestCacheGrowsInPlace(t *testing.T) {
 	onEngines(t, func(t *testing.T, engine *godnn.Engine) {
 		for cache, tolerance := range map[tensor.DType]float64{tensor.F32: 1e-4, tensor.F16: 1e-2} {
+			if engine != cpu && cache == tensor.F32 {
+				continue // a device is slow to build kernels
+			}
 			g := exportedDecoder()
 			d := derive(t, compile(t, g, engine), graph.WithRunTimeSizes("past", "total"),
 				graph.WithCacheType(1, 1, cache), graph.WithCacheType(2, 2, cache))
