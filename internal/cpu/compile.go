@@ -38,6 +38,14 @@ var (
 	}
 )
 
+// candidatesFor returns the implementations that know what a loop means. Only the one that offered it rounds A.
+func candidatesFor(l *kernel.Loop) []implementation[*kernel.Loop] {
+	if l.SrcBlock > 0 {
+		return loops[:1]
+	}
+	return loops
+}
+
 type compiled struct {
 	*sched.Job
 	name     string
@@ -49,14 +57,14 @@ type compiled struct {
 
 func (e *engine) Compile(k kernel.Kernel) (backend.Kernel, error) {
 	if l, ok := k.(*kernel.Loop); ok {
-		return firstThatAccepts(e, loops, l, l.Views)
+		return firstThatAccepts(e, candidatesFor(l), l, l.Views)
 	}
 	a := k.(*kernel.Attention)
 	return firstThatAccepts(e, attentions, a, a.Views)
 }
 
 func (e *engine) compilePart(l *kernel.Loop) (*sched.Job, error) {
-	part, err := firstThatAccepts(e, loops, l, l.Views)
+	part, err := firstThatAccepts(e, candidatesFor(l), l, l.Views)
 	if err != nil {
 		return nil, err
 	}

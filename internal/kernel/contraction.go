@@ -62,7 +62,7 @@ type Weights struct {
 	Math      Math
 	Batch, N  int
 	Taps, K   int // the volume of the outer folded axes, and the size of the innermost
-	Block     int // the length of a block along K, if the loop has BlockSums
+	Block     int // the length of the blocks along K in which A is rounded, or 0
 }
 
 // Packing is the layout in which an engine runs weights fastest:
@@ -83,6 +83,11 @@ type Packing struct {
 	NBlock, KBlock int
 	// BatchInside lays the members of the batch side by side instead: [taps][K/KBlock][batch][N][KBlock].
 	BatchInside bool
-	// ScalesToo asks for the scales and zero points of blocks in panels too: [batch][N/NBlock][K/Block][NBlock].
-	ScalesToo bool
+	// RoundsA says that the engine takes a Loop with a SrcBlock, for weights in this packing. It reads their scales and
+	// zero points fastest in panels too: [batch][N/NBlock][K/Block][NBlock].
+	RoundsA bool
 }
+
+// The greatest magnitude in a block of A is rounded to MostInBlock. Below TinyBlock, the block is first multiplied by
+// TinyBlockLift, which changes no digit and keeps its inverse finite.
+const MostInBlock, TinyBlock, TinyBlockLift = 127, 0x1p-100, 0x1p64

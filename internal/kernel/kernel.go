@@ -122,9 +122,9 @@ type Loop struct {
 
 	// Winograd lets an engine compute a convolution in fewer products, within 1e-4 relative L2 error.
 	Winograd bool
-	// BlockSums says of a contraction that A is s8 integers times f32 scales, both dense and with one scale for each
-	// block of adjacent integers. An engine may sum a block in integers, and apply the scales of A and B to that sum.
-	BlockSums bool
+	// SrcBlock, if set, rounds A of a contraction in blocks of that size, as op.MatMul's does. It is set only where the
+	// engine's [Packing] has RoundsA. A is then a plain load of adjacent floats, and a block is one folded axis.
+	SrcBlock int
 
 	// Scatter, if set in a map with one store, is an Int or Long number of steps, which has no gather. The store goes
 	// that many of its view's steps further on, or nowhere unless they are within its limit.

@@ -200,7 +200,7 @@ func (n *nest) emit() {
 // listed axes are folded, and it has their bounds.
 func (n *nest) fork(folded ...int) *nest {
 	f := &nest{Loop: *n.Clone(), b: n.b}
-	f.Folds, f.Stores, f.BadIndex = nil, nil, expr.Value{}
+	f.Folds, f.Stores, f.BadIndex, f.SrcBlock = nil, nil, expr.Value{}, 0
 	f.Bounds = slices.DeleteFunc(f.Bounds, func(b kernel.Bound) bool { return !slices.Contains(folded, b.Folded) })
 	for axis := range f.Axes {
 		f.Axes[axis].Folded = slices.Contains(folded, axis)

@@ -46,11 +46,11 @@ func Contraction(t sched.Target, l *kernel.Loop) (*sched.Job, error) {
 		return w.job()
 	}
 	p.orderRows()
-	switch micro := p.micro.(type) {
-	case tile.BlockScaled:
+	if p.SrcBlock > 0 {
+		return p.blockDotJob()
+	}
+	if micro, ok := p.micro.(tile.BlockScaled); ok {
 		return p.blockScaledJob(micro)
-	case tile.BlockDot:
-		return p.blockDotJob(micro)
 	}
 	return p.productJob()
 }
@@ -71,7 +71,7 @@ func newProblem(t sched.Target, c kernel.Contraction) (*problem, error) {
 	out := c.Views[c.Stores[0].View]
 	adjacent := func(axis int) bool { return out.Strides[axis] == 1 && c.Axes[axis].Size >= t.ISA.Lanes() }
 	blocked := slices.ContainsFunc(c.Views, func(v kernel.View) bool { return len(v.Blocks) > 0 })
-	if !blocked && !c.BlockSums && len(c.Bounds) == 0 && slices.ContainsFunc(c.M, adjacent) && len(c.K) == 1 {
+	if !blocked && len(c.Bounds) == 0 && slices.ContainsFunc(c.M, adjacent) && len(c.K) == 1 {
 		c.A, c.B, c.M, c.N = c.B, c.A, c.N, c.M // the lanes go where the result is contiguous
 	}
 	p := &problem{Loop: c.Clone(), Target: t, a: c.A, b: c.B, rows: c.M, column: c.N[len(c.N)-1]}

@@ -37,15 +37,15 @@ func Packing(isa vec.ISA, w kernel.Weights) kernel.Packing {
 	return packing
 }
 
-// blockPacking is Packing for a loop with BlockSums. Blocks that are not whole words are multiplied as floats.
+// blockPacking is Packing for an A that is rounded in blocks. Blocks that are not whole words are multiplied as floats.
 func blockPacking(isa vec.ISA, w kernel.Weights) kernel.Packing {
 	perWord := 32 / w.Type.Bits()
 	words := tile.Operand{Type: w.Type, Column: perWord, KPack: perWord, Padded: true}
-	micro := tile.Choose(tile.Problem{ISA: isa, A: tensor.F32, M: math.MaxInt, K: w.Block, Quantized: words, BlockSums: true})
+	micro := tile.Choose(tile.Problem{ISA: isa, A: tensor.F32, M: math.MaxInt, K: w.Block, Quantized: words, RoundsA: true})
 	if _, ok := micro.(tile.BlockDot); !ok {
 		return kernel.Packing{NBlock: micro.Width(fitted(isa, micro, w.N), w.N), KBlock: 1}
 	}
-	return kernel.Packing{NBlock: micro.Width(isa, w.N), KBlock: perWord, ScalesToo: w.N > 1}
+	return kernel.Packing{NBlock: micro.Width(isa, w.N), KBlock: perWord, RoundsA: w.N > 1}
 }
 
 // hasFewColumns reports whether a sum for each column, with the lanes along the run, is less work than one tile.
@@ -73,9 +73,9 @@ func (p *problem) chooseMicrokernel() {
 		ISA: p.ISA, A: p.narrowest(p.a), B: p.narrowest(p.b), M: p.Volume(p.rows), K: p.size(p.run),
 		DenseK:   !p.IsBounded(p.run) && p.mainView(p.a).Moves(p.run),
 		KPackOfB: blockOf(b, p.run).Size, RowMajorB: len(b.Blocks) == 0 && b.Strides[p.column] == 1,
+		RoundsA: p.SrcBlock > 0,
 	}
 	p.quantized, facts.Quantized = p.findQuantized()
-	_, _, facts.BlockSums = p.blocksOfA()
 	p.use(tile.Choose(facts))
 }
 

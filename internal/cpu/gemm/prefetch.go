@@ -25,6 +25,8 @@ const mostStridedRows = 3
 
 // choosePrefetching picks the operand that is more likely to come from far away.
 func (d *driver) choosePrefetching(spec *tile.Spec) {
+	const fewTiles = 2
+	spec.PrefetchesNear = d.SrcBlock > 0 && d.grid.tiles <= fewTiles
 	switch {
 	case !d.streamsB():
 		if d.streamsA() {
@@ -80,6 +82,9 @@ func (k *macrokernel) setPrefetches(index, first, end int) (bytes int) {
 		return a.PrefetchPerPanel
 	case nextWords:
 		a.Prefetch = k.startOf(index, first) + streamingDistance
+		if k.SrcBlock > 0 {
+			a.Prefetch = k.startOf(index, first) + tile.BlockDotDistance
+		}
 	case nextPanels:
 		a.Prefetch = k.startOf(k.after(index, end))
 	}

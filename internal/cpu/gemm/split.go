@@ -16,7 +16,7 @@ func (p *problem) splitSum() (axis, parts int) {
 	tiles := p.Volume(p.batch) * ints.CeilDiv(p.Volume(p.rows), tileRows) *
 		ints.CeilDiv(p.size(p.column), p.ISA.Lanes()*p.ISA.Vectors()/8)
 	axis, parts = p.run, 1
-	if tiles >= 2*p.Threads || p.Threads == 1 || p.BlockSums { // whose order must not depend on the rows or the threads
+	if tiles >= 2*p.Threads || p.Threads == 1 || p.SrcBlock > 0 { // whose order must not depend on the rows or the threads
 		return axis, parts
 	}
 	wanted := min(ints.CeilDiv(4*p.Threads, tiles), p.Volume(p.Folded())/leastSum)
@@ -56,7 +56,7 @@ func (p *problem) inTwoSteps(axis, parts int) (*sched.Job, error) {
 		return sums
 	}
 	partial, rest := kernel.Split{Parts: parts, Fuse: true, Scratch: scratch}.Apply(p.Loop)
-	partial.Folds[0].Value = p.a.Mul(p.b)
+	partial.Folds[0].Value, partial.SrcBlock, rest[0].SrcBlock = p.a.Mul(p.b), p.SrcBlock, 0
 	partial, _ = partial.Cut(axis, p.size(axis)/parts)
 	for _, step := range []*kernel.Loop{partial, rest[0]} {
 		job, err := p.Compile(step.Simplify())

@@ -1,8 +1,6 @@
 package tile
 
 import (
-	"encoding/binary"
-	"math"
 	"slices"
 
 	"github.com/godnn/godnn/internal/base/ints"
@@ -17,7 +15,7 @@ import (
 //	total += (start + sum(a*w) - Zero*sum(a)) * Scale * scale of a
 //
 // Weights are taken as unsigned. start takes back what that adds, and a zero point that all of them share, at no cost.
-// A is packed block by block, with start at both ends, where either method needs it. A pointer is past the first word:
+// [NewQuantizer] packs each block with start at both ends, one for each method. A pointer to it is past the first word:
 //
 //	| start | elements ... | scale | sum(a) | start |
 //
@@ -41,6 +39,9 @@ const (
 const (
 	// BlockHeader and BlockExtra are the bytes before the elements of a packed block, and all those besides them.
 	BlockHeader, BlockExtra = 4, 16
+	// BlockDotDistance is how many bytes ahead a lone tile should prefetch B. It reads one stream, and has more
+	// instructions between its loads than the processor looks ahead.
+	BlockDotDistance = 8192
 
 	longestDotBlock = 1 << 14
 	shortBlock      = 32 // 16 bits hold half as many products of a nibble and a byte
@@ -49,7 +50,7 @@ const (
 
 func (m BlockDot) accepts(p Problem) bool {
 	q := p.Quantized
-	return p.BlockSums && q.Padded && q.Type.Bits() == m.bits && q.KPack == 32/m.bits && q.Column == q.KPack &&
+	return p.RoundsA && q.Padded && q.Type.Bits() == m.bits && q.KPack == 32/m.bits && q.Column == q.KPack &&
 		p.K%q.KPack == 0 && p.K <= longestDotBlock && p.ISA.HasDot(tensor.U8, tensor.S8) == (m.method == inOneStep) &&
 		(m.method != inShorts || p.K <= shortBlock)
 }
@@ -164,38 +165,4 @@ func (BlockDot) scaleBlock(g *generator) {
 		sum = sumOfA.FMA(g.B.Zero.Neg(), sum)
 	}
 	g.addToTotals(newDecoder(g.Builder, g.block, g.B, g.Columns), sum.Mul(g.B.Scale).FMA(scaleOfA, blockTotal))
-}
-
-// Pack writes a row of A, which has a scale for each block. zero is a zero point of all weights, besides Source.Zero.
-func (m BlockDot) Pack(dst, row []byte, scales []float32, weights tensor.DType, zero int32) {
-	const evens, signs = 0x00ff00ff00ff00ff, 0x8080808080808080
-	if weights.IsSigned() {
-		zero += 1 << (m.bits - 1)
-	}
-	size, order := len(row)/len(scales), binary.LittleEndian
-	for i, scale := range scales {
-		from, to := row[i*size:][:size], dst[i*(size+BlockExtra):][:size+BlockExtra]
-		elements, sum := to[BlockHeader:], int32(0)
-		for ; len(from) >= 8; from, elements = from[8:], elements[8:] {
-			x := order.Uint64(from)
-			pairs := (x^signs)&evens + (x^signs)>>8&evens
-			sum += int32(pairs*0x0001000100010001>>48) - 8*128
-			if m.bits == 4 { // an inverse perfect shuffle
-				x = swapBits(swapBits(x, 0x0000ff000000ff00, 8), 0x00000000ffff0000, 16)
-			}
-			order.PutUint64(elements, x)
-		}
-		for j, x := range from {
-			elements[j], sum = x, sum+int32(int8(x))
-		}
-		order.PutUint32(to, uint32(-zero*sum))
-		order.PutUint32(to[size+BlockExtra-4:], uint32(-zero*sum))
-		order.PutUint64(to[BlockHeader+size:], uint64(math.Float32bits(scale))|uint64(math.Float32bits(float32(sum)))<<32)
-	}
-}
-
-// swapBits exchanges the bits under a mask with those some distance above.
-func swapBits(x, mask uint64, distance int) uint64 {
-	differing := (x ^ x>>distance) & mask
-	return x ^ differing ^ differing<<distance
 }

@@ -290,8 +290,12 @@ func (g *generator) prefetch(elements int, bytes vec.Mem) {
 	if g.PrefetchDivisor == 0 {
 		return
 	}
+	into := vec.IntoL2
+	if g.PrefetchesNear {
+		into = vec.IntoL1
+	}
 	for line := 0; line*g.PrefetchDivisor < g.B.Operands[0].Advance(elements); line += cacheLine {
-		g.Prefetch(vec.At(prefetched, line), vec.IntoL2)
+		g.Prefetch(vec.At(prefetched, line), into)
 	}
 	g.Scalar(vec.Plus, prefetched, bytes)
 }

@@ -19,6 +19,7 @@ type Spec struct {
 
 	// PrefetchDivisor is about how many times less is prefetched than is read of B, or 0 for no prefetching.
 	PrefetchDivisor int
+	PrefetchesNear  bool // into the first-level cache, and not the second
 	// StreamStride, if set, reads a loaded B as several streams, which memory serves faster than one. A segment then
 	// begins with [Streams] runs of so many words, which the kernel takes side by side, and does not prefetch.
 	StreamStride int
@@ -81,7 +82,7 @@ func (k *Kernel) Request(s Spec) vec.Request {
 	key := s.Microkernel.Traits().appendKey(append(make([]byte, 0, 256), "tile"...))
 	key = appendKey(key, s.Rows, s.Columns, s.StepA, s.PrefetchDivisor, s.StreamStride,
 		ints.Bit(s.Segmented), ints.Bit(s.Resumable), ints.Bit(s.ShiftsA), ints.Bit(s.hasRest()), ints.Bit(s.SkipsRows),
-		ints.Bit(s.InOrder))
+		ints.Bit(s.InOrder), ints.Bit(s.PrefetchesNear))
 	key = append(s.B.appendKey(key), s.Epilogue.key...)
 	k.step, k.streamStride, k.unrolling = s.B.Step(), s.StreamStride, s.Microkernel.unrolling(&s)
 	return vec.Request{Key: key, Generate: func(b vec.Builder) { generate(b, &s) }, Code: &k.code}

@@ -32,7 +32,7 @@ type Problem struct {
 	RowMajorB bool // B is not packed, and its columns are adjacent
 	// Quantized, if its Type is set, says that B is Scale*(this - Zero), as [BlockScaled] needs.
 	Quantized Operand
-	BlockSums bool // A is s8 times a scale, which is constant in a segment
+	RoundsA   bool // each segment of A is to be rounded to s8 and a scale
 }
 
 // Microkernel is one way to multiply A by B. The package's comment has its contract.

@@ -63,7 +63,7 @@ func drawProblem(r *cputest.Problem, isa vec.ISA, m Microkernel) (p Problem, ok 
 			p.A, p.B = tensor.F32, tensor.F32
 			p.Quantized.Type = pick(r, tensor.S4, tensor.U4, tensor.S8, tensor.U8)
 			p.Quantized.KPack = 32 / p.Quantized.Type.Bits()
-			p.Quantized.Column, p.Quantized.Padded, p.BlockSums = p.Quantized.KPack, true, r.IntN(2) == 0
+			p.Quantized.Column, p.Quantized.Padded, p.RoundsA = p.Quantized.KPack, true, r.IntN(2) == 0
 		default:
 			p.A, p.B = pick(r, integers...), pick(r, integers...)
 		}
@@ -140,8 +140,8 @@ func newTrial(t *testing.T, r *cputest.Problem, p Problem, m Microkernel, form i
 		c.blockScaledOperands(scaled, p.Quantized, pieces)
 		return c
 	}
-	if dot, ok := m.(BlockDot); ok {
-		c.blockDotOperands(dot, p.Quantized, pieces)
+	if _, ok := m.(BlockDot); ok {
+		c.blockDotOperands(p.Quantized, pieces)
 		return c
 	}
 	// What pads a segment of A is random, and has to meet zeros in B.
@@ -214,16 +214,21 @@ func (c *trial) blockScaledOperands(m BlockScaled, o Operand, pieces int) {
 	c.quantizedB(o, 0)
 }
 
-// blockDotOperands packs A with scales of 1 and -1, which keep the sums exact.
-func (c *trial) blockDotOperands(m BlockDot, o Operand, pieces int) {
-	plain, scales, zero := random(c.T, c.Problem, tensor.S8, tensor.S8, pieces*c.k), make([]float32, pieces), c.IntN(9)
-	for i := range scales {
-		scales[i] = pick[float32](c.Problem, 1, -1)
+// blockDotOperands quantizes whole numbers, whose greatest in each block makes the scale 1.
+func (c *trial) blockDotOperands(o Operand, pieces int) {
+	floats, zero := pick(c.Problem, tensor.F32, tensor.F16, tensor.BF16), c.IntN(9)
+	plain := random(c.T, c.Problem, floats, tensor.S8, pieces*c.k)
+	for i := range plain.Len() {
+		plain.Set(i, max(plain.At(i), -127))
+	}
+	for piece := range pieces {
+		plain.Set(piece*c.k+c.IntN(c.k), pick(c.Problem, 127.0, -127))
 	}
 	c.lengthOfA, c.firstOfA = c.k+BlockExtra, BlockHeader
 	c.a = random(c.T, c.Problem, tensor.S8, tensor.S8, pieces*c.lengthOfA)
-	m.Pack(c.a.bytes, plain.bytes, scales, o.Type, int32(zero))
-	c.valueOfA = func(piece, _, k int) float64 { return float64(scales[piece]) * plain.At(piece*c.k+k) }
+	quantizer := testenv.Must(NewQuantizer(c.ISA, floats, o.Type, c.k))
+	quantizer.Call(&QuantizeArgs{From: plain.address(0), To: c.a.address(0), Blocks: pieces, Zero: zero})
+	c.valueOfA = func(piece, _, k int) float64 { return plain.At(piece*c.k + k) }
 	c.quantizedB(o, float64(zero))
 }
 

@@ -52,6 +52,16 @@ func blockProducts() []Case {
 		m.Src, m.Weights, m.Quant[scale] = dense(bf16, 3, 1, 5, 64), free(u4, 2, 64, 40), free(f16, 2, 2, 40)
 		m.Bias, m.Post = dense(f32, 40), op.Post{op.GELU(), op.Add().With(dense(f32, 5, 40)), op.Accumulate(1)}
 	})
+	add("wide operands", product(u4, 3, 2, 32, 20), func(m *op.MatMul) { m.Post = op.Post{op.Add().With(dense(f64, 20))} })
+	add("columns far apart", product(u4, 2, 2, 32, 40), func(m *op.MatMul) {
+		m.Dst, m.Quant[zero] = tensor.Strided(f32, ints(2, 40), ints(1, 1024)), dense(s4)
+	})
+	add("wide scales", product(u4, 3, 2, 32, 20), func(m *op.MatMul) { m.Quant[scale] = dense(f64, 2, 20) })
+	add("odd rows of zero points", product(u4, 3, 2, 32, 21), func(m *op.MatMul) { m.Quant[zero] = dense(u4, 2, 21) })
+	add("transposed f16", product(u4, 5, 2, 32, 18), func(m *op.MatMul) { m.Src = tagged(f16, "ba", 5, 64) })
+	add("one row for all", product(s4, 5, 2, 32, 18), func(m *op.MatMul) {
+		m.Src, m.Quant[scale] = tensor.Strided(f32, ints(5, 64), ints(0, 1)), dense(f32)
+	})
 	add("quantized result", product(u4, 4, 2, 32, 40), func(m *op.MatMul) {
 		m.Dst, m.Quant[op.Dst.Scales()] = dense(s8, 4, 40), dense(f32, 2, 4)
 	})
