@@ -2,7 +2,7 @@ package gemm
 
 import (
 	"fmt"
-	"math"
+	"slices"
 	"testing"
 	"time"
 	"unsafe"
@@ -84,7 +84,7 @@ func TestWorkFollowsTheLength(t *testing.T) {
 	}
 }
 
-// BenchmarkCache runs on one thread, and reports the best pass over as many layers as leave no key in any cache.
+// BenchmarkCache runs on one thread, and reports the lower quartile. Long keys are of so many layers that no cache holds them.
 func BenchmarkCache(b *testing.B) {
 	for _, isa := range floatISAs {
 		for _, heads := range [][3]int{{3, 3, 64}, {2, 7, 64}, {2, 6, 128}, {12, 1, 64}} {
@@ -112,19 +112,22 @@ func (c cache) time(b *testing.B, isa vec.ISA) {
 	for range layers {
 		memory = append(append(memory, data[kernel.Keys]...), data[kernel.Values]...)
 	}
-	w, best := cputest.NewWorker(b, job, data), time.Duration(math.MaxInt64)
+	w := cputest.NewWorker(b, job, data)
+	var times []time.Duration
 	for b.Loop() {
-		start := time.Now()
 		for layer := range layers {
+			start := time.Now()
 			w.Buffers[kernel.Keys], w.Buffers[kernel.Values] = unsafe.Pointer(&memory[2*layer*size]), unsafe.Pointer(&memory[(2*layer+1)*size])
 			for _, phase := range job.Phases {
 				for task := 0; task < phase.Tasks && (task > 0 || phase.When == nil || phase.When(w.Buffers)); task++ {
 					phase.Run(w, task)
 				}
 			}
+			times = append(times, time.Since(start))
 		}
-		best = min(best, time.Since(start)/time.Duration(layers))
 	}
+	slices.Sort(times)
+	best := times[len(times)/4]
 	b.ReportMetric(float64(best), "ns/op")
 	b.ReportMetric(float64(2*size/c.capacity*c.length)/float64(best), "GB/s")
 }
