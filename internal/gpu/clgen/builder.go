@@ -60,7 +60,7 @@ func NewBuilder(r Request) *Builder {
 		})
 	case *kernel.Attention:
 		b.Sizes, views, programs = k.Sizes, k.Views, []expr.Value{k.Score}
-		b.wide = max(slices.Max(k.Sizes), k.Diagonal, -k.Diagonal) > narrowLimit
+		b.wide = max(slices.Max(k.Sizes), k.Diagonal, -k.Diagonal, k.Window) > narrowLimit
 	}
 	for _, v := range views {
 		b.addView(v)

@@ -57,6 +57,7 @@ func (p *planner) attention() error {
 	queries := side(scores, "query", scores.Rows, kernel.Queries, k.Query, k.Depth)
 	keys := side(scores, "key", scores.Columns, kernel.Keys, k.Key, k.Depth)
 	values := side(mix, "value", mix.Columns, kernel.Values, k.ValueDepth, k.Key)
+	values.Ragged = values.AlongK && (a.Causal || a.Lengths != 0)
 	weights := &operand{Extent: mix.Rows}
 	weights.Slice = fmt.Sprintf("(local float *)weights + (start - first) * %d", mix.Rows+quad)
 	k.Scores = product{scores, "float", "scores", []*operand{queries, keys}, queries, keys}

@@ -152,13 +152,13 @@ func TestAttentionOnACache(t *testing.T) {
 	e := open(t)
 	for _, c := range conformance.CachedAttentions() {
 		t.Run(c.Name, func(t *testing.T) {
-			if !strings.HasSuffix(c.Name, "everything in f32") {
+			if !strings.HasSuffix(c.Name, "everything_in_f32") {
 				testenv.Long(t)
 			}
 			a, impl := c.Op.(op.Attention), "ocl:attention"
 			if a.Queries.DType() == tensor.F64 {
 				impl = ""
-			} else if a.Queries.Dim(-2) == 1 {
+			} else if a.Queries.Dim(-2) == 1 || strings.HasSuffix(c.Name, "transposed_window") {
 				impl += ":decoding"
 			}
 			if kernels, err := c.Check(t, e); err != nil || !strings.HasSuffix(kernels, impl) {

@@ -66,7 +66,7 @@ UNROLL for (int s = 0; s < {{.Steps}}; s++) {
 	{{if not .Plain}}if ({{.Name}}_inside[s]){{end}}
 	UNROLL for (int e = 0; e < {{.Body.Width}}; e++) {
 		{{.Body.Compute (print .Name "_raw[s]")}}
-		values[e] = y0;
+		values[e] = {{if .Ragged}}start + k + e >= end ? 0 : {{end}}y0;
 	}
 	local {{.Type}} *to = {{.Slice}} + {{.Row "k"}} + line;
 	{{if .AlongK}}

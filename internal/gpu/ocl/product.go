@@ -85,6 +85,7 @@ type operand struct {
 	AlongK       bool // lanes and neighbouring work-items run along K
 	Plain        bool // bits that are zero give zero
 	Depth, Group int
+	Ragged       bool // K may end within a chunk
 }
 
 func newOperand(b *clgen.Builder, t tile, name string, extent int, value expr.Value, axes, k []int) *operand {

@@ -3,6 +3,7 @@ package conformance
 import (
 	"fmt"
 	"math"
+	"strings"
 
 	"github.com/godnn/godnn/internal/reference/oracle"
 	"github.com/godnn/godnn/op"
@@ -12,18 +13,24 @@ import (
 // CachedAttentions returns attentions with lengths, starts, windows and sinks.
 func CachedAttentions() []Case {
 	var c collection
-	const batch, heads, capacity, depth = 4, 4, 150, 16
+	const batch, heads, capacity, depth = 4, 4, 152, 8
 	lengths, starts := dense(tensor.S32, batch), dense(tensor.S64, batch)
-	for _, queries := range []int{1, 21} {
+	for _, queries := range []int{1, 67} {
 		add := func(name string, t tensor.DType, a op.Attention) {
 			a.Queries, a.Keys, a.Values = dense(t, batch, heads, queries, depth), dense(t, batch, 2, capacity, depth),
 				dense(t, batch, 2, capacity, depth)
+			if strings.HasPrefix(name, "transposed") {
+				a.Keys, a.Values = tagged(t, "abdc", a.Keys.Dims()...), tagged(t, "abdc", a.Values.Dims()...)
+			}
 			c.addCase(Case{Name: fmt.Sprintf("cache/%d queries/%s", queries, name), Op: a, Edit: useCaches})
 		}
 		add("lengths", f32, op.Attention{Lengths: lengths, Mask: dense(f32, queries, capacity), Guard: op.GuardNone})
 		add("last queries", f16, op.Attention{Lengths: lengths, Causal: op.CausalBottomRight, Sinks: dense(f16, heads)})
 		add("window", f32, op.Attention{Causal: op.CausalBottomRight, Window: 70, Lookahead: 2})
-		for _, t := range []tensor.DType{f32, tensor.F64} {
+		add("transposed", f32, op.Attention{Lengths: lengths, Causal: op.CausalBottomRight})
+		add("transposed and full", f32, op.Attention{Causal: op.CausalBottomRight})
+		add("transposed window", f32, op.Attention{Lengths: lengths, Causal: op.CausalBottomRight, Window: 6})
+		for _, t := range []tensor.DType{f32, f64} {
 			add("everything in "+t.String(), t, op.Attention{
 				Lengths: lengths, Starts: starts, Causal: op.CausalTopLeft, Window: 9, Sinks: dense(t, batch, heads),
 			})
@@ -32,8 +39,8 @@ func CachedAttentions() []Case {
 	return c
 }
 
-// useCaches sets lengths and starts, some out of range. It puts NaN beyond the lengths, where a window may have left it
-// behind, and in some sinks.
+// useCaches sets lengths and starts, some out of range. It puts NaN beyond the lengths, in values that only some queries
+// see, and in some sinks.
 func useCaches(inputs map[op.Arg]oracle.Array) {
 	copy(inputs[op.Lengths].Data, []float64{37, -5, 1 << 30, 131})
 	copy(inputs[op.Starts].Data, []float64{30, -1 << 40, 1 << 40, 100})
@@ -47,6 +54,9 @@ func useCaches(inputs map[op.Arg]oracle.Array) {
 				}
 			}
 		}
+	}
+	if values := inputs[op.Values]; len(inputs[op.Lengths].Data) == 0 {
+		values.Data[101*values.Dims[3]] = math.NaN()
 	}
 	if _, slides := inputs[op.Starts]; slides {
 		values := inputs[op.Values]
