@@ -209,3 +209,28 @@ func TestExtremeScalesStayWhereTheyAre(t *testing.T) {
 		}
 	}
 }
+
+// One plan serves every length, and gives what an attention on just the keys in use gives.
+func TestAttentionStopsAtItsLength(t *testing.T) {
+	build := func(withLengths bool) *graph.Graph {
+		g := new(graph.Graph)
+		cache := g.Input("cache", tensor.F32, dim.Of(1), dim.Of(2), dim.Named("keys"), dim.Of(8))
+		args := graph.Args{op.Keys: cache, op.Values: cache, op.Queries: g.Constant(random(1, 1, 6, 2, 8))}
+		args[op.Sinks] = g.Constant(random(2, 6))
+		if withLengths {
+			args[op.Lengths] = g.Input("length", tensor.S64, dim.Of(1))
+		}
+		g.Output("y", g.Op(op.Attention{Causal: op.CausalBottomRight, Window: 4}, args))
+		return g
+	}
+	const capacity = 40
+	compiled := compile(t, build(true), cpu)
+	for _, length := range []int{2, 7, capacity} {
+		used, cache := random(3, 1, 2, length, 8), random(4, 1, 2, capacity, 8)
+		for i := range used.Len() {
+			cache.Set(i/(8*length)*8*capacity+i%(8*length), used.At(i))
+		}
+		want := must(build(false).Reference(t.Context(), []*tensor.Tensor{used}, nil))
+		requireClose(t, must(compiled.Run(t.Context(), cache, vector(tensor.S64, float64(length)))), want, 1e-5)
+	}
+}

@@ -31,10 +31,10 @@ func forEachFloatISA(t *testing.T, check func(*testing.T, vec.ISA)) {
 	}
 }
 
-// ranAttention reports whether some kernels include the attention that suits so many queries on a cache.
-func ranAttention(kernels string, isa vec.ISA, queries int) bool {
+// ranAttention reports whether some kernels include the attention of an instruction set, and whether that is for decoding.
+func ranAttention(kernels string, isa vec.ISA, decoding bool) bool {
 	return strings.Contains(kernels, isa.String()+":attention") &&
-		strings.Contains(kernels, "decoding") == (queries <= 16 && isa != vec.Portable)
+		strings.Contains(kernels, "decoding") == (decoding && isa != vec.Portable)
 }
 
 func TestDecodingOfValuesThatAreNotFinite(t *testing.T) {
@@ -44,7 +44,8 @@ func TestDecodingOfValuesThatAreNotFinite(t *testing.T) {
 	forEachFloatISA(t, func(t *testing.T, isa vec.ISA) {
 		engine := must(New(Options{MaxISA: isa.String()}))
 		for _, c := range cases {
-			if kernels, err := c.Check(t, engine); err != nil || !ranAttention(kernels, isa, 4) {
+			decoding := c.Op.(op.Attention).Causal == op.NotCausal
+			if kernels, err := c.Check(t, engine); err != nil || !ranAttention(kernels, isa, decoding) {
 				t.Errorf("%s on %s: %v", c.Name, kernels, err)
 			}
 		}
@@ -134,7 +135,8 @@ func TestAttentionOnACache(t *testing.T) {
 					testenv.Long(t)
 				}
 				kernels, tight := c.run(t, one, c.longest)
-				if !ranAttention(kernels, isa, c.Queries.Dim(2)) {
+				queries, rows := c.Queries.Dim(2), c.Queries.Dim(1)/c.groups
+				if !ranAttention(kernels, isa, queries < 2*rows || queries <= 4 && c.Causal == op.NotCausal) {
 					t.Errorf("%v ran on %s", c.Queries, kernels)
 				}
 				_, roomy := c.run(t, many, c.longest+300)

@@ -39,6 +39,12 @@ type Block struct{ Axis, Size, Stride int }
 // Position returns where the view is at a point.
 func (v View) Position(point []int) int {
 	position := v.Offset
+	if len(v.Blocks) == 0 { // short kernels notice the search for blocks
+		for axis, i := range point {
+			position += i * v.Strides[axis]
+		}
+		return position
+	}
 	for axis, i := range point {
 		for _, block := range slices.Backward(v.Blocks) {
 			if block.Axis == axis {

@@ -27,6 +27,7 @@ type decoding struct {
 	online
 	member       int // the axis of the rows, or none
 	rows, groups int
+	queries      int // of a group, taken one by one; 1 if they are its rows
 	slots        int // the most ranges that a group can have
 
 	scorer   tile.Scorer
@@ -55,23 +56,22 @@ const (
 
 // Decoding compiles an attention with a few queries. It returns nil for others.
 func Decoding(t sched.Target, k *kernel.Attention) (*sched.Job, error) {
-	// More queries repay the packing of keys and values. That takes longer on a cache, whose keys are many and are shared.
-	const mostQueries, mostOnACache, mostDepth = 4, 16, 1024
+	d := &decoding{online: online{Attention: k}}
 	query, key, depth, valueDepth := k.Axes()
-	if k.Sizes[query] > mostOnACache || k.Sizes[query] > mostQueries && k.Lengths == 0 {
+	if !d.findGroups(query) {
 		return nil, nil
 	}
+	const mostDepth = 1024
 	for view, axis := range []int{kernel.Queries: depth, kernel.Keys: depth, kernel.Values: valueDepth} {
 		if k.Views[view].Strides[axis] != 1 && k.Sizes[axis] > 1 || k.Sizes[axis] > mostDepth {
 			return nil, errs.Unsupported("the elements of a query, key or value are not adjacent, or are over %d", mostDepth)
 		}
 	}
-	o, err := newOnline(t, k)
-	if err != nil {
+	var err error
+	if d.online, err = newOnline(t, k); err != nil {
 		return nil, err
 	}
-	d := &decoding{online: o, slots: min(ints.CeilDiv(k.Sizes[key], decodingBlock), mostRanges)}
-	d.findGroups()
+	d.slots = min(ints.CeilDiv(k.Sizes[key], decodingBlock), mostRanges)
 	d.width = tile.FMA.Width(t.ISA, k.Sizes[valueDepth])
 	d.scoreStride, d.sumStride = decodingBlock+t.ISA.Lanes(), ints.RoundUp(k.Sizes[valueDepth], t.ISA.Lanes())
 	if keys := k.Views[kernel.Keys]; keys.Strides[key] == k.Sizes[depth] {
@@ -82,22 +82,28 @@ func Decoding(t sched.Target, k *kernel.Attention) (*sched.Job, error) {
 	d.scores = private.Take(4 * d.rows * d.scoreStride)
 	job := &sched.Job{Name: fmt.Sprintf("attention:decoding:%d", d.rows), Phases: d.phases(), Private: int(private)}
 	if d.slots > 1 {
-		job.Shared = d.groups * k.Sizes[query] * d.slots * d.slotBytes()
+		job.Shared = d.groups * d.queries * d.slots * d.slotBytes()
 	}
 	return job, d.generate()
 }
 
-// findGroups takes for the rows the longest axis along which the same keys are seen.
-func (d *decoding) findGroups() {
+// findGroups takes for the rows the longest axis along which the same keys are seen. It reports false if the queries are
+// so many that they repay the packing of keys and values.
+func (d *decoding) findGroups(query int) bool {
+	const mostQueries, mostQueryRows = 16, 4
 	const mostRows = 128 // the scorer has code for each
-	d.member, d.rows = none, 1
-	for axis, size := range d.Sizes[:d.query] {
+	d.member, d.rows, d.queries = none, 1, d.Sizes[query]
+	for axis, size := range d.Sizes[:query] {
 		moves := func(view int) bool { return view != 0 && d.Views[view].Moves(axis) }
 		if size > d.rows && size <= mostRows && !moves(kernel.Keys) && !moves(kernel.Values) && !moves(d.Lengths) && !moves(d.Starts) {
 			d.member, d.rows = axis, size
 		}
 	}
-	d.groups = ints.Product(d.Sizes[:d.query]) / d.rows
+	if !d.Causal && d.queries > d.rows && d.queries <= mostQueryRows {
+		d.member, d.rows, d.queries = query, d.queries, 1
+	}
+	d.groups = ints.Product(d.Sizes[:query+1]) / max(d.rows*d.queries, 1)
+	return d.queries <= min(2*d.rows-1, mostQueries)
 }
 
 // slotBytes returns the room for the sums of one range and query, and then for their states.

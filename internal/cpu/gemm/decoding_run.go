@@ -30,7 +30,7 @@ func (d *decoding) locate(g *group, buffers []unsafe.Pointer, number int) {
 	}
 	g.visible = sched.VisibilityAt(buffers, d.Attention, g.point[:d.query])
 	g.first, _ = g.visible.Keys(0)
-	_, g.end = g.visible.Keys(d.Sizes[d.query] - 1)
+	_, g.end = g.visible.Keys(d.queries - 1)
 	keys := max(g.end-g.first, 1)
 	g.span = ints.CeilDiv(keys, decodingBlock*mostRanges) * decodingBlock
 	g.ranges = ints.CeilDiv(keys, g.span)
@@ -40,7 +40,7 @@ func (d *decoding) locate(g *group, buffers []unsafe.Pointer, number int) {
 func (d *decoding) phases() []sched.Phase {
 	// Rough costs in nanoseconds.
 	const sharing, perRow, perByte, perProduct = 5000, 40, 0.05, 0.015
-	queries, depths := d.Sizes[d.query], d.Sizes[d.depth]+d.Sizes[d.valueDepth]
+	queries, depths := d.queries, d.Sizes[d.depth]+d.Sizes[d.valueDepth]
 	perKey := perByte*float64(d.Views[kernel.Keys].Type.Bytes(depths)) + perProduct*float64(queries*d.rows*depths)
 	// exceeds reports whether some cost, summed over the groups, is above a limit.
 	exceeds := func(buffers []unsafe.Pointer, limit float64, cost func(keys, ranges int) float64) bool {
@@ -95,7 +95,7 @@ func (d *decoding) sharedOut(shares, tasks int) sched.Phase {
 
 // slot returns the accumulator of a range and a query.
 func (d *decoding) slot(w *sched.Worker, g *group, query, r int) accumulator {
-	offset := ((g.number*d.Sizes[d.query]+query)*d.slots + r) * d.slotBytes()
+	offset := ((g.number*d.queries+query)*d.slots + r) * d.slotBytes()
 	return d.accumulatorAt(w.Shared, offset+4*d.rows*d.sumStride, offset, d.rows)
 }
 
@@ -105,7 +105,7 @@ func (d *decoding) attend(w *sched.Worker, g *group, r int) {
 	end := min(first+g.span, g.end)
 	for from := first; from == first || from < end; from += decodingBlock {
 		keys := min(decodingBlock, end-from)
-		for query := range d.Sizes[d.query] {
+		for query := range d.queries {
 			acc, m := accumulator{states: sched.Slice[tile.RowState](w.Private, d.states, d.rows)}, &d.finishing
 			if g.ranges > 1 {
 				acc, m = d.slot(w, g, query, r), &d.summing
@@ -174,7 +174,7 @@ func (d *decoding) mix(w *sched.Worker, g *group, acc accumulator, m *mixer, wei
 // merge adds up a group's ranges. It is attention again: their greatest scores are its scores, and their sums its values.
 func (d *decoding) merge(w *sched.Worker, g *group) {
 	states := sched.Slice[tile.RowState](w.Private, d.states, d.rows)
-	for query := range d.Sizes[d.query] {
+	for query := range d.queries {
 		for r := range g.ranges {
 			for row, s := range d.slot(w, g, query, r).states {
 				d.rowScores(w, row, g.ranges)[r], states[row] = s.Max, tile.RowState{Max: -math.MaxFloat32}

@@ -102,7 +102,7 @@ func (s ScoreSpec) multiply(b vec.Builder, keys int) {
 		query, key := vec.V(rows*keys), vec.V(rows*keys+rows)
 		for step := range steps {
 			column, n := step*lanes, min(lanes, s.Depth-step*lanes)
-			s.prefetchValues(b, keys, tiles*steps, t*steps+step)
+			s.prefetch(b, keys, tiles*steps, t*steps+step)
 			for row := range rows {
 				b.Load(query+vec.V(row), s.Queries.Type, vec.At(scoreQueries, s.Queries.Bytes((first+row)*s.Queries.Row+column)), n)
 			}
@@ -132,10 +132,16 @@ func (s ScoreSpec) multiply(b vec.Builder, keys int) {
 	b.Scalar(vec.Plus, scoreProducts, vec.Imm(4*keys))
 }
 
-// prefetchValues asks for one of some even parts of the values of the next keys, so that memory is never idle.
-func (s ScoreSpec) prefetchValues(b vec.Builder, keys, parts, part int) {
-	lines := ints.CeilDiv(s.Values.Bytes(s.ValueDepth), cacheLine)
-	for i, end := sched.Split(keys*lines, parts, part); i < end; i++ {
-		b.Prefetch(vec.At(scoreValues, s.Values.Bytes(i/lines*s.Values.Row)+i%lines*cacheLine), vec.IntoL2)
+// prefetch asks for one of some even parts of what is needed next, so that memory is never idle: the values of some keys,
+// and as many keys from further on.
+func (s ScoreSpec) prefetch(b vec.Builder, keys, parts, part int) {
+	const distance = 4096 // bytes
+	ask := func(pointer vec.R, o Operand, firstRow, columns int, into vec.Locality) {
+		lines := ints.CeilDiv(o.Bytes(columns), cacheLine)
+		for i, end := sched.Split(keys*lines, parts, part); i < end; i++ {
+			b.Prefetch(vec.At(pointer, o.Bytes((firstRow+i/lines)*o.Row)+i%lines*cacheLine), into)
+		}
 	}
+	ask(scoreKeys, s.Keys, max(distance/s.Keys.Bytes(s.Depth), keys), s.Depth, vec.IntoL1)
+	ask(scoreValues, s.Values, 0, s.ValueDepth, vec.IntoL2)
 }
