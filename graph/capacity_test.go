@@ -17,7 +17,9 @@ import (
 
 var past, total = dim.Named("past"), dim.Named("total")
 
-func varies(d dim.Dim) bool { return slices.Contains(d.Symbols(), "past") || slices.Contains(d.Symbols(), "total") }
+func varies(d dim.Dim) bool {
+	return slices.Contains(d.Symbols(), "past") || slices.Contains(d.Symbols(), "total")
+}
 
 func varyingAxis(v graph.Value) int { return slices.IndexFunc(v.Dims(), varies) }
 
@@ -146,6 +148,23 @@ func TestCacheTypeOfOnePort(t *testing.T) {
 	}
 }
 
+// This is how GroupQueryAttention is translated: the cache grows only if it has too few rows.
+func TestCacheTypeThroughPaddingAndUpdates(t *testing.T) {
+	g := new(graph.Graph)
+	cache, start := g.Input("cache", tensor.F32, past, dim.Of(4)), g.Input("start", tensor.S32, dim.Of(1))
+	spare := tokens.Max(past).Sub(past)
+	rows := g.Input("rows", tensor.F32, tokens, dim.Of(4))
+	cache = g.Pad(cache, g.Scalar(tensor.F32, 0), dim.List(0, 0), []dim.Dim{spare, {}})
+	g.Output("present", g.Update(g.Trim(cache, 0, g.Reshape(start)), rows, 0, g.Reshape(start)))
+	d := derive(t, compile(t, g, cpu), graph.WithCacheType(0, 0, tensor.BF16))
+	for length, at := range map[int]float64{1: 0, 6: 2} {
+		inputs := []*tensor.Tensor{random(1, length, 4), vector(tensor.S32, at), random(2, 3, 4)}
+		want := converted(t, must(g.Reference(t.Context(), inputs, nil))[0], tensor.BF16)
+		inputs[0] = converted(t, inputs[0], tensor.BF16)
+		requireClose(t, must(d.Run(t.Context(), inputs...)), []*tensor.Tensor{want}, 0)
+	}
+}
+
 func TestRunsCheckTheTrueSizes(t *testing.T) {
 	g := exportedDecoder()
 	d := derive(t, compile(t, g, cpu), graph.WithRunTimeSizes("past", "total"))
@@ -183,7 +202,8 @@ func TestDeriveNamesWhatItCannotDo(t *testing.T) {
 		if !errors.Is(err, godnn.ErrUnsupported) || !strings.Contains(err.Error(), fmt.Sprintf("node %q", name)) {
 			t.Errorf("%s: %v", name, err)
 		}
-		if _, err := c.Derive(graph.WithCacheType(0, 0, tensor.F16)); name != "flatten" && !errors.Is(err, godnn.ErrUnsupported) {
+		_, err = c.Derive(graph.WithCacheType(0, 0, tensor.F16))
+		if keepsRows := name == "flatten" || name == "prepend"; errors.Is(err, godnn.ErrUnsupported) == keepsRows {
 			t.Errorf("%s as a cache: %v", name, err)
 		}
 	}

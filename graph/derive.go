@@ -51,7 +51,9 @@ func WithRunTimeSizes(symbols ...string) DeriveOption {
 // rows, which are rounded as they are stored. Both get the type, and an attention reads it as it is. With -1 for one of
 // the two, the other alone changes, as for a cache that one graph computes and another reads.
 func WithCacheType(input, output int, t tensor.DType) DeriveOption {
-	return func(d *derivation) { d.caches = append(d.caches, rewrite.Cache{Input: input, Output: output, DType: t}) }
+	return func(d *derivation) {
+		d.caches = append(d.caches, rewrite.Cache{Input: input, Output: output, DType: t})
+	}
 }
 
 // Derive returns a variant of a compiled graph, which takes all of its inputs and shares its constants. That costs a few

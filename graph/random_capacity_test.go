@@ -23,7 +23,9 @@ type growingGraph struct {
 	indices graph.Value
 }
 
-func (g *growingGraph) constant(dims ...int) graph.Value { return g.Constant(random(g.Uint64(), dims...)) }
+func (g *growingGraph) constant(dims ...int) graph.Value {
+	return g.Constant(random(g.Uint64(), dims...))
+}
 
 // like returns a value of some dims that depends on them, and on every index.
 func (g *growingGraph) like(dims ...dim.Dim) graph.Value {

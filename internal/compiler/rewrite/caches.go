@@ -19,7 +19,9 @@ type Cache struct {
 // retyper keeps values in the type of the cache that they come from, and converts them for the nodes that need that.
 type retyper struct {
 	rewriter
-	cached map[*ir.Value]*ir.Value // by the value in the original graph
+	// Both go by the values of the original graph.
+	cached  map[*ir.Value]*ir.Value
+	origins map[*ir.Value]*ir.Value // the inputs that they continue
 }
 
 // RetypeCaches returns a graph whose caches have other types.
@@ -27,7 +29,8 @@ func RetypeCaches(g *ir.Graph, s *ir.Signature, caches []Cache) (*ir.Graph, *ir.
 	if len(caches) == 0 {
 		return g, s, nil
 	}
-	r, inputs, signature := retyper{cached: map[*ir.Value]*ir.Value{}}, slices.Clone(g.Inputs), *s
+	r := retyper{cached: map[*ir.Value]*ir.Value{}, origins: map[*ir.Value]*ir.Value{}}
+	inputs, signature := slices.Clone(g.Inputs), *s
 	signature.Inputs = slices.Clone(s.Inputs)
 	for _, c := range caches {
 		if err := c.check(g); err != nil {
@@ -36,7 +39,7 @@ func RetypeCaches(g *ir.Graph, s *ir.Signature, caches []Cache) (*ir.Graph, *ir.
 		if i := c.Input; i >= 0 {
 			r.name, signature.Inputs[i].DType = inputs[i].Value.Node.Name, c.DType
 			inputs[i].Value = r.named(ir.New(ir.Input{}, nil, signature.Inputs[i]))
-			r.cached[g.Inputs[i].Value] = inputs[i].Value
+			r.cached[g.Inputs[i].Value], r.origins[g.Inputs[i].Value] = inputs[i].Value, g.Inputs[i].Value
 		}
 	}
 	retyped := g.Transform(g.Nodes(), r.retype)
@@ -45,8 +48,12 @@ func RetypeCaches(g *ir.Graph, s *ir.Signature, caches []Cache) (*ir.Graph, *ir.
 		if c.Output < 0 {
 			continue
 		}
-		out := &retyped.Outputs[c.Output]
-		if cached := r.cached[g.Outputs[c.Output].Value]; cached != nil {
+		out, original := &retyped.Outputs[c.Output], g.Outputs[c.Output].Value
+		if c.Input >= 0 && r.origins[original] != g.Inputs[c.Input].Value {
+			return nil, nil, errs.Unsupported("output %q, of node %q, is not input %q with new rows",
+				out.Name, original.Node.Name, g.Inputs[c.Input].Name)
+		}
+		if cached := r.cached[original]; cached != nil {
 			out.Value = cached
 		}
 		r.name = out.Name
@@ -79,22 +86,21 @@ func (c Cache) check(g *ir.Graph) error {
 			return errs.Unsupported("%q is %v, and cannot be a cache of %v", p.Name, p.Value, c.DType)
 		}
 	}
-	for v := ports[len(ports)-1].Value; v != ports[0].Value; v = v.Node.In[0] {
-		if !keepsRows(v.Node) {
-			return errs.Unsupported("output %q is not input %q with new rows: node %q computes it",
-				ports[1].Name, ports[0].Name, v.Node.Name)
-		}
-	}
 	return nil
 }
 
-// keepsRows reports whether a node passes on the elements of its first input, and at most adds some.
-func keepsRows(n *ir.Node) bool {
-	switch n.Op.(type) {
-	case ir.Update, ir.Concat:
-		return true
+// source returns the input of a node that is a cache, if the node passes its elements on and at most adds some.
+func (r *retyper) source(n *ir.Node) *ir.Value {
+	var kept []*ir.Value
+	if _, isConcat := n.Op.(ir.Concat); isConcat {
+		kept = n.In
+	} else if _, isUpdate := n.Op.(ir.Update); isUpdate || n.IsView() || isConversion(n) {
+		kept = n.In[:1]
 	}
-	return n.IsView() || isConversion(n)
+	if i := slices.IndexFunc(kept, func(v *ir.Value) bool { return r.cached[v] != nil }); i >= 0 {
+		return kept[i]
+	}
+	return nil
 }
 
 // isConversion reports whether a node only changes the type that a float is stored in.
@@ -106,8 +112,8 @@ func isConversion(n *ir.Node) bool {
 func (r *retyper) retype(old, n *ir.Node) []*ir.Value {
 	r.name = n.Name
 	out := old.Out[0]
-	if len(old.In) > 0 && r.cached[old.In[0]] != nil && keepsRows(old) {
-		r.cached[out] = r.onCache(old, n)
+	if source := r.source(old); source != nil {
+		r.cached[out], r.origins[out] = r.onCache(n, slices.Index(old.In, source), r.cached[source]), r.origins[source]
 	}
 	if cached := r.cached[out]; cached != nil {
 		return []*ir.Value{r.convert(cached, out.DType)}
@@ -121,16 +127,17 @@ func (r *retyper) retype(old, n *ir.Node) []*ir.Value {
 	return retyped.Out
 }
 
-// onCache returns the result of a node that keeps the rows of a cache, in the cache's type.
-func (r *retyper) onCache(old, n *ir.Node) *ir.Value {
-	in := slices.Clone(n.In)
-	if in[0] = r.cached[old.In[0]]; isConversion(old) {
-		return in[0]
+// onCache returns the result of a node with a cache for one of its inputs, in the cache's type.
+func (r *retyper) onCache(n *ir.Node, input int, cache *ir.Value) *ir.Value {
+	if isConversion(n) {
+		return cache
 	}
+	in := slices.Clone(n.In)
+	in[input] = cache
 	if _, isConcat := n.Op.(ir.Concat); isConcat {
 		for i, v := range in {
-			in[i] = r.convert(v, in[0].DType)
+			in[i] = r.convert(v, cache.DType)
 		}
 	}
-	return r.named(ir.New(n.Op, in, ir.Type{DType: in[0].DType, Dims: n.Out[0].Dims}))
+	return r.named(ir.New(n.Op, in, ir.Type{DType: cache.DType, Dims: n.Out[0].Dims}))
 }
