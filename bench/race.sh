@@ -1,17 +1,23 @@
 #!/usr/bin/env bash
 # Installs oneDNN and ONNX Runtime, exports the models, and races godnn against them on the CPU.
-# Arguments go to bench/race: see `bench/race.sh --help`. Needs Linux on amd64, Go, micromamba and npm.
+# Arguments go to bench/race: see `bench/race.sh --help`. Needs Linux on amd64, Go, micromamba and npm,
+# and for the decoders espeak-ng and a C++ compiler.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 envs=${GODNN_CI_PREFIX:-/opt/envs}
 models=${GODNN_RACE_MODELS:-${XDG_CACHE_HOME:-$HOME/.cache}/godnn/race-models}
+decoders=${XDG_CACHE_HOME:-$HOME/.cache}/godnn/decoders
 export GODNN_TESTDATA=${GODNN_TESTDATA:-$(dirname "$PWD")/shared} CGO_ENABLED=0
 
-export_models() {
+install_peers() {
 	[ -x "$envs/peers/bin/python" ] || micromamba create -qy -p "$envs/peers" -c conda-forge python=3.11 \
 		pytorch-cpu=2.10.0 'torchvision=0.25.0=cpu*' transformers onnx=1.20 onnxscript pip
 	"$envs/peers/bin/python" -m pip install -q --root-user-action=ignore onnxruntime==1.32.0
+}
+
+export_models() {
+	install_peers
 	[ -e "$models/pp-ocr/model.onnx" ] && return # the last to be written
 	local packages
 	packages=$(mktemp -d)
@@ -26,10 +32,28 @@ export_models() {
 	rm -r "$packages"
 }
 
+# Optimum needs older versions of the others' packages, and so an environment of its own.
+export_decoders() {
+	install_peers
+	local pip=(-m pip install -q --root-user-action=ignore)
+	for env in decoders decoders/optimum; do
+		[ -x "$envs/$env/bin/python" ] || "$envs/peers/bin/python" -m venv --system-site-packages "$envs/$env"
+	done
+	CMAKE_ARGS='-DGGML_NATIVE=ON -DLLAVA_BUILD=OFF' "$envs/decoders/bin/python" "${pip[@]}" --no-binary llama-cpp-python \
+		llama-cpp-python==0.3.38 onnxruntime-genai==0.18.0 gguf==0.19.0
+	"$envs/decoders/optimum/bin/python" "${pip[@]}" optimum-onnx==0.1.0
+	"$envs/decoders/bin/python" bench/decoders.py "$decoders"
+}
+
 [ -e "$envs/dnnl/lib/libdnnl.so.3" ] || micromamba create -qy -p "$envs/dnnl" -c conda-forge 'onednn=3.13.*=omp*'
 case " $* " in
 *models* | *resnet50*) export_models ;;
 *" --rows"* | *" -- "* | *" --help "*) ;;
 *) export_models ;;
 esac
-exec go run ./bench/race --models "$models" "$@"
+case " $* " in
+*decode* | *prefill*) export_decoders ;;
+*" --rows"* | *" -- "* | *" --help "*) ;;
+*) export_decoders ;;
+esac
+exec go run ./bench/race --models "$models" --decoders "$decoders" "$@"

@@ -7,7 +7,8 @@
 //	logits, err := tensor.Slice[float32](outputs["logits"])
 //
 // Opening a model compiles it and packs its weights. It then takes any batch size and length that the model allows,
-// from any number of goroutines. docs/onnx.md lists the operators.
+// from any number of goroutines. A [State] keeps a decoder's cache from one run to the next. docs/onnx.md lists the
+// operators.
 package onnx
 
 import (
@@ -20,6 +21,7 @@ import (
 
 	"github.com/godnn/godnn"
 	"github.com/godnn/godnn/graph"
+	"github.com/godnn/godnn/graph/dim"
 	"github.com/godnn/godnn/internal/base/errs"
 	"github.com/godnn/godnn/internal/base/option"
 	"github.com/godnn/godnn/internal/cpu/shared"
@@ -36,7 +38,12 @@ type Model struct {
 	engine     *godnn.Engine
 	ownsEngine bool
 	metadata   Metadata
+	fpmath     op.FPMath
 	closed     atomic.Bool
+
+	// These are set in a view.
+	owner   *Model
+	extents []translate.Extent // of each of the program's outputs
 }
 
 // Option is a setting for [Open], [OpenFS] and [OpenBytes].
@@ -46,6 +53,7 @@ type settings struct {
 	config    translate.Config
 	hasEngine bool // even a nil one, which must not quietly mean the CPU
 	threads   int
+	fpmath    op.FPMath
 }
 
 // WithEngine runs the model on an engine, which must stay open as long as the model does. The default is a CPU
@@ -58,13 +66,13 @@ func WithEngine(engine *godnn.Engine) Option {
 func WithThreads(n int) Option { return func(s *settings) { s.threads = n } }
 
 // WithFPMath lets the model compute, and store its weights and activations, in less precision than f32.
-func WithFPMath(mode op.FPMath) Option { return withGraphOption(graph.WithFPMath(mode)) }
+func WithFPMath(mode op.FPMath) Option {
+	return func(s *settings) { s.fpmath, s.config.Options = mode, append(s.config.Options, graph.WithFPMath(mode)) }
+}
 
 // WithoutFusion runs each operator by itself, which is slower. It helps to tell which one gives a wrong result.
-func WithoutFusion() Option { return withGraphOption(graph.WithoutFusion()) }
-
-func withGraphOption(o graph.Option) Option {
-	return func(s *settings) { s.config.Options = append(s.config.Options, o) }
+func WithoutFusion() Option {
+	return func(s *settings) { s.config.Options = append(s.config.Options, graph.WithoutFusion()) }
 }
 
 // WithMemoryLimit bounds the bytes of the model's weights together with the working memory and the outputs of one
@@ -118,7 +126,7 @@ func open(read func() (*pb.Model, error), options []Option) (*Model, error) {
 
 // compile returns a model that can be closed, even with an error.
 func compile(file *pb.Model, s settings) (m *Model, err error) {
-	m = &Model{ownsEngine: !s.hasEngine && s.threads != 0, metadata: Metadata{
+	m = &Model{ownsEngine: !s.hasEngine && s.threads != 0, fpmath: s.fpmath, metadata: Metadata{
 		Name: file.Graph.Name, Doc: file.Doc, Domain: file.Domain, Version: file.Version,
 		Producer: file.Producer, ProducerVersion: file.ProducerVersion, Opsets: file.Opsets, Properties: file.Metadata,
 	}}
@@ -143,7 +151,7 @@ func compile(file *pb.Model, s settings) (m *Model, err error) {
 // Close releases the model's memory. Runs that have not finished may fail with [godnn.ErrClosed]. Closing twice does
 // nothing.
 func (m *Model) Close() (err error) {
-	if m == nil || m.closed.Swap(true) {
+	if m == nil || m.closed.Swap(true) || m.owner != nil {
 		return nil
 	}
 	if m.program != nil {
@@ -186,7 +194,18 @@ type Port struct {
 func (m *Model) Inputs() []Port { return publicPorts(m.program.Inputs) }
 
 // Outputs returns the model's outputs, in its order.
-func (m *Model) Outputs() []Port { return publicPorts(m.program.Outputs) }
+func (m *Model) Outputs() []Port {
+	ports := []Port{}
+	for i, port := range publicPorts(m.program.Outputs) {
+		if m.extent(i) == translate.LastPosition && port.Dims != nil {
+			port.Dims[translate.PositionAxis] = dim.Of(1)
+		}
+		if m.extent(i) != translate.Skipped {
+			ports = append(ports, port)
+		}
+	}
+	return ports
+}
 
 func publicPorts(ports []translate.Port) []Port {
 	public := make([]Port, len(ports))

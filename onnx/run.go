@@ -46,23 +46,34 @@ func (m *Model) runOnHost(ctx context.Context, inputs, outputs Tensors, steps *[
 	if err != nil {
 		return err
 	}
-	var taken []*tensor.Tensor
-	place := func(i int, desc tensor.Desc) (translate.Datum, error) {
-		old := outputs[m.program.Outputs[i].Name]
-		if old == nil || !old.Desc().Equal(desc) ||
-			slices.ContainsFunc(data, func(d translate.Datum) bool { return overlap(d.Tensor, old) }) ||
-			slices.ContainsFunc(taken, func(t *tensor.Tensor) bool { return overlap(t, old) }) {
-			return translate.OnHost(i, desc)
-		}
-		taken = append(taken, old)
-		return translate.Datum{Tensor: old}, nil
+	taken := make(inUse, len(data), len(data)+len(outputs))
+	for i, d := range data {
+		taken[i] = d.Tensor
 	}
-	results, err := m.program.Run(ctx, translate.Call{Inputs: data, Place: place, Steps: steps})
+	place := func(i int, desc tensor.Desc) (translate.Datum, error) {
+		t, err := taken.reuse(outputs[m.program.Outputs[i].Name], desc)
+		return translate.Datum{Tensor: t}, err
+	}
+	results, err := m.program.Run(ctx, translate.Call{Inputs: data, Extents: m.extents, Place: place, Steps: steps})
 	// Where a model lists an output twice, the first has the caller's tensor.
 	for i, result := range slices.Backward(results) {
-		outputs[m.program.Outputs[i].Name] = result.Tensor
+		if result.Tensor != nil {
+			outputs[m.program.Outputs[i].Name] = result.Tensor
+		}
 	}
 	return err
+}
+
+// inUse lists the caller's tensors that a run reads or writes.
+type inUse []*tensor.Tensor
+
+// reuse returns old if an output can be written to it, and otherwise a new tensor.
+func (u *inUse) reuse(old *tensor.Tensor, desc tensor.Desc) (*tensor.Tensor, error) {
+	if old == nil || !old.Desc().Equal(desc) || slices.ContainsFunc(*u, func(t *tensor.Tensor) bool { return overlap(t, old) }) {
+		return tensor.New(desc.DType(), desc.Dims()...)
+	}
+	*u = append(*u, old)
+	return old, nil
 }
 
 func overlap(a, b *tensor.Tensor) bool {
@@ -95,7 +106,7 @@ func (m *Model) RunMemory(ctx context.Context, inputs, outputs map[string]*godnn
 		}
 		return d, err
 	}
-	if _, err = m.program.Run(ctx, translate.Call{Inputs: data, Place: place}); err == nil {
+	if _, err = m.program.Run(ctx, translate.Call{Inputs: data, Extents: m.extents, Place: place}); err == nil {
 		maps.Copy(outputs, added)
 		return nil
 	}
@@ -105,20 +116,36 @@ func (m *Model) RunMemory(ctx context.Context, inputs, outputs map[string]*godnn
 	return err
 }
 
-// arrange checks the arguments of a run, and returns the inputs in the model's order.
-func arrange[T any](m *Model, inputs, outputs map[string]*T, datum func(*T) translate.Datum) ([]translate.Datum, error) {
+func (m *Model) usable() error {
 	switch {
 	case m == nil || m.program == nil:
-		return nil, errs.Invalid("no model was given")
-	case m.closed.Load():
-		return nil, errs.New(godnn.ErrClosed, "the model is closed")
-	case outputs == nil:
-		return nil, errs.Invalid("the outputs need a map to go in, not nil")
+		return errs.Invalid("no model was given")
+	case m.closed.Load() || m.owner != nil && m.owner.closed.Load():
+		return errs.New(godnn.ErrClosed, "the model is closed")
+	}
+	return nil
+}
+
+// checkOutputs checks the model, and the map that its outputs are to go in.
+func checkOutputs[T any](m *Model, outputs map[string]*T) error {
+	if err := m.usable(); err != nil {
+		return err
+	}
+	if outputs == nil {
+		return errs.Invalid("the outputs need a map to go in, not nil")
 	}
 	for name := range outputs {
-		if !slices.ContainsFunc(m.program.Outputs, func(port translate.Port) bool { return port.Name == name }) {
-			return nil, errs.Invalid("the model has no output %q", name)
+		if err := m.checkOutput(name); err != nil {
+			return err
 		}
+	}
+	return nil
+}
+
+// arrange checks the arguments of a run, and returns the inputs in the model's order.
+func arrange[T any](m *Model, inputs, outputs map[string]*T, datum func(*T) translate.Datum) ([]translate.Datum, error) {
+	if err := checkOutputs(m, outputs); err != nil {
+		return nil, err
 	}
 	ports := m.program.Inputs
 	data := make([]translate.Datum, 0, len(ports))

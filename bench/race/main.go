@@ -30,6 +30,7 @@ type settings struct {
 	data, models, library string
 	python, script, match string
 	against               string
+	decoders, decoderEnv  string
 }
 
 func main() {
@@ -47,6 +48,8 @@ func main() {
 	pflag.BoolVar(&s.chart, "chart", false, "print a Mermaid chart after the table")
 	pflag.StringVar(&s.data, "data", os.Getenv("GODNN_TESTDATA"), "folder that holds benchdnn's lists, under benchdnn/")
 	pflag.StringVar(&s.models, "models", "", "folder that bench/export.py wrote")
+	pflag.StringVar(&s.decoders, "decoders", "", "folder that bench/decoders.py wrote")
+	pflag.StringVar(&s.decoderEnv, "decoder-python", filepath.Join(envs, "decoders/bin/python"), "a Python that has llama_cpp too")
 	pflag.StringVar(&s.library, "dnnl", filepath.Join(envs, "dnnl/lib/libdnnl.so.3"), "oneDNN's library")
 	pflag.StringVar(&s.python, "python", filepath.Join(envs, "peers/bin/python"), "a Python that has onnxruntime")
 	pflag.StringVar(&s.script, "ort-worker", "bench/race/ort_worker.py", "the script that times ONNX Runtime")

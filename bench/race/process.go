@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"syscall"
@@ -52,8 +53,11 @@ func start(c contender, s settings) (*process, error) {
 	if c.worker == onnxRuntime {
 		cmd = exec.Command(s.python, s.script, threads)
 	}
+	if script, ok := decoderScripts[c.worker]; ok {
+		cmd = exec.Command(s.decoderEnv, filepath.Join(filepath.Dir(s.script), script), threads)
+	}
 	cmd.Env = append(os.Environ(), "OMP_NUM_THREADS="+threads)
-	if c.threads > 1 && c.worker != onnxRuntime {
+	if c.threads > 1 && c.worker != onnxRuntime && c.worker != ortDecoder {
 		// Unbound, OpenMP's spinning threads can wake on one core, and then wait a time slice for each other.
 		cmd.Env = append(cmd.Env, "OMP_PROC_BIND=close", "OMP_PLACES=cores")
 	}

@@ -22,6 +22,7 @@ type row struct {
 	ceiling        *ceiling
 	problems       string   // in benchdnn's grammar; @NAME is a list under the data folder
 	models         []string // in place of problems: folders under --models
+	decoders       []string // or else: FOLDER WORK TOKENS, with a folder under --decoders
 	whole          bool     // race every problem as it is, without sampling or scaling
 }
 
@@ -76,7 +77,7 @@ var models = []string{
 }
 
 func allRows() []row {
-	return []row{
+	return append([]row{
 		versusOneDNN("conv", conv, fmaPeak, target{1.05, 0.75}),
 		versusOneDNN("conv-1-thread", conv, fmaPeak, target{}).limited(1, ""),
 		versusOneDNN("conv-auto", strings.Replace(conv, "--conv", "--conv --alg=auto", 1), fmaPeak, target{}),
@@ -129,7 +130,7 @@ func allRows() []row {
 			name: "sgemm-portable", peerName: "gonum", problems: squares, ceiling: fmaPeak,
 			ours: contender{worker: godnnPrimitive, isa: "portable"}, peer: contender{worker: gonum},
 		},
-	}
+	}, decoderRows()...)
 }
 
 const (
@@ -157,7 +158,9 @@ func (r row) limited(threads int, isa string) row {
 }
 
 // charted picks the rows whose peers are the ones to beat.
-func (r row) charted() bool { return r.peerName == "oneDNN" || r.peerName == "ONNX Runtime" }
+func (r row) charted() bool {
+	return r.peerName == "oneDNN" || r.peerName == "ONNX Runtime" || r.decoders != nil
+}
 
 func rowNames() []string {
 	var names []string
@@ -188,6 +191,9 @@ func chooseRows(names []string) ([]row, error) {
 func (r row) entries(s settings) ([]entry, error) {
 	if r.models != nil {
 		return modelEntries(r.models, s)
+	}
+	if r.decoders != nil {
+		return decoderEntries(r.decoders, s)
 	}
 	args := strings.Fields(r.problems)
 	for i, arg := range args {

@@ -108,12 +108,13 @@ func takeTurn(run func() error, turn time.Duration) (float64, error) {
 
 func newPreparer(worker string, s settings) (preparer, error) {
 	switch worker {
-	case godnnPrimitive, godnnCreate, godnnModel:
+	case godnnPrimitive, godnnCreate, godnnModel, godnnDecoder:
 		engine, err := godnn.Open("cpu", godnn.WithThreads(s.threads), godnn.WithPrimitiveCache(0))
 		return map[string]preparer{
 			godnnPrimitive: withCase(func(c bench.Case) (task, error) { return runInGodnn(engine, c) }),
 			godnnCreate:    withCase(func(c bench.Case) (task, error) { return createInGodnn(engine, c), nil }),
 			godnnModel:     func(folder string) (task, error) { return runModel(engine, folder) },
+			godnnDecoder:   func(line string) (task, error) { return runDecoder(engine, line) },
 		}[worker], err
 	case oneDNNPrimitive, oneDNNCreate:
 		library, err := dnnl.Open(s.library, dnnl.Limits{Threads: s.threads})

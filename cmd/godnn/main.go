@@ -41,6 +41,7 @@ func newRootCommand() *cobra.Command {
 	root.AddCommand(
 		newBenchCommand(),
 		newDevicesCommand(),
+		newGenerateCommand(),
 		newInspectCommand(),
 		newRunCommand(),
 		newTuneCommand(),

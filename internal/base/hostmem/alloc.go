@@ -45,7 +45,12 @@ var mapped atomic.Int64
 func Mapped() int { return int(mapped.Load()) }
 
 // Map returns zeros that start at a page. They take no room until they are touched.
-func Map(bytes int) (*Pages, error) {
+func Map(bytes int) (*Pages, error) { return mapAligned(bytes, hugePage) }
+
+// MapSparse is Map for memory of which scattered parts stay untouched. It asks for no huge pages, which would fill them in.
+func MapSparse(bytes int) (*Pages, error) { return mapAligned(bytes, 1) }
+
+func mapAligned(bytes, alignment int) (*Pages, error) {
 	if err := Check(bytes); err != nil {
 		return nil, err
 	}
@@ -54,7 +59,7 @@ func Map(bytes int) (*Pages, error) {
 		return nil, errs.New(errs.ErrOutOfMemory, "%d bytes are needed: %v", bytes, err)
 	}
 	mapped.Add(int64(bytes))
-	p := &Pages{Bytes: alignedPart(whole, bytes, hugePage), whole: whole}
+	p := &Pages{Bytes: alignedPart(whole, bytes, alignment), whole: whole}
 	p.cleanup = runtime.AddCleanup(p, func(whole mmap.MMap) { _ = unmap(whole) }, whole)
 	return p, nil
 }

@@ -12,15 +12,19 @@ import (
 	"github.com/godnn/godnn/tensor"
 )
 
-// Datum is a tensor on the host, or else in an engine's memory.
+// Datum is a tensor on the host, in an engine's memory, or in a cache.
 type Datum struct {
 	Tensor *tensor.Tensor
 	Memory *godnn.Memory
+	Cache  *Cache // only as an input
 }
 
 func (d Datum) desc() tensor.Desc {
-	if d.Tensor != nil {
+	switch {
+	case d.Tensor != nil:
 		return d.Tensor.Desc()
+	case d.Cache != nil:
+		return d.Cache.Desc
 	}
 	return d.Memory.Desc()
 }
@@ -32,9 +36,25 @@ func (d Datum) memory() *godnn.Memory {
 	return d.Memory
 }
 
+// stored is memory for an input, which may be a cache.
+func (d Datum) stored(way storage) (*godnn.Memory, error) {
+	c := d.Cache
+	switch {
+	case c == nil:
+		return d.memory(), nil
+	case way.narrow && c.Narrow != 0:
+		return c.Fetch(c.Narrow, way.roomy && c.Axis >= 0)
+	}
+	return c.Fetch(c.Desc.DType(), way.roomy && c.Axis >= 0)
+}
+
 // Call is one run of a program.
 type Call struct {
 	Inputs []Datum
+	// Extents, if set, has one for each output. The result for one that is skipped is zero.
+	Extents []Extent
+	// LastPlan, if set, is kept from call to call.
+	LastPlan *LastPlan
 	// Place says where to write an output. By default that is a new host tensor.
 	Place func(output int, desc tensor.Desc) (Datum, error)
 	// Steps, if set, collects a profile.

@@ -37,7 +37,7 @@ func (a *typeGuard) run(ctx context.Context, f *frame) (stage, error) {
 			continue
 		}
 		if fits = false; a.trust == checked {
-			if err := port.mismatch(data[i].desc()); err != nil {
+			if err := port.Mismatch(data[i].desc()); err != nil {
 				return nil, err
 			}
 		}

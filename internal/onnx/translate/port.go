@@ -87,6 +87,10 @@ func (p Port) bindAxis(desc tensor.Desc, axis int, sizes map[string]int) bool {
 		if _, bound := sizes[name]; !bound {
 			sizes[name] = desc.Dim(axis)
 		}
+		return sizes[name] == desc.Dim(axis)
+	}
+	if n, ok := p.Dims[axis].Const(); ok { // Eval allocates, and a decoder binds hundreds of dims for each token
+		return n == desc.Dim(axis)
 	}
 	n, err := p.Dims[axis].Eval(sizes)
 	return err == nil && n == desc.Dim(axis)
@@ -106,8 +110,8 @@ func (p Port) widen(desc tensor.Desc, sizes map[string]int) Port {
 	return wide
 }
 
-// mismatch explains why desc lacks the type, the rank or a fixed dim of the port. It is nil if desc has them.
-func (p Port) mismatch(desc tensor.Desc) error {
+// Mismatch explains why desc lacks the type, the rank or a fixed dim of the port. It is nil if desc has them.
+func (p Port) Mismatch(desc tensor.Desc) error {
 	fits := p.DType == 0 || p.DType == desc.DType()
 	allows := func(d dim.Dim, size int) bool {
 		n, fixed := d.Const()

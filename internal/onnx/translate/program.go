@@ -40,6 +40,7 @@ type Config struct {
 // Program is a translated model. It is safe for concurrent use.
 type Program struct {
 	Inputs, Outputs []Port
+	Decoder         Decoder
 
 	config   Config
 	rules    map[string]rule
@@ -63,7 +64,7 @@ type chain struct {
 func (c chain) close() (err error) {
 	for _, s := range c.graphs {
 		if s.compiled != nil {
-			err = errors.Join(err, s.compiled.Close())
+			err = errors.Join(err, s.compiled.Close(), s.forms.close())
 		}
 	}
 	return err
@@ -84,6 +85,7 @@ func New(ctx context.Context, model *pb.Model, config Config) (*Program, error) 
 	if err != nil {
 		return nil, err
 	}
+	p.Decoder = describeDecoder(model.Graph)
 	if p.guards > 0 || p.fallback != nil {
 		p.config.Options = append(slices.Clip(p.config.Options), graph.WithConstantCache(new(graph.ConstantCache)))
 	}
@@ -181,9 +183,10 @@ func (p *Program) compile(ctx context.Context, c chain) (chain, error) {
 		if err != nil {
 			return chain{}, errors.Join(err, c.close())
 		}
-		s.graph, s.compiled = nil, compiled
+		s.graph, s.compiled, s.forms, s.ports = nil, compiled, new(forms), GraphPorts(s.graph.Inputs())
 		// A variant that the cache drops may still be running, so only the collector knows when to close it.
 		runtime.AddCleanup(s, func(c *graph.Compiled) { _ = c.Close() }, compiled)
+		runtime.AddCleanup(s, func(f *forms) { _ = f.close() }, s.forms)
 	}
 	return c, nil
 }

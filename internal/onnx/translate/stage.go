@@ -55,8 +55,11 @@ func (f *frame) tensors(ctx context.Context, slots ...int) (tensors, error) {
 			continue
 		}
 		if list[i] = f.slots[slot].Tensor; list[i] == nil {
-			var err error
-			if list[i], err = download(ctx, f.program.config.Engine, f.slots[slot].Memory); err != nil {
+			memory, err := f.slots[slot].stored(storage{})
+			if err == nil {
+				list[i], err = download(ctx, f.program.config.Engine, memory)
+			}
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -88,7 +91,9 @@ func AppendTensors(data []Datum, list tensors) []Datum {
 type graphStage struct {
 	graph    *graph.Graph // until it is compiled
 	compiled *graph.Compiled
+	forms    *forms
 	inputs   []int
+	ports    []Port // of the inputs
 	next     stage
 }
 
@@ -117,28 +122,36 @@ func (s *graphStage) evaluate(ctx context.Context, f *frame) ([]Datum, error) {
 
 func (s *graphStage) execute(ctx context.Context, f *frame) ([]Datum, error) {
 	defer runtime.KeepAlive(s)
-	descs, inputs := make([]tensor.Desc, len(s.inputs)), make([]*godnn.Memory, len(s.inputs))
-	for i, slot := range s.inputs {
-		descs[i], inputs[i] = f.slots[slot].desc(), f.slots[slot].memory()
+	g, err := s.formFor(f)
+	if err != nil {
+		return nil, err
 	}
-	plan, err := s.compiled.Plan(descs, f.sizes)
+	inputs, sizes, err := g.bind(f, s.inputs)
+	if err != nil {
+		return nil, err
+	}
+	place, last := f.call.Place, f.call.LastPlan
+	if place == nil || s.next != nil {
+		place, last = OnHost, nil
+	}
+	plan, err := last.get(g.Compiled, inputs, sizes)
 	if err == nil && f.call.Admit != nil {
 		err = f.call.Admit(plan)
 	}
 	if err != nil {
 		return nil, err
 	}
-	place := f.call.Place
-	if place == nil || s.next != nil {
-		place = OnHost
-	}
-	descs = plan.Outputs()
-	results, outputs := make([]Datum, len(descs)), make([]*godnn.Memory, len(descs))
+	descs := plan.Outputs()
+	results, outputs := make([]Datum, len(descs)+g.skipped), make([]*godnn.Memory, len(descs))
 	for i, desc := range descs {
-		if results[i], err = place(i, desc); err != nil {
+		at := i
+		if g.outputs != nil {
+			at = g.outputs[i]
+		}
+		if results[at], err = place(at, desc); err != nil {
 			return nil, err
 		}
-		outputs[i] = results[i].memory()
+		outputs[i] = results[at].memory()
 	}
 	if f.call.Steps == nil {
 		return results, plan.Run(ctx, inputs, outputs)

@@ -60,6 +60,10 @@ type Graph struct {
 
 // Input declares an input. Each dim is an int, or the name of a dynamic one.
 func (g *Graph) Input(name string, t tensor.DType, dims ...any) *Graph {
+	return g.InputOfType(name, tensorType(t, dims...))
+}
+
+func tensorType(t tensor.DType, dims ...any) Message {
 	var shape Message
 	for _, dim := range dims {
 		if size, fixed := dim.(int); fixed {
@@ -68,7 +72,7 @@ func (g *Graph) Input(name string, t tensor.DType, dims ...any) *Graph {
 			shape = shape.Bytes(1, Message{}.Text(2, fmt.Sprint(dim)))
 		}
 	}
-	return g.InputOfType(name, Message{}.Bytes(1, Message{}.Int(1, pb.TypeCode(t)).Bytes(2, shape)))
+	return Message{}.Bytes(1, Message{}.Int(1, pb.TypeCode(t)).Bytes(2, shape))
 }
 
 // InputOfType declares an input by its TypeProto.

@@ -1,0 +1,237 @@
+package onnx
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math"
+	"slices"
+	"sync/atomic"
+
+	"github.com/godnn/godnn"
+	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/base/option"
+	"github.com/godnn/godnn/internal/onnx/translate"
+)
+
+// State runs a model again and again, and carries some outputs of each run to inputs of the next: a decoder's KV cache,
+// or the memory of a streaming model. They stay on the engine, in a layout of godnn's choice.
+//
+// A model may have many states, but a state has one user at a time. A second gets an error, and disturbs nothing.
+type State struct {
+	model    *Model
+	settings stateSettings
+	feeds    []feed   // one for each input
+	carries  []*carry // for each output, or nil
+	tokens   *feed    // nil unless the model is a decoder
+	wideMask bool     // the mask is as long as the caches' capacity
+
+	busy     atomic.Bool
+	closed   bool
+	length   atomic.Int64
+	batch    int
+	capacity int     // of the caches that have rows to spare
+	padding  padding // of the tokens so far
+
+	// What a run needs is kept for the next, so that a token leaves little garbage.
+	call     call
+	data     []translate.Datum
+	extents  []translate.Extent
+	lastPlan translate.LastPlan
+}
+
+// StateOption is a setting for [Model.NewState].
+type StateOption func(*stateSettings)
+
+type stateSettings struct {
+	pairs                          [][2]string // an output, and an input
+	contextLength, capacity, chunk int
+}
+
+// WithCarry has an output feed an input, where their names do not say so.
+func WithCarry(output, input string) StateOption {
+	return func(s *stateSettings) { s.pairs = append(s.pairs, [2]string{output, input}) }
+}
+
+// WithContextLength bounds [State.Len]. The length of the model's own tables of positions remains a bound.
+func WithContextLength(tokens int) StateOption {
+	return func(s *stateSettings) { s.contextLength = tokens }
+}
+
+// WithCapacity gives a cache room for some tokens from the start. It still doubles when it is full.
+func WithCapacity(tokens int) StateOption { return func(s *stateSettings) { s.capacity = tokens } }
+
+// WithChunkLength sets how many tokens of a prompt run at once. The default is 256. A model whose tokens also attend to
+// later ones needs its whole prompt in one chunk.
+func WithChunkLength(tokens int) StateOption { return func(s *stateSettings) { s.chunk = tokens } }
+
+const (
+	defaultChunk = 256
+	minCapacity  = 64
+)
+
+// ErrContextLength is matched by the error of a run that would take a state past its context length.
+// That error also matches [godnn.ErrInvalid].
+var ErrContextLength = errors.New("past the context length")
+
+// NewState returns an empty state, which the caller must close. It pairs outputs with inputs by their usual names, such
+// as present.0.key with past_key_values.0.key, or stateN with state. docs/onnx.md lists them.
+func (m *Model) NewState(options ...StateOption) (*State, error) {
+	s := &State{model: m}
+	if err := cmp.Or(m.usable(), option.Apply(&s.settings, options)); err != nil {
+		return nil, err
+	}
+	if least := min(s.settings.contextLength, s.settings.capacity, s.settings.chunk); least < 0 {
+		return nil, errs.Invalid("a number of tokens cannot be %d", least)
+	}
+	s.settings.chunk = cmp.Or(s.settings.chunk, defaultChunk)
+	if err := s.pair(); err != nil {
+		return nil, err
+	}
+	s.assignRoles()
+	s.data, s.extents = make([]translate.Datum, len(s.feeds)), make([]translate.Extent, len(s.carries))
+	return s, nil
+}
+
+// limitTo lowers the context length to a number of tokens, unless that is 0.
+func (s *State) limitTo(tokens int) {
+	if tokens > 0 {
+		s.settings.contextLength = min(tokens, s.limit())
+	}
+}
+
+func (s *State) limit() int { return cmp.Or(s.settings.contextLength, math.MaxInt) }
+
+// Inputs returns the inputs that each run must be given: those that the state neither carries nor supplies.
+func (s *State) Inputs() []Port { return publicPorts(s.required()) }
+
+func (s *State) required() (ports []translate.Port) {
+	for i := range s.feeds {
+		if f := &s.feeds[i]; f.carry == nil && f.role < maskRole {
+			ports = append(ports, f.Port)
+		}
+	}
+	return ports
+}
+
+// Len returns the number of tokens that a decoder has seen. For any other model, it counts the runs.
+func (s *State) Len() int { return int(s.length.Load()) }
+
+// ContextLength returns the most that [State.Len] may be, or 0 if no limit is known.
+func (s *State) ContextLength() int { return s.settings.contextLength }
+
+// Run continues the state, and returns the outputs that it does not carry, in new tensors. A decoder takes only the new
+// tokens. After an error, or if ctx ends first, the state is as it was before the call.
+//
+// Unless they are given, the state supplies attention_mask, position_ids, cache_position, use_cache_branch, write_indices
+// and nonpad_kv_seqlen. A mask that is given covers the earlier tokens too, and its padding is remembered.
+// What is carried starts empty, or as zeros. Other values may be given in the first run, but not for a KV cache.
+func (s *State) Run(ctx context.Context, inputs Tensors) (Tensors, error) {
+	outputs := Tensors{}
+	if err := s.RunInto(ctx, inputs, outputs); err != nil {
+		return nil, err
+	}
+	return outputs, nil
+}
+
+// RunInto is like [State.Run], but it reuses the tensors in outputs, as [Model.RunInto] does.
+func (s *State) RunInto(ctx context.Context, inputs, outputs Tensors) error {
+	if err := s.acquire(); err != nil {
+		return err
+	}
+	defer s.busy.Store(false)
+	defer s.forgetCall()
+	if err := s.begin(inputs, outputs); err != nil {
+		return err
+	}
+	capacity := s.capacity
+	s.reserve(s.call.end)
+	err := s.runChunks(ctx)
+	for _, c := range s.carries {
+		if c != nil {
+			c.settle(err == nil)
+		}
+	}
+	if err != nil {
+		s.capacity = capacity // there may be no memory for the new one
+		return err
+	}
+	for i, result := range slices.Backward(s.call.results) {
+		if result != nil {
+			outputs[s.model.program.Outputs[i].Name] = result
+		}
+	}
+	s.padding = s.call.padding
+	s.length.Store(int64(s.call.end))
+	return nil
+}
+
+// Truncate cuts the state back to its first n tokens, and keeps its memory. A state that carries more than a KV cache
+// can be cut back only to 0.
+func (s *State) Truncate(n int) error {
+	if err := s.acquire(); err != nil {
+		return err
+	}
+	defer s.busy.Store(false)
+	if n < 0 || n > s.Len() {
+		return errs.Invalid("cannot cut a state of length %d back to %d", s.Len(), n)
+	}
+	for _, c := range s.carries {
+		if c != nil && c.Growth == translate.Replaced && n != 0 && n != s.Len() {
+			return errs.Unsupported("the state cannot be cut back to %d, since each run replaces all of %q", n, c.port.Name)
+		}
+	}
+	s.padding = s.padding.truncated(n)
+	s.length.Store(int64(n))
+	return nil
+}
+
+// Reset empties the state, and frees its memory. The next run may have another batch size, or another encoder's output.
+func (s *State) Reset() error {
+	if err := s.acquire(); err != nil {
+		return err
+	}
+	defer s.busy.Store(false)
+	return s.free()
+}
+
+// Close frees the state's memory. Closing twice does nothing.
+func (s *State) Close() error {
+	if s == nil {
+		return nil
+	}
+	if !s.busy.CompareAndSwap(false, true) {
+		return errStateInUse
+	}
+	defer s.busy.Store(false)
+	s.closed = true
+	return s.free()
+}
+
+func (s *State) free() (err error) {
+	for _, c := range s.carries {
+		if c != nil {
+			err = errors.Join(err, c.held.free(), c.spare.free())
+		}
+	}
+	s.length.Store(0)
+	s.capacity, s.padding, s.lastPlan = 0, nil, translate.LastPlan{}
+	return err
+}
+
+var errStateInUse = errs.Invalid("the state is in use by another goroutine: give each a state of its own")
+
+// acquire makes the caller the state's one user, until it clears busy.
+func (s *State) acquire() error {
+	if s == nil || s.model == nil {
+		return errs.Invalid("no state was given")
+	}
+	if !s.busy.CompareAndSwap(false, true) {
+		return errStateInUse
+	}
+	if s.closed {
+		s.busy.Store(false)
+		return errs.New(godnn.ErrClosed, "the state is closed")
+	}
+	return nil
+}
