@@ -84,6 +84,16 @@ func TestImportsPointDown(t *testing.T) {
 	}
 }
 
+func TestThePackageMapIsComplete(t *testing.T) {
+	page := string(testenv.Must(os.ReadFile("docs/architecture.md")))
+	tables, _, _ := strings.Cut(page, "\n- ")
+	for path := range strings.FieldsSeq(goTool(t, "list", "./internal/...")) {
+		if name := "`" + filepath.Base(path) + "`"; !strings.Contains(tables, name) {
+			t.Errorf("docs/architecture.md lacks %s", path)
+		}
+	}
+}
+
 func TestTheLibraryLeavesOutTheCommandsDependencies(t *testing.T) {
 	allowed := []string{
 		module, "github.com/edsrzf/mmap-go", "github.com/hashicorp/golang-lru/v2", "github.com/klauspost/cpuid/v2",
