@@ -186,7 +186,7 @@ func TestACallersPointerIsBorrowed(t *testing.T) {
 		borrowed := must(opencl.WrapPointer(engine, intsDesc(2), address+4, kind))
 		check(t, add.Launch(stream, items(2), borrowed, int32(4)), stream.Wait(t.Context()), borrowed.Close())
 		wantInts(t, owner, 0, 4, 4)
-		if cltest.Device(t).PointerAPI() != "SVM" {
+		if cltest.Device(t).Has("cl_intel_unified_shared_memory") {
 			wantError(t, second(opencl.WrapPointer(engine, intsDesc(1<<20), address, kind)), godnn.ErrInvalid, "are needed")
 			if got := closing(t, must(opencl.WrapPointer(engine, intsDesc(1), address, godnn.DeviceUSM))).Kind(); got != kind {
 				t.Errorf("the driver says %v", got)

@@ -1,6 +1,7 @@
 package gpu
 
 import (
+	"cmp"
 	"context"
 	_ "embed"
 	"fmt"
@@ -125,12 +126,7 @@ func (s *Stream) copyByKernel(to, from place, n int) error {
 	}
 	extent := cl.Range{Dims: 1, Global: [3]int{ints.CeilDiv(n, bytesPerItem*group) * group}}
 	return s.launch("copy", f, extent, func(k *cl.Kernel) error {
-		for i, p := range []place{to, from} {
-			if err := p.bind(k, 2*i); err != nil {
-				return err
-			}
-		}
-		return k.SetScalar(4, 8, uint64(n))
+		return cmp.Or(to.bind(k, 0), from.bind(k, 2), k.SetScalar(4, 8, uint64(n)))
 	})
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/ebitengine/purego"
 
 	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/base/ints"
 )
 
 // An Observer sees every call into a driver. It is the seam through which tests inject faults and count handles.
@@ -35,8 +36,8 @@ func Observe(o Observer) (stop func()) {
 
 // A driver is the functions of one platform.
 type driver struct {
-	address [functionCount]uintptr // zero where the platform lacks the function
-	serial  *sync.Mutex            // set if the driver is not safe for concurrent use
+	address []uintptr   // by function; zero where the platform lacks the function
+	serial  *sync.Mutex // set if the driver is not safe for concurrent use
 }
 
 // invoke is the only way into a driver. Pointers among args must be to memory that stays alive and in place. It
@@ -149,12 +150,7 @@ func cString(s string) *byte {
 	return &append([]byte(s), 0)[0]
 }
 
-func cBool(b bool) uintptr {
-	if b {
-		return 1
-	}
-	return 0
-}
+func cBool(b bool) uintptr { return uintptr(ints.Bit(b)) }
 
 // An object is a handle and the device that it was made for. The zero object is the null handle.
 type object struct {

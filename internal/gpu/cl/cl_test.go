@@ -27,7 +27,7 @@ var fourItems = cl.Range{Dims: 1, Global: [3]int{4}}
 func TestKernelRunsOnBuffersAndEachKindOfPointer(t *testing.T) {
 	context, queue := cltest.Open(t)
 	d := context.Device()
-	t.Logf("%s from %s, %s %v", d.Identity(), d.Platform.Library, d.PointerAPI(), d.PointerKinds)
+	t.Logf("%s from %s, %v", d.Identity(), d.Platform.Library, d.PointerKinds)
 	kernel, block := addKernel(t, context), cl.Sync{Block: true}
 	input, got, want := []byte{1, 2, 3, 4}, make([]byte, 4), []byte{11, 12, 13, 14}
 

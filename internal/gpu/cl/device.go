@@ -31,6 +31,7 @@ func (p *Platform) Handle() uintptr { return p.handle }
 
 // load resolves the platform's functions. It returns the devices that answer, and an error for the rest.
 func (p *Platform) load() ([]*Device, error) {
+	p.driver.address = make([]uintptr, len(functions))
 	p.driver.address[clGetPlatformInfo] = p.resolve(p.handle, &functions[clGetPlatformInfo])
 	q := &query{driver: &p.driver, function: clGetPlatformInfo, subject: []uintptr{p.handle}}
 	p.Version, p.Name, p.Vendor = q.text(platformVersion), q.text(platformName), q.text(platformVendor)

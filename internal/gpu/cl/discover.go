@@ -13,6 +13,7 @@ import (
 	"github.com/ebitengine/purego"
 
 	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/base/ints"
 )
 
 // LibraryVariable names the environment variable that lists the only OpenCL libraries to load.
@@ -26,17 +27,9 @@ type System struct {
 
 // GPUs lists the usable GPUs, best first: those with memory of their own come before integrated ones.
 func (s *System) GPUs() []*Device {
-	var discrete, integrated []*Device
-	for _, d := range s.Devices {
-		switch {
-		case !d.IsGPU() || d.Unusable != "":
-		case d.UnifiedMemory:
-			integrated = append(integrated, d)
-		default:
-			discrete = append(discrete, d)
-		}
-	}
-	return append(discrete, integrated...)
+	gpus := slices.DeleteFunc(slices.Clone(s.Devices), func(d *Device) bool { return !d.IsGPU() || d.Unusable != "" })
+	slices.SortStableFunc(gpus, func(a, b *Device) int { return ints.Bit(a.UnifiedMemory) - ints.Bit(b.UnifiedMemory) })
+	return gpus
 }
 
 // A candidate is a library that may hold OpenCL platforms: a vendor's driver or a loader.
@@ -161,7 +154,7 @@ type library uintptr
 
 // platforms lists the library's platforms, each able to resolve its functions.
 func (l library) platforms() ([]*Platform, error) {
-	var entry driver
+	entry := driver{address: make([]uintptr, len(functions))}
 	list, resolve := l.extension("clIcdGetPlatformIDsKHR"), l.dispatched
 	if list == 0 {
 		list, resolve = l.symbol("clGetPlatformIDs"), l.exported

@@ -8,15 +8,6 @@ import (
 // An Event is a cl_event. The zero Event is null.
 type Event struct{ object }
 
-// handlesOf returns nil for no events, since OpenCL refuses an empty list that is not null.
-func handlesOf(events []Event) []uintptr {
-	var handles []uintptr
-	for _, e := range events {
-		handles = append(handles, e.handle)
-	}
-	return handles
-}
-
 // NewUserEvent creates an event that stays pending until Signal.
 func (c Context) NewUserEvent() (Event, error) {
 	o, err := c.child(clCreateUserEvent, c.handle)

@@ -1,74 +1,7 @@
 package cl
 
-// A function is one of the OpenCL entry points that godnn uses.
+// A function is one of the OpenCL entry points that godnn uses, as an index into functions.
 type function int
-
-const (
-	clGetPlatformIDs function = iota
-	clGetPlatformInfo
-	clGetDeviceIDs
-	clGetDeviceInfo
-	clCreateContext
-	clRetainContext
-	clReleaseContext
-	clGetContextInfo
-	clCreateCommandQueue
-	clRetainCommandQueue
-	clReleaseCommandQueue
-	clGetCommandQueueInfo
-	clCreateBuffer
-	clRetainMemObject
-	clReleaseMemObject
-	clGetMemObjectInfo
-	clCreateProgramWithSource
-	clCreateProgramWithBinary
-	clReleaseProgram
-	clBuildProgram
-	clGetProgramInfo
-	clGetProgramBuildInfo
-	clCreateKernel
-	clReleaseKernel
-	clSetKernelArg
-	clGetKernelInfo
-	clGetKernelWorkGroupInfo
-	clWaitForEvents
-	clGetEventInfo
-	clRetainEvent
-	clReleaseEvent
-	clGetEventProfilingInfo
-	clFlush
-	clFinish
-	clEnqueueReadBuffer
-	clEnqueueWriteBuffer
-	clEnqueueCopyBuffer
-	clEnqueueMapBuffer
-	clEnqueueUnmapMemObject
-	clEnqueueNDRangeKernel
-	clCreateSubBuffer
-	clCreateUserEvent
-	clSetUserEventStatus
-	clRetainDevice
-	clReleaseDevice
-	clGetKernelArgInfo
-	clEnqueueFillBuffer
-	clEnqueueMarkerWithWaitList
-	clEnqueueBarrierWithWaitList
-	clGetExtensionFunctionAddressForPlatform
-	clSVMAlloc
-	clSVMFree
-	clEnqueueSVMMemcpy
-	clEnqueueSVMMemFill
-	clSetKernelArgSVMPointer
-	clHostMemAllocINTEL
-	clDeviceMemAllocINTEL
-	clSharedMemAllocINTEL
-	clMemBlockingFreeINTEL
-	clGetMemAllocInfoINTEL
-	clSetKernelArgMemPointerINTEL
-	clEnqueueMemcpyINTEL
-	clEnqueueMemFillINTEL
-	functionCount
-)
 
 // traits say how a function reports failure, and what it does to references and to the process.
 type traits uint16
@@ -99,68 +32,77 @@ type functionInfo struct {
 	traits traits
 }
 
-var functions = [functionCount]functionInfo{
-	clGetPlatformIDs:                         {"clGetPlatformIDs", 0, takesSignals},
-	clGetPlatformInfo:                        {"clGetPlatformInfo", 1, 0},
-	clGetDeviceIDs:                           {"clGetDeviceIDs", 2, takesSignals},
-	clGetDeviceInfo:                          {"clGetDeviceInfo", 3, 0},
-	clCreateContext:                          {"clCreateContext", 4, constructs | takesSignals},
-	clRetainContext:                          {"clRetainContext", 6, retains},
-	clReleaseContext:                         {"clReleaseContext", 7, releases | takesSignals},
-	clGetContextInfo:                         {"clGetContextInfo", 8, 0},
-	clCreateCommandQueue:                     {"clCreateCommandQueue", 9, constructs | takesSignals},
-	clRetainCommandQueue:                     {"clRetainCommandQueue", 10, retains},
-	clReleaseCommandQueue:                    {"clReleaseCommandQueue", 11, releases},
-	clGetCommandQueueInfo:                    {"clGetCommandQueueInfo", 12, 0},
-	clCreateBuffer:                           {"clCreateBuffer", 14, constructs},
-	clRetainMemObject:                        {"clRetainMemObject", 17, retains},
-	clReleaseMemObject:                       {"clReleaseMemObject", 18, releases},
-	clGetMemObjectInfo:                       {"clGetMemObjectInfo", 20, 0},
-	clCreateProgramWithSource:                {"clCreateProgramWithSource", 26, constructs},
-	clCreateProgramWithBinary:                {"clCreateProgramWithBinary", 27, constructs | takesSignals},
-	clReleaseProgram:                         {"clReleaseProgram", 29, releases},
-	clBuildProgram:                           {"clBuildProgram", 30, takesSignals},
-	clGetProgramInfo:                         {"clGetProgramInfo", 32, takesSignals},
-	clGetProgramBuildInfo:                    {"clGetProgramBuildInfo", 33, 0},
-	clCreateKernel:                           {"clCreateKernel", 34, constructs | takesSignals},
-	clReleaseKernel:                          {"clReleaseKernel", 37, releases},
-	clSetKernelArg:                           {"clSetKernelArg", 38, 0},
-	clGetKernelInfo:                          {"clGetKernelInfo", 39, 0},
-	clGetKernelWorkGroupInfo:                 {"clGetKernelWorkGroupInfo", 40, 0},
-	clWaitForEvents:                          {"clWaitForEvents", 41, 0},
-	clGetEventInfo:                           {"clGetEventInfo", 42, 0},
-	clRetainEvent:                            {"clRetainEvent", 43, retains},
-	clReleaseEvent:                           {"clReleaseEvent", 44, releases},
-	clGetEventProfilingInfo:                  {"clGetEventProfilingInfo", 45, 0},
-	clFlush:                                  {"clFlush", 46, 0},
-	clFinish:                                 {"clFinish", 47, 0},
-	clEnqueueReadBuffer:                      {"clEnqueueReadBuffer", 48, enqueues},
-	clEnqueueWriteBuffer:                     {"clEnqueueWriteBuffer", 49, enqueues},
-	clEnqueueCopyBuffer:                      {"clEnqueueCopyBuffer", 50, enqueues},
-	clEnqueueMapBuffer:                       {"clEnqueueMapBuffer", 56, returnsValue},
-	clEnqueueUnmapMemObject:                  {"clEnqueueUnmapMemObject", 58, enqueues},
-	clEnqueueNDRangeKernel:                   {"clEnqueueNDRangeKernel", 59, enqueues},
-	clCreateSubBuffer:                        {"clCreateSubBuffer", 82, constructs},
-	clCreateUserEvent:                        {"clCreateUserEvent", 84, constructs},
-	clSetUserEventStatus:                     {"clSetUserEventStatus", 85, 0},
-	clRetainDevice:                           {"clRetainDevice", 94, retains},
-	clReleaseDevice:                          {"clReleaseDevice", 95, releases},
-	clGetKernelArgInfo:                       {"clGetKernelArgInfo", 101, 0},
-	clEnqueueFillBuffer:                      {"clEnqueueFillBuffer", 102, enqueues},
-	clEnqueueMarkerWithWaitList:              {"clEnqueueMarkerWithWaitList", 105, enqueues},
-	clEnqueueBarrierWithWaitList:             {"clEnqueueBarrierWithWaitList", 106, enqueues},
-	clGetExtensionFunctionAddressForPlatform: {"clGetExtensionFunctionAddressForPlatform", 107, returnsAddress},
-	clSVMAlloc:                               {"clSVMAlloc", 126, returnsAddress | creates},
-	clSVMFree:                                {"clSVMFree", 127, returnsNothing | releases},
-	clEnqueueSVMMemcpy:                       {"clEnqueueSVMMemcpy", 129, enqueues},
-	clEnqueueSVMMemFill:                      {"clEnqueueSVMMemFill", 130, enqueues},
-	clSetKernelArgSVMPointer:                 {"clSetKernelArgSVMPointer", 134, 0},
-	clHostMemAllocINTEL:                      {"clHostMemAllocINTEL", extension, constructs},
-	clDeviceMemAllocINTEL:                    {"clDeviceMemAllocINTEL", extension, constructs},
-	clSharedMemAllocINTEL:                    {"clSharedMemAllocINTEL", extension, constructs},
-	clMemBlockingFreeINTEL:                   {"clMemBlockingFreeINTEL", extension, releases},
-	clGetMemAllocInfoINTEL:                   {"clGetMemAllocInfoINTEL", extension, 0},
-	clSetKernelArgMemPointerINTEL:            {"clSetKernelArgMemPointerINTEL", extension, 0},
-	clEnqueueMemcpyINTEL:                     {"clEnqueueMemcpyINTEL", extension, enqueues},
-	clEnqueueMemFillINTEL:                    {"clEnqueueMemFillINTEL", extension, enqueues},
+// functions describes each function, in the order of declaration.
+var functions []functionInfo
+
+func declare(name string, slot int, traits traits) function {
+	functions = append(functions, functionInfo{name, slot, traits})
+	return function(len(functions) - 1)
 }
+
+// The functions, by their slots. Those of extensions come last.
+var (
+	clGetPlatformIDs                         = declare("clGetPlatformIDs", 0, takesSignals)
+	clGetPlatformInfo                        = declare("clGetPlatformInfo", 1, 0)
+	clGetDeviceIDs                           = declare("clGetDeviceIDs", 2, takesSignals)
+	clGetDeviceInfo                          = declare("clGetDeviceInfo", 3, 0)
+	clCreateContext                          = declare("clCreateContext", 4, constructs|takesSignals)
+	clRetainContext                          = declare("clRetainContext", 6, retains)
+	clReleaseContext                         = declare("clReleaseContext", 7, releases|takesSignals)
+	clGetContextInfo                         = declare("clGetContextInfo", 8, 0)
+	clCreateCommandQueue                     = declare("clCreateCommandQueue", 9, constructs|takesSignals)
+	clRetainCommandQueue                     = declare("clRetainCommandQueue", 10, retains)
+	clReleaseCommandQueue                    = declare("clReleaseCommandQueue", 11, releases)
+	clGetCommandQueueInfo                    = declare("clGetCommandQueueInfo", 12, 0)
+	clCreateBuffer                           = declare("clCreateBuffer", 14, constructs)
+	clRetainMemObject                        = declare("clRetainMemObject", 17, retains)
+	clReleaseMemObject                       = declare("clReleaseMemObject", 18, releases)
+	clGetMemObjectInfo                       = declare("clGetMemObjectInfo", 20, 0)
+	clCreateProgramWithSource                = declare("clCreateProgramWithSource", 26, constructs)
+	clCreateProgramWithBinary                = declare("clCreateProgramWithBinary", 27, constructs|takesSignals)
+	clReleaseProgram                         = declare("clReleaseProgram", 29, releases)
+	clBuildProgram                           = declare("clBuildProgram", 30, takesSignals)
+	clGetProgramInfo                         = declare("clGetProgramInfo", 32, takesSignals)
+	clGetProgramBuildInfo                    = declare("clGetProgramBuildInfo", 33, 0)
+	clCreateKernel                           = declare("clCreateKernel", 34, constructs|takesSignals)
+	clReleaseKernel                          = declare("clReleaseKernel", 37, releases)
+	clSetKernelArg                           = declare("clSetKernelArg", 38, 0)
+	clGetKernelInfo                          = declare("clGetKernelInfo", 39, 0)
+	clGetKernelWorkGroupInfo                 = declare("clGetKernelWorkGroupInfo", 40, 0)
+	clWaitForEvents                          = declare("clWaitForEvents", 41, 0)
+	clGetEventInfo                           = declare("clGetEventInfo", 42, 0)
+	clRetainEvent                            = declare("clRetainEvent", 43, retains)
+	clReleaseEvent                           = declare("clReleaseEvent", 44, releases)
+	clGetEventProfilingInfo                  = declare("clGetEventProfilingInfo", 45, 0)
+	clFlush                                  = declare("clFlush", 46, 0)
+	clFinish                                 = declare("clFinish", 47, 0)
+	clEnqueueReadBuffer                      = declare("clEnqueueReadBuffer", 48, enqueues)
+	clEnqueueWriteBuffer                     = declare("clEnqueueWriteBuffer", 49, enqueues)
+	clEnqueueCopyBuffer                      = declare("clEnqueueCopyBuffer", 50, enqueues)
+	clEnqueueMapBuffer                       = declare("clEnqueueMapBuffer", 56, returnsValue)
+	clEnqueueUnmapMemObject                  = declare("clEnqueueUnmapMemObject", 58, enqueues)
+	clEnqueueNDRangeKernel                   = declare("clEnqueueNDRangeKernel", 59, enqueues)
+	clCreateSubBuffer                        = declare("clCreateSubBuffer", 82, constructs)
+	clCreateUserEvent                        = declare("clCreateUserEvent", 84, constructs)
+	clSetUserEventStatus                     = declare("clSetUserEventStatus", 85, 0)
+	clRetainDevice                           = declare("clRetainDevice", 94, retains)
+	clReleaseDevice                          = declare("clReleaseDevice", 95, releases)
+	clGetKernelArgInfo                       = declare("clGetKernelArgInfo", 101, 0)
+	clEnqueueFillBuffer                      = declare("clEnqueueFillBuffer", 102, enqueues)
+	clEnqueueMarkerWithWaitList              = declare("clEnqueueMarkerWithWaitList", 105, enqueues)
+	clEnqueueBarrierWithWaitList             = declare("clEnqueueBarrierWithWaitList", 106, enqueues)
+	clGetExtensionFunctionAddressForPlatform = declare("clGetExtensionFunctionAddressForPlatform", 107, returnsAddress)
+	clSVMAlloc                               = declare("clSVMAlloc", 126, returnsAddress|creates)
+	clSVMFree                                = declare("clSVMFree", 127, returnsNothing|releases)
+	clEnqueueSVMMemcpy                       = declare("clEnqueueSVMMemcpy", 129, enqueues)
+	clEnqueueSVMMemFill                      = declare("clEnqueueSVMMemFill", 130, enqueues)
+	clSetKernelArgSVMPointer                 = declare("clSetKernelArgSVMPointer", 134, 0)
+	clHostMemAllocINTEL                      = declare("clHostMemAllocINTEL", extension, constructs)
+	clDeviceMemAllocINTEL                    = declare("clDeviceMemAllocINTEL", extension, constructs)
+	clSharedMemAllocINTEL                    = declare("clSharedMemAllocINTEL", extension, constructs)
+	clMemBlockingFreeINTEL                   = declare("clMemBlockingFreeINTEL", extension, releases)
+	clGetMemAllocInfoINTEL                   = declare("clGetMemAllocInfoINTEL", extension, 0)
+	clSetKernelArgMemPointerINTEL            = declare("clSetKernelArgMemPointerINTEL", extension, 0)
+	clEnqueueMemcpyINTEL                     = declare("clEnqueueMemcpyINTEL", extension, enqueues)
+	clEnqueueMemFillINTEL                    = declare("clEnqueueMemFillINTEL", extension, enqueues)
+)

@@ -23,25 +23,14 @@ const (
 func (k PointerKind) String() string { return [...]string{"unknown", "host", "shared", "device"}[k] }
 
 // pointerFunctions holds the functions that Intel's extension and SVM define alike.
-type pointerFunctions struct {
-	name                     string
-	free, setArg, copy, fill function
-}
+type pointerFunctions struct{ free, setArg, copy, fill function }
 
 var (
 	intelFunctions = pointerFunctions{
-		intelUSM, clMemBlockingFreeINTEL, clSetKernelArgMemPointerINTEL, clEnqueueMemcpyINTEL, clEnqueueMemFillINTEL,
+		clMemBlockingFreeINTEL, clSetKernelArgMemPointerINTEL, clEnqueueMemcpyINTEL, clEnqueueMemFillINTEL,
 	}
-	svmFunctions = pointerFunctions{"SVM", clSVMFree, clSetKernelArgSVMPointer, clEnqueueSVMMemcpy, clEnqueueSVMMemFill}
+	svmFunctions = pointerFunctions{clSVMFree, clSetKernelArgSVMPointer, clEnqueueSVMMemcpy, clEnqueueSVMMemFill}
 )
-
-// PointerAPI names what provides the device's unified shared memory. It is empty if the device has none.
-func (d *Device) PointerAPI() string {
-	if len(d.PointerKinds) == 0 {
-		return ""
-	}
-	return d.pointers.name
-}
 
 func (d *Device) findPointerKinds() error {
 	const access, coarseGrained, fineGrained = 1, 1, 2

@@ -73,7 +73,10 @@ type Sync struct {
 //
 //go:uintptrescapes
 func (q Queue) enqueue(f function, s Sync, args ...uintptr) error {
-	after := handlesOf(s.After)
+	var after []uintptr // nil for no events, since OpenCL refuses an empty list that is not null
+	for _, e := range s.After {
+		after = append(after, e.handle)
+	}
 	var done *uintptr
 	if s.Done != nil {
 		done = new(uintptr)
