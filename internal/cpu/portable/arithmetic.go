@@ -4,6 +4,7 @@ import (
 	"math"
 	"unsafe"
 
+	"github.com/godnn/godnn/internal/base/ints"
 	"github.com/godnn/godnn/internal/cpu/sched"
 	"github.com/godnn/godnn/internal/kernel/expr"
 )
@@ -54,12 +55,7 @@ func each[D, S number](dst register, args [3]register, f func(x, y S) D) step {
 	})
 }
 
-func truth(b bool) int32 {
-	if b {
-		return 1
-	}
-	return 0
-}
+func truth(b bool) int32 { return int32(ints.Bit(b)) }
 
 func fill[T number](lanes []T, x T) {
 	for i := range lanes {
@@ -182,18 +178,8 @@ func (numbers[T]) convert(to expr.Type, dst, src register) step {
 
 type floats[T float] struct{ numbers[T] }
 
-var functions = map[expr.Op]func(float64) float64{
-	expr.OpAbs: math.Abs, expr.OpSqrt: math.Sqrt, expr.OpRound: math.RoundToEven, expr.OpFloor: math.Floor,
-	expr.OpExp: expr.Exp, expr.OpLog: expr.Log, expr.OpTanh: math.Tanh, expr.OpErf: math.Erf,
-	expr.OpSin: math.Sin, expr.OpCos: math.Cos, expr.OpExpm1: math.Expm1,
-}
-
-var functionsOfTwo = map[expr.Op]func(x, y float64) float64{
-	expr.OpPow: expr.Pow, expr.OpMod: expr.Mod, expr.OpCopySign: math.Copysign,
-}
-
 func (f floats[T]) apply(op expr.Op, dst register, args [3]register) step {
-	switch function := functions[op]; {
+	switch function := expr.Functions[op]; {
 	case function != nil:
 		return lanewise(dst, args, func(d, x, _ []T) {
 			for i, x := range x[:len(d)] {
@@ -206,8 +192,8 @@ func (f floats[T]) apply(op expr.Op, dst register, args [3]register) step {
 				d[i] = x[i] / y
 			}
 		})
-	case functionsOfTwo[op] != nil:
-		function := functionsOfTwo[op]
+	case expr.FunctionsOfTwo[op] != nil:
+		function := expr.FunctionsOfTwo[op]
 		return lanewise(dst, args, func(d, x, y []T) {
 			for i, y := range y[:len(d)] {
 				d[i] = T(function(float64(x[i]), float64(y)))
@@ -221,24 +207,13 @@ func (f floats[T]) apply(op expr.Op, dst register, args [3]register) step {
 func (f floats[T]) convert(to expr.Type, dst, src register) step {
 	switch to {
 	case expr.Int:
-		return each(dst, [3]register{src}, func(x, _ T) int32 { return saturate[int32](float64(x), math.MaxInt32) })
+		return each(dst, [3]register{src}, func(x, _ T) int32 { return expr.Truncate[int32](float64(x), math.MaxInt32) })
 	case expr.Long:
-		return each(dst, [3]register{src}, func(x, _ T) int64 { return saturate[int64](float64(x), math.MaxInt64) })
+		return each(dst, [3]register{src}, func(x, _ T) int64 { return expr.Truncate[int64](float64(x), math.MaxInt64) })
 	case expr.ULong:
-		return each(dst, [3]register{src}, func(x, _ T) uint64 { return saturate[uint64](float64(x), math.MaxUint64) })
+		return each(dst, [3]register{src}, func(x, _ T) uint64 { return expr.Truncate[uint64](float64(x), math.MaxUint64) })
 	default:
 		return f.numbers.convert(to, dst, src)
-	}
-}
-
-func saturate[T integer](x float64, greatest T) T {
-	switch {
-	case math.IsNaN(x):
-		return 0
-	case x >= float64(greatest):
-		return greatest
-	default:
-		return T(max(x, float64(^greatest)))
 	}
 }
 

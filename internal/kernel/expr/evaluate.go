@@ -1,10 +1,15 @@
 package expr
 
-import "math"
+import (
+	"cmp"
+	"math"
+
+	"github.com/godnn/godnn/internal/base/ints"
+)
 
 // evaluate computes an operation on constants. It is the definition of each operation.
 func evaluate(op Op, result Type, args [3]Value) node {
-	a := args[0]
+	a, b := args[0], cmp.Or(args[1], args[0]) // an operation of one argument ignores b
 	switch {
 	case op == OpBitcast && result == Int:
 		return intNode(Int, int64(math.Float32bits(float32(a.Float()))))
@@ -12,26 +17,18 @@ func evaluate(op Op, result Type, args [3]Value) node {
 		return floatNode(Float, float64(math.Float32frombits(uint32(a.Int()))))
 	case op == OpConvert:
 		return convert(a, result)
+	case op == OpFMA:
+		return floatNode(result, math.FMA(a.Float(), b.Float(), args[2].Float()))
+	case a.Type().IsFloat() && Functions[op] != nil:
+		return floatNode(result, Functions[op](a.Float()))
 	case a.Type().IsFloat():
-		var x [3]float64
-		for i, arg := range args {
-			if !arg.IsZero() {
-				x[i] = arg.Float()
-			}
-		}
-		return floatNode(result, floatOps[op](x[0], x[1], x[2]))
+		return floatNode(result, floatOps[op](a.Float(), b.Float()))
+	case a.Type() == ULong:
+		return intNode(result, int64(unsignedOps[op](a.node.bits, b.node.bits)))
+	case op == OpShiftRight && result == Int:
+		return intNode(Int, signedOps[op](int64(uint32(a.Int())), b.Int()))
 	}
-	x, y := a.Int(), int64(0)
-	if !args[1].IsZero() {
-		y = args[1].Int()
-	}
-	if op == OpShiftRight && result == Int {
-		x = int64(uint32(x))
-	}
-	if a.Type() == ULong && unsignedOps[op] != nil {
-		return intNode(result, int64(unsignedOps[op](uint64(x), uint64(y))))
-	}
-	return intNode(result, intOps[op](x, y))
+	return intNode(result, signedOps[op](a.Int(), b.Int()))
 }
 
 func convert(v Value, to Type) node {
@@ -45,87 +42,62 @@ func convert(v Value, to Type) node {
 		return floatNode(to, x)
 	case to == Bool:
 		return intNode(Bool, truth[int64](x != 0))
-	case math.IsNaN(x):
-		return intNode(to, 0)
 	case to == Int:
-		return intNode(Int, int64(min(max(x, math.MinInt32), math.MaxInt32)))
-	case to == ULong && x >= math.MaxUint64:
-		return intNode(ULong, -1)
+		return intNode(Int, int64(Truncate[int32](x, math.MaxInt32)))
 	case to == ULong:
-		return intNode(ULong, int64(uint64(max(x, 0))))
-	case x >= math.MaxInt64:
-		return intNode(Long, math.MaxInt64)
+		return intNode(ULong, int64(Truncate[uint64](x, math.MaxUint64)))
 	}
-	return intNode(Long, int64(max(x, math.MinInt64)))
+	return intNode(Long, Truncate[int64](x, math.MaxInt64))
 }
 
-func truth[T int64 | uint64 | float64](b bool) T {
-	if b {
-		return 1
-	}
-	return 0
+type number interface{ int64 | uint64 | float64 }
+
+func truth[T number](b bool) T { return T(ints.Bit(b)) }
+
+// operations holds what each operation does to numbers of one type.
+type operations[T number] [len(opNames)]func(x, y T) T
+
+// Functions has the operations on one float that a function computes, and nil for the others.
+var Functions = [len(opNames)]func(float64) float64{
+	OpAbs: math.Abs, OpSqrt: math.Sqrt, OpRound: math.RoundToEven, OpFloor: math.Floor,
+	OpExp: Exp, OpExpm1: math.Expm1, OpLog: Log, OpTanh: math.Tanh, OpErf: math.Erf,
+	OpSin: math.Sin, OpCos: math.Cos,
 }
 
-func unary(f func(float64) float64) func(x, _, _ float64) float64 {
-	return func(x, _, _ float64) float64 { return f(x) }
+// FunctionsOfTwo is [Functions] for two floats.
+var FunctionsOfTwo = [len(opNames)]func(x, y float64) float64{OpPow: Pow, OpMod: Mod, OpCopySign: math.Copysign}
+
+var (
+	floatOps    = withArithmetic(FunctionsOfTwo, func(x, y float64) float64 { return x / y })
+	signedOps   = integerOps[int64]()
+	unsignedOps = integerOps[uint64]()
+)
+
+// withArithmetic adds the operations that every type has. Only division differs between them.
+func withArithmetic[T number](ops operations[T], divide func(x, y T) T) operations[T] {
+	ops[OpAdd] = func(x, y T) T { return x + y }
+	ops[OpSub] = func(x, y T) T { return x - y }
+	ops[OpMul] = func(x, y T) T { return x * y }
+	ops[OpDiv] = divide
+	ops[OpMin] = func(x, y T) T { return min(x, y) }
+	ops[OpMax] = func(x, y T) T { return max(x, y) }
+	ops[OpNeg] = func(x, _ T) T { return -x }
+	ops[OpLess] = func(x, y T) T { return truth[T](x < y) }
+	ops[OpLessEqual] = func(x, y T) T { return truth[T](x <= y) }
+	ops[OpEqual] = func(x, y T) T { return truth[T](x == y) }
+	return ops
 }
 
-var floatOps = [...]func(x, y, z float64) float64{
-	OpAdd:       func(x, y, _ float64) float64 { return x + y },
-	OpSub:       func(x, y, _ float64) float64 { return x - y },
-	OpMul:       func(x, y, _ float64) float64 { return x * y },
-	OpDiv:       func(x, y, _ float64) float64 { return x / y },
-	OpMin:       func(x, y, _ float64) float64 { return min(x, y) },
-	OpMax:       func(x, y, _ float64) float64 { return max(x, y) },
-	OpNeg:       func(x, _, _ float64) float64 { return -x },
-	OpLess:      func(x, y, _ float64) float64 { return truth[float64](x < y) },
-	OpLessEqual: func(x, y, _ float64) float64 { return truth[float64](x <= y) },
-	OpEqual:     func(x, y, _ float64) float64 { return truth[float64](x == y) },
-	OpPow:       func(x, y, _ float64) float64 { return Pow(x, y) },
-	OpMod:       func(x, y, _ float64) float64 { return Mod(x, y) },
-	OpCopySign:  func(x, y, _ float64) float64 { return math.Copysign(x, y) },
-	OpFMA:       math.FMA,
-	OpAbs:       unary(math.Abs),
-	OpSqrt:      unary(math.Sqrt),
-	OpRound:     unary(math.RoundToEven),
-	OpFloor:     unary(math.Floor),
-	OpExp:       unary(Exp),
-	OpExpm1:     unary(math.Expm1),
-	OpLog:       unary(Log),
-	OpTanh:      unary(math.Tanh),
-	OpErf:       unary(math.Erf),
-	OpSin:       unary(math.Sin),
-	OpCos:       unary(math.Cos),
-}
-
-var intOps = [...]func(x, y int64) int64{
-	OpAdd:        func(x, y int64) int64 { return x + y },
-	OpSub:        func(x, y int64) int64 { return x - y },
-	OpMul:        func(x, y int64) int64 { return x * y },
-	OpMin:        func(x, y int64) int64 { return min(x, y) },
-	OpMax:        func(x, y int64) int64 { return max(x, y) },
-	OpNeg:        func(x, _ int64) int64 { return -x },
-	OpAbs:        func(x, _ int64) int64 { return max(x, -x) },
-	OpAnd:        func(x, y int64) int64 { return x & y },
-	OpOr:         func(x, y int64) int64 { return x | y },
-	OpXor:        func(x, y int64) int64 { return x ^ y },
-	OpShiftLeft:  func(x, y int64) int64 { return x << uint64(y) },
-	OpShiftRight: func(x, y int64) int64 { return int64(uint64(x) >> uint64(y)) },
-	OpLess:       func(x, y int64) int64 { return truth[int64](x < y) },
-	OpLessEqual:  func(x, y int64) int64 { return truth[int64](x <= y) },
-	OpEqual:      func(x, y int64) int64 { return truth[int64](x == y) },
-	OpPow:        WholePow[int64],
-	OpDiv:        Quotient[int64],
-}
-
-// unsignedOps has the operations that differ for a ULong.
-var unsignedOps = [len(opNames)]func(x, y uint64) uint64{
-	OpMin:       func(x, y uint64) uint64 { return min(x, y) },
-	OpMax:       func(x, y uint64) uint64 { return max(x, y) },
-	OpAbs:       func(x, _ uint64) uint64 { return x },
-	OpLess:      func(x, y uint64) uint64 { return truth[uint64](x < y) },
-	OpLessEqual: func(x, y uint64) uint64 { return truth[uint64](x <= y) },
-	OpDiv:       Quotient[uint64],
+func integerOps[T int64 | uint64]() operations[T] {
+	return withArithmetic(operations[T]{
+		OpAbs:        func(x, _ T) T { return max(x, 0) - min(x, 0) },
+		OpAnd:        func(x, y T) T { return x & y },
+		OpOr:         func(x, y T) T { return x | y },
+		OpXor:        func(x, y T) T { return x ^ y },
+		OpShiftLeft:  func(x, y T) T { return x << uint64(y) },
+		OpShiftRight: func(x, y T) T { return T(uint64(x) >> uint64(y)) },
+		OpPow:        WholePow[T],
+	}, Quotient[T])
 }
 
 // Interpreter evaluates a program without folds and gathers on one element after another. It is plain and slow.

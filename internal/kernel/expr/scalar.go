@@ -26,6 +26,17 @@ func WholePow[T int32 | int64 | uint64](x, y T) T {
 	return result
 }
 
+// Truncate is [OpConvert] of a float to the integer type that has a greatest value.
+func Truncate[T int32 | int64 | uint64](x float64, greatest T) T {
+	switch {
+	case math.IsNaN(x):
+		return 0
+	case x >= float64(greatest):
+		return greatest
+	}
+	return T(max(x, float64(^greatest)))
+}
+
 // Exp is [OpExp]. On amd64, math.Exp overflows from 709.44 on, which is too early.
 func Exp(x float64) float64 {
 	if x > 709 {
