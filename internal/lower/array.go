@@ -101,8 +101,6 @@ func (b *builder) plain(a array) array {
 }
 
 func (b *builder) copy(dst, src array) {
-	n := b.nest()
-	at := n.over(dst.dims)
-	n.store(dst, n.load(src, at...), at...)
-	n.emit()
+	n, at := b.nestOver(dst.dims)
+	n.storeAndEmit(dst, n.load(src, at...), at...)
 }

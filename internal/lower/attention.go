@@ -109,8 +109,7 @@ func (b *builder) attention(o op.Attention) {
 		b.add(k)
 	}
 	if result.Buffer != dst.Buffer {
-		n := b.nest()
-		at := n.over(dst.dims)
+		n, at := b.nestOver(dst.dims)
 		n.finish(o.Post, n.load(result, at...), at...)
 	}
 }
@@ -121,16 +120,14 @@ func (b *builder) unfusedAttention(o op.Attention, queries, keys, values array, 
 		return // there may still be any number of scores
 	}
 	products, weights := b.dots(o, queries, keys, t), b.scoreMatrix(o, t)
-	n := b.nest()
-	at := n.over(products.dims, len(products.dims)-1)
+	n, at := b.nestOver(products.dims, len(products.dims)-1)
 	scored, _ := n.score(o, n.load(products, at...), at...)
 	seen := n.sees(o, at[len(at)-2], at[len(at)-1])
 	weight := n.softmax(seen.Select(scored, scored.Const(math.Inf(-1))), false, o.Guard != op.GuardNone)
 	if o.Guard == op.GuardAll {
 		weight = funcs.IsNaN(weight).Select(weight.Const(0), weight)
 	}
-	n.store(weights, weight, at...)
-	n.emit()
+	n.storeAndEmit(weights, weight, at...)
 
 	n = b.contraction(o.FPMath)
 	h, query, key, depth := n.heads(o), n.kept(o.Queries.Dim(-2)), n.folded(o.Keys.Dim(-2)), n.kept(o.Values.Dim(-1))

@@ -65,8 +65,7 @@ func (n *nest) sumInto(dst array, v expr.Value, at ...index) {
 	for axis := range n.Axes {
 		n.Axes[axis].Folded = n.Axes[axis].Folded || !view.Moves(axis) && !n.IsBounded(axis)
 	}
-	n.store(dst, n.sum(v), at...)
-	n.emit()
+	n.storeAndEmit(dst, n.sum(v), at...)
 }
 
 // sumGrad is sumInto for the gradient of an operand, if it is wanted, and leaves the nest to be used again.
@@ -97,8 +96,7 @@ func (b *builder) beforePost(o op.Op) array {
 	if len(post) == 0 {
 		return given
 	}
-	n := b.nest()
-	at := n.over(given.dims)
+	n, at := b.nestOver(given.dims)
 	var grad expr.Value
 	t := given.Type
 	if _, gated := b.buffers[op.Dst]; gated {
@@ -113,8 +111,7 @@ func (b *builder) beforePost(o op.Op) array {
 		grad, t = n.throughPost(post, result, at).By(result), result.Type().DType()
 	}
 	temp := b.tempLike(given, t)
-	n.store(temp, grad, at...)
-	n.emit()
+	n.storeAndEmit(temp, grad, at...)
 	return temp
 }
 
@@ -135,12 +132,10 @@ func (n *nest) throughPost(post op.Post, v expr.Value, at []index) funcs.Adjoint
 }
 
 func (b *builder) elementwiseBackward(f formula, fromDst bool) {
-	n := b.nest()
-	at := n.over(b.dims(op.Dst))
+	n, at := b.nestOver(b.dims(op.Dst))
 	if fromDst {
 		slope := Call(f.f).SlopeAtResult(funcs.Real(n.load(b.input(op.Dst), at...)))
-		n.store(b.blockedOutput(op.Src.Grad()), multiply(n.load(b.input(op.Dst.Grad()), at...), slope), at...)
-		n.emit()
+		n.storeAndEmit(b.blockedOutput(op.Src.Grad()), multiply(n.load(b.input(op.Dst.Grad()), at...), slope), at...)
 		return
 	}
 	sources := n.sources(f, at)
@@ -155,8 +150,7 @@ func (b *builder) elementwiseBackward(f formula, fromDst bool) {
 	for i, arg := range f.sources {
 		if b.has(arg.Grad()) && b.descs[arg].Len() == b.descs[op.Dst].Len() {
 			each := n.fork()
-			each.store(b.blockedOutput(arg.Grad()), grads.By(sources[i]), at...)
-			each.emit()
+			each.storeAndEmit(b.blockedOutput(arg.Grad()), grads.By(sources[i]), at...)
 		} else {
 			n.sumGrad(arg, grads.By(sources[i]), at...)
 		}
@@ -166,8 +160,7 @@ func (b *builder) elementwiseBackward(f formula, fromDst bool) {
 func (b *builder) concatBackward(o op.Concat, grad array) {
 	start := 0
 	for i, src := range o.Src {
-		n := b.nest()
-		at := n.over(src.Dims())
+		n, at := b.nestOver(src.Dims())
 		from := slices.Clone(at)
 		from[o.Axis] = at[o.Axis].shift(start)
 		n.sumGrad(op.Src.At(i), n.load(grad, from...), at...)
@@ -177,14 +170,12 @@ func (b *builder) concatBackward(o op.Concat, grad array) {
 
 // gatherBackward compares every index with every position, since a kernel cannot scatter.
 func (b *builder) gatherBackward(o op.Gather, grad array) {
-	n := b.nest()
-	at := n.over(o.Dst.Dims())
+	n, at := b.nestOver(o.Dst.Dims())
 	indices, to := gathered(o, at)
 	to[o.Axis] = n.kept(o.Src.Dim(o.Axis))
 	if o.Elements && !slices.EqualFunc(to, o.Src.Dims(), func(i index, size int) bool { return n.Axes[i.axis()].Size == size }) {
 		whole := b.nest() // the indices leave out a part of Src
-		whole.store(b.output(op.Src.Grad()), expr.Const(expr.Float, 0), whole.over(o.Src.Dims())...)
-		whole.emit()
+		whole.storeAndEmit(b.output(op.Src.Grad()), expr.Const(expr.Float, 0), whole.over(o.Src.Dims())...)
 	}
 	picked, position := funcs.Promote(n.hoistIfLarge(n.pickedIndex(o, indices)), n.counter(to[o.Axis]))
 	g := n.load(grad, at...)
@@ -196,11 +187,9 @@ func (b *builder) softmaxBackward(o op.Softmax, grad array) {
 	if len(o.Post) > 0 {
 		result = b.outputs[op.Dst]
 	}
-	n := b.nest()
-	at := n.over(o.Src.Dims(), o.Axis)
+	n, at := b.nestOver(o.Src.Dims(), o.Axis)
 	y, g := funcs.Promote(funcs.Real(n.load(result, at...)), n.load(grad, at...))
-	n.store(b.output(op.Src.Grad()), n.softmaxGradient(y, g, o.Log), at...)
-	n.emit()
+	n.storeAndEmit(b.output(op.Src.Grad()), n.softmaxGradient(y, g, o.Log), at...)
 }
 
 func (n *nest) softmaxGradient(y, g expr.Value, logarithm bool) expr.Value {
@@ -211,8 +200,7 @@ func (n *nest) softmaxGradient(y, g expr.Value, logarithm bool) expr.Value {
 }
 
 func (b *builder) reductionBackward(o op.Reduction, grad array) {
-	n := b.nest()
-	at := n.over(o.Src.Dims(), o.Axes...)
+	n, at := b.nestOver(o.Src.Dims(), o.Axes...)
 	x, g := n.real(op.Src, at...), n.load(grad, at...)
 	g = g.Convert(x.Type())
 	none := x.Const(0)
@@ -238,8 +226,7 @@ func (b *builder) reductionBackward(o op.Reduction, grad array) {
 	default:
 		g, n = none, n.fork()
 	}
-	n.store(b.output(op.Src.Grad()), g, at...)
-	n.emit()
+	n.storeAndEmit(b.output(op.Src.Grad()), g, at...)
 }
 
 func (b *builder) normalizeBackward(m norm, grad array) {
@@ -266,6 +253,5 @@ func (b *builder) normalizeBackward(m norm, grad array) {
 			residual = residual.Sub(average(g))
 		}
 	}
-	n.store(b.output(op.Src.Grad()), residual.Mul(gain), at.element...)
-	n.emit()
+	n.storeAndEmit(b.output(op.Src.Grad()), residual.Mul(gain), at.element...)
 }

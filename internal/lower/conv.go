@@ -82,9 +82,6 @@ func (b *builder) convNests(f filter, narrow bool) iter.Seq2[*nest, windowPoint]
 	return b.polyphase(f.windows, slices.Max(f.Stride) > mostPhases || ints.Product(f.Stride) > mostPhases)
 }
 
-func (b *builder) conv(o op.Conv)     { b.convolve(filterOf(o, false)) }
-func (b *builder) deconv(o op.Deconv) { b.convolve(filterOf(op.Conv(o), true)) }
-
 func (b *builder) convolve(f filter) {
 	src := b.source(op.Src, 1)
 	weights := b.weights(op.Weights, f.roles(true), src, f.FPMath)

@@ -42,8 +42,7 @@ func (b *builder) elementwise(f formula) {
 	if f.f.Name == "cast" && f.f.Type.IsFloat() && f.f.Type == dst.Type && b.storesAsIs(f.post) {
 		f.f = op.Func{Name: "identity"} // the store rounds just the same
 	}
-	n := b.nest()
-	at := n.over(dst.dims)
+	n, at := b.nestOver(dst.dims)
 	var result expr.Value
 	if f.scales == nil {
 		result = b.apply(f.f, n.sources(f, at)...)
@@ -74,16 +73,14 @@ func (b *builder) fillSparseBlock(src array) {
 	block := dst.Blocks[0]
 	used := dst.dims[block.Axis]
 	dst.Blocks, dst.dims[block.Axis], dst.Strides[block.Axis] = nil, block.Size, block.Stride
-	n := b.nest()
-	at := n.over(dst.dims)
+	n, at := b.nestOver(dst.dims)
 	place, from := n.counter(at[block.Axis]), slices.Clone(at)
 	result := expr.Const(expr.TypeOf(src.Type), 0)
 	for i := range used {
 		from[block.Axis] = fixed(i)
 		result = place.Equal(place.Const(float64(i))).Select(n.load(src, from...), result)
 	}
-	n.store(dst, result, at...)
-	n.emit()
+	n.storeAndEmit(dst, result, at...)
 }
 
 // storesAsIs reports whether nothing comes between an operation's result and Dst.

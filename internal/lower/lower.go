@@ -78,9 +78,9 @@ func Lower(target Target, o op.Op, epilogue Epilogue) (Lowered, error) {
 func (b *builder) operation(o op.Op) {
 	switch o := o.(type) {
 	case op.Conv:
-		b.conv(o)
+		b.convolve(filterOf(o, false))
 	case op.Deconv:
-		b.deconv(o)
+		b.convolve(filterOf(op.Conv(o), true))
 	case op.MatMul:
 		b.matMul(o)
 	case op.InnerProduct:

@@ -34,7 +34,6 @@ func (n *nest) lrnBase(o op.LRN, at []index) expr.Value {
 }
 
 func (b *builder) lrn(o op.LRN) {
-	n := b.nest()
-	at := n.over(o.Src.Dims())
+	n, at := b.nestOver(o.Src.Dims())
 	n.finish(o.Post, n.real(op.Src, at...).Mul(power(n.lrnBase(o, at), -float64(o.Beta))), at...)
 }

@@ -12,8 +12,7 @@ import (
 func (b *builder) concat(o op.Concat) {
 	start := 0
 	for i, src := range o.Src {
-		n := b.nest()
-		at := n.over(src.Dims())
+		n, at := b.nestOver(src.Dims())
 		v := n.value(b.quantized(op.Src.At(i)), at...)
 		at[o.Axis] = at[o.Axis].shift(start)
 		n.finish(o.Post, v, at...)

@@ -67,6 +67,12 @@ type nest struct {
 
 func (b *builder) nest() *nest { return &nest{b: b} }
 
+// nestOver starts a nest with an axis for each dim. Those that are listed are folded.
+func (b *builder) nestOver(dims []int, folded ...int) (*nest, []index) {
+	n := b.nest()
+	return n, n.over(dims, folded...)
+}
+
 func (n *nest) newAxis(size int, folded bool) index {
 	n.Axes = append(n.Axes, kernel.Axis{Size: size, Folded: folded})
 	for i := range n.Views {
@@ -194,6 +200,12 @@ func (n *nest) emit() {
 		}
 	}
 	n.b.emit(&n.Loop)
+}
+
+// storeAndEmit ends a nest with its last store.
+func (n *nest) storeAndEmit(a array, v expr.Value, at ...index) {
+	n.store(a, v, at...)
+	n.emit()
 }
 
 // fork returns a nest with the same axes and views, so that the loads made so far mean the same in it. Only the

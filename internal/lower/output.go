@@ -79,8 +79,7 @@ func (b *builder) widened(arg op.Arg) array {
 				nibble := n.load(flat, i.times(2).shift(half)).And(pair.Const(15))
 				pair = nibble.ShiftLeft(pair.Const(float64(4 * half))).Add(pair)
 			}
-			n.store(bytes, pair, i)
-			n.emit()
+			n.storeAndEmit(bytes, pair, i)
 		}
 	})
 	dst.Buffer, dst.Type, dst.Offset, dst.narrow = flat.Buffer, flat.Type, 0, d.DType()
@@ -99,6 +98,5 @@ func (b *builder) fillSums(arg op.Arg) {
 			at[dim] = n.folded(weights.dims[dim])
 		}
 	}
-	n.store(arrayOf(weights.Buffer, sums), n.sum(n.load(weights, at...)), at...)
-	n.emit()
+	n.storeAndEmit(arrayOf(weights.Buffer, sums), n.sum(n.load(weights, at...)), at...)
 }

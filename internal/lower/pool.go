@@ -78,8 +78,7 @@ func (b *builder) maxAlongFirst(src quantized, all []window) array {
 	} else {
 		temp = b.tempLike(array{View: src.View, dims: dims}, t)
 	}
-	n.store(temp, n.Fold(expr.OpMax, x), join(c.narrow, outer...)...)
-	n.emit()
+	n.storeAndEmit(temp, n.Fold(expr.OpMax, x), join(c.narrow, outer...)...)
 	return temp
 }
 

@@ -45,8 +45,7 @@ func (n *nest) finishInto(dst array, post op.Post, v expr.Value, at ...index) {
 		}
 		v = add(v, n.load(zeroPoints, at...))
 	}
-	n.store(dst, v, at...)
-	n.emit()
+	n.storeAndEmit(dst, v, at...)
 }
 
 // bind returns a program with each input replaced, in the type that the program expects of it.

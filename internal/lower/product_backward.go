@@ -22,8 +22,7 @@ func gradientLayout(d tensor.Desc, r roles) tensor.Desc {
 
 // biasBackward sums the gradient by a result whose dim 1 has the channels.
 func (b *builder) biasBackward(grad array) {
-	n := b.nest()
-	at := n.over(grad.dims)
+	n, at := b.nestOver(grad.dims)
 	n.sumGrad(op.Bias, n.load(grad, at...), at[1])
 }
 
@@ -35,8 +34,7 @@ func (b *builder) convolveBackward(f filter, grad array) {
 		for n, c := range b.convNests(f, f.transposed) {
 			to, tap, from := f.indices(n, c, outputAxis)
 			n.Winograd = f.Algorithm != op.ConvDirect && grad.Type == tensor.F32 && weights.Type == tensor.F32
-			n.store(b.output(op.Src.Grad()), n.product(grad.at(from...), factor{weights, tap}), to...)
-			n.emit()
+			n.storeAndEmit(b.output(op.Src.Grad()), n.product(grad.at(from...), factor{weights, tap}), to...)
 		}
 	}
 	if b.has(op.Weights.Grad()) {
@@ -48,8 +46,7 @@ func (b *builder) convolveBackward(f filter, grad array) {
 		if f.transposed {
 			wide, narrow = narrow, wide
 		}
-		n.store(b.output(op.Weights.Grad()), n.product(wide, narrow), tap...)
-		n.emit()
+		n.storeAndEmit(b.output(op.Weights.Grad()), n.product(wide, narrow), tap...)
 	}
 	b.biasBackward(grad)
 }
@@ -68,8 +65,7 @@ func (b *builder) matMulBackward(o op.MatMul, grad array) {
 		b.follow(op.Weights.Grad(), o.Weights)
 		n.sumGrad(op.Weights, multiply(n.load(b.input(op.Src), inSrc...), g), inWeights...)
 	}
-	n = b.nest()
-	at = n.over(grad.dims)
+	n, at = b.nestOver(grad.dims)
 	n.sumGrad(op.Bias, n.load(grad, at...), at...)
 }
 
@@ -96,8 +92,7 @@ func (b *builder) attentionBackward(o op.Attention, grad array) {
 	products, dWeights := b.dots(o, queries, keys, t), b.dots(o, grad, values, t)
 	weights, dProducts := b.scoreMatrix(o, t), b.scoreMatrix(o, t)
 
-	n := b.nest()
-	at := n.over(products.dims, len(products.dims)-1)
+	n, at := b.nestOver(products.dims, len(products.dims)-1)
 	dot := n.load(products, at...)
 	scored, masks := n.score(o, dot, at...)
 	counts := n.sees(o, at[len(at)-2], at[len(at)-1]) // whether a weight takes part in the result
@@ -123,8 +118,7 @@ func (b *builder) attentionBackward(o op.Attention, grad array) {
 	n.emit()
 	for _, arg := range maskArgs {
 		if dMask, ok := dMasks[arg]; ok {
-			n := b.nest()
-			at := n.over(dMask.dims)
+			n, at := b.nestOver(dMask.dims)
 			n.sumGrad(arg, n.load(dMask, at...), at...)
 		}
 	}

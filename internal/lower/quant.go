@@ -74,8 +74,7 @@ func (b *builder) dequantized(arg op.Arg) array {
 	}
 	n := b.nest()
 	at, temp := n.over(q.dims), b.tempLike(q.array, tensor.F32)
-	n.store(temp, n.value(q, at...), at...)
-	n.emit()
+	n.storeAndEmit(temp, n.value(q, at...), at...)
 	return temp
 }
 

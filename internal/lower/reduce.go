@@ -10,8 +10,7 @@ import (
 )
 
 func (b *builder) softmax(o op.Softmax) {
-	n := b.nest()
-	at := n.over(o.Src.Dims(), o.Axis)
+	n, at := b.nestOver(o.Src.Dims(), o.Axis)
 	n.finish(o.Post, n.softmax(n.real(op.Src, at...), o.Log, o.InfAsZero), at...)
 }
 
@@ -32,8 +31,7 @@ func (n *nest) softmax(x expr.Value, logarithm, infAsZero bool) expr.Value {
 }
 
 func (b *builder) reduction(o op.Reduction) {
-	n := b.nest()
-	at := n.over(o.Src.Dims(), o.Axes...)
+	n, at := b.nestOver(o.Src.Dims(), o.Axes...)
 	n.finish(o.Post, n.reduce(o, number(n.value(b.quantized(op.Src), at...)), at), at...)
 }
 

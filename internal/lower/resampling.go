@@ -124,8 +124,7 @@ func (b *builder) resampling(o op.Resampling) {
 	if b.has(op.Src.Scales()) || b.has(op.Src.ZeroPoints()) {
 		src = b.dequantized(op.Src)
 	}
-	n := b.nest()
-	from := n.over(o.Src.Dims()[:2])
+	n, from := b.nestOver(o.Src.Dims()[:2])
 	to := slices.Clone(from)
 	mappings, span := map[int]coordinateMap{}, 1
 	for dim := 2; dim < o.Src.Rank(); dim++ {

@@ -94,8 +94,7 @@ func (r *recurrence) inStepOrder(arg op.Arg, value func(n *nest, time, sample in
 	for d := range r.directions {
 		n := r.b.nest()
 		step, sample := n.kept(r.steps), n.kept(r.batch)
-		n.store(table, value(n, r.time(d, step), sample), fixed(d), step, sample)
-		n.emit()
+		n.storeAndEmit(table, value(n, r.time(d, step), sample), fixed(d), step, sample)
 	}
 	return table
 }
@@ -274,8 +273,7 @@ func (p forwardPass) multiplyInputs(s stepNest) {
 	gate, channel, k := s.kept(p.gates), s.kept(p.hidden), s.folded(p.Weights.Dim(2))
 	total := s.sum(s.input(k).Mul(s.load(p.weights, s.layerIndex(k, gate, channel)...)))
 	bias := s.loadOr(zero, p.b.input(op.Bias), s.layerIndex(gate, channel)...)
-	s.store(p.workspace, total.Add(bias), s.slotIndex(gate, channel)...)
-	s.emit()
+	s.storeAndEmit(p.workspace, total.Add(bias), s.slotIndex(gate, channel)...)
 }
 
 // step computes h and c of one step, in every direction.
@@ -306,8 +304,7 @@ func (p forwardPass) step(layer, step int) {
 		s.store(p.workspace, s.unlessPadding(cellState, c.cellState), s.slotIndex(fixed(p.slots), channel)...)
 	}
 	if !p.projection.absent() {
-		s.store(p.scratchGates, state, s.direction, s.sample, fixed(0), channel)
-		s.emit()
+		s.storeAndEmit(p.scratchGates, state, s.direction, s.sample, fixed(0), channel)
 		s = p.atStep(layer, step)
 		k := s.folded(p.hidden)
 		channel = s.kept(p.channels)
@@ -317,8 +314,7 @@ func (p forwardPass) step(layer, step int) {
 	if !p.unpadded.absent() {
 		state = s.unlessPadding(state, s.stateBefore(channel))
 	}
-	s.store(p.workspace, state, s.stateIndex(channel)...)
-	s.emit()
+	s.storeAndEmit(p.workspace, state, s.stateIndex(channel)...)
 }
 
 // multiplyState leaves in scratchGates what the state adds to each gate.
@@ -327,8 +323,7 @@ func (p forwardPass) multiplyState(layer, step int) {
 		s := p.atStep(layer, step)
 		gate, channel, k := s.kept(count).shift(first), s.kept(p.hidden), s.folded(p.StateWeights.Dim(2))
 		total := s.sum(state(s, k).Mul(s.load(p.stateWeights, s.layerIndex(k, gate, channel)...)))
-		s.store(p.scratchGates, total, s.direction, s.sample, gate, channel)
-		s.emit()
+		s.storeAndEmit(p.scratchGates, total, s.direction, s.sample, gate, channel)
 	}
 	if p.Algorithm != op.GRU {
 		multiply(0, p.gates, stepNest.stateBefore)
@@ -340,8 +335,7 @@ func (p forwardPass) multiplyState(layer, step int) {
 	channel := s.kept(p.hidden)
 	reset := s.load(p.workspace, s.slotIndex(fixed(resetGate), channel)...)
 	reset = reset.Add(s.load(p.scratchGates, s.direction, s.sample, fixed(resetGate), channel))
-	s.store(p.resetState, funcs.Logistic(reset).Mul(s.stateBefore(channel)), s.direction, s.sample, channel)
-	s.emit()
+	s.storeAndEmit(p.resetState, funcs.Logistic(reset).Mul(s.stateBefore(channel)), s.direction, s.sample, channel)
 	multiply(candidateGate, 1, func(s stepNest, k index) expr.Value { return s.load(p.resetState, s.direction, s.sample, k) })
 }
 

@@ -83,8 +83,7 @@ func (p backwardPass) loadDstGradient() {
 			column = channel.shift(d * p.channels)
 		}
 		grad := s.load(p.b.input(op.Dst.Grad()), p.time(d, s.step), s.sample, column)
-		s.store(p.dState, s.unlessPadding(grad, zero), s.stepIndex(channel)...)
-		s.emit()
+		s.storeAndEmit(p.dState, s.unlessPadding(grad, zero), s.stepIndex(channel)...)
 	}
 }
 
@@ -101,14 +100,12 @@ func (p backwardPass) startLayer(layer int) {
 		s.emit()
 	}
 	s = p.atStep(layer, 0)
-	s.store(p.dInitial, zero, s.stepIndex(s.kept(p.StateWeights.Dim(2)))...)
-	s.emit()
+	s.storeAndEmit(p.dInitial, zero, s.stepIndex(s.kept(p.StateWeights.Dim(2)))...)
 	if p.Algorithm == op.LSTM {
 		s = p.atStep(layer, 0)
 		channel = s.kept(p.hidden)
 		given := s.loadOr(zero, p.b.input(op.DstCell.Grad()), s.layerIndex(s.sample, channel)...)
-		s.store(p.dCell, given, s.direction, s.sample, channel)
-		s.emit()
+		s.storeAndEmit(p.dCell, given, s.direction, s.sample, channel)
 	}
 }
 
@@ -231,8 +228,7 @@ func (p backwardPass) weightGradients(layer int) {
 
 	s := p.atStep(layer, 0)
 	channel := s.kept(depth)
-	s.store(p.b.output(op.State.Grad()), s.load(p.dInitial, s.stepIndex(channel)...), s.layerIndex(s.sample, channel)...)
-	s.emit()
+	s.storeAndEmit(p.b.output(op.State.Grad()), s.load(p.dInitial, s.stepIndex(channel)...), s.layerIndex(s.sample, channel)...)
 	s = p.atStep(layer, 0)
 	channel = s.kept(p.hidden)
 	s.store(p.b.output(op.Cell.Grad()), s.load(p.dCell, s.direction, s.sample, channel), s.layerIndex(s.sample, channel)...)
@@ -245,8 +241,7 @@ func (p backwardPass) statesBefore(layer int) array {
 		s := p.atStep(layer, first)
 		s.step = s.kept(count).shift(first)
 		channel := s.kept(p.StateWeights.Dim(2))
-		s.store(p.states, s.stateBefore(channel), s.stepIndex(channel)...)
-		s.emit()
+		s.storeAndEmit(p.states, s.stateBefore(channel), s.stepIndex(channel)...)
 	}
 	return p.states
 }

@@ -31,15 +31,13 @@ func (b *builder) poolBackward(o op.Pool, grad array) {
 		default:
 			g = n.sum(n.averaged(o, g, c.narrow))
 		}
-		n.store(b.output(op.Src.Grad()), g, to...)
-		n.emit()
+		n.storeAndEmit(b.output(op.Src.Grad()), g, to...)
 	}
 }
 
 // lrnBackward uses that Dst is Src * base^-Beta, where an element is in the bases of the mirror image of its window.
 func (b *builder) lrnBackward(o op.LRN, grad array) {
-	n := b.nest()
-	at := n.over(o.Src.Dims())
+	n, at := b.nestOver(o.Src.Dims())
 	base := n.lrnBase(o, at)
 	t := base.Type().DType()
 	direct, byBase := b.tempLike(grad, t), b.tempLike(grad, t)
@@ -48,12 +46,10 @@ func (b *builder) lrnBackward(o op.LRN, grad array) {
 	n.store(byBase, g.Mul(n.real(op.Src, at...)).Div(base), at...)
 	n.emit()
 
-	n = b.nest()
-	at = n.over(o.Src.Dims())
+	n, at = b.nestOver(o.Src.Dims())
 	neighbour, cells := n.lrnWindow(o, at, true)
 	slope := n.real(op.Src, at...).Times(-2 * float64(o.Alpha) * float64(o.Beta) / cells)
-	n.store(b.output(op.Src.Grad()), n.sum(n.load(byBase, neighbour...)).FMA(slope, n.load(direct, at...)), at...)
-	n.emit()
+	n.storeAndEmit(b.output(op.Src.Grad()), n.sum(n.load(byBase, neighbour...)).FMA(slope, n.load(direct, at...)), at...)
 }
 
 // resamplingBackward undoes one dim at a time.
@@ -66,8 +62,7 @@ func (b *builder) resamplingBackward(o op.Resampling, grad array) {
 		if dim < o.Src.Rank()-1 {
 			next = b.tempLike(shape, expr.TypeOf(grad.Type).DType())
 		}
-		n := b.nest()
-		to := n.over(shape.dims)
+		n, to := b.nestOver(shape.dims)
 		n.sumInto(next, n.fromReaders(r, grad, to, dim), to...)
 		grad = next
 	}

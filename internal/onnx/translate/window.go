@@ -28,6 +28,8 @@ type window struct {
 	auto op.AutoPad
 }
 
+var autoPads = map[string]op.AutoPad{"SAME_UPPER": op.SameUpper, "SAME_LOWER": op.SameLower}
+
 func (a attributes) window(kernel []int) window {
 	space := len(kernel)
 	list := func(name string, length, otherwise int) []int {
@@ -45,12 +47,7 @@ func (a attributes) window(kernel []int) window {
 	w := window{Window: hostops.Window{Kernel: kernel, Strides: list("strides", space, 1), Dilations: list("dilations", space, 1)}}
 	pads, auto := list("pads", 2*space, 0), a.stringAttr("auto_pad", "NOTSET")
 	require(auto == "NOTSET" || slices.Max(pads) == 0, "pads cannot be %v when auto_pad is %s", pads, auto)
-	switch auto {
-	case "SAME_UPPER":
-		w.auto = op.SameUpper
-	case "SAME_LOWER":
-		w.auto = op.SameLower
-	}
+	w.auto = autoPads[auto]
 	w.Pads, w.end = pads[:space], pads[space:]
 	return w
 }
