@@ -2,7 +2,10 @@
 // Nothing here checks for overflow.
 package ints
 
-import "slices"
+import (
+	"iter"
+	"slices"
+)
 
 // CeilDiv returns how many pieces of a size cover n, which is not negative.
 func CeilDiv(n, size int) int { return (n + size - 1) / size }
@@ -67,4 +70,31 @@ func Pick[T any](all []T, indices []int) []T {
 		picked[i] = all[index]
 	}
 	return picked
+}
+
+// Indices yields each offset of a row-major array with its index, which is reused.
+func Indices(dims []int) iter.Seq2[int, []int] {
+	return func(yield func(int, []int) bool) {
+		index := make([]int, len(dims))
+		for offset := range Product(dims) {
+			if !yield(offset, index) {
+				return
+			}
+			for axis, n := range slices.Backward(dims) {
+				if index[axis]++; index[axis] < n {
+					break
+				}
+				index[axis] = 0
+			}
+		}
+	}
+}
+
+// ColumnMajor returns the offset, with the first axis counting fastest, of the element at a row-major offset.
+func ColumnMajor(offset int, dims []int) int {
+	transposed := 0
+	for _, n := range slices.Backward(dims) {
+		transposed, offset = transposed*n+offset%n, offset/n
+	}
+	return transposed
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/base/ints"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -33,7 +34,9 @@ func Decode(file []byte) (*tensor.Tensor, error) {
 	}
 	out, width := t.Bytes(), h.dtype.Bytes(1)
 	if h.fortran {
-		copyFromColumnMajor(out, data, width, h.dims)
+		for i := range t.Len() {
+			copy(out[i*width:][:width], data[ints.ColumnMajor(i, h.dims)*width:])
+		}
 	} else {
 		copy(out, data)
 	}
@@ -48,16 +51,6 @@ func Decode(file []byte) (*tensor.Tensor, error) {
 		}
 	}
 	return t, nil
-}
-
-func copyFromColumnMajor(dst, src []byte, width int, dims []int) {
-	for i := range len(src) / width {
-		rest, offset := i, 0
-		for _, dim := range dims {
-			rest, offset = rest/dim, offset*dim+rest%dim
-		}
-		copy(dst[offset*width:], src[i*width:][:width])
-	}
 }
 
 // Write writes t as a .npy file. Types that NumPy lacks are widened without loss: bf16 and the narrower floats to

@@ -6,7 +6,6 @@
 package hostops
 
 import (
-	"iter"
 	"math"
 	"slices"
 
@@ -118,24 +117,6 @@ func split(dims []int, axis int) (outer, n, inner int) {
 	return ints.Product(dims[:axis]), dims[axis], ints.Product(dims[axis+1:])
 }
 
-// indices yields each offset of a row-major array with its index, which is reused.
-func indices(dims []int) iter.Seq2[int, []int] {
-	return func(yield func(int, []int) bool) {
-		index := make([]int, len(dims))
-		for offset := range ints.Product(dims) {
-			if !yield(offset, index) {
-				return
-			}
-			for axis, n := range slices.Backward(dims) {
-				if index[axis]++; index[axis] < n {
-					break
-				}
-				index[axis] = 0
-			}
-		}
-	}
-}
-
 // position checks an index into n elements. A negative one counts from the end.
 func position(index, n int) (int, error) {
 	if index < -n || index >= n {
@@ -152,13 +133,6 @@ func expectDims(what string, t *tensor.Tensor, dims ...int) error {
 		return errs.Invalid("%s must have dims %v, not %v", what, dims, t.Dims())
 	}
 	return nil
-}
-
-// pick fills dst with runs of elements from src. Run i of dst is run from[i] of src.
-func pick(dst, src *tensor.Tensor, from []int, run int) {
-	for i, at := range from {
-		copyRun(dst, i*run, src, at*run, run)
-	}
 }
 
 // copyRun copies n elements between tensors of one type.

@@ -81,7 +81,7 @@ func resizeAxis(src []float64, dims []int, axis int, table [][]tap) []float64 {
 }
 
 func (r Resize) extrapolate(data []float64, dims []int, outside [][]bool) {
-	for offset, index := range indices(dims) {
+	for offset, index := range ints.Indices(dims) {
 		for axis, i := range index {
 			if outside[axis][i] {
 				data[offset] = r.Extrapolation

@@ -39,7 +39,7 @@ func (r RoiAlign) Apply(dst, src, regions, batches *tensor.Tensor) error {
 		if err := cmp.Or(rowErr, colErr); err != nil {
 			return err
 		}
-		for bin, at := range indices(bins) {
+		for bin, at := range ints.Indices(bins) {
 			for c := range channels {
 				out[(i*channels+c)*ints.Product(bins)+bin] = r.pool(in[(n*channels+c)*area:], dims[3], rows[at[0]], cols[at[1]])
 			}
@@ -67,7 +67,7 @@ func (r RoiAlign) bins(start, end float64, count, n int) ([][]tap, error) {
 		share = 1
 	}
 	bins := make([][]tap, count)
-	for bin, at := range indices([]int{count, max(int(samples), 0)}) {
+	for bin, at := range ints.Indices([]int{count, max(int(samples), 0)}) {
 		x := start + (float64(bin)+0.5)*size/samples
 		weight := share
 		if !(x >= -1 && x <= float64(n)) {

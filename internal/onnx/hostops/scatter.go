@@ -23,7 +23,7 @@ func ScatterElements(dst, src, index, updates *tensor.Tensor, axis int, reductio
 
 func elementOffsets(dims []int, index *tensor.Tensor, axis int) ([]int, error) {
 	offsets := Ints(index)
-	for i, at := range indices(index.Dims()) {
+	for i, at := range ints.Indices(index.Dims()) {
 		offset := 0
 		for a, j := range at {
 			if a == axis {

@@ -37,7 +37,7 @@ func topK[T wide](values, places, src *tensor.Tensor, axis int, largest bool) {
 	}
 	outer, n, inner := split(src.Dims(), axis)
 	k, data := values.Dims()[axis], load[T](src)
-	from, at := make([]int, values.Len()), view[int64](places)
+	at := view[int64](places)
 	for line := range outer * inner {
 		o, i := line/inner, line%inner
 		start := o*n*inner + i
@@ -50,10 +50,10 @@ func topK[T wide](values, places, src *tensor.Tensor, axis int, largest bool) {
 		})
 		for rank, j := range best {
 			to := (o*k+rank)*inner + i
-			from[to], at[to] = start+j*inner, int64(j)
+			at[to] = int64(j)
+			copyRun(values, to, src, start+j*inner, 1)
 		}
 	}
-	pick(values, src, from, 1)
 }
 
 // firstK returns the first k of 0..n-1 in an order. It sorts only candidates that beat the k-th best so far.
@@ -75,7 +75,7 @@ func firstK(n, k int, compare func(a, b int) int) []int {
 // NonZero returns the indices of the elements that are not zero, one row for each axis.
 func NonZero(src *tensor.Tensor) (*tensor.Tensor, error) {
 	rows, count := make([][]int, len(src.Dims())), 0
-	for offset, index := range indices(src.Dims()) {
+	for offset, index := range ints.Indices(src.Dims()) {
 		if src.At(offset) == 0 {
 			continue
 		}
@@ -111,13 +111,11 @@ func take(src *tensor.Tensor, axis int, which []int) (*tensor.Tensor, error) {
 	if err != nil || dst.Len() == 0 {
 		return dst, err
 	}
-	from := make([]int, 0, outer*len(which))
 	for o := range outer {
-		for _, j := range which {
-			from = append(from, o*n+j)
+		for i, j := range which {
+			copyRun(dst, (o*len(which)+i)*inner, src, (o*n+j)*inner, inner)
 		}
 	}
-	pick(dst, src, from, inner)
 	return dst, nil
 }
 

@@ -27,7 +27,7 @@ func (w Window) cells(place, image []int) iter.Seq2[int, int] {
 			first, end := bound.Range(0, w.Kernel[axis])
 			firsts[axis], counts[axis] = first, end-first
 		}
-		for _, index := range indices(counts) {
+		for _, index := range ints.Indices(counts) {
 			k, offset := 0, 0
 			for axis, n := range image {
 				cell := firsts[axis] + index[axis]
@@ -45,7 +45,7 @@ func (w Window) cells(place, image []int) iter.Seq2[int, int] {
 func (w Window) ArgMax(dst, src *tensor.Tensor, columnMajor bool) {
 	image, places := src.Dims()[2:], dst.Dims()[2:]
 	in, out, area := load[float64](src), view[int64](dst), ints.Product(image)
-	for i, index := range indices(dst.Dims()) {
+	for i, index := range ints.Indices(dst.Dims()) {
 		start, best := i/ints.Product(places)*area, -1
 		for _, offset := range w.cells(index[2:], image) {
 			if best < 0 || ascending(in[start+offset], in[start+best]) > 0 {
@@ -53,18 +53,10 @@ func (w Window) ArgMax(dst, src *tensor.Tensor, columnMajor bool) {
 			}
 		}
 		if columnMajor && best > 0 {
-			best = transposeOffset(best, image)
+			best = ints.ColumnMajor(best, image)
 		}
 		out[i] = int64(start + best)
 	}
-}
-
-func transposeOffset(offset int, dims []int) int {
-	transposed := 0
-	for _, n := range slices.Backward(dims) {
-		transposed, offset = transposed*n+offset%n, offset/n
-	}
-	return transposed
 }
 
 // Col2Im sums columns, of dims [N, C * cells, places], into the images that they were cut from.
@@ -74,7 +66,7 @@ func (w Window) Col2Im(dst, columns *tensor.Tensor, places []int) error {
 		return err
 	}
 	in, out, area := load[float64](columns), make([]float64, dst.Len()), ints.Product(dims[2:])
-	for p, place := range indices(places) {
+	for p, place := range ints.Indices(places) {
 		for k, offset := range w.cells(place, dims[2:]) {
 			for plane := range dims[0] * dims[1] {
 				out[plane*area+offset] += in[(plane*cells+k)*count+p]
@@ -97,7 +89,7 @@ func (w Window) DeformedColumns(dst, src, offsets *tensor.Tensor, groups int) er
 		return err
 	}
 	in, moves, out := load[float64](src), load[float64](offsets), make([]float64, dst.Len())
-	for i, index := range indices(slices.Concat([]int{batch * groups}, w.Kernel, places)) {
+	for i, index := range ints.Indices(slices.Concat([]int{batch * groups}, w.Kernel, places)) {
 		group, cell, place := index[0], index[1:1+len(image)], index[1+len(image):]
 		taps := origin
 		for axis, n := range image {

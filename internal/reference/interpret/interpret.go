@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/base/ints"
 	"github.com/godnn/godnn/internal/compiler/ir"
 	"github.com/godnn/godnn/internal/kernel/expr"
 	"github.com/godnn/godnn/internal/kernel/funcs"
@@ -125,8 +126,7 @@ func elementwise(program expr.Value, in []*tensor.Tensor, out *tensor.Tensor) {
 	for i, t := range in {
 		views[i] = broadcast(t, out.Desc().Rank())
 	}
-	at := 0
-	for index := range indices(out.Dims()) {
+	for at, index := range ints.Indices(out.Dims()) {
 		for i, t := range in {
 			x, n := get(t, views[i].position(index))
 			interpreter.Set(i, x, n)
@@ -137,7 +137,6 @@ func elementwise(program expr.Value, in []*tensor.Tensor, out *tensor.Tensor) {
 		} else {
 			set(out, at, x, n)
 		}
-		at++
 	}
 }
 

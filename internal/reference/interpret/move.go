@@ -1,9 +1,6 @@
 package interpret
 
 import (
-	"iter"
-	"slices"
-
 	"github.com/godnn/godnn/internal/base/errs"
 	"github.com/godnn/godnn/internal/base/ints"
 	"github.com/godnn/godnn/internal/compiler/ir"
@@ -39,26 +36,10 @@ func (v view) position(index []int) int {
 	return position
 }
 
-// indices yields each index of some dims in row-major order, in one slice.
-func indices(dims []int) iter.Seq[[]int] {
-	return func(yield func([]int) bool) {
-		index := make([]int, len(dims))
-		for more := !slices.Contains(dims, 0); more && yield(index); {
-			more = false
-			for axis := len(dims) - 1; axis >= 0 && !more; axis-- {
-				if index[axis]++; index[axis] == dims[axis] {
-					index[axis] = 0
-				}
-				more = index[axis] != 0
-			}
-		}
-	}
-}
-
 // copyView copies elements between views of one type.
 func copyView(dst, src view, dims []int) {
 	size := dst.tensor.DType().Bits() / 8
-	for index := range indices(dims) {
+	for _, index := range ints.Indices(dims) {
 		to, from := dst.position(index), src.position(index)
 		if size == 0 {
 			dst.tensor.Set(to, src.tensor.At(from))
