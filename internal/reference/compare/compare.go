@@ -55,26 +55,22 @@ func Floats(got, want float64, tol Tolerance) bool { return tol.Accepts(tensor.F
 
 func isFinite(x float64) bool { return math.Abs(x) <= math.MaxFloat64 }
 
+// formats has the digits of each type's significand, and the exponent of its least subnormal number.
+var formats = map[tensor.DType]struct{ digits, least int }{
+	tensor.F16: {11, -24}, tensor.BF16: {8, -133}, tensor.F32: {24, -149}, tensor.F64: {53, -1074},
+}
+
 // ULP returns the distance between neighbouring values of f16, bf16, f32 or f64 at x. It is 0 for other types.
 func ULP(t tensor.DType, x float64) float64 {
-	var digits, least int // of the significand, and the exponent of the least subnormal number
-	switch t {
-	case tensor.F16:
-		digits, least = 11, -24
-	case tensor.BF16:
-		digits, least = 8, -133
-	case tensor.F32:
-		digits, least = 24, -149
-	case tensor.F64:
-		digits, least = 53, -1074
-	default:
+	format, known := formats[t]
+	if !known {
 		return 0
 	}
 	if x == 0 {
-		return math.Ldexp(1, least)
+		return math.Ldexp(1, format.least)
 	}
 	_, exponent := math.Frexp(x)
-	return math.Ldexp(1, max(exponent-digits, least))
+	return math.Ldexp(1, max(exponent-format.digits, format.least))
 }
 
 // Tensors returns an error unless got has the type and dims of want, and its elements within the tolerance.

@@ -39,14 +39,14 @@ func (e *Evaluation) backward(b op.Backward, given map[op.Arg]Array) error {
 	for arg, n := range wanted {
 		e.Outputs[arg] = Array{n.Dims, n.gradient()}
 	}
-	e.Scale = RMS(given[op.Dst.Grad()].Data) * c.gain(b.Forward)
+	e.Scale = RMS(given[op.Dst.Grad()].Data) * c.gain()
 	return nil
 }
 
 // gain returns how much an operation magnifies the terms that cancel in its gradient.
-func (c *calculation) gain(o op.Op) float64 {
+func (c *calculation) gain() float64 {
 	if variance := c.in[op.Variance]; variance != nil && len(variance.Data) > 0 {
-		return max(1/math.Sqrt(slices.Min(variance.Data)+epsilonOf(o)), 1)
+		return max(1/math.Sqrt(slices.Min(variance.Data)+c.epsilon), 1)
 	}
 	return 1
 }

@@ -11,12 +11,7 @@ import (
 
 func shuffle(o op.Shuffle, src *node) *node {
 	rows := src.Dims[o.Axis] / o.GroupSize
-	return src.remap(src.Dims, func(dim, i int) int {
-		if dim == o.Axis {
-			return i%rows*o.GroupSize + i/rows
-		}
-		return i
-	})
+	return src.remap(o.Axis, src.Dims[o.Axis], func(i int) int { return i%rows*o.GroupSize + i/rows })
 }
 
 func (c *calculation) gather(o op.Gather) *node {

@@ -99,24 +99,23 @@ func (n *node) put(dims, places []int) *node {
 	return derive(a, func(grad []float64) { collect(n.gradient(), grad, places) }, n)
 }
 
-// remap returns an array whose index i along each dim is the node's index source(dim, i), or zero if that is outside.
-func (n *node) remap(dims []int, source func(dim, i int) int) *node {
+// remap gives one axis a size, and for each index i along it the node's index source(i), or zero if that is outside.
+func (n *node) remap(axis, size int, source func(i int) int) *node {
+	dims := with(n.Dims, axis, size)
 	return n.take(dims, positions(dims, func(dim, i int) int {
-		if from := source(dim, i); from >= 0 && from < n.Dims[dim] {
-			return from * ints.Product(n.Dims[dim+1:])
+		if dim == axis {
+			i = source(i)
 		}
-		return -1
+		if i < 0 || i >= n.Dims[dim] {
+			return -1
+		}
+		return i * ints.Product(n.Dims[dim+1:])
 	}))
 }
 
 // slice returns size indices of one dim, from first on.
 func (n *node) slice(axis, first, size int) *node {
-	return n.remap(with(n.Dims, axis, size), func(dim, i int) int {
-		if dim == axis {
-			return first + i
-		}
-		return i
-	})
+	return n.remap(axis, size, func(i int) int { return first + i })
 }
 
 // at fixes the first indices.

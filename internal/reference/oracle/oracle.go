@@ -57,6 +57,7 @@ type calculation struct {
 	post      op.Post
 	valueType tensor.DType // of Dst before the post, as meet gives it
 	scale     float64
+	epsilon   float64 // of a normalization
 	err       error
 }
 

@@ -117,18 +117,8 @@ func productTo(src *node, dims []int) *node {
 	}, src)
 }
 
-func epsilonOf(o op.Op) float64 {
-	switch o := o.(type) {
-	case op.BatchNorm:
-		return float64(o.Epsilon)
-	case op.GroupNorm:
-		return float64(o.Epsilon)
-	}
-	return float64(o.(op.LayerNorm).Epsilon)
-}
-
 // standardize subtracts the mean and divides by the deviation, which have some dims.
-func (c *calculation) standardize(o op.Op, src *node, dims []int, global, centre bool) *node {
+func (c *calculation) standardize(src *node, dims []int, epsilon float32, global, centre bool) *node {
 	statistic := func(arg op.Arg, terms *node) *node {
 		if global {
 			return c.in[arg].reshape(dims...)
@@ -144,8 +134,8 @@ func (c *calculation) standardize(o op.Op, src *node, dims []int, global, centre
 	if centre {
 		src = src.sub(statistic(op.Mean, src))
 	}
-	c.valueType, c.scale = tensor.F64, 1
-	return src.div(statistic(op.Variance, src.mul(src)).add(scalar(epsilonOf(o))).call("sqrt"))
+	c.valueType, c.scale, c.epsilon = tensor.F64, 1, float64(epsilon)
+	return src.div(statistic(op.Variance, src.mul(src)).add(scalar(c.epsilon)).call("sqrt"))
 }
 
 func (c *calculation) scaleChannels(n *node) *node {
@@ -154,16 +144,16 @@ func (c *calculation) scaleChannels(n *node) *node {
 
 func (c *calculation) batchNorm(o op.BatchNorm) *node {
 	channels := with(slices.Repeat([]int{1}, o.Src.Rank()), 1, o.Src.Dim(1))
-	return c.scaleChannels(c.standardize(o, c.in[op.Src], channels, o.GlobalStats, true))
+	return c.scaleChannels(c.standardize(c.in[op.Src], channels, o.Epsilon, o.GlobalStats, true))
 }
 
 func (c *calculation) layerNorm(o op.LayerNorm) *node {
 	rows := slices.Concat(o.Src.Dims()[:o.Src.Rank()-o.Rank], slices.Repeat([]int{1}, o.Rank))
-	return c.standardize(o, c.in[op.Src], rows, o.GlobalStats, !o.RMS).times(c.in[op.Scale]).plus(c.in[op.Shift])
+	return c.standardize(c.in[op.Src], rows, o.Epsilon, o.GlobalStats, !o.RMS).times(c.in[op.Scale]).plus(c.in[op.Shift])
 }
 
 func (c *calculation) groupNorm(o op.GroupNorm) *node {
 	dims := o.Src.Dims()
 	groups := c.in[op.Src].reshape(dims[0], o.Groups, ints.Product(dims[1:])/max(o.Groups, 1))
-	return c.scaleChannels(c.standardize(o, groups, []int{dims[0], o.Groups, 1}, o.GlobalStats, true).reshape(dims...))
+	return c.scaleChannels(c.standardize(groups, []int{dims[0], o.Groups, 1}, o.Epsilon, o.GlobalStats, true).reshape(dims...))
 }

@@ -117,12 +117,7 @@ func resample(o op.Resampling, n *node) *node {
 	for axis := 2; axis < len(n.Dims); axis++ {
 		src, size := n, o.Dst.Dim(axis)
 		read := func(round func(float64) float64) *node {
-			return src.remap(with(src.Dims, axis, size), func(dim, i int) int {
-				if dim == axis {
-					return int(round(sourcePosition(o, axis, float64(i))))
-				}
-				return i
-			})
+			return src.remap(axis, size, func(i int) int { return int(round(sourcePosition(o, axis, float64(i)))) })
 		}
 		switch o.Interpolation {
 		case op.Nearest:
