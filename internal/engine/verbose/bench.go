@@ -86,7 +86,7 @@ func (d *description) rareOptions() []string {
 	switch o := d.forward.(type) {
 	case op.MatMul:
 		if !o.Bias.IsZero() {
-			args = append(args, fmt.Sprint("--bia_mask=", mask(o.Bias, o.Dst.Rank())))
+			args = append(args, fmt.Sprint("--bia_mask=", Mask(o.Bias, o.Dst.Rank())))
 		}
 		if strides := gappedStrides(o.Src) + ":" + gappedStrides(o.Weights) + ":" + gappedStrides(o.Dst); strides != "::" {
 			args = append(args, "--strides="+strides)

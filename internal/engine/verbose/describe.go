@@ -104,7 +104,7 @@ func (d *description) describeProblem(fromDst bool) {
 	case op.Softmax:
 		d.set("softmax", shapes(o.Src), "alg", choose(o.Log, "softmax_log", "softmax_accurate"), "axis", o.Axis)
 	case op.Reduction:
-		d.set("reduction", shapes(o.Src, o.Dst), "alg", "reduction_"+reductionNames[o.Algorithm], "p", o.P, "eps", o.Epsilon)
+		d.set("reduction", shapes(o.Src, o.Dst), "alg", "reduction_"+ReductionNames[o.Algorithm], "p", o.P, "eps", o.Epsilon)
 	case op.Eltwise:
 		d.set("eltwise", shapes(o.Src), "alg", "eltwise_"+o.Func.Name+choose(fromDst, "_use_dst_for_bwd", ""),
 			"alpha", o.Func.Alpha, "beta", o.Func.Beta)
@@ -125,7 +125,8 @@ func (d *description) describeProblem(fromDst bool) {
 	}
 }
 
-var reductionNames = strings.Fields("sum mean mul max min log_sum_exp norm_lp_sum norm_lp_max norm_lp_power_p_sum " +
+// ReductionNames has oneDNN's name for each op.ReduceAlgorithm, and one in its style for those that it lacks.
+var ReductionNames = strings.Fields("sum mean mul max min log_sum_exp norm_lp_sum norm_lp_max norm_lp_power_p_sum " +
 	"norm_lp_power_p_max argmax argmin argmax_last argmin_last")
 
 func choose(condition bool, yes, no string) string {
@@ -223,12 +224,17 @@ func image(d tensor.Desc) string {
 	return fmt.Sprint("mb", d.Dim(0), "ic", d.Dim(1), spatial("", "i", d.Dims()[2:]))
 }
 
-func window(src, dst tensor.Desc, kernel, stride, dilation, pad []int) string {
+// Gaps converts dilations: oneDNN counts the gaps between taps.
+func Gaps(dilation []int) []int {
 	gaps := slices.Clone(dilation)
 	for i := range gaps {
 		gaps[i]--
 	}
-	return spatial("_", "ioksdp", src.Dims()[2:], dst.Dims()[2:], kernel, stride, gaps, pad)
+	return gaps
+}
+
+func window(src, dst tensor.Desc, kernel, stride, dilation, pad []int) string {
+	return spatial("_", "ioksdp", src.Dims()[2:], dst.Dims()[2:], kernel, stride, Gaps(dilation), pad)
 }
 
 func convProblem(c op.Conv) string {

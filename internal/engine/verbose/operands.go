@@ -36,8 +36,8 @@ func gappedStrides(d tensor.Desc) string {
 	return join(d.Strides())
 }
 
-// mask has a bit for each dimension along which d varies, when it is broadcast to a rank.
-func mask(d tensor.Desc, rank int) int {
+// Mask returns oneDNN's mask, which has a bit for each dimension along which d varies, when it is broadcast to a rank.
+func Mask(d tensor.Desc, rank int) int {
 	bits := 0
 	for axis, n := range aligned(d, rank) {
 		if n > 1 {
@@ -45,6 +45,21 @@ func mask(d tensor.Desc, rank int) int {
 		}
 	}
 	return bits
+}
+
+// Groups returns how many elements of owner share one of its scales or zero points d, along each of the last two
+// dimensions. It is nil if there are no such groups.
+func Groups(d, owner tensor.Desc) []int {
+	groups := []int{1, 1}
+	for i := range groups {
+		if axis := d.Rank() - 2 + i; axis >= 0 && d.Dim(axis) > 1 {
+			groups[i] = owner.Dim(axis) / d.Dim(axis)
+		}
+	}
+	if groups[0] == 1 && groups[1] == 1 {
+		return nil
+	}
+	return groups
 }
 
 func attributes(o op.Op) []string {
@@ -84,14 +99,11 @@ func quantEntries(o op.Op, key func(op.Arg) op.Arg) []string {
 		if _, isConcat := o.(op.Concat); isConcat && owner.Arg != op.Dst {
 			name = "m" + name + choose(owner.Arg == op.Src, "0", "")
 		}
-		entry := fmt.Sprintf("%s:%d:%v", name, mask(d, 0), d.DType())
-		groups := []int{1, 1}
-		for i := range groups {
-			if axis := d.Rank() - 2 + i; axis >= 0 && d.Dim(axis) > 1 {
-				groups[i] = owner.Desc.Dim(axis) / d.Dim(axis)
-			}
+		entry := fmt.Sprintf("%s:%d:%v", name, Mask(d, 0), d.DType())
+		if groups := Groups(d, owner.Desc); groups != nil {
+			entry += ":" + join(groups)
 		}
-		entries = append(entries, entry+choose(join(groups) == "1x1", "", ":"+join(groups)))
+		entries = append(entries, entry)
 	}
 	return entries
 }
@@ -105,12 +117,12 @@ func postStep(f op.Func, rank int) string {
 		}
 		return strings.TrimSuffix(strings.TrimSuffix(step, ":0"), choose(f.Beta == 0, ":1", ""))
 	case f.Name == "prelu":
-		return fmt.Sprint("prelu:", mask(f.Operands[0], rank))
+		return fmt.Sprint("prelu:", Mask(f.Operands[0], rank))
 	case f.Name == "select":
-		return fmt.Sprintf("binary_select:%v.%d:%d", f.Operands[0].DType(), mask(f.Operands[0], rank), mask(f.Operands[1], rank))
+		return fmt.Sprintf("binary_select:%v.%d:%d", f.Operands[0].DType(), Mask(f.Operands[0], rank), Mask(f.Operands[1], rank))
 	case len(f.Operands) > 0:
 		d := f.Operands[0]
-		bits := mask(d, rank)
+		bits := Mask(d, rank)
 		layoutMatters := bits&(bits-1) != 0 && d.Rank() == rank
 		return fmt.Sprintf("binary_%s:%v:%d%s", f.Name, d.DType(), bits, choose(layoutMatters, ":"+d.Tag(), ""))
 	}

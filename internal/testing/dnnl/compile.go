@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 
+	"github.com/godnn/godnn/internal/engine/verbose"
 	"github.com/godnn/godnn/internal/lower/opfield"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
@@ -104,11 +104,9 @@ const (
 // addOperand registers a plain operand. Those of attributes are registered with them.
 func (p pass) addOperand(o op.Op, each op.Operand) {
 	index, known := indices[each.Arg]
-	if sources := listedSources(o); each.Arg != op.Dst {
-		for i := range sources {
-			if each.Arg == op.Src.At(i) {
-				index, known = multipleSrcs+i, true
-			}
+	for i := range listedSources(o) {
+		if each.Arg == op.Src.At(i) {
+			index, known = multipleSrcs+i, true
 		}
 	}
 	if known {
@@ -174,47 +172,28 @@ func (p pass) setAttributes(o op.Op, post op.Post) {
 	if mode != "strict" || decompresses {
 		p.call("primitive_attr_set_fpmath_mode_v2", p.attr, mathModes[mode], decompresses)
 	}
-	quant := opfield.Quant(o)
 	for _, owner := range op.Operands(o) {
-		if d := quant[owner.Arg.Scales()]; !d.IsZero() && owner.Arg != owner.Arg.Scales() {
-			p.setQuant(o, "scales", owner, owner.Arg.Scales(), scalesIndex)
-		}
-		if d := quant[owner.Arg.ZeroPoints()]; !d.IsZero() && owner.Arg != owner.Arg.ZeroPoints() {
-			p.setQuant(o, "zero_points", owner, owner.Arg.ZeroPoints(), zeroPointsIndex)
-		}
+		p.setQuant(o, "scales", owner, owner.Arg.Scales(), scalesIndex)
+		p.setQuant(o, "zero_points", owner, owner.Arg.ZeroPoints(), zeroPointsIndex)
 	}
 	if len(post) > 0 {
 		p.setPost(post)
 	}
 }
 
+// setQuant passes on the scales or the zero points of an operand, if it has any.
 func (p pass) setQuant(o op.Op, kind string, owner op.Operand, arg op.Arg, flag int) {
 	d := opfield.Quant(o)[arg]
-	mask, groups := maskOf(d), []int{1, 1}
-	for i := range groups {
-		if axis := d.Rank() - 2 + i; axis >= 0 && d.Dim(axis) > 1 {
-			groups[i] = owner.Desc.Dim(axis) / d.Dim(axis)
-		}
+	if d.IsZero() || arg == owner.Arg {
+		return
 	}
-	if slices.Max(groups) == 1 {
-		groups = nil
-	}
+	mask, groups := verbose.Mask(d, 0), verbose.Groups(d, owner.Desc)
 	if _, isMatMul := o.(op.MatMul); !isMatMul && mask != 0 && owner.Arg == op.Weights && d.Rank() > p.operands[op.Src].Desc.Rank() {
 		mask = 3 // oneDNN wants groups and their channels together, even if there is one of either
 	}
 	index := p.operands[owner.Arg].index
 	p.call("primitive_attr_set_"+kind, p.attr, index, mask, len(groups), toDims(groups), dataTypes[d.DType().String()])
 	p.bindAs(arg, d, flag|index, "abx")
-}
-
-func maskOf(d tensor.Desc) int {
-	mask := 0
-	for axis, n := range d.Dims() {
-		if n > 1 {
-			mask |= 1 << axis
-		}
-	}
-	return mask
 }
 
 func (p pass) setPost(post op.Post) {
@@ -225,7 +204,7 @@ func (p pass) setPost(post op.Post) {
 		case f.Name == "sum":
 			p.call("post_ops_append_sum", list, f.Alpha, int(f.Beta), dataTypes[f.Type.String()])
 		case f.Name == "prelu":
-			p.call("post_ops_append_prelu", list, maskOf(f.Operands[0]))
+			p.call("post_ops_append_prelu", list, verbose.Mask(f.Operands[0], 0))
 			p.bindAs(op.PostArg(step, 0), f.Operands[0], base|indices[op.Weights], "axb")
 		case len(f.Operands) == 0:
 			p.call("post_ops_append_eltwise", list, p.lookUp(eltwiseAlgs, f.Name), f.Alpha, f.Beta)

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/godnn/godnn/internal/base/ints"
+	"github.com/godnn/godnn/internal/engine/verbose"
 	"github.com/godnn/godnn/internal/lower/opfield"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
@@ -56,7 +58,7 @@ func (p pass) describeOperation(o op.Op) {
 		alg := map[bool]int{false: 0x30000, true: 0x30001}[o.Log]
 		p.both("softmax", "", []any{alg, o.Src, o.Dst, o.Axis}, []any{alg, dSrc, dDst, concrete(o.Dst, o.Src), o.Axis})
 	case op.Reduction:
-		p.describe("reduction", p.lookUp(reductionAlgs, reductionNames[o.Algorithm]), o.Src, o.Dst, o.P, o.Epsilon, p.attr)
+		p.describe("reduction", p.lookUp(reductionAlgs, verbose.ReductionNames[o.Algorithm]), o.Src, o.Dst, o.P, o.Epsilon, p.attr)
 	case op.Eltwise:
 		p.eltwise(o)
 	case op.Binary:
@@ -77,12 +79,6 @@ func (p pass) describeOperation(o op.Op) {
 	}
 }
 
-var reductionNames = map[op.ReduceAlgorithm]string{
-	op.ReduceSum: "sum", op.ReduceMean: "mean", op.ReduceProduct: "mul", op.ReduceMax: "max", op.ReduceMin: "min",
-	op.ReduceNorm: "norm_lp_sum", op.ReduceNormMax: "norm_lp_max",
-	op.ReduceNormPower: "norm_lp_power_p_sum", op.ReduceNormPowerMax: "norm_lp_power_p_max",
-}
-
 // concrete gives d the layout of another tensor of its dims, if it has none.
 func concrete(d, like tensor.Desc) tensor.Desc {
 	if d.IsAny() {
@@ -91,18 +87,9 @@ func concrete(d, like tensor.Desc) tensor.Desc {
 	return d
 }
 
-// gaps converts dilations: oneDNN counts the gaps between taps.
-func gaps(dilation []int) []int {
-	gaps := slices.Clone(dilation)
-	for i := range gaps {
-		gaps[i]--
-	}
-	return gaps
-}
-
 func (p pass) convolution(kind string, c op.Conv, alg int) {
 	p.weighted(kind, op.MatMul{Src: c.Src, Weights: c.Weights, Bias: c.Bias, Dst: c.Dst},
-		[]any{alg}, []any{c.Stride, gaps(c.Dilation), c.Pad, c.PadEnd})
+		[]any{alg}, []any{c.Stride, verbose.Gaps(c.Dilation), c.Pad, c.PadEnd})
 }
 
 // weighted describes an operation whose gradients by data and by weights are primitives of their own.
@@ -123,8 +110,9 @@ func (p pass) weighted(kind string, m op.MatMul, before, after []any) {
 
 func (p pass) pool(o op.Pool) {
 	names := map[op.PoolAlgorithm]string{op.PoolMax: "max", op.PoolAverage: "avg_np", op.PoolAveragePadded: "avg_p"}
+	alg := p.lookUp(poolAlgs, names[o.Algorithm])
 	args := func(src, dst tensor.Desc) []any {
-		return []any{p.lookUp(poolAlgs, names[o.Algorithm]), src, dst, o.Stride, o.Kernel, gaps(o.Dilation), o.Pad, o.PadEnd}
+		return []any{alg, src, dst, o.Stride, o.Kernel, verbose.Gaps(o.Dilation), o.Pad, o.PadEnd}
 	}
 	p.both("pooling", "", args(o.Src, o.Dst), args(p.grad(op.Src), p.grad(op.Dst)))
 }
@@ -163,14 +151,9 @@ func (p pass) fuseIntoBatchNorm(post op.Post) (rest op.Post, flags int) {
 }
 
 func (p pass) normalization(kind, version string, o op.Op, global bool, epsilon float32, flags int, forward, backward []any) {
-	for flag, set := range map[int]bool{
-		useGlobalStats: global,
-		useScale:       p.operands[op.Scale] != nil, useShift: p.operands[op.Shift] != nil,
-	} {
-		if set {
-			flags |= flag
-		}
-	}
+	flags |= useGlobalStats * ints.Bit(global)
+	flags |= useScale * ints.Bit(p.operands[op.Scale] != nil)
+	flags |= useShift * ints.Bit(p.operands[op.Shift] != nil)
 	prop := backwardData
 	if flags&(useScale|useShift) != 0 {
 		prop = backwardAll
