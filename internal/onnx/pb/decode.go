@@ -1,6 +1,10 @@
 package pb
 
-import "github.com/godnn/godnn/tensor"
+import (
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/godnn/godnn/tensor"
+)
 
 // The field numbers in this file are those of onnx.proto.
 
@@ -26,8 +30,8 @@ func (d *decoder) model(message []byte) (*Model, []*function) {
 		case 8:
 			d.opset(m.Opsets, f.bytes)
 		case 14:
-			key, value := d.entry(f.bytes)
-			m.Metadata[key] = value
+			key, value := d.pair(f.bytes)
+			m.Metadata[string(key.bytes)] = string(value.bytes)
 		case 25:
 			functions = append(functions, d.function(f.bytes))
 		}
@@ -36,17 +40,9 @@ func (d *decoder) model(message []byte) (*Model, []*function) {
 }
 
 func (d *decoder) opset(opsets map[string]int, message []byte) {
-	d.count()
-	domain, version := "", 0
-	for f := range d.fields(message) {
-		switch f.number {
-		case 1:
-			domain = domainName(f.bytes)
-		case 2:
-			version = int(f.bits)
-		}
-	}
-	if opsets[domain] = version; len(opsets) > maxAttrs {
+	domain, version := d.pair(message)
+	opsets[domainName(domain.bytes)] = int(version.bits)
+	if len(opsets) > maxAttrs {
 		d.failf("more than %d opsets", maxAttrs)
 	}
 }
@@ -205,19 +201,15 @@ func (d *decoder) valueInfo(message []byte) ValueInfo {
 	return v
 }
 
+// otherKinds names the fields of TypeProto that are not dense tensors.
+var otherKinds = map[protowire.Number]string{4: "sequence", 5: "map", 8: "sparse tensor", 9: "optional"}
+
 func (d *decoder) valueType(v *ValueInfo, message []byte) {
 	for f := range d.fields(message) {
-		switch f.number {
-		case 1:
+		if kind, ok := otherKinds[f.number]; ok {
+			v.Kind = kind
+		} else if f.number == 1 {
 			d.tensorType(v, f.bytes)
-		case 4:
-			v.Kind = "sequence"
-		case 5:
-			v.Kind = "map"
-		case 8:
-			v.Kind = "sparse tensor"
-		case 9:
-			v.Kind = "optional"
 		}
 	}
 }
@@ -240,15 +232,9 @@ func (d *decoder) tensorType(v *ValueInfo, message []byte) {
 }
 
 func (d *decoder) dim(message []byte) Dim {
-	d.count()
-	dim := Dim{Size: -1}
-	for f := range d.fields(message) {
-		switch f.number {
-		case 1:
-			dim.Size = max(int(f.bits), -1)
-		case 2:
-			dim.Name = string(f.bytes)
-		}
+	size, name := d.pair(message)
+	if size.number == 0 {
+		return Dim{Size: -1, Name: string(name.bytes)}
 	}
-	return dim
+	return Dim{Size: max(int(size.bits), -1), Name: string(name.bytes)}
 }

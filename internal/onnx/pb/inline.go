@@ -109,14 +109,12 @@ func (in *inliner) size(nodes []*Node, depth int) (int, error) {
 			}
 			total += in.sizes[fn]
 		}
-		for _, a := range n.Attrs {
-			if a.Graph != nil {
-				size, err := in.size(a.Graph.Nodes, depth+1)
-				if err != nil {
-					return 0, err
-				}
-				total += size
+		for _, sub := range n.subgraphs() {
+			size, err := in.size(sub.Nodes, depth+1)
+			if err != nil {
+				return 0, err
 			}
+			total += size
 		}
 		if total > MaxNodes {
 			return 0, errNodes

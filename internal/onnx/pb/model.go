@@ -126,6 +126,16 @@ func (n *Node) Attr(name string) *Attr {
 	return nil
 }
 
+// subgraphs returns the graphs among the node's attributes.
+func (n *Node) subgraphs() (graphs []*Graph) {
+	for _, a := range n.Attrs {
+		if a.Graph != nil {
+			graphs = append(graphs, a.Graph)
+		}
+	}
+	return graphs
+}
+
 // Reads yields the names that the node depends on: its inputs, and what its subgraphs capture.
 func (n *Node) Reads() iter.Seq[string] {
 	return func(yield func(string) bool) {
@@ -134,11 +144,8 @@ func (n *Node) Reads() iter.Seq[string] {
 				return
 			}
 		}
-		for _, a := range n.Attrs {
-			if a.Graph == nil {
-				continue
-			}
-			for _, name := range a.Graph.Captures {
+		for _, g := range n.subgraphs() {
+			for _, name := range g.Captures {
 				if !yield(name) {
 					return
 				}
@@ -151,10 +158,8 @@ func (n *Node) Reads() iter.Seq[string] {
 func (g *Graph) Walk(visit func(*Node)) {
 	for _, n := range g.Nodes {
 		visit(n)
-		for _, a := range n.Attrs {
-			if a.Graph != nil {
-				a.Graph.Walk(visit)
-			}
+		for _, sub := range n.subgraphs() {
+			sub.Walk(visit)
 		}
 	}
 }

@@ -16,11 +16,8 @@ func order(g *Graph) error {
 	captures := map[string]bool{}
 	needs := make([][]int, len(g.Nodes))
 	for i, n := range g.Nodes {
-		for _, a := range n.Attrs {
-			if a.Graph == nil {
-				continue
-			}
-			if err := order(a.Graph); err != nil {
+		for _, sub := range n.subgraphs() {
+			if err := order(sub); err != nil {
 				return err
 			}
 		}

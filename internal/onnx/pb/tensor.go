@@ -75,7 +75,7 @@ func (d *decoder) tensor(message []byte) *Tensor {
 		d.failf("more than %d tensors", MaxNodes)
 	}
 	t := &Tensor{tensorData: &tensorData{}}
-	var location map[string]string
+	location := map[string]string{}
 	isExternal := false
 	for f := range d.fields(message) {
 		switch f.number {
@@ -86,11 +86,8 @@ func (d *decoder) tensor(message []byte) *Tensor {
 		case 8:
 			t.Name = string(f.bytes)
 		case 13:
-			if location == nil {
-				location = map[string]string{}
-			}
-			key, value := d.entry(f.bytes)
-			location[key] = value
+			key, value := d.pair(f.bytes)
+			location[string(key.bytes)] = string(value.bytes)
 		case 14:
 			isExternal = f.bits == 1
 		}
@@ -100,7 +97,7 @@ func (d *decoder) tensor(message []byte) *Tensor {
 	case t.Code == 0:
 		d.failf("tensor %q has no element type", t.Name)
 	case !numeric:
-	case isExternal && location == nil:
+	case isExternal && len(location) == 0:
 		d.failf("tensor %q has external data, but does not say where", t.Name)
 	case isExternal:
 		t.external = location

@@ -1,6 +1,7 @@
 package pb
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"iter"
@@ -32,11 +33,7 @@ var (
 	errMalformed = errors.New("a field is malformed: the file is damaged, or is not ONNX")
 )
 
-func (d *decoder) fail(err error) {
-	if d.err == nil {
-		d.err = err
-	}
-}
+func (d *decoder) fail(err error) { d.err = cmp.Or(d.err, err) }
 
 func (d *decoder) failf(format string, args ...any) { d.fail(fmt.Errorf(format, args...)) }
 
@@ -140,16 +137,16 @@ func (d *decoder) appendString(list []string, f field) []string {
 	return append(list, string(f.bytes))
 }
 
-// entry decodes a StringStringEntryProto.
-func (d *decoder) entry(message []byte) (key, value string) {
+// pair decodes a message that has only the fields 1 and 2. A field that is absent is zero.
+func (d *decoder) pair(message []byte) (first, second field) {
 	d.count()
 	for f := range d.fields(message) {
 		switch f.number {
 		case 1:
-			key = string(f.bytes)
+			first = f
 		case 2:
-			value = string(f.bytes)
+			second = f
 		}
 	}
-	return key, value
+	return first, second
 }
