@@ -188,7 +188,9 @@ func tags(name, fallback string, most int) option {
 	return option{name: name, fallback: fallback, check: fields(tagValue, 1, most)}
 }
 
-func flags(letters string) option { return option{name: "flags", check: lettersOf(letters)} }
+func flags(letters string) option {
+	return option{name: "flags", check: matching("^["+letters+"]+$", "made of the letters "+letters)}
+}
 
 func integer(name, fallback string) option {
 	return option{name: name, fallback: fallback, check: integerValue}

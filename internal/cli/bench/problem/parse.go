@@ -72,7 +72,7 @@ func (p *parser) word(text string) error {
 		return p.batch(value)
 	case slices.Contains(ignored, name):
 	case p.driver == nil:
-		err = errNoDriver()
+		err = errNoDriver
 	case name == "reset":
 		p.reset()
 	case name == "match" && !hasValue:
@@ -91,9 +91,7 @@ func (p *parser) word(text string) error {
 	return nil
 }
 
-func errNoDriver() error {
-	return fmt.Errorf("name a driver first: --%s", strings.Join(Drivers(), ", --"))
-}
+var errNoDriver = fmt.Errorf("name a driver first: --%s", strings.Join(Drivers(), ", --"))
 
 func (p *parser) reset() {
 	p.match = nil
@@ -128,7 +126,7 @@ func (p *parser) option(name, list string, hasValue bool) error {
 // descriptor adds one problem for each combination of the options' values.
 func (p *parser) descriptor(text string) error {
 	if p.driver == nil {
-		return errNoDriver()
+		return errNoDriver
 	}
 	shape, err := p.driver.syntax.parse(text)
 	if err != nil {

@@ -52,10 +52,6 @@ func boolValue(value string) (string, error) {
 	return strconv.FormatBool(b), nil
 }
 
-func lettersOf(letters string) checker {
-	return matching("^["+letters+"]+$", "made of the letters "+letters)
-}
-
 func matching(pattern, what string) checker {
 	re := regexp.MustCompile(pattern)
 	return func(value string) (string, error) {
