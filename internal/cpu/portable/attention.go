@@ -46,10 +46,7 @@ func Attention(t sched.Target, k *kernel.Attention) (*sched.Job, error) {
 	d, width := k.Sizes[depth], k.Sizes[valueDepth]
 	a.q, a.k, a.v = private.Take(4*queryBlock*d), private.Take(4*maxLanes*d), private.Take(4*maxLanes*width)
 	a.s, a.out = private.Take(4*queryBlock*maxLanes), private.Take(4*queryBlock*width)
-	tasks := ints.CeilDiv(k.Sizes[query], queryBlock)
-	for _, size := range k.Sizes[:query] {
-		tasks *= size
-	}
+	tasks := ints.Product(k.Sizes[:query]) * ints.CeilDiv(k.Sizes[query], queryBlock)
 	return &sched.Job{Name: "attention", Phases: []sched.Phase{{Tasks: tasks, Run: a.run}}, Private: int(private)}, result.Err()
 }
 

@@ -44,10 +44,9 @@ func Loop(t sched.Target, l *kernel.Loop) (*sched.Job, error) {
 	for _, folds := range l.Passes() {
 		n.passes = append(n.passes, n.compilePass(folds))
 	}
-	sweeps := func(s kernel.Store) bool { return l.Sweeps(s.View) }
-	n.once = n.compiler.Stores(slices.DeleteFunc(slices.Clone(l.Stores), sweeps), l.BadIndex)
-	n.sweep = n.compiler.Stores(
-		slices.DeleteFunc(slices.Clone(l.Stores), func(s kernel.Store) bool { return !sweeps(s) }), expr.Value{})
+	sweeps, once := l.StoresBySweep()
+	n.once = n.compiler.Stores(once, l.BadIndex)
+	n.sweep = n.compiler.Stores(sweeps, expr.Value{})
 
 	items := 1
 	for _, axis := range n.kept {
