@@ -40,6 +40,9 @@ func engineMemories(list []*godnn.Memory) []*engine.Memory {
 
 // begin returns a call, and what it has from the caller's allocator, if anything. That is to be released even after an error.
 func (p *Plan) begin(inputs, outputs []*godnn.Memory) (call exec.Call, l *lease, err error) {
+	if err := p.usable(); err != nil {
+		return call, nil, err
+	}
 	call = exec.Call{In: engineMemories(inputs), Out: engineMemories(outputs)}
 	if p.compiled.allocator == nil || len(p.plan.ArenaSizes) == 0 {
 		return call, nil, nil

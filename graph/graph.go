@@ -13,6 +13,7 @@ import (
 
 	"github.com/godnn/godnn/graph/dim"
 	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/base/lists"
 	"github.com/godnn/godnn/internal/compiler/ir"
 	"github.com/godnn/godnn/tensor"
 )
@@ -178,11 +179,7 @@ type Port struct {
 }
 
 func ports(list []ir.Port) []Port {
-	all := make([]Port, len(list))
-	for i, p := range list {
-		all[i] = Port{p.Name, Value{p.Value}}
-	}
-	return all
+	return lists.Map(list, func(p ir.Port) Port { return Port{p.Name, Value{p.Value}} })
 }
 
 // Inputs lists the inputs, in order.

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/base/lists"
 	"github.com/godnn/godnn/internal/base/option"
 	"github.com/godnn/godnn/internal/compiler/ir"
 	"github.com/godnn/godnn/op"
@@ -132,10 +133,7 @@ func (g *Graph) Host(kind string, f HostFunc, inputs []Value, results ...Type) [
 		if len(results) == 0 {
 			return nil, errs.Invalid("a host node needs a result")
 		}
-		types := make([]ir.Type, len(results))
-		for i, t := range results {
-			types[i] = ir.Type{DType: t.DType, Dims: slices.Clone(t.Dims)}
-		}
+		types := lists.Map(results, func(t Type) ir.Type { return ir.Type{DType: t.DType, Dims: slices.Clone(t.Dims)} })
 		return ir.New(ir.Host{Name: kind, Func: f}, in, types...), nil
 	})
 	values := slices.Repeat([]Value{first}, len(results))

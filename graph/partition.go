@@ -3,6 +3,7 @@ package graph
 import (
 	"slices"
 
+	"github.com/godnn/godnn/internal/base/lists"
 	"github.com/godnn/godnn/internal/compiler/ir"
 )
 
@@ -22,11 +23,7 @@ func isForeign(n *ir.Node) bool {
 }
 
 func publicValues(values []*ir.Value) []Value {
-	public := make([]Value, len(values))
-	for i, v := range values {
-		public[i] = Value{v}
-	}
-	return public
+	return lists.Map(values, func(v *ir.Value) Value { return Value{v} })
 }
 
 // Partition cuts the graph around its foreign nodes, which are host nodes without a function. It returns the parts in

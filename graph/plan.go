@@ -8,6 +8,7 @@ import (
 
 	"github.com/godnn/godnn"
 	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/base/lists"
 	"github.com/godnn/godnn/internal/compiler/exec"
 	"github.com/godnn/godnn/internal/engine"
 	"github.com/godnn/godnn/tensor"
@@ -49,9 +50,6 @@ func (p *Plan) ArenaBytes() int { return p.plan.ArenaBytes() }
 // device goes on with the steps that are queued, which keep their memory alive and may still write to outputs in the
 // engine's memory; later runs of the graph wait for them. With an [Allocator], Run itself waits for them.
 func (p *Plan) Run(ctx context.Context, inputs, outputs []*godnn.Memory) error {
-	if err := p.usable(); err != nil {
-		return err
-	}
 	call, leased, err := p.begin(inputs, outputs)
 	defer p.release(ctx, leased, nil) //nolint:errcheck // only a stream can fail
 	if err != nil {
@@ -104,11 +102,7 @@ type Step struct {
 }
 
 func publicSteps(internal []exec.Step) []Step {
-	steps := make([]Step, len(internal))
-	for i, s := range internal {
-		steps[i] = Step(s)
-	}
-	return steps
+	return lists.Map(internal, func(s exec.Step) Step { return Step(s) })
 }
 
 // Steps lists the steps, in order.
@@ -116,9 +110,6 @@ func (p *Plan) Steps() []Step { return publicSteps(p.plan.Steps()) }
 
 // Profile is Run that takes every step, and returns them with their times.
 func (p *Plan) Profile(ctx context.Context, inputs, outputs []*godnn.Memory) ([]Step, error) {
-	if err := p.usable(); err != nil {
-		return nil, err
-	}
 	call, leased, err := p.begin(inputs, outputs)
 	defer p.release(ctx, leased, nil) //nolint:errcheck // only a stream can fail
 	if err != nil {

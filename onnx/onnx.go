@@ -21,6 +21,7 @@ import (
 	"github.com/godnn/godnn"
 	"github.com/godnn/godnn/graph"
 	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/base/lists"
 	"github.com/godnn/godnn/internal/base/option"
 	"github.com/godnn/godnn/internal/cpu/shared"
 	"github.com/godnn/godnn/internal/engine"
@@ -189,9 +190,5 @@ func (m *Model) Inputs() []Port { return publicPorts(m.program.Inputs) }
 func (m *Model) Outputs() []Port { return publicPorts(m.program.Outputs) }
 
 func publicPorts(ports []translate.Port) []Port {
-	public := make([]Port, len(ports))
-	for i, port := range ports {
-		public[i] = Port{port.Name, port.DType, slices.Clone(port.Dims)}
-	}
-	return public
+	return lists.Map(ports, func(port translate.Port) Port { return Port{port.Name, port.DType, slices.Clone(port.Dims)} })
 }

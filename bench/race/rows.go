@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/base/lists"
 	"github.com/godnn/godnn/internal/cli/bench"
 	"github.com/godnn/godnn/internal/cli/bench/problem"
 )
@@ -160,11 +161,7 @@ func (r row) limited(threads int, isa string) row {
 func (r row) charted() bool { return r.peerName == "oneDNN" || r.peerName == "ONNX Runtime" }
 
 func rowNames() []string {
-	var names []string
-	for _, r := range allRows() {
-		names = append(names, r.name)
-	}
-	return names
+	return lists.Map(allRows(), func(r row) string { return r.name })
 }
 
 // chooseRows returns the named rows. No names mean all, less those that repeat another on this CPU.

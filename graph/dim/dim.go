@@ -1,7 +1,10 @@
 // Package dim holds symbolic sizes, such as batch*seq or (height+1)/2, for the dims of a graph's values.
 package dim
 
-import "github.com/godnn/godnn/internal/base/formula"
+import (
+	"github.com/godnn/godnn/internal/base/formula"
+	"github.com/godnn/godnn/internal/base/lists"
+)
 
 // Dim is an integer expression of named symbols, none of which is ever negative. The zero Dim is 0.
 //
@@ -22,11 +25,7 @@ func Of(n int) Dim { return Dim(formula.Of(n)) }
 
 // List returns known sizes.
 func List(sizes ...int) []Dim {
-	dims := make([]Dim, len(sizes))
-	for i, n := range sizes {
-		dims[i] = Of(n)
-	}
-	return dims
+	return lists.Map(sizes, Of)
 }
 
 // Named returns a symbol. Symbols of the same name are the same.

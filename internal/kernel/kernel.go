@@ -54,12 +54,7 @@ func (v View) Position(point []int) int {
 func (v View) Moves(axis int) bool { return v.Strides[axis] != 0 || v.isBlocked(axis) }
 
 func (v View) isBlocked(axis int) bool {
-	for _, b := range v.Blocks {
-		if b.Axis == axis {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(v.Blocks, func(b Block) bool { return b.Axis == axis })
 }
 
 // Math is the least precision that a kernel may multiply f32 operands in. Sums are always f32.

@@ -61,15 +61,20 @@ func (l *Loop) Rewrite(replace func(expr.Value) expr.Value) {
 	l.BadIndex = r.Rewrite(l.BadIndex)
 }
 
+// ReplaceFolds makes every program use result(i) in place of the result of fold i.
+func (l *Loop) ReplaceFolds(result func(i int) expr.Value) {
+	l.Rewrite(func(v expr.Value) expr.Value {
+		if v.Op() == expr.OpFold {
+			return result(v.Index())
+		}
+		return v
+	})
+}
+
 // unfold replaces each fold by a result that needs no loop.
 func (l *Loop) unfold(result func(Fold) expr.Value) {
 	if len(l.Folds) > 0 {
-		l.Rewrite(func(v expr.Value) expr.Value {
-			if v.Op() == expr.OpFold {
-				return result(l.Folds[v.Index()])
-			}
-			return v
-		})
+		l.ReplaceFolds(func(i int) expr.Value { return result(l.Folds[i]) })
 	}
 	l.Folds, l.Bounds = nil, nil
 	for _, axis := range l.Folded() {

@@ -86,12 +86,7 @@ func (s Split) passTotals(combine, later *Loop, pass []int) {
 		total.Strides = total.Strides[:len(later.Axes)]
 		results[i] = later.Load(total)
 	}
-	later.Rewrite(func(v expr.Value) expr.Value {
-		if v.Op() == expr.OpFold {
-			return results[v.Index()]
-		}
-		return v
-	})
+	later.ReplaceFolds(func(i int) expr.Value { return results[i] })
 }
 
 // storesAsMaps turns a loop that has no folds left into a map for its sweeping stores, and one for the others.

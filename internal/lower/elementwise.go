@@ -3,6 +3,7 @@ package lower
 import (
 	"slices"
 
+	"github.com/godnn/godnn/internal/base/lists"
 	"github.com/godnn/godnn/internal/kernel/expr"
 	"github.com/godnn/godnn/internal/kernel/funcs"
 	"github.com/godnn/godnn/op"
@@ -89,11 +90,7 @@ func (b *builder) storesAsIs(post op.Post) bool {
 }
 
 func (n *nest) sources(f formula, at []index) []expr.Value {
-	values := make([]expr.Value, len(f.sources))
-	for i, arg := range f.sources {
-		values[i] = n.value(n.b.quantized(arg), at...)
-	}
-	return values
+	return lists.Map(f.sources, func(arg op.Arg) expr.Value { return n.value(n.b.quantized(arg), at...) })
 }
 
 // weighted returns total + scale*v, where total may be the zero Value.

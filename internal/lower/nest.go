@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/godnn/godnn/internal/base/ints"
+	"github.com/godnn/godnn/internal/base/lists"
 	"github.com/godnn/godnn/internal/kernel"
 	"github.com/godnn/godnn/internal/kernel/expr"
 	"github.com/godnn/godnn/internal/kernel/funcs"
@@ -30,10 +31,7 @@ func (i index) plus(j index) index {
 }
 
 func (i index) times(factor int) index {
-	terms := make([]term, len(i.terms))
-	for k, t := range i.terms {
-		terms[k] = term{t.axis, t.step * factor}
-	}
+	terms := lists.Map(i.terms, func(t term) term { return term{t.axis, t.step * factor} })
 	return index{i.offset * factor, terms}
 }
 

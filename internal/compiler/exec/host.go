@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/godnn/godnn/internal/base/lists"
 	"github.com/godnn/godnn/internal/compiler/ir"
 	"github.com/godnn/godnn/internal/engine/backend"
 	"github.com/godnn/godnn/tensor"
@@ -96,10 +97,7 @@ func (j *job) runOn(ctx context.Context, host backend.Engine, operands []backend
 	if err != nil {
 		return err
 	}
-	var regions []backend.Region
-	for _, operand := range j.operands {
-		regions = append(regions, backend.Region{Buffer: operands[operand]})
-	}
+	regions := lists.Map(j.operands, func(i int) backend.Region { return backend.Region{Buffer: operands[i]} })
 	buffers, scratch := j.built.Bind(regions, backend.Region{Buffer: memory})
 	return errors.Join(j.built.Launch(stream, buffers, scratch), stream.Wait(ctx), stream.Close())
 }

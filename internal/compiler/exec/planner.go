@@ -7,6 +7,7 @@ import (
 
 	"github.com/godnn/godnn/internal/base/errs"
 	"github.com/godnn/godnn/internal/base/ints"
+	"github.com/godnn/godnn/internal/base/lists"
 	"github.com/godnn/godnn/internal/compiler/ir"
 	"github.com/godnn/godnn/internal/cpu"
 	"github.com/godnn/godnn/internal/engine/backend"
@@ -222,11 +223,7 @@ func (pl *planner) addSizes(n *ir.Node, o ir.Sizes) error {
 }
 
 func (pl *planner) inputsOf(n *ir.Node) []place {
-	in := make([]place, len(n.In))
-	for i, v := range n.In {
-		in[i] = pl.place(v)
-	}
-	return in
+	return lists.Map(n.In, pl.place)
 }
 
 func (pl *planner) allocate(dtype tensor.DType, dims, order []int, hoisted bool) place {

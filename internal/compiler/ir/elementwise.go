@@ -6,6 +6,7 @@ import (
 
 	"github.com/godnn/godnn/graph/dim"
 	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/base/lists"
 	"github.com/godnn/godnn/internal/kernel/expr"
 	"github.com/godnn/godnn/internal/kernel/funcs"
 	"github.com/godnn/godnn/internal/lower"
@@ -103,10 +104,7 @@ func (s Sizes) Tensor(symbols *Symbols) (*tensor.Tensor, error) {
 	if err != nil {
 		return nil, err
 	}
-	wide := make([]int64, len(sizes))
-	for i, n := range sizes {
-		wide[i] = int64(n)
-	}
+	wide := lists.Map(sizes, func(n int) int64 { return int64(n) })
 	return tensor.FromSlice(wide, len(wide))
 }
 

@@ -1,12 +1,14 @@
 package ir
 
 import (
+	"cmp"
 	"strconv"
 
 	"fmt"
 	"slices"
 
 	"github.com/godnn/godnn/graph/dim"
+	"github.com/godnn/godnn/internal/base/lists"
 
 	"github.com/godnn/godnn/internal/base/errs"
 	"github.com/godnn/godnn/internal/kernel/expr"
@@ -102,20 +104,11 @@ func (g *Graph) CountUsers(nodes []*Node) map[*Value]int {
 // and as it is on the new inputs, and takes the values returned, if any, for its results.
 func (g *Graph) Transform(nodes []*Node, replace func(old, current *Node) []*Value) *Graph {
 	replaced := map[*Value]*Value{}
-	current := func(v *Value) *Value {
-		if replacement, ok := replaced[v]; ok {
-			return replacement
-		}
-		return v
-	}
+	current := func(v *Value) *Value { return cmp.Or(replaced[v], v) }
 	for _, old := range nodes {
 		n := old
 		if slices.ContainsFunc(old.In, func(v *Value) bool { return replaced[v] != nil }) {
-			in := make([]*Value, len(old.In))
-			for i, v := range old.In {
-				in[i] = current(v)
-			}
-			n = old.With(old.Op, in...)
+			n = old.With(old.Op, lists.Map(old.In, current)...)
 		}
 		results := replace(old, n)
 		if results == nil {

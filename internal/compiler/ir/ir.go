@@ -10,6 +10,7 @@ import (
 	"github.com/godnn/godnn/graph/dim"
 	"github.com/godnn/godnn/internal/base/errs"
 	"github.com/godnn/godnn/internal/base/formula"
+	"github.com/godnn/godnn/internal/base/lists"
 	"github.com/godnn/godnn/internal/kernel/expr"
 	"github.com/godnn/godnn/tensor"
 )
@@ -22,10 +23,7 @@ type Type struct {
 
 // String returns the type and dims, such as "f32[batch x 768]".
 func (t Type) String() string {
-	words := make([]string, len(t.Dims))
-	for i, d := range t.Dims {
-		words[i] = d.String()
-	}
+	words := lists.Map(t.Dims, dim.Dim.String)
 	if !IsKnown(t.Dims...) {
 		return t.DType.String() + "[" + strings.Join(words, " x ") + "]"
 	}
@@ -206,11 +204,7 @@ func New(o Op, in []*Value, results ...Type) *Node {
 
 // Types returns the types of the results.
 func (n *Node) Types() []Type {
-	types := make([]Type, len(n.Out))
-	for i, v := range n.Out {
-		types[i] = v.Type
-	}
-	return types
+	return lists.Map(n.Out, func(v *Value) Type { return v.Type })
 }
 
 // With returns a node of the same name and results, but another operation and other inputs.
@@ -252,9 +246,6 @@ func (n *Node) describe() string {
 	if len(n.In) == 0 {
 		return n.Op.Kind() + " " + n.Out[0].String()
 	}
-	words := make([]string, min(len(n.In), 8))
-	for i := range words {
-		words[i] = n.In[i].String()
-	}
+	words := lists.Map(n.In[:min(len(n.In), 8)], (*Value).String)
 	return n.Op.Kind() + " of " + strings.Join(words, ", ") + " to " + n.Out[0].String()
 }

@@ -1,6 +1,7 @@
 package ir
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/godnn/godnn/graph/dim"
@@ -36,11 +37,7 @@ func (p Primitive) computedDims(in []*Value) map[int]dim.Dim {
 		}
 		return map[int]dim.Dim{o.Axis: total}
 	}
-	byAxis := map[int]dim.Dim{}
-	for axis, d := range dims {
-		byAxis[axis] = d
-	}
-	return byAxis
+	return maps.Collect(slices.All(dims))
 }
 
 // workspaceDim scales the workspace of one sequence of no steps, which holds just the first state.

@@ -181,10 +181,7 @@ func mapBeforeView(r *rewriter, n *ir.Node) *ir.Value {
 	return r.view(view.Op, r.named(ir.New(n.Op, in, ir.Type{DType: out.DType, Dims: source.Dims})), out.Dims)
 }
 
-func canFuse(v *ir.Value) bool {
-	_, isMap := v.Node.Op.(ir.Map)
-	return isMap || takesEpilogue(v)
-}
+func canFuse(v *ir.Value) bool { return isMap(v.Node) || takesEpilogue(v) }
 
 // leadsToFusion reports whether v is a reshape or a transpose, or a few, of a value that a map could fuse with.
 func (r *rewriter) leadsToFusion(v *ir.Value) bool {

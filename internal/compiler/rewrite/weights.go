@@ -74,9 +74,7 @@ func foldAffine(r *rewriter, n *ir.Node) *ir.Value {
 		return nil
 	}
 	r.name = v.Node.Name
-	f := map[expr.Op]func(x, y expr.Value) expr.Value{
-		expr.OpAdd: expr.Value.Add, expr.OpSub: expr.Value.Sub, expr.OpMul: expr.Value.Mul, expr.OpDiv: expr.Value.Div,
-	}[o]
+	f := expr.Arithmetic[o]
 	in := argsOf(v.Node)
 	if weights := in[op.Weights]; o == expr.OpMul || o == expr.OpDiv {
 		dims := []dim.Dim{weights.Last()}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/godnn/godnn/internal/base/errs"
 	"github.com/godnn/godnn/internal/base/ints"
+	"github.com/godnn/godnn/internal/base/lists"
 	"github.com/godnn/godnn/internal/cpu/vec"
 	"github.com/godnn/godnn/internal/kernel/expr"
 )
@@ -29,10 +30,7 @@ func Compile(given func(expr.Value) bool, outputs ...expr.Value) (*Program, erro
 	c := compilers.Get().(*compiler)
 	defer c.release()
 	c.given = given
-	p := &Program{outputs: make([]Value, 0, len(outputs))}
-	for _, output := range outputs {
-		p.outputs = append(p.outputs, c.lower(output))
-	}
+	p := &Program{outputs: lists.Map(outputs, c.lower)}
 	p.code, p.leaves = slices.Clone(c.code), slices.Clone(c.leaves)
 	p.measure()
 	return p, c.err

@@ -129,11 +129,6 @@ func (p *problem) compensateFlip(job *sched.Job) error {
 	summing.Store(sums, sum.Times(moved))
 
 	corrected := sum.Sub(p.Load(sums))
-	p.Rewrite(func(v expr.Value) expr.Value {
-		if v == sum {
-			return corrected
-		}
-		return v
-	})
+	p.ReplaceFolds(func(int) expr.Value { return corrected })
 	return p.prepend(job, summing)
 }

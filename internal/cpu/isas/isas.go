@@ -9,6 +9,7 @@ import (
 	"github.com/klauspost/cpuid/v2"
 
 	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/base/lists"
 	"github.com/godnn/godnn/internal/cpu/asm/avx"
 	"github.com/godnn/godnn/internal/cpu/vec"
 	"github.com/godnn/godnn/tensor"
@@ -86,9 +87,5 @@ func Best(limit vec.ISA) vec.ISA {
 
 // All returns every set, Portable first, whether or not it can run here.
 func All() []vec.ISA {
-	all := make([]vec.ISA, len(table))
-	for i, r := range table {
-		all[i] = r.isa
-	}
-	return all
+	return lists.Map(table, func(r row) vec.ISA { return r.isa })
 }

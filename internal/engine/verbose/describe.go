@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/godnn/godnn/internal/base/lists"
 	"github.com/godnn/godnn/internal/lower/opfield"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
@@ -201,10 +202,7 @@ func shapes(descs ...tensor.Desc) string {
 	for _, d := range descs {
 		rank = max(rank, d.Rank())
 	}
-	var parts []string
-	for _, d := range descs {
-		parts = append(parts, join(aligned(d, rank)))
-	}
+	parts := lists.Map(descs, func(d tensor.Desc) string { return join(aligned(d, rank)) })
 	return strings.Join(parts, ":")
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/godnn/godnn/internal/base/errs"
 	"github.com/godnn/godnn/internal/base/ints"
+	"github.com/godnn/godnn/internal/base/lists"
 )
 
 // LibraryVariable names the environment variable that lists the only OpenCL libraries to load.
@@ -161,11 +162,7 @@ func (l library) platforms() ([]*Platform, error) {
 	}
 	entry.address[clGetPlatformIDs] = list
 	handles, err := entry.handles(clGetPlatformIDs)
-	var platforms []*Platform
-	for _, handle := range handles {
-		platforms = append(platforms, &Platform{handle: handle, resolve: resolve})
-	}
-	return platforms, err
+	return lists.Map(handles, func(handle uintptr) *Platform { return &Platform{handle: handle, resolve: resolve} }), err
 }
 
 // extension finds a function of the ICD protocol.

@@ -6,6 +6,7 @@ import (
 	"math"
 	"strings"
 
+	"github.com/godnn/godnn/internal/base/lists"
 	"github.com/godnn/godnn/internal/kernel"
 	"github.com/godnn/godnn/internal/kernel/expr"
 )
@@ -29,14 +30,17 @@ func (b *Builder) Emit(given Given, outputs ...expr.Value) (statements string, r
 func (b *Builder) emit(lanes Lanes, given Given, outputs []expr.Value) (string, []string) {
 	var text strings.Builder
 	names := map[expr.Value]string{}
+	operand := func(v expr.Value) string {
+		if v.Op() == expr.OpConst {
+			return b.Constant(v)
+		}
+		return names[v]
+	}
 	for _, v := range expr.Schedule(outputs...) {
 		if v.Op() == expr.OpConst {
 			continue
 		}
-		var args []string
-		for _, arg := range v.Args() {
-			args = append(args, b.operand(arg, names))
-		}
+		args := lists.Map(v.Args(), operand)
 		value, ok := given[v]
 		switch {
 		case ok:
@@ -51,18 +55,7 @@ func (b *Builder) emit(lanes Lanes, given Given, outputs []expr.Value) (string, 
 		names[v] = fmt.Sprint("t", b.temporary)
 		fmt.Fprintf(&text, "const %s %s = %s;\n", CType(v.Type()), names[v], value)
 	}
-	results := make([]string, len(outputs))
-	for i, v := range outputs {
-		results[i] = b.operand(v, names)
-	}
-	return text.String(), results
-}
-
-func (b *Builder) operand(v expr.Value, names map[expr.Value]string) string {
-	if v.Op() == expr.OpConst {
-		return b.Constant(v)
-	}
-	return names[v]
+	return text.String(), lists.Map(outputs, operand)
 }
 
 func (b *Builder) gather(view int, lanes Lanes, steps string) string {
@@ -186,9 +179,5 @@ func (b *Builder) Apply(op expr.Op, t expr.Type, args ...string) string {
 
 // Values returns what some stores write.
 func Values(stores []kernel.Store) []expr.Value {
-	values := make([]expr.Value, len(stores))
-	for i, s := range stores {
-		values[i] = s.Value
-	}
-	return values
+	return lists.Map(stores, func(s kernel.Store) expr.Value { return s.Value })
 }

@@ -60,13 +60,7 @@ func (b *Builder) Size(axis int) string {
 }
 
 // Volume returns the number of points that some axes span.
-func (b *Builder) Volume(axes []int) int {
-	volume := 1
-	for _, axis := range axes {
-		volume *= b.Sizes[axis]
-	}
-	return volume
-}
+func (b *Builder) Volume(axes []int) int { return ints.Product(ints.Pick(b.Sizes, axes)) }
 
 // Divide returns n, which is not negative, divided by a positive number that is passed under a name. It
 // multiplies by a magic number: see Granlund and Montgomery, "Division by Invariant Integers using Multiplication".

@@ -8,6 +8,7 @@ import (
 	"strconv"
 
 	"github.com/godnn/godnn/internal/base/ints"
+	"github.com/godnn/godnn/internal/base/lists"
 	"github.com/godnn/godnn/internal/gpu/clgen"
 	"github.com/godnn/godnn/internal/kernel"
 	"github.com/godnn/godnn/internal/kernel/expr"
@@ -40,11 +41,7 @@ func (p *planner) reduction(l *kernel.Loop) error {
 }
 
 func foldValues(l *kernel.Loop, folds []int) []expr.Value {
-	values := make([]expr.Value, len(folds))
-	for i, f := range folds {
-		values[i] = l.Folds[f].Value
-	}
-	return values
+	return lists.Map(folds, func(f int) expr.Value { return l.Folds[f].Value })
 }
 
 // longRows plans rows that fit in more local memory than the driver admits to. If they fail to build, the next
@@ -113,17 +110,10 @@ func (f fold) Add(lane, value string) string {
 
 // update returns the program that takes one more point into the result so far.
 func (f fold) update(result expr.Value) expr.Value {
-	switch {
-	case f.Op == expr.OpMul:
-		return result.Mul(f.Value)
-	case f.Op == expr.OpMin:
-		return result.Min(f.Value)
-	case f.Op == expr.OpMax:
-		return result.Max(f.Value)
-	case f.Value.Op() == expr.OpMul:
+	if f.Op == expr.OpAdd && f.Value.Op() == expr.OpMul {
 		return f.Value.Args()[0].FMA(f.Value.Args()[1], result)
 	}
-	return result.Add(f.Value)
+	return expr.Arithmetic[f.Op](result, f.Value)
 }
 
 // SubgroupShift returns the logarithm of the subgroup's size.

@@ -111,6 +111,7 @@ func (p *problem) arrange() error {
 			p.transposed = [2]bool{}
 		}
 	}
+	bounds := [2][]kernel.Bound{p.Bounds, nil} // they guard only A
 	for i, operand := range operands {
 		switch v, plain := p.Plain(*operand); {
 		case p.transposed[i]:
@@ -119,7 +120,7 @@ func (p *problem) arrange() error {
 		case ragged && !plain:
 			return errors.New("a computed operand does not fill whole chunks")
 		default:
-			*operand = p.rewrite(*operand, types[i], depth, i == 0)
+			*operand = p.rewrite(*operand, types[i], depth, bounds[i])
 		}
 	}
 	if p.transposed != [2]bool{true, true} {
@@ -136,14 +137,10 @@ func (p *problem) isPadded(v kernel.View, axis int) bool {
 
 // rewrite adds a map that copies an operand with the depth axis innermost and padded, and returns the copy.
 // The two axes of a bound become one, so a convolution's source is copied once and not for every tap.
-func (p *problem) rewrite(operand expr.Value, t tensor.DType, depth int, bounded bool) expr.Value {
+func (p *problem) rewrite(operand expr.Value, t tensor.DType, depth int, bounds []kernel.Bound) expr.Value {
 	sizes, source := p.Sizes(), p.Clone().Views
 	for i, v := range source {
 		source[i], _ = clgen.Unblocked(v, sizes)
-	}
-	bounds := p.Bounds
-	if !bounded {
-		bounds = nil
 	}
 	for _, b := range bounds {
 		sizes[b.Kept], sizes[b.Folded] = b.Size, 1

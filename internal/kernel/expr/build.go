@@ -242,3 +242,8 @@ func (v Value) Radicand() (x Value, ok bool) {
 	}
 	return v, false
 }
+
+// Arithmetic has the methods for the operations that folds and affine maps are made of.
+var Arithmetic = map[Op]func(v, w Value) Value{
+	OpAdd: Value.Add, OpSub: Value.Sub, OpMul: Value.Mul, OpDiv: Value.Div, OpMin: Value.Min, OpMax: Value.Max,
+}

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+
+	"github.com/godnn/godnn/internal/base/lists"
 )
 
 var (
@@ -282,11 +284,7 @@ func (f *frame) renameAll(names []string) []string {
 	if f.names == nil {
 		return names
 	}
-	out := make([]string, len(names))
-	for i, name := range names {
-		out[i] = f.rename(name)
-	}
-	return out
+	return lists.Map(names, f.rename)
 }
 
 func (f *frame) renameValues(values []ValueInfo) []ValueInfo {

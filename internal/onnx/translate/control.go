@@ -9,6 +9,7 @@ import (
 
 	"github.com/godnn/godnn/graph/dim"
 	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/base/lists"
 	"github.com/godnn/godnn/internal/onnx/hostops"
 	"github.com/godnn/godnn/internal/onnx/pb"
 	"github.com/godnn/godnn/tensor"
@@ -127,11 +128,7 @@ func emptyDesc(p Port) tensor.Desc {
 }
 
 func portsOf(values []value) []Port {
-	ports := make([]Port, len(values))
-	for i, v := range values {
-		ports[i] = portOf("", v)
-	}
-	return ports
+	return lists.Map(values, func(v value) Port { return portOf("", v) })
 }
 
 func loop(n *node) value {

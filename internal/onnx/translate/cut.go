@@ -7,6 +7,7 @@ import (
 	"github.com/godnn/godnn/graph"
 	"github.com/godnn/godnn/graph/dim"
 	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/base/lists"
 	"github.com/godnn/godnn/internal/onnx/pb"
 	"github.com/godnn/godnn/tensor"
 )
@@ -150,11 +151,7 @@ func (t *translator) liveNames() []string {
 
 func (t *translator) save(name string, v value, next *cursor) savedValue {
 	if items, ok := t.sequences[v]; ok {
-		h := savedValue{items: make([]savedValue, len(items))}
-		for i, item := range items {
-			h.items[i] = t.save(name, item, next)
-		}
-		return h
+		return savedValue{items: lists.Map(items, func(item value) savedValue { return t.save(name, item, next) })}
 	}
 	if v.IsConstant() {
 		return savedValue{data: t.data[v], constant: v}

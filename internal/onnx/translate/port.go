@@ -7,6 +7,7 @@ import (
 	"github.com/godnn/godnn/graph"
 	"github.com/godnn/godnn/graph/dim"
 	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/base/lists"
 	"github.com/godnn/godnn/internal/onnx/pb"
 	"github.com/godnn/godnn/tensor"
 )
@@ -133,11 +134,8 @@ func (p Port) conflict(desc tensor.Desc, sizes map[string]int) string {
 }
 
 // GraphPorts describes the inputs or the outputs of a graph.
-func GraphPorts(list []graph.Port) (ports []Port) {
-	for _, p := range list {
-		ports = append(ports, portOf(p.Name, p.Value))
-	}
-	return ports
+func GraphPorts(list []graph.Port) []Port {
+	return lists.Map(list, func(p graph.Port) Port { return portOf(p.Name, p.Value) })
 }
 
 // Names returns the name of each port.

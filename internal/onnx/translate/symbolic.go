@@ -7,6 +7,7 @@ import (
 	"github.com/godnn/godnn/graph/dim"
 	"github.com/godnn/godnn/internal/base/formula"
 	"github.com/godnn/godnn/internal/base/ints"
+	"github.com/godnn/godnn/internal/base/lists"
 	"github.com/godnn/godnn/internal/onnx/hostops"
 	"github.com/godnn/godnn/tensor"
 )
@@ -38,11 +39,7 @@ func constants(dims []dim.Dim) ([]int, bool) {
 }
 
 func (t *translator) statics(dims []dim.Dim) []int {
-	list := make([]int, len(dims))
-	for i, d := range dims {
-		list[i] = t.static(d)
-	}
-	return list
+	return lists.Map(dims, t.static)
 }
 
 func integers(dtype tensor.DType, elements, dims []int) (*tensor.Tensor, error) {
@@ -143,11 +140,7 @@ func (t *translator) move(f func(args ...value) value, args ...value) value {
 	if moved == nil {
 		return result
 	}
-	elements := make([]dim.Dim, moved.Len())
-	for i, from := range hostops.Ints(moved) {
-		elements[i] = pool[from]
-	}
-	return t.withElements(result, elements)
+	return t.withElements(result, ints.Pick(pool, hostops.Ints(moved)))
 }
 
 // fold returns the result of an elementwise function as a symbolic value, if it can be one.

@@ -10,6 +10,7 @@ import (
 	"github.com/godnn/godnn/graph"
 	"github.com/godnn/godnn/graph/dim"
 	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/base/lists"
 	"github.com/godnn/godnn/internal/compiler/ir"
 	"github.com/godnn/godnn/internal/onnx/pb"
 	"github.com/godnn/godnn/tensor"
@@ -93,9 +94,7 @@ func (t *translator) advance() { t.todo[len(t.todo)-1] = t.todo[len(t.todo)-1][1
 
 func (t *translator) translateNode(proto *pb.Node) {
 	n := &node{translator: t, attributes: attributes{Node: proto}, results: make([]value, max(len(proto.Outputs), 1))}
-	for _, name := range proto.Inputs {
-		n.operands = append(n.operands, t.lookup(name))
-	}
+	n.operands = lists.Map(proto.Inputs, t.lookup)
 	t.graph.Label(proto.Label())
 	n.results[0] = t.program.rules[proto.Operator()](n)
 	for i, name := range proto.Outputs {
@@ -135,11 +134,7 @@ func (t *translator) restore(name string, h savedValue) value {
 	case h.elements != nil:
 		return t.symbolic(h.typ.DType, h.elements, h.typ.Dims...)
 	case h.items != nil:
-		items := make([]value, len(h.items))
-		for i, item := range h.items {
-			items[i] = t.restore(name, item)
-		}
-		return t.sequence(items)
+		return t.sequence(lists.Map(h.items, func(item savedValue) value { return t.restore(name, item) }))
 	}
 	v := t.valid(t.graph.Input(name, h.typ.DType, h.typ.Dims...))
 	t.inputs, t.slots[v] = append(t.inputs, h.slot), h.slot

@@ -10,6 +10,7 @@ import (
 
 	"github.com/godnn/godnn/internal/base/errs"
 	"github.com/godnn/godnn/internal/base/ints"
+	"github.com/godnn/godnn/internal/base/lists"
 	"github.com/godnn/godnn/internal/compiler/ir"
 	"github.com/godnn/godnn/internal/kernel/expr"
 	"github.com/godnn/godnn/internal/kernel/funcs"
@@ -45,11 +46,7 @@ func Graph(ctx context.Context, g *ir.Graph, inputs []*tensor.Tensor, sizes map[
 			}
 		}
 	}
-	outputs := make([]*tensor.Tensor, len(g.Outputs))
-	for i, out := range g.Outputs {
-		outputs[i] = values[out.Value].Clone()
-	}
-	return outputs, nil
+	return lists.Map(g.Outputs, func(out ir.Port) *tensor.Tensor { return values[out.Value].Clone() }), nil
 }
 
 func evaluate(ctx context.Context, n *ir.Node, symbols *ir.Symbols, values map[*ir.Value]*tensor.Tensor) (err error) {
@@ -63,10 +60,8 @@ func evaluate(ctx context.Context, n *ir.Node, symbols *ir.Symbols, values map[*
 		values[n.Out[0]], err = o.Tensor(symbols)
 		return err
 	}
-	var in, out []*tensor.Tensor
-	for _, v := range n.In {
-		in = append(in, values[v])
-	}
+	in := lists.Map(n.In, func(v *ir.Value) *tensor.Tensor { return values[v] })
+	var out []*tensor.Tensor
 	for _, v := range n.Out {
 		dims, err := symbols.Sizes(v.Dims)
 		if err != nil {
@@ -122,10 +117,8 @@ func set(t *tensor.Tensor, i int, x float64, n int64) {
 }
 
 func elementwise(program expr.Value, in []*tensor.Tensor, out *tensor.Tensor) {
-	interpreter, views := expr.NewInterpreter(program), make([]view, len(in))
-	for i, t := range in {
-		views[i] = broadcast(t, out.Desc().Rank())
-	}
+	interpreter := expr.NewInterpreter(program)
+	views := lists.Map(in, func(t *tensor.Tensor) view { return broadcast(t, out.Desc().Rank()) })
 	for at, index := range ints.Indices(out.Dims()) {
 		for i, t := range in {
 			x, n := get(t, views[i].position(index))
@@ -147,10 +140,7 @@ func primitive(p ir.Primitive, symbols *ir.Symbols, in, out []*tensor.Tensor) (e
 			return err
 		}
 	}
-	var descs []tensor.Desc
-	for _, t := range slices.Concat(in[:len(p.Args)], results) {
-		descs = append(descs, t.Desc())
-	}
+	descs := lists.Map(slices.Concat(in[:len(p.Args)], results), (*tensor.Tensor).Desc)
 	// The reference holds each element in float64, with its position and a partial result.
 	if err := ir.CheckWork(24, slices.Concat(in, out)...); err != nil {
 		return err

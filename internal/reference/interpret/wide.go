@@ -65,16 +65,12 @@ type walk struct {
 	buffers [][]byte
 }
 
-var combiners = map[expr.Op]func(a, b expr.Value) expr.Value{
-	expr.OpAdd: expr.Value.Add, expr.OpMul: expr.Value.Mul, expr.OpMin: expr.Value.Min, expr.OpMax: expr.Value.Max,
-}
-
 // runPoint does the work of one point of the kept axes.
 func (w *walk) runPoint() {
 	for i, f := range w.Folds {
 		w.folds[i] = f.Identity()
 		for range w.sweep(w.Folded()) {
-			w.folds[i] = combiners[f.Op](w.folds[i], f.Value.Rewrite(w.constant))
+			w.folds[i] = expr.Arithmetic[f.Op](w.folds[i], f.Value.Rewrite(w.constant))
 		}
 	}
 	var writes []func() // after all loads, which must see the old values

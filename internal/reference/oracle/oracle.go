@@ -7,6 +7,7 @@ import (
 	"math"
 
 	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/base/lists"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )
@@ -228,11 +229,7 @@ func sources(n int) []op.Arg {
 }
 
 func (c *calculation) nodes(args []op.Arg) []*node {
-	nodes := make([]*node, len(args))
-	for i, arg := range args {
-		nodes[i] = c.in[arg]
-	}
-	return nodes
+	return lists.Map(args, func(arg op.Arg) *node { return c.in[arg] })
 }
 
 func (c *calculation) function(f op.Func, args ...op.Arg) *node {

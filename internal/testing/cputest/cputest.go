@@ -12,6 +12,7 @@ import (
 	"unsafe"
 
 	"github.com/godnn/godnn/internal/base/ints"
+	"github.com/godnn/godnn/internal/base/lists"
 	"github.com/godnn/godnn/internal/cpu/isas"
 	"github.com/godnn/godnn/internal/cpu/jit"
 	"github.com/godnn/godnn/internal/cpu/portable"
@@ -123,9 +124,7 @@ func NewWorker(tb testing.TB, p *sched.Job, data [][]byte) *sched.Worker {
 		return unsafe.Pointer(&testenv.Fenced(tb, ints.RoundUp(max(size, 1), 64))[0])
 	}
 	w := &sched.Worker{Shared: aligned(p.Shared), Private: aligned(p.Private), BadIndex: new(atomic.Bool)}
-	for _, d := range data {
-		w.Buffers = append(w.Buffers, unsafe.Pointer(unsafe.SliceData(d)))
-	}
+	w.Buffers = lists.Map(data, func(d []byte) unsafe.Pointer { return unsafe.Pointer(unsafe.SliceData(d)) })
 	for _, t := range p.Temporaries {
 		for len(w.Buffers) <= t.Buffer {
 			w.Buffers = append(w.Buffers, nil)
@@ -184,10 +183,7 @@ func (p *Problem) Check(t *testing.T, target sched.Target, compile Compiler) (na
 func (p *Problem) Compare(t *testing.T, compiled, reference *sched.Job) {
 	t.Helper()
 	data := p.Fill(t)
-	var want [][]byte
-	for _, d := range data {
-		want = append(want, bytes.Clone(d))
-	}
+	want := lists.Map(data, bytes.Clone)
 	if wantBad := Run(reference, NewWorker(t, reference, want)); Run(compiled, NewWorker(t, compiled, data)) != wantBad {
 		t.Fatalf("%s: bad index is not %v\n%+v", compiled.Name, wantBad, p.Loop)
 	}

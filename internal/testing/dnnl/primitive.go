@@ -9,6 +9,7 @@ import (
 	"strings"
 	"unsafe"
 
+	"github.com/godnn/godnn/internal/base/lists"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )
@@ -99,11 +100,7 @@ func (p *Primitive) describe(kind string, args ...any) {
 		case tensor.Desc:
 			converted = append(converted, p.md(arg))
 		case []tensor.Desc:
-			mds := make([]handle, len(arg))
-			for i, d := range arg {
-				mds[i] = p.md(d)
-			}
-			converted = append(converted, mds)
+			converted = append(converted, lists.Map(arg, p.md))
 		case []int:
 			converted = append(converted, toDims(arg))
 		default:

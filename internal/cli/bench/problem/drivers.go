@@ -3,6 +3,8 @@ package problem
 import (
 	"slices"
 	"strings"
+
+	"github.com/godnn/godnn/internal/base/lists"
 )
 
 // A driver is the grammar of one primitive: a descriptor syntax and the options that form its cross product.
@@ -25,11 +27,7 @@ func (d *driver) index(name string) int {
 
 // Drivers returns the names of all drivers.
 func Drivers() []string {
-	names := make([]string, len(drivers))
-	for i, d := range drivers {
-		names[i] = d.name
-	}
-	return names
+	return lists.Map(drivers, func(d *driver) string { return d.name })
 }
 
 // Usage returns a driver's options with their defaults, or "" for an unknown driver.

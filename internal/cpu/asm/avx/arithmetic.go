@@ -20,6 +20,10 @@ var binaryOps = [...]*x86.Op{
 
 var fixedShifts = [len(binaryOps)]*x86.Op{vec.ShiftLeft: x86.Vpslld, vec.ShiftRight: x86.Vpsrld, vec.ShiftRightSigned: x86.Vpsrad}
 
+var unaryOps = [...]*x86.Op{
+	vec.Sqrt: x86.Vsqrtps, vec.AbsInt: x86.Vpabsd, vec.ToFloat: x86.Vcvtdq2ps, vec.ToIntFast: x86.Vcvtps2dq,
+}
+
 var roundingModes = [...]int64{vec.RoundEven: 0, vec.Floor: 1, vec.Trunc: 3}
 
 var floatPredicates = [...]int64{
@@ -94,16 +98,10 @@ func (b *builder) divide(dst, x vec.V, y vec.Source) {
 func (b *builder) Unary(op vec.UnaryOp, dst, x vec.V) {
 	const quietly = 8
 	switch op {
-	case vec.Sqrt:
-		b.Emit(x86.Vsqrtps, b.v(dst), b.v(x))
+	case vec.Sqrt, vec.AbsInt, vec.ToFloat, vec.ToIntFast:
+		b.Emit(unaryOps[op], b.v(dst), b.v(x))
 	case vec.RoundEven, vec.Floor, vec.Trunc:
 		b.Emit(x86.Vroundps, b.v(dst), b.v(x), x86.Imm(roundingModes[op]|quietly))
-	case vec.AbsInt:
-		b.Emit(x86.Vpabsd, b.v(dst), b.v(x))
-	case vec.ToFloat:
-		b.Emit(x86.Vcvtdq2ps, b.v(dst), b.v(x))
-	case vec.ToIntFast:
-		b.Emit(x86.Vcvtps2dq, b.v(dst), b.v(x))
 	case vec.ToInt:
 		// The conversion gives the least int32 for whatever does not fit, and its complement is the greatest.
 		b.Compare(vec.GreaterEqual, b.tmp0, x, vec.Float(1<<31))
