@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/base/lists"
 	"github.com/godnn/godnn/internal/cli/bench"
 	"github.com/godnn/godnn/internal/cli/bench/problem"
 )
@@ -163,11 +164,7 @@ func (r row) charted() bool {
 }
 
 func rowNames() []string {
-	var names []string
-	for _, r := range allRows() {
-		names = append(names, r.name)
-	}
-	return names
+	return lists.Map(allRows(), func(r row) string { return r.name })
 }
 
 // chooseRows returns the named rows. No names mean all, less those that repeat another on this CPU.

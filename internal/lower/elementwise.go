@@ -3,6 +3,7 @@ package lower
 import (
 	"slices"
 
+	"github.com/godnn/godnn/internal/base/lists"
 	"github.com/godnn/godnn/internal/kernel/expr"
 	"github.com/godnn/godnn/internal/kernel/funcs"
 	"github.com/godnn/godnn/op"
@@ -42,8 +43,7 @@ func (b *builder) elementwise(f formula) {
 	if f.f.Name == "cast" && f.f.Type.IsFloat() && f.f.Type == dst.Type && b.storesAsIs(f.post) {
 		f.f = op.Func{Name: "identity"} // the store rounds just the same
 	}
-	n := b.nest()
-	at := n.over(dst.dims)
+	n, at := b.nestOver(dst.dims)
 	var result expr.Value
 	if f.scales == nil {
 		result = b.apply(f.f, n.sources(f, at)...)
@@ -74,16 +74,14 @@ func (b *builder) fillSparseBlock(src array) {
 	block := dst.Blocks[0]
 	used := dst.dims[block.Axis]
 	dst.Blocks, dst.dims[block.Axis], dst.Strides[block.Axis] = nil, block.Size, block.Stride
-	n := b.nest()
-	at := n.over(dst.dims)
+	n, at := b.nestOver(dst.dims)
 	place, from := n.counter(at[block.Axis]), slices.Clone(at)
 	result := expr.Const(expr.TypeOf(src.Type), 0)
 	for i := range used {
 		from[block.Axis] = fixed(i)
 		result = place.Equal(place.Const(float64(i))).Select(n.load(src, from...), result)
 	}
-	n.store(dst, result, at...)
-	n.emit()
+	n.storeAndEmit(dst, result, at...)
 }
 
 // storesAsIs reports whether nothing comes between an operation's result and Dst.
@@ -92,11 +90,7 @@ func (b *builder) storesAsIs(post op.Post) bool {
 }
 
 func (n *nest) sources(f formula, at []index) []expr.Value {
-	values := make([]expr.Value, len(f.sources))
-	for i, arg := range f.sources {
-		values[i] = n.value(n.b.quantized(arg), at...)
-	}
-	return values
+	return lists.Map(f.sources, func(arg op.Arg) expr.Value { return n.value(n.b.quantized(arg), at...) })
 }
 
 // weighted returns total + scale*v, where total may be the zero Value.

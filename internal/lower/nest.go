@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/godnn/godnn/internal/base/ints"
+	"github.com/godnn/godnn/internal/base/lists"
 	"github.com/godnn/godnn/internal/kernel"
 	"github.com/godnn/godnn/internal/kernel/expr"
 	"github.com/godnn/godnn/internal/kernel/funcs"
@@ -30,10 +31,7 @@ func (i index) plus(j index) index {
 }
 
 func (i index) times(factor int) index {
-	terms := make([]term, len(i.terms))
-	for k, t := range i.terms {
-		terms[k] = term{t.axis, t.step * factor}
-	}
+	terms := lists.Map(i.terms, func(t term) term { return term{t.axis, t.step * factor} })
 	return index{i.offset * factor, terms}
 }
 
@@ -66,6 +64,12 @@ type nest struct {
 }
 
 func (b *builder) nest() *nest { return &nest{b: b} }
+
+// nestOver starts a nest with an axis for each dim. Those that are listed are folded.
+func (b *builder) nestOver(dims []int, folded ...int) (*nest, []index) {
+	n := b.nest()
+	return n, n.over(dims, folded...)
+}
 
 func (n *nest) newAxis(size int, folded bool) index {
 	n.Axes = append(n.Axes, kernel.Axis{Size: size, Folded: folded})
@@ -194,6 +198,12 @@ func (n *nest) emit() {
 		}
 	}
 	n.b.emit(&n.Loop)
+}
+
+// storeAndEmit ends a nest with its last store.
+func (n *nest) storeAndEmit(a array, v expr.Value, at ...index) {
+	n.store(a, v, at...)
+	n.emit()
 }
 
 // fork returns a nest with the same axes and views, so that the loads made so far mean the same in it. Only the

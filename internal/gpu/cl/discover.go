@@ -13,6 +13,8 @@ import (
 	"github.com/ebitengine/purego"
 
 	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/base/ints"
+	"github.com/godnn/godnn/internal/base/lists"
 )
 
 // LibraryVariable names the environment variable that lists the only OpenCL libraries to load.
@@ -26,17 +28,9 @@ type System struct {
 
 // GPUs lists the usable GPUs, best first: those with memory of their own come before integrated ones.
 func (s *System) GPUs() []*Device {
-	var discrete, integrated []*Device
-	for _, d := range s.Devices {
-		switch {
-		case !d.IsGPU() || d.Unusable != "":
-		case d.UnifiedMemory:
-			integrated = append(integrated, d)
-		default:
-			discrete = append(discrete, d)
-		}
-	}
-	return append(discrete, integrated...)
+	gpus := slices.DeleteFunc(slices.Clone(s.Devices), func(d *Device) bool { return !d.IsGPU() || d.Unusable != "" })
+	slices.SortStableFunc(gpus, func(a, b *Device) int { return ints.Bit(a.UnifiedMemory) - ints.Bit(b.UnifiedMemory) })
+	return gpus
 }
 
 // A candidate is a library that may hold OpenCL platforms: a vendor's driver or a loader.
@@ -161,18 +155,14 @@ type library uintptr
 
 // platforms lists the library's platforms, each able to resolve its functions.
 func (l library) platforms() ([]*Platform, error) {
-	var entry driver
+	entry := driver{address: make([]uintptr, len(functions))}
 	list, resolve := l.extension("clIcdGetPlatformIDsKHR"), l.dispatched
 	if list == 0 {
 		list, resolve = l.symbol("clGetPlatformIDs"), l.exported
 	}
 	entry.address[clGetPlatformIDs] = list
 	handles, err := entry.handles(clGetPlatformIDs)
-	var platforms []*Platform
-	for _, handle := range handles {
-		platforms = append(platforms, &Platform{handle: handle, resolve: resolve})
-	}
-	return platforms, err
+	return lists.Map(handles, func(handle uintptr) *Platform { return &Platform{handle: handle, resolve: resolve} }), err
 }
 
 // extension finds a function of the ICD protocol.

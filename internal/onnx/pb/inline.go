@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+
+	"github.com/godnn/godnn/internal/base/lists"
 )
 
 var (
@@ -109,14 +111,12 @@ func (in *inliner) size(nodes []*Node, depth int) (int, error) {
 			}
 			total += in.sizes[fn]
 		}
-		for _, a := range n.Attrs {
-			if a.Graph != nil {
-				size, err := in.size(a.Graph.Nodes, depth+1)
-				if err != nil {
-					return 0, err
-				}
-				total += size
+		for _, sub := range n.subgraphs() {
+			size, err := in.size(sub.Nodes, depth+1)
+			if err != nil {
+				return 0, err
 			}
+			total += size
 		}
 		if total > MaxNodes {
 			return 0, errNodes
@@ -284,11 +284,7 @@ func (f *frame) renameAll(names []string) []string {
 	if f.names == nil {
 		return names
 	}
-	out := make([]string, len(names))
-	for i, name := range names {
-		out[i] = f.rename(name)
-	}
-	return out
+	return lists.Map(names, f.rename)
 }
 
 func (f *frame) renameValues(values []ValueInfo) []ValueInfo {
