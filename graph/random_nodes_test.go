@@ -276,6 +276,9 @@ func (g *grower) update(v graph.Value) graph.Value {
 		starts = g.Apply(op.Func{Name: "min"}, g.Iota(dims[0]), starts)
 	}
 	g.story = append(g.story, fmt.Sprint("update", axis, v, value, starts))
+	if g.oneIn(4) {
+		v = g.Trim(v, axis, starts)
+	}
 	if g.oneIn(2) {
 		return g.note(g.Update(v, value, axis, g.Cast(starts, t)))
 	}

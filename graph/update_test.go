@@ -3,6 +3,7 @@ package graph_test
 import (
 	"errors"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -121,6 +122,29 @@ func TestUpdateWritesTheRightRows(t *testing.T) {
 	agree(t, g, compile(t, g, cpu), 0)
 }
 
+// A run in place touches only the new rows, and allocates nothing. Any other clears the rows that were trimmed.
+func TestTrim(t *testing.T) {
+	g := newCacheGraph(tensor.F32, tensor.F32)
+	g.Output("present", g.Update(g.Trim(g.past, 2, g.counts), g.fresh, 2, g.starts))
+	untrimmed := newCacheGraph(tensor.F32, tensor.F32)
+	untrimmed.Output("present", untrimmed.Update(untrimmed.past, untrimmed.fresh, 2, untrimmed.starts))
+	given := g.inputs(1, []float64{0, 2}, []float64{-1, 8})
+	want := must(g.Reference(t.Context(), given, nil))[0]
+	if last := want.Len() - 1; want.At(0) == 0 || want.At(20) != 0 || want.At(last-20) == 0 || want.At(last) != 0 {
+		t.Error("the reference clears the wrong rows")
+	}
+	onEngines(t, func(t *testing.T, engine *godnn.Engine) {
+		agree(t, &g.Graph, compile(t, &g.Graph, engine), 0, given...)
+	})
+
+	in, descs := wrap(given...)
+	p := must(compile(t, &g.Graph, cpu).Plan(descs, nil))
+	requireClose(t, must(runInPlace(t, p, given)), must(untrimmed.Reference(t.Context(), given, nil)), 0)
+	if n := testing.AllocsPerRun(10, func() { must(0, p.Run(t.Context(), in, in[:1])) }); n > 0 {
+		t.Errorf("a run allocates %v times", n)
+	}
+}
+
 func TestUpdateOutOfRange(t *testing.T) {
 	onEngines(t, func(t *testing.T, engine *godnn.Engine) {
 		for _, padded := range []bool{false, true} {
@@ -180,5 +204,40 @@ func TestAttentionReadsAnUpdateWhereItLies(t *testing.T) {
 				t.Errorf("%v: the step %q gives %v", cache, s.Op, s.Result)
 			}
 		}
+	}
+}
+
+// The length of a mask is summed in 32 bits, which must wrap as the cast of the whole sum does.
+func TestLengthOfAMask(t *testing.T) {
+	g := new(graph.Graph)
+	sum := g.Op(op.Reduction{Algorithm: op.ReduceSum, Axes: []int{0}}, graph.Args{op.Src: g.Input("mask", tensor.S64, length)})
+	g.Output("last", g.Cast(g.Apply(op.Sub(), sum, g.Scalar(tensor.S64, 1)), tensor.S32))
+	onEngines(t, func(t *testing.T, engine *godnn.Engine) {
+		c := compile(t, g, engine)
+		for _, element := range []float64{1, 3<<30 + 5, -(1<<40 + 1<<29)} {
+			p := agree(t, g, c, 0, vector(tensor.S64, slices.Repeat([]float64{element}, 70)...))
+			if steps := p.Steps(); steps[len(steps)-1].Result.DType() != tensor.S32 || steps[0].Op != "cast" {
+				t.Errorf("the steps are %q", operations(p))
+			}
+		}
+	})
+}
+
+// BenchmarkUpdateInPlace writes one row, at a cost that should not depend on the capacity.
+func BenchmarkUpdateInPlace(b *testing.B) {
+	g := newCacheGraph(tensor.F32, tensor.F32)
+	g.Output("present", g.Update(g.past, g.fresh, 2, g.starts))
+	c := must(g.Compile(b.Context(), cpu))
+	defer c.Close()
+	for _, capacity := range []int{64, 4096} {
+		b.Run(strconv.Itoa(capacity), func(b *testing.B) {
+			given := g.inputs(1, []float64{5, 2}, []float64{0, 0})
+			given[0] = random(1, 2, 3, capacity, 20)
+			in, descs := wrap(given...)
+			p := must(c.Plan(descs, nil))
+			for b.Loop() {
+				must(0, p.Run(b.Context(), in, in[:1]))
+			}
+		})
 	}
 }

@@ -3,6 +3,7 @@ package onnx_test
 import (
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -121,4 +122,32 @@ func TestAFullCacheIsNamed(t *testing.T) {
 		_, err := runNode(t, engine, gqa, oneHead(attrs{}), in, 1)
 		expectError(t, err, godnn.ErrInvalid, "position 2 is out of range")
 	})
+}
+
+// A second layer adds its rotated queries, its two updates and its attention. It shares all positions with the first.
+func TestLayersShareTheirPositions(t *testing.T) {
+	steps := func(layers int) (ops []string) {
+		g := new(builder).Input("x0", tensor.F32, 1, "length", 3*channels).Input("last", tensor.S32, 1).
+			Const("total", onnxtest.Scalar(int32(4))).Const("table", randomRows(1, 4, channels/2).as(4, channels/2))
+		feed := onnx.Tensors{"last": onnxtest.Of([]int32{2})}
+		for i := range layers {
+			named := strings.NewReplacer("#", strconv.Itoa(i)).Replace
+			if i > 0 {
+				g.Input(named("x#"), tensor.F32, 1, "length", 3*channels)
+			}
+			g.Input(named("pk#"), tensor.F32, 1, 1, 4, channels).Input(named("pv#"), tensor.F32, 1, 1, 4, channels).
+				Node(named("y# k# v#"), gqa, named("x# - - pk# pv# last total table table"), oneHead(attrs{"do_rotary": 1})).
+				Output(named("y# k# v#"))
+			feed[named("x#")] = rows{}.as(1, 1, 3*channels)
+			feed[named("pk#")], feed[named("pv#")] = rows{}.as(1, 1, 4, channels), rows{}.as(1, 1, 4, channels)
+		}
+		for _, s := range testenv.Must(open(t, g.Model(21)).Profile(t.Context(), feed)) {
+			ops = append(ops, s.Op)
+		}
+		return ops
+	}
+	const want = "mul+mul+add copy trim mul+mul+add+update copy trim update attention"
+	if got := strings.Join(steps(2)[len(steps(1)):], " "); got != want {
+		t.Errorf("a layer takes the steps %q, want %q", got, want)
+	}
 }

@@ -51,7 +51,8 @@ type Program struct {
 	constants     []*constant
 	constantBytes int
 
-	plans *lru.Cache[string, *cachedPlan]
+	plans         *lru.Cache[string, *cachedPlan]
+	latestRequest atomic.Pointer[request]
 	// latestJobs are those of the newest plan. The next one takes over those that its shape leaves as they are.
 	latestJobs atomic.Pointer[jobs]
 
@@ -100,7 +101,7 @@ func (p *Program) Plan(inputs []tensor.Desc, sizes map[string]int) (*Plan, error
 	if p.closed.Load() {
 		return nil, errClosed
 	}
-	key := planKey(inputs, sizes)
+	key := p.keyOf(inputs, sizes)
 	if cached, ok := p.plans.Get(key); ok {
 		return cached.get()
 	}
@@ -132,6 +133,23 @@ func (p *Program) Plan(inputs []tensor.Desc, sizes map[string]int) (*Plan, error
 		return earlier.get()
 	}
 	return cached.get()
+}
+
+// request is the arguments of Plan, and their key.
+type request struct {
+	inputs []tensor.Desc
+	sizes  map[string]int
+	key    string
+}
+
+// keyOf is planKey, at once for the request before: a decoder asks for one plan again and again, with many inputs.
+func (p *Program) keyOf(inputs []tensor.Desc, sizes map[string]int) string {
+	last := p.latestRequest.Load()
+	if last == nil || !slices.EqualFunc(last.inputs, inputs, tensor.Desc.Equal) || !maps.Equal(last.sizes, sizes) {
+		last = &request{slices.Clone(inputs), maps.Clone(sizes), planKey(inputs, sizes)}
+		p.latestRequest.Store(last)
+	}
+	return last.key
 }
 
 func planKey(inputs []tensor.Desc, sizes map[string]int) string {

@@ -32,7 +32,7 @@ var (
 	recognizing = slices.Concat(tidying, []rule{
 		computeOnIntegers, foldPad, foldAffine, viewRowsFirst,
 		recognizeRMSNorm, recognizeLayerNorm, recognizeSoftmax,
-		recognizeAttention, groupHeads, recognizeRotation,
+		recognizeAttention, groupHeads, recognizeRotation, narrowSum,
 	})
 	chaining = []rule{exposeQuantization, tidyMap, mergeViews, dropIdleView, mapBeforeView, fuseMaps, recognizeGELU}
 )
@@ -102,7 +102,7 @@ func (r *rewriter) improve(n *ir.Node, rules []rule) *ir.Value {
 
 // constantKey is the same for one tensor, and for tiny ones that are equal, as each layer of a model may make its own.
 func constantKey(t *tensor.Tensor) string {
-	const tinyBytes = 16
+	const tinyBytes = 64
 	if len(t.Bytes()) > tinyBytes {
 		return fmt.Sprintf("%p", t)
 	}

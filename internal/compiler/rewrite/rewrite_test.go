@@ -75,6 +75,10 @@ func (s *sketch) reduce(algorithm op.ReduceAlgorithm, v *ir.Value, axes ...int) 
 	return s.op(op.Reduction{Algorithm: algorithm, Axes: axes}, args{op.Src: v})
 }
 
+func (s *sketch) longSum(v *ir.Value) *ir.Value {
+	return s.primitive(ir.Primitive{Op: op.Reduction{Algorithm: op.ReduceSum, Axes: []int{1}}}, args{op.Src: v}, ir.Type{DType: tensor.S64})
+}
+
 func (s *sketch) softmax(v *ir.Value) *ir.Value            { return s.op(op.Softmax{Axis: -1}, args{op.Src: v}) }
 func (s *sketch) shape(v *ir.Value, dims ...int) *ir.Value { return s.reshape(v, symbolic(dims...)...) }
 func (s *sketch) turn(v *ir.Value, axes ...int) *ir.Value  { return s.transpose(v, axes) }
@@ -116,6 +120,20 @@ var cases = []struct {
 		x := s.x(n)
 		return s.f("add", s.f("exp", s.f("abs", x)), s.f("mul", s.f("exp", s.f("abs", x)), s.f("neg", x)))
 	}, "abs exp neg mul add"},
+	{"equal tiny constants", shareCommon, func(s *sketch) *ir.Value {
+		x := s.x(n, 2)
+		times := func(a, b float32) *ir.Value {
+			return s.f("mul", x, ir.NewConstant(must(tensor.FromSlice([]float32{a, b}, 2))).Out[0])
+		}
+		return s.f("add", s.f("add", times(1, 2), times(1, 2)), times(1, 3))
+	}, "mul add mul add"},
+	{"a sum that is cast to 32 bits", only(narrowSum), func(s *sketch) *ir.Value {
+		huge := s.f("add", s.typed(tensor.S64, n, 9), s.scalar(tensor.S64, 3<<32))
+		return ir.NewCast(s.f("sub", s.shape(s.longSum(huge), n), s.scalar(tensor.S64, 1<<32+1)), tensor.S32).Out[0]
+	}, "add cast reduction add reshape"},
+	{"not a sum that is divided first", only(narrowSum), func(s *sketch) *ir.Value {
+		return ir.NewCast(s.f("div_trunc", s.longSum(s.typed(tensor.S64, n, 9)), s.scalar(tensor.S64, 3)), tensor.S32).Out[0]
+	}, "reduction div_trunc cast"},
 	{"small constants", only(foldSmallConstant, tidyMap), func(s *sketch) *ir.Value {
 		return s.f("mul", s.x(n), s.f("div", s.reduce(op.ReduceMax, s.c(4), 0), s.reduce(op.ReduceMax, s.c(1), 0)))
 	}, "mul"},

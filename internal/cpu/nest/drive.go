@@ -63,6 +63,7 @@ type driver struct {
 	code                 *jit.Code
 	inner                level
 	items, tasks, atOnce int
+	itemsPerStep         int   // of a scatter
 	bounds               []int // those that are driven
 }
 
@@ -70,6 +71,12 @@ func newDriver(s *schedule, code *jit.Code) *driver {
 	d := &driver{schedule: s, code: code, inner: s.kept[s.driven-1], items: s.Volume(s.outer)}
 	for _, v := range s.kept[:s.driven] {
 		d.items *= v.items()
+	}
+	d.itemsPerStep = d.items
+	for _, axis := range s.outer {
+		if s.scatters(axis) {
+			d.itemsPerStep /= s.size(axis)
+		}
 	}
 	d.tasks = s.Tasks(d.items, s.nanos())
 	d.atOnce = max(int(mostCallNanos*float64(d.items)/s.nanos()), 1)
@@ -88,6 +95,13 @@ func (d *driver) run(w *sched.Worker, task int) {
 	var point [maxAxes]int
 	perLine := d.inner.items()
 	for item, end := sched.Split(d.items, d.tasks, task); item < end; {
+		further := 0
+		if d.scatter != none {
+			item, further = d.nextStored(w, item, end)
+		}
+		if item == end {
+			break
+		}
 		first := item % perLine
 		count := min(end-item, perLine-first, d.atOnce)
 		d.locate(&args, &point, item/perLine)
@@ -95,9 +109,10 @@ func (d *driver) run(w *sched.Worker, task int) {
 		args.spans[d.driven-1] = d.inner.span(first, first+count)
 		args.points = d.inner.point(first+count) - point[d.inner.axis]
 		d.setPointers(&args, w, point[:len(d.Axes)])
-		if d.scatter == none || d.aimStore(&args, w, point[:len(d.Axes)]) {
-			d.code.Call(unsafe.Pointer(&args))
+		if further != 0 {
+			args.pointers[d.places[d.Stores[0].View].pointer] += uintptr(further)
 		}
+		d.code.Call(unsafe.Pointer(&args))
 		item += count
 	}
 	if args.bad != 0 {

@@ -65,19 +65,25 @@ func guardGathers(l *kernel.Loop) *kernel.Loop {
 }
 
 // narrowIndices loads an S64 that is at once clamped and made an Int, as the index of a gather is, as two words.
+// Of one that is only made an Int, it loads the low word.
 func narrowIndices(l *kernel.Loop) *kernel.Loop {
 	if !slices.ContainsFunc(l.Views, func(v kernel.View) bool { return v.Type == tensor.S64 }) {
 		return l
 	}
 	l = l.Clone()
+	isLong := func(x expr.Value) bool {
+		return x.Op() == expr.OpInput && l.Views[x.Index()].Type == tensor.S64 && l.Views[x.Index()].Buffer != kernel.Counter
+	}
 	l.Rewrite(func(v expr.Value) expr.Value {
 		if v.Op() != expr.OpConvert || v.Type() != expr.Int {
 			return v
 		}
+		if isLong(v.Args()[0]) {
+			return l.Load(lowWords(l.Views[v.Args()[0].Index()]))
+		}
 		raised, high, hasHigh := limited(v.Args()[0], expr.OpMin)
 		x, low, hasLow := limited(raised, expr.OpMax)
-		if !hasHigh || !hasLow || x.Op() != expr.OpInput || l.Views[x.Index()].Type != tensor.S64 ||
-			l.Views[x.Index()].Buffer == kernel.Counter {
+		if !hasHigh || !hasLow || !isLong(x) {
 			return v
 		}
 		return loadSaturated(l, l.Views[x.Index()]).Clamp(low, high)
@@ -94,12 +100,18 @@ func limited(v expr.Value, op expr.Op) (x expr.Value, limit float64, ok bool) {
 	return v.Args()[0], limit, limit >= math.MinInt32 && limit <= math.MaxInt32
 }
 
-// loadSaturated returns the Int that is nearest to each element of an S64 view.
-func loadSaturated(l *kernel.Loop, v kernel.View) expr.Value {
+// lowWords returns the view of the low half of each element of an S64 view.
+func lowWords(v kernel.View) kernel.View {
 	words := kernel.View{Buffer: v.Buffer, Type: tensor.S32, Offset: 2 * v.Offset}
 	for _, stride := range v.Strides {
 		words.Strides = append(words.Strides, 2*stride)
 	}
+	return words
+}
+
+// loadSaturated returns the Int that is nearest to each element of an S64 view.
+func loadSaturated(l *kernel.Loop, v kernel.View) expr.Value {
+	words := lowWords(v)
 	low := l.Load(words)
 	words.Offset++
 	high, zero := l.Load(words), low.Const(0)

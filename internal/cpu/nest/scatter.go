@@ -44,11 +44,15 @@ func (s *schedule) scatters(axis int) bool {
 	return s.scatter != none && s.Views[s.scatter].Moves(axis)
 }
 
-// aimStore moves the store's pointer on by the steps of a point, and reports whether they are within its limit.
-func (d *driver) aimStore(args *arguments, w *sched.Worker, point []int) bool {
-	from, to := &d.Views[d.scatter], d.Stores[0].View
-	steps := int(sched.Slice[int32](w.Buffers[from.Buffer], 4*from.Position(point), 1)[0])
-	store := d.places[to].pointer
-	args.pointers[store] += uintptr(d.pointers[store].bytes(steps * d.Views[to].Step))
-	return steps >= 0 && steps < d.Views[to].Limit
+// nextStored returns the first item from one on whose steps are within the store's limit, or else end, and the bytes
+// that those steps span. The axes of the steps are the outermost, in the order of their memory.
+func (d *driver) nextStored(w *sched.Worker, item, end int) (next, bytes int) {
+	from, to := &d.Views[d.scatter], &d.Views[d.Stores[0].View]
+	all := sched.Slice[int32](w.Buffers[from.Buffer], 0, d.items/d.itemsPerStep)
+	for i := item / d.itemsPerStep; i*d.itemsPerStep < end; i++ {
+		if uint(all[i]) < uint(to.Limit) {
+			return max(item, i*d.itemsPerStep), int(all[i]) * to.Step * to.Type.Bits() / 8
+		}
+	}
+	return end, 0
 }

@@ -201,21 +201,38 @@ func (c *compiler) gather(v kernel.View, dst, index register, indexType expr.Typ
 }
 
 // indexed returns a step that moves each active lane whose index is within the view's limit, that many steps further on.
+// Neighbours with the same index, as those of one row have, move together.
 func (c *compiler) indexed(v kernel.View, r register, move mover, index register, indexType expr.Type) step {
+	firstRun, stride := leadingRun[int32], 0
+	if indexType.IsWide() {
+		firstRun = leadingRun[int64]
+	}
+	if c.axis >= 0 {
+		stride = v.Strides[c.axis]
+	}
 	return func(w *sched.Worker, m *machine) {
 		lo, hi := m.lo, m.hi
-		for ; m.lo < hi; m.lo++ {
-			m.hi = m.lo + 1
-			steps := int64(active[int32](m, index)[0])
-			if indexType.IsWide() {
-				steps = active[int64](m, index)[0]
+		for ; m.lo < hi; m.lo, m.hi = m.hi, hi {
+			if len(v.Blocks) > 0 {
+				m.hi = m.lo + 1
 			}
+			steps, count := firstRun(m, index)
+			m.hi = m.lo + count
 			if steps >= 0 && steps < int64(v.Limit) {
-				move(m, r, base(w, &v), c.position(m, &v)+int(steps)*v.Step, 0)
+				move(m, r, base(w, &v), c.position(m, &v)+int(steps)*v.Step, stride)
 			}
 		}
 		m.lo, m.hi = lo, hi
 	}
+}
+
+// leadingRun returns the first active lane of a register, and how many in a row are equal to it.
+func leadingRun[T int32 | int64](m *machine, r register) (first int64, count int) {
+	lanes := active[T](m, r)
+	for count < len(lanes) && lanes[count] == lanes[0] {
+		count++
+	}
+	return int64(lanes[0]), count
 }
 
 // storable returns v in the type that t is loaded as, rounded and held within the range of t.

@@ -10,7 +10,7 @@ import (
 
 // Loops holds, by family, functions that make an empty problem a random loop.
 var Loops = map[string]func(*Problem){
-	"map": (*Problem).anyMap, "gather": (*Problem).anyGather,
+	"map": (*Problem).anyMap, "gather": (*Problem).anyGather, "scatter": (*Problem).anyScatter,
 	"reduction": (*Problem).anyReduction, "window": (*Problem).anyWindow,
 }
 
@@ -76,6 +76,16 @@ func (p *Problem) anyGather() {
 	p.Buffers[table.Buffer].Elements *= table.Limit
 	p.Store(p.Dense(tensor.F32, 0, axes...), p.Gather(table, steps))
 	p.BadIndex = Pick(p, expr.Value{}, steps.Equal(steps.Const(0)), steps.Less(steps.Const(-3)))
+}
+
+func (p *Problem) anyScatter() {
+	axes := p.someAxes(1+p.IntN(4), 3000, false)
+	indexed := slices.DeleteFunc(slices.Clone(axes), func(int) bool { return p.IntN(2) == 0 })
+	steps, table := p.Load(p.operand(Pick(p, tensor.S32, tensor.S64), indexed)), p.Dense(p.anyType(), Pick(p, 0, 1), axes...)
+	table.Step, table.Limit = p.Buffers[table.Buffer].Elements, 1+p.IntN(6)
+	p.Buffers[table.Buffer].Elements *= table.Limit
+	p.Store(table, p.Float(p.operand(p.anyType(), axes)))
+	p.Scatter = steps.Convert(expr.Int)
 }
 
 func (p *Problem) anyReduction() {
