@@ -95,7 +95,7 @@ func update(u ir.Update, in []*tensor.Tensor, out *tensor.Tensor) error {
 	axis := u.Axis
 	value, capacity := in[1], int64(out.Desc().Dim(axis))
 	from, to := whole(value), whole(out)
-	for index := range ints.Indices(value.Dims()) {
+	for _, index := range ints.Indices(value.Dims()) {
 		ofEntry := func(t *tensor.Tensor) int64 {
 			_, n := get(t, index[0]%t.Len())
 			return n
