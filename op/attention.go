@@ -138,5 +138,6 @@ func (a Attention) checkCache() error {
 	}
 	heads := a.Queries.Dims()[:a.Queries.Rank()-2]
 	batch := heads[:max(len(heads)-1, 0)]
-	return cmp.Or(broadcastsTo(Lengths, a.Lengths, batch), broadcastsTo(Starts, a.Starts, batch), broadcastsTo(Sinks, a.Sinks, heads))
+	return cmp.Or(broadcastsTo(Lengths, a.Lengths, batch), broadcastsTo(Starts, a.Starts, batch),
+		broadcastsTo(Sinks, a.Sinks, heads))
 }

@@ -91,10 +91,33 @@ func drawOnCache(seed int) onCache {
 	return c
 }
 
+// cachesToCheck returns some attentions that are seldom drawn, and then seeded ones.
+func cachesToCheck() []onCache {
+	small := func(queries, longest int, poison float64, a op.Attention) onCache {
+		a.Queries, a.Lengths, a.Causal = tensor.Dense(tensor.F32, 2, 1, queries, 8), tensor.Dense(tensor.S32, 2), op.CausalBottomRight
+		return onCache{
+			Attention: a, cache: tensor.F32, groups: 1, depth: 8, valueDepth: 3,
+			lengths: []float64{float64(longest), 0}, longest: longest, poison: poison,
+		}
+	}
+	all := []onCache{
+		small(17, 600, 0, op.Attention{}),                                  // blocks that the capacity must not cut
+		small(2, 70, 0, op.Attention{}),                                    // a last panel that is narrow at one capacity
+		small(17, 100, math.Inf(1), op.Attention{Window: 20}),              // the first query sees it, and the last does not
+		small(1, 600, 0, op.Attention{Sinks: tensor.Dense(tensor.F32, 1)}), // one sink for several ranges
+		small(1, 9000, 0, op.Attention{}),                                  // ranges of several blocks
+	}
+	for seed := range 96 {
+		all = append(all, drawOnCache(seed))
+	}
+	return all
+}
+
 // run checks the attention at a capacity. What lies within the lengths is the same at any, and the rest is NaN.
 func (c onCache) run(t *testing.T, engine backend.Engine, capacity int) (kernels string, result []float64) {
 	a := c.Attention
-	a.Keys, a.Values = tensor.Dense(c.cache, 2, c.groups, capacity, c.depth), tensor.Dense(c.cache, 2, c.groups, capacity, c.valueDepth)
+	a.Keys = tensor.Dense(c.cache, 2, c.groups, capacity, c.depth)
+	a.Values = tensor.Dense(c.cache, 2, c.groups, capacity, c.valueDepth)
 	if c.mask != 0 {
 		a.Mask = tensor.Dense(c.mask, 2, a.Queries.Dim(1), a.Queries.Dim(2), capacity)
 	}
@@ -128,10 +151,9 @@ func (c onCache) run(t *testing.T, engine backend.Engine, capacity int) (kernels
 func TestAttentionOnACache(t *testing.T) {
 	forEachFloatISA(t, func(t *testing.T, isa vec.ISA) {
 		one, many := must(New(Options{MaxISA: isa.String(), Threads: 1})), must(New(Options{MaxISA: isa.String(), Threads: 5}))
-		for seed := range 96 {
-			t.Run(fmt.Sprint(seed), func(t *testing.T) {
-				c := drawOnCache(seed)
-				if seed >= 40 || c.Queries.Dim(1)*c.Queries.Dim(2)*c.longest*(c.depth+c.valueDepth) > 1<<19 {
+		for i, c := range cachesToCheck() {
+			t.Run(fmt.Sprint(i), func(t *testing.T) {
+				if i >= 32 || c.Queries.Dim(1)*c.Queries.Dim(2)*c.longest*(c.depth+c.valueDepth) > 1<<19 {
 					testenv.Long(t)
 				}
 				kernels, tight := c.run(t, one, c.longest)

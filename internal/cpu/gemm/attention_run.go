@@ -53,9 +53,9 @@ func (q *queryBlock) run(skipMasked bool) {
 	_, end := q.visible.Keys(q.endRow - 1)
 	end = min(ints.RoundUp(max(end, 1), q.keys.width), q.Sizes[q.key])
 	first = min(first, end-1) / q.keys.width * q.keys.width
-	for scored := 0; first < end; first += scored {
+	for ; first < end; first += q.keyBlock - first%q.keyBlock {
 		q.point[q.key] = first
-		scored = min(q.keyBlock-first%q.keyBlock, end-first)
+		scored := min(q.keyBlock-first%q.keyBlock, end-first)
 		keys := min(scored, q.visible.Length-first)
 
 		q.pack(&q.keys, depth, scored)

@@ -151,11 +151,11 @@ func (d *decoding) step(w *sched.Worker, g *group, acc accumulator, m *mixer, ke
 	d.scorer.Run(&args, keys)
 	d.softmaxStep(w, acc.states, keys)
 	d.guardRows(w, acc.states, keys)
-	d.mix(w, g, acc, m, args.Products, args.Values, keys, args.Keys+uintptr(keys*d.keyBytes), following*d.keyBytes)
+	d.mix(w, g, acc, m, args.Products, args.Values, args.Keys+uintptr(keys*d.keyBytes), keys, following*d.keyBytes)
 }
 
-// mix multiplies rows of weights by some rows of b, and prefetches some bytes.
-func (d *decoding) mix(w *sched.Worker, g *group, acc accumulator, m *mixer, weights, b uintptr, terms int, ahead uintptr, bytes int) {
+// mix multiplies rows of weights by so many terms of b, and prefetches some bytes from ahead.
+func (d *decoding) mix(w *sched.Worker, g *group, acc accumulator, m *mixer, weights, b, ahead uintptr, terms, bytes int) {
 	columns := d.Sizes[d.valueDepth]
 	whole, table := columns/d.width, m.rows.fillTable(w, d.table, weights, 4*d.scoreStride)
 	args := tile.Args{PrefetchPerPanel: bytes / ints.CeilDiv(columns, d.width)}
@@ -197,8 +197,8 @@ func (d *decoding) merge(w *sched.Worker, g *group) {
 		sums := d.slot(w, g, query, 0).sums
 		for row := range states {
 			d.moveToRow(g, row)
-			weights := tile.Address(d.rowScores(w, row, g.ranges))
-			d.mix(w, g, accumulator{states: states[row:]}, &d.merging, weights, tile.Address(sums[row*d.sumStride:]), g.ranges, weights, 0)
+			weights, b := tile.Address(d.rowScores(w, row, g.ranges)), tile.Address(sums[row*d.sumStride:])
+			d.mix(w, g, accumulator{states: states[row:]}, &d.merging, weights, b, b, g.ranges, 0)
 		}
 	}
 }

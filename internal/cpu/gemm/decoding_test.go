@@ -117,7 +117,8 @@ func (c cache) time(b *testing.B, isa vec.ISA) {
 	for b.Loop() {
 		for layer := range layers {
 			start := time.Now()
-			w.Buffers[kernel.Keys], w.Buffers[kernel.Values] = unsafe.Pointer(&memory[2*layer*size]), unsafe.Pointer(&memory[(2*layer+1)*size])
+			w.Buffers[kernel.Keys] = unsafe.Pointer(&memory[2*layer*size])
+			w.Buffers[kernel.Values] = unsafe.Pointer(&memory[(2*layer+1)*size])
 			for _, phase := range job.Phases {
 				for task := 0; task < phase.Tasks && (task > 0 || phase.When == nil || phase.When(w.Buffers)); task++ {
 					phase.Run(w, task)
