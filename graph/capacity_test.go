@@ -154,14 +154,22 @@ func TestCacheTypeThroughPaddingAndUpdates(t *testing.T) {
 	cache, start := g.Input("cache", tensor.F32, past, dim.Of(4)), g.Input("start", tensor.S32, dim.Of(1))
 	spare := tokens.Max(past).Sub(past)
 	rows := g.Input("rows", tensor.F32, tokens, dim.Of(4))
+	g.Output("first", g.Op(op.Gather{}, graph.Args{op.Src: cache, op.Indices: start}))
 	cache = g.Pad(cache, g.Scalar(tensor.F32, 0), dim.List(0, 0), []dim.Dim{spare, {}})
 	g.Output("present", g.Update(g.Trim(cache, 0, g.Reshape(start)), rows, 0, g.Reshape(start)))
-	d := derive(t, compile(t, g, cpu), graph.WithCacheType(0, 0, tensor.BF16))
+	d := derive(t, compile(t, g, cpu), graph.WithCacheType(0, 1, tensor.BF16))
 	for length, at := range map[int]float64{1: 0, 6: 2} {
 		inputs := []*tensor.Tensor{random(1, length, 4), vector(tensor.S32, at), random(2, 3, 4)}
-		want := converted(t, must(g.Reference(t.Context(), inputs, nil))[0], tensor.BF16)
-		inputs[0] = converted(t, inputs[0], tensor.BF16)
-		requireClose(t, must(d.Run(t.Context(), inputs...)), []*tensor.Tensor{want}, 0)
+		narrow := converted(t, inputs[0], tensor.BF16)
+		inputs[0] = converted(t, narrow, tensor.F32)
+		want := must(g.Reference(t.Context(), inputs, nil))
+		inputs[0], want[1] = narrow, converted(t, want[1], tensor.BF16)
+		requireClose(t, must(d.Run(t.Context(), inputs...)), want, 0)
+		_, descs := wrap(inputs...)
+		steps := must(d.Plan(descs, nil)).Steps()
+		if slices.ContainsFunc(steps, func(s graph.Step) bool { return s.Op == "convert" && !s.Hoisted }) {
+			t.Error("the whole cache is converted")
+		}
 	}
 }
 

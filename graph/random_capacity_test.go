@@ -134,7 +134,7 @@ func checkGrowingGraph(t *testing.T, engine *godnn.Engine, seed uint64) (derived
 	if errors.Is(err, godnn.ErrUnsupported) {
 		return false
 	}
-	defer must(d, err).Close() //nolint:errcheck // other tests check that
+	defer must(d, err).Close()
 	for _, length := range []int{7, 1, 0, 3} {
 		inputs := []*tensor.Tensor{random(seed, 2, length, 3), vector(tensor.S64, 0, -1, -1, 0)}
 		want, refusal := g.Reference(t.Context(), inputs, nil)

@@ -64,10 +64,10 @@ func primitiveAxes(n *ir.Node, p ir.Primitive, axis int, axes []int) bool {
 			aligned = []op.Arg{op.Src, op.Scale, op.Shift}
 		}
 	case op.MatMul:
-		switch {
-		case fromEnd == 2:
+		switch fromEnd {
+		case 2:
 			aligned, whole = []op.Arg{op.Src, op.Bias}, []op.Arg{op.Weights}
-		case fromEnd == 1:
+		case 1:
 			aligned, whole = []op.Arg{op.Weights, op.Bias}, []op.Arg{op.Src}
 		default:
 			aligned = []op.Arg{op.Src, op.Weights, op.Bias}

@@ -118,8 +118,13 @@ func (r *retyper) retype(old, n *ir.Node) []*ir.Value {
 	if cached := r.cached[out]; cached != nil {
 		return []*ir.Value{r.convert(cached, out.DType)}
 	}
-	retyped := n
-	for _, arg := range []op.Arg{op.Keys, op.Values} {
+	// These read only a part of a cache, so a converted copy would cost more than they do.
+	retyped, readers := n, []op.Arg{op.Keys, op.Values}
+	p, _ := n.Op.(ir.Primitive)
+	if _, isGather := p.Op.(op.Gather); isGather {
+		readers = []op.Arg{op.Src}
+	}
+	for _, arg := range readers {
 		if cached := r.cached[old.Arg(arg)]; cached != nil {
 			retyped = withArg(retyped, arg, cached)
 		}

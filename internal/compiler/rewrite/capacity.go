@@ -57,7 +57,8 @@ func AtCapacity(g *ir.Graph, s *ir.Signature, symbols []string) (*ir.Graph, *ir.
 		}
 		return nil
 	})
-	padded.Inputs, padded.Guard = append(inputs, ir.Port{Name: r.name, Value: values}), guard
+	inputs = append(inputs, ir.Port{Name: r.name, Value: values})
+	padded.Inputs, padded.Guard = inputs, guard
 	for _, in := range padded.Inputs {
 		r.planned.Names, r.planned.Inputs = append(r.planned.Names, in.Name), append(r.planned.Inputs, in.Value.Type)
 	}
