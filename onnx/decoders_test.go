@@ -93,6 +93,8 @@ func TestGreedyTokensOfTrainedModels(t *testing.T) {
 					t.Errorf("got %v, but PyTorch gives %v", got, c.Tokens)
 				}
 			}
+			_, next := decoding(t, lastLogits(e.decoder), e.start(t, e.Cases[0])(tokens(1, 2)), 64)
+			expectLittleGarbage(t, next)
 		})
 	}
 }

@@ -128,12 +128,14 @@ func (s *State) measure() (err error) {
 		if desc.Rank() < 2 || desc.Len() == 0 {
 			return errs.Invalid("input %q is %v, but must hold at least one token, as batch x tokens", s.tokens.Name, desc)
 		}
-		if count = desc.Dim(translate.PositionAxis); c.past > 0 && desc.Dim(0) != s.batch {
+		count = desc.Dim(translate.PositionAxis)
+		if c.past > 0 && desc.Dim(0) != s.batch {
 			return errs.Invalid("input %q is %v, but the state holds a batch of %d", s.tokens.Name, desc, s.batch)
 		}
 	}
 	if first != nil {
-		if batch = first.given.Desc().Dim(0); len(first.Dims) > 0 {
+		batch = first.given.Desc().Dim(0)
+		if len(first.Dims) > 0 {
 			c.batchSymbol, _ = first.Dims[0].Symbol()
 		}
 	}
@@ -184,7 +186,7 @@ func (s *State) startCarries() (err error) {
 // chunkLength returns the most tokens that may run at once.
 func (s *State) chunkLength() int {
 	c, all := &s.call, s.call.end-s.call.past
-	if all == 1 || !c.understood {
+	if all == 1 || !c.understood || s.model.program.Decoder.Bidirectional {
 		return all
 	}
 	for i, port := range s.model.program.Outputs {
@@ -207,7 +209,7 @@ func (s *State) chunkLength() int {
 	return s.settings.chunk
 }
 
-// isLastOnly reports whether a port is declared to have one position.
+// isLastOnly reports whether tokens or logits are declared to have one position.
 func isLastOnly(port translate.Port) bool {
 	return len(port.Dims) > translate.PositionAxis && port.Dims[translate.PositionAxis] == dim.Of(1) &&
 		(port.Name == "logits" || port.DType.IsInt())

@@ -158,6 +158,9 @@ func (c *carry) adopt() {
 	case !c.placed:
 	case c.Growth == translate.Replaced && !c.moved:
 		c.saved, c.held, c.spare, c.moved = c.held, c.spare, buffer{}, true
+	case c.Growth == translate.Computed:
+		_ = c.held.free() // that of an earlier sequence
+		c.held, c.spare = c.spare, buffer{}
 	default:
 		c.held, c.spare = c.spare, c.held
 	}

@@ -51,7 +51,8 @@ func (s *State) pair() error {
 	for output, port := range outputs {
 		for _, usual := range usualNames {
 			stem, starts := strings.CutPrefix(port.Name, usual.outputStart)
-			if stem, ends := strings.CutSuffix(stem, usual.outputEnd); starts && ends {
+			stem, ends := strings.CutSuffix(stem, usual.outputEnd)
+			if starts && ends {
 				connect(output, indexOf(inputs, usual.inputStart+stem+usual.inputEnd))
 			}
 		}
@@ -66,7 +67,8 @@ func (s *State) pair() error {
 // assignRoles finds what each input is to a decoder, and how each cache grows.
 func (s *State) assignRoles() {
 	decoder := s.model.program.Decoder
-	if s.tokens = s.findTokens(); s.tokens != nil {
+	s.tokens = s.findTokens()
+	if s.tokens != nil {
 		s.limitTo(decoder.ContextLength)
 		for i := range s.feeds {
 			s.feeds[i].assignRole(s.tokens)

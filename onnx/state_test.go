@@ -119,7 +119,8 @@ func TestStateAgreesWithOneRunWithoutDimNames(t *testing.T) {
 
 func TestStateAgreesWithOneRunOnOpenCL(t *testing.T) {
 	testenv.Long(t)
-	testStateAgrees(t, 2e-5, onnx.WithEngine(openCL(t)))
+	t.Run("f32", func(t *testing.T) { testStateAgrees(t, 2e-5, onnx.WithEngine(openCL(t))) })
+	t.Run("f16", func(t *testing.T) { testStateAgrees(t, 2e-2, onnx.WithEngine(openCL(t)), onnx.WithFPMath(op.F16)) })
 }
 
 // Each shape costs OpenCL its kernels, so this has two: one token, at two capacities.
@@ -203,13 +204,28 @@ func TestTruncatedStateGivesTheBitsOfAFreshOne(t *testing.T) {
 				step(t, used, prompt(form, tokens(2, 140)))
 				testenv.Check(t, used.Truncate(start))
 			}
-			if inputs := prompt(form, ids[start:end]); !bytes.Equal(step(t, used, inputs).Bytes(), step(t, fresh, inputs).Bytes()) {
+			inputs := prompt(form, ids[start:end])
+			if !bytes.Equal(step(t, used, inputs).Bytes(), step(t, fresh, inputs).Bytes()) {
 				t.Errorf("the logits from %d to %d differ", start, end)
 			}
 		}
 	}
 	eachForm(t, test)
 	eachForm(t, test, onnx.WithFPMath(op.BF16))
+}
+
+// Long keys are split over threads, and the places of the splits must not follow the capacity.
+func TestCapacityChangesNoBits(t *testing.T) {
+	for _, form := range onnxtest.CacheForms {
+		view := lastLogits(open(t, onnxtest.Decoder(form, 2, 8192)))
+		growing, roomy := newState(t, view), newState(t, view, onnx.WithCapacity(7001))
+		for _, count := range []int{1, 3, 1, 290, 1, 729, 1, 2} {
+			inputs := prompt(form, tokens(1, count))
+			if !bytes.Equal(step(t, growing, inputs).Bytes(), step(t, roomy, inputs).Bytes()) {
+				t.Errorf("%s: the logits differ after %d tokens", form, roomy.Len())
+			}
+		}
+	}
 }
 
 // hookedContext calls a function whenever it is asked whether it has ended.
@@ -345,7 +361,8 @@ func testStreaming(t *testing.T, options ...onnx.Option) {
 // A recurrent language model replaces its state in every chunk, so a failure in a later one must bring the old one back.
 func TestRecurrentStateSurvivesAFailedChunk(t *testing.T) {
 	model := open(t, new(builder).Input("input_ids", tensor.S64, "batch", "tokens").Input("past_sum", tensor.F32, "batch", 1).
-		Const("words", floats(1, 10)).Node("word", "Gather", "words input_ids").Node("sum", "ReduceSum", "word", attrs{"axes": []int{1}}).
+		Const("words", floats(1, 10)).Node("word", "Gather", "words input_ids").
+		Node("sum", "ReduceSum", "word", attrs{"axes": []int{1}}).
 		Node("present_sum", "Add", "past_sum sum").Node("logits", "Identity", "present_sum").Output("logits present_sum").Model(11))
 	state := newState(t, lastLogits(model), onnx.WithChunkLength(1))
 	step(t, state, prompt("", []int64{0, 0, 0}))
@@ -401,6 +418,17 @@ func TestMaskKeepsItsWidthWhereThatIsRead(t *testing.T) {
 		outputs, err := state.Run(t.Context(), prompt("", []int64{0, 0}))
 		testenv.Check(t, err, compare.Tensors(outputs["seen"], onnxtest.Ints(int64(-state.Len())), compare.Exact))
 	}
+}
+
+func TestBidirectionalPromptsRunWhole(t *testing.T) {
+	model := open(t, new(builder).Input("inputs_embeds", tensor.F32, 1, "tokens", 1).
+		Input("past_key", tensor.F32, 1, 1, "past", 1).Input("past_value", tensor.F32, 1, 1, "past", 1).
+		Node("zeros", "Sub", "inputs_embeds inputs_embeds").
+		Node("logits present_key present_value", "Attention", "zeros zeros inputs_embeds - past_key past_value",
+			attrs{"q_num_heads": 1, "kv_num_heads": 1}).Output("logits present_key present_value").Model(23))
+	inputs := onnx.Tensors{"inputs_embeds": onnxtest.Of([]float32{2, 6}, 1, 2, 1)}
+	means := step(t, newState(t, model, onnx.WithChunkLength(1)), inputs)
+	testenv.Check(t, compare.Tensors(means, onnxtest.Of([]float32{4, 4}, 1, 2, 1), compare.Near(1e-6)))
 }
 
 func TestChunksBoundTheMemoryOfAPrompt(t *testing.T) {

@@ -42,7 +42,8 @@ func decoderRows() []row {
 	int4 := []string{"smollm2-135m-int4", "qwen2.5-0.5b-int4", "qwen2.5-1.5b-int4"}
 	versus := func(name, peer string, folders []string, work string, ratio float64) row {
 		r := row{name: name, peerName: "ONNX Runtime", target: target{geomean: ratio}}
-		if r.ours.worker, r.peer.worker = godnnDecoder, peer; peer == llamaCpp {
+		r.ours.worker, r.peer.worker = godnnDecoder, peer
+		if peer == llamaCpp {
 			r.peerName = llamaCpp
 		}
 		for _, folder := range folders {
@@ -88,7 +89,8 @@ func decoderEntries(problems []string, s settings) (entries []entry, err error) 
 		return nil, errors.New("needs --decoders, a folder that bench/decoders.py wrote")
 	}
 	for _, problem := range problems {
-		if e := (entry{line: filepath.Join(s.decoders, problem)}); strings.Contains(problem, s.match) {
+		if strings.Contains(problem, s.match) {
+			e := entry{line: filepath.Join(s.decoders, problem)}
 			if e.bytes, err = bytesOfToken(e.line); err != nil {
 				return nil, fmt.Errorf("%s: %w", problem, err)
 			}

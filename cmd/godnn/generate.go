@@ -102,7 +102,8 @@ func (f *generateFlags) measure(ctx context.Context, session *decode.Session, r 
 		prompt[i] = random.Int64N(vocabulary)
 	}
 	// The last new token never enters the model.
-	if limit, length := session.State.ContextLength(), len(decoderPrompt(session, prompt))+f.maxTokens-1; 0 < limit && limit < length {
+	limit, length := session.State.ContextLength(), len(decoderPrompt(session, prompt))+f.maxTokens-1
+	if 0 < limit && limit < length {
 		return fmt.Errorf("--prompt-tokens and --max-tokens need %d positions, %w of %d", length, onnx.ErrContextLength, limit)
 	}
 	if err := generate(ctx, session, prompt[:min(len(prompt), warmPrompt)], min(f.maxTokens, warmTokens), r); err != nil {
@@ -135,7 +136,8 @@ func generate(ctx context.Context, session *decode.Session, prompt []int64, coun
 		if r.IDs[i], err = session.Likeliest(); err != nil {
 			return err
 		}
-		if next = r.IDs[i : i+1]; i == 0 {
+		next = r.IDs[i : i+1]
+		if i == 0 {
 			r.Prefill, start = perSecond(len(prompt), start), time.Now()
 		}
 	}

@@ -135,7 +135,8 @@ func (s *Session) Restart(ctx context.Context, source []int64) (err error) {
 	if err != nil {
 		return fmt.Errorf("the encoder: %w", err)
 	}
-	if s.inputs[encoded] = outputs["last_hidden_state"]; hasInput(s.decoder, encodedMask) {
+	s.inputs[encoded] = outputs["last_hidden_state"]
+	if hasInput(s.decoder, encodedMask) {
 		s.inputs[encodedMask] = inputs["attention_mask"]
 	}
 	return nil

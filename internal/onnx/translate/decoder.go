@@ -18,6 +18,8 @@ type Decoder struct {
 	// SingleTokens says that the branch which reads a cache is not seen to hide later tokens from earlier ones.
 	// Exporters used to trace it with one token, which left that mask out.
 	SingleTokens bool
+	// Bidirectional says that an attention with a cache is seen to show later tokens to earlier ones.
+	Bidirectional bool
 }
 
 // Growth is how an output follows from the input that it feeds.
@@ -66,6 +68,9 @@ func describeDecoder(g *pb.Graph) Decoder {
 			d.ContextLength = min(rows, cmp.Or(d.ContextLength, rows))
 		}
 		d.WideMask = d.WideMask || n.Operator() == "TensorScatter" // its keys are as many as the capacity
+		if a, ok := cachedAttentions[n.Operator()]; ok && nameAt(n.Inputs, a.past) != "" && !w.hidesFuture(n) {
+			d.Bidirectional = d.Bidirectional || !slices.ContainsFunc(a.masks, func(i int) bool { return nameAt(n.Inputs, i) != "" })
+		}
 		if branch := w.cachedBranch(n); branch != nil {
 			d.SingleTokens = d.SingleTokens || !slices.ContainsFunc(branch.Nodes, w.hidesFuture)
 		}
@@ -150,7 +155,8 @@ func (w wiring) hidesFuture(n *pb.Node) bool {
 	case "Less", "LessOrEqual", "Greater", "GreaterOrEqual":
 		return w.counts(nameAt(n.Inputs, 0)) && w.counts(nameAt(n.Inputs, 1))
 	default:
-		return n.Operator() == groupQuery || intOf(n, "is_causal", 0) == 1 || intOf(n, "unidirectional", 0) == 1
+		return n.Operator() == groupQuery && intOf(n, "causal", 1) == 1 ||
+			intOf(n, "is_causal", 0) == 1 || intOf(n, "unidirectional", 0) == 1
 	}
 }
 
@@ -159,9 +165,15 @@ func (w wiring) counts(name string) bool {
 	return name == "cache_position" || n != nil && n.Op == "Range"
 }
 
-// pastInputs has, for each attention operator, the input that its output 1 extends. Output 2 extends the next.
-var pastInputs = map[string]int{
-	groupQuery: gqaPastKey, "Attention": 4, microsoft + "Attention": 4, microsoft + "MultiHeadAttention": 6,
+// cachedAttentions has the inputs of each attention operator that matter here.
+var cachedAttentions = map[string]struct {
+	past  int   // which output 1 extends; output 2 extends the next
+	masks []int // which could make it causal
+}{
+	groupQuery:                       {gqaPastKey, []int{gqaBias}},
+	"Attention":                      {4, []int{3}},
+	microsoft + "Attention":          {4, []int{3, 5}},
+	microsoft + "MultiHeadAttention": {6, []int{4, 5}},
 }
 
 func (w wiring) present(output string) Present {
@@ -176,9 +188,9 @@ func (w wiring) present(output string) Present {
 		}
 	}
 	p, at := Present{Growth: Appended, Axis: -2}, slices.Index(n.Outputs, output)
-	switch first, attends := pastInputs[n.Operator()]; {
+	switch attention, attends := cachedAttentions[n.Operator()]; {
 	case attends && (at == 1 || at == 2):
-		p.Past = nameAt(n.Inputs, first+at-1)
+		p.Past = nameAt(n.Inputs, attention.past+at-1)
 	case n.Operator() == "Concat":
 		p.Past, p.Axis = nameAt(n.Inputs, 0), intOf(n, "axis", 0)
 	case n.Operator() == "TensorScatter":
