@@ -81,7 +81,8 @@ func (m *Model) NewState(options ...StateOption) (*State, error) {
 	if err := cmp.Or(m.usable(), option.Apply(&s.settings, options)); err != nil {
 		return nil, err
 	}
-	if least := min(s.settings.contextLength, s.settings.capacity, s.settings.chunk); least < 0 {
+	least := min(s.settings.contextLength, s.settings.capacity, s.settings.chunk)
+	if least < 0 {
 		return nil, errs.Invalid("a number of tokens cannot be %d", least)
 	}
 	s.settings.chunk = cmp.Or(s.settings.chunk, defaultChunk)
@@ -107,7 +108,8 @@ func (s *State) Inputs() []Port { return publicPorts(s.required()) }
 
 func (s *State) required() (ports []translate.Port) {
 	for i := range s.feeds {
-		if f := &s.feeds[i]; f.carry == nil && f.role < maskRole {
+		f := &s.feeds[i]
+		if f.carry == nil && f.role < maskRole {
 			ports = append(ports, f.Port)
 		}
 	}

@@ -94,7 +94,8 @@ func (s *State) takeInputs(inputs Tensors) error {
 	}
 	for i := range s.feeds {
 		f := &s.feeds[i]
-		switch f.given = inputs[f.Name]; {
+		f.given = inputs[f.Name]
+		switch {
 		case f.given == nil && f.carry == nil && f.role < maskRole:
 			return errs.Invalid("input %q is missing: the state needs %q", f.Name, translate.Names(s.required()))
 		case f.given == nil:
@@ -119,7 +120,8 @@ func (s *State) measure() (err error) {
 	c := &s.call
 	batch, count, first := 1, 1, s.tokens
 	for i := 0; first == nil && i < len(s.feeds); i++ {
-		if f := &s.feeds[i]; f.carry == nil && f.given.Desc().Rank() > 0 {
+		f := &s.feeds[i]
+		if f.carry == nil && f.given.Desc().Rank() > 0 {
 			first = f
 		}
 	}
@@ -161,7 +163,8 @@ func (s *State) measure() (err error) {
 func (s *State) startCarries() (err error) {
 	sizes := map[string]int{}
 	for i := range s.feeds {
-		if f := &s.feeds[i]; f.given != nil && len(f.Dims) == f.given.Desc().Rank() {
+		f := &s.feeds[i]
+		if f.given != nil && len(f.Dims) == f.given.Desc().Rank() {
 			for axis, d := range f.Dims {
 				if symbol, ok := d.Symbol(); ok {
 					sizes[symbol] = f.given.Desc().Dim(axis)

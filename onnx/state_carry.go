@@ -141,7 +141,8 @@ func (c *carry) place(desc tensor.Desc) (*godnn.Memory, error) {
 		return c.held.view, nil
 	}
 	if c.hasRows() {
-		if want := withSize(c.cache.Desc, c.Axis, s.call.stop); desc != want {
+		want := withSize(c.cache.Desc, c.Axis, s.call.stop)
+		if desc != want {
 			return nil, errs.Invalid("after %d tokens, output %q should be %v, but it is %v",
 				s.call.stop, s.model.program.Outputs[c.output].Name, want, desc)
 		}

@@ -208,7 +208,8 @@ func (f *feed) mask(s *State) translate.Datum {
 type padding [][]int
 
 func paddingOf(name string, mask *tensor.Tensor, batch, length int) (padding, error) {
-	if desc := mask.Desc(); desc.Rank() != 2 || desc.Dim(0) != batch || desc.Dim(1) != length {
+	desc := mask.Desc()
+	if desc.Rank() != 2 || desc.Dim(0) != batch || desc.Dim(1) != length {
 		return nil, errs.Invalid("input %q is %v, but must be %dx%d, to cover the earlier tokens too", name, desc, batch, length)
 	}
 	var p padding

@@ -86,7 +86,8 @@ func (s *State) assignRoles() {
 
 func (s *State) findTokens() *feed {
 	for _, name := range []string{"decoder_input_ids", "input_ids", "inputs_embeds"} {
-		if i := indexOf(s.model.program.Inputs, name); i >= 0 && s.feeds[i].carry == nil {
+		i := indexOf(s.model.program.Inputs, name)
+		if i >= 0 && s.feeds[i].carry == nil {
 			return &s.feeds[i]
 		}
 	}
@@ -96,7 +97,8 @@ func (s *State) findTokens() *feed {
 		return nil
 	}
 	for i, f := range s.feeds {
-		if _, supplied := suppliedInputs[f.Name]; f.carry == nil && !supplied && f.DType.IsInt() && len(f.Dims) == 2 {
+		_, supplied := suppliedInputs[f.Name]
+		if f.carry == nil && !supplied && f.DType.IsInt() && len(f.Dims) == 2 {
 			return &s.feeds[i]
 		}
 	}

@@ -46,6 +46,7 @@ type Present struct {
 // wiring tells how the nodes of a model are connected, in all of its graphs.
 type wiring struct {
 	producers map[string]*pb.Node
+	places    map[string]int // among the outputs of the producer
 	readers   map[string][]*pb.Node
 	constants map[string][]int // their dims
 	inputs    map[string]pb.ValueInfo
@@ -54,7 +55,10 @@ type wiring struct {
 const groupQuery = microsoft + "GroupQueryAttention"
 
 func describeDecoder(g *pb.Graph) Decoder {
-	w := wiring{map[string]*pb.Node{}, map[string][]*pb.Node{}, map[string][]int{}, map[string]pb.ValueInfo{}}
+	w := wiring{
+		producers: map[string]*pb.Node{}, places: map[string]int{}, readers: map[string][]*pb.Node{},
+		constants: map[string][]int{}, inputs: map[string]pb.ValueInfo{},
+	}
 	w.add(g)
 	for _, v := range g.Inputs {
 		w.inputs[v.Name] = v
@@ -64,14 +68,16 @@ func describeDecoder(g *pb.Graph) Decoder {
 		d.Presents = append(d.Presents, w.present(v.Name))
 	}
 	g.Walk(func(n *pb.Node) {
-		if rows := w.positions(n); rows > 0 {
+		rows := w.positions(n)
+		if rows > 0 {
 			d.ContextLength = min(rows, cmp.Or(d.ContextLength, rows))
 		}
 		d.WideMask = d.WideMask || n.Operator() == "TensorScatter" // its keys are as many as the capacity
 		if a, ok := cachedAttentions[n.Operator()]; ok && nameAt(n.Inputs, a.past) != "" && !w.hidesFuture(n) {
 			d.Bidirectional = d.Bidirectional || !slices.ContainsFunc(a.masks, func(i int) bool { return nameAt(n.Inputs, i) != "" })
 		}
-		if branch := w.cachedBranch(n); branch != nil {
+		branch := w.cachedBranch(n)
+		if branch != nil {
 			d.SingleTokens = d.SingleTokens || !slices.ContainsFunc(branch.Nodes, w.hidesFuture)
 		}
 	})
@@ -86,8 +92,8 @@ func (w wiring) add(g *pb.Graph) {
 		for _, name := range n.Inputs {
 			w.readers[name] = append(w.readers[name], n)
 		}
-		for _, name := range n.Outputs {
-			w.producers[name] = n
+		for i, name := range n.Outputs {
+			w.producers[name], w.places[name] = n, i
 		}
 		for _, a := range n.Attrs {
 			if a.Graph != nil {
@@ -98,6 +104,7 @@ func (w wiring) add(g *pb.Graph) {
 		}
 	}
 	delete(w.producers, "")
+	delete(w.readers, "")
 }
 
 func (w wiring) addConstant(name string, t *pb.Tensor) {
@@ -114,7 +121,8 @@ func nameAt(names []string, i int) string {
 }
 
 func intOf(n *pb.Node, attribute string, otherwise int) int {
-	if a := n.Attr(attribute); a != nil && len(a.Ints) == 1 {
+	a := n.Attr(attribute)
+	if a != nil && len(a.Ints) == 1 {
 		return a.Ints[0]
 	}
 	return otherwise
@@ -140,10 +148,12 @@ var movers = []string{"Identity", "Cast", "Reshape", "Squeeze", "Unsqueeze", "Ex
 
 // cachedBranch returns the branch that reads the cache, if n is the If of a merged decoder.
 func (w wiring) cachedBranch(n *pb.Node) *pb.Graph {
-	if condition, _ := w.source(nameAt(n.Inputs, 0), movers...); n.Op != "If" || condition != "use_cache_branch" {
+	condition, _ := w.source(nameAt(n.Inputs, 0), movers...)
+	if n.Op != "If" || condition != "use_cache_branch" {
 		return nil
 	}
-	if a := n.Attr("then_branch"); a != nil {
+	a := n.Attr("then_branch")
+	if a != nil {
 		return a.Graph
 	}
 	return nil
@@ -181,13 +191,14 @@ func (w wiring) present(output string) Present {
 	if n == nil {
 		return Present{}
 	}
-	if branch := w.cachedBranch(n); branch != nil && len(branch.Outputs) == len(n.Outputs) {
-		output, n = w.source(branch.Outputs[slices.Index(n.Outputs, output)].Name, "Identity", "Cast")
+	branch := w.cachedBranch(n)
+	if branch != nil && len(branch.Outputs) == len(n.Outputs) {
+		output, n = w.source(branch.Outputs[w.places[output]].Name, "Identity", "Cast")
 		if n == nil || n.Op == "Constant" {
 			return Present{Growth: Computed}
 		}
 	}
-	p, at := Present{Growth: Appended, Axis: -2}, slices.Index(n.Outputs, output)
+	p, at := Present{Growth: Appended, Axis: -2}, w.places[output]
 	switch attention, attends := cachedAttentions[n.Operator()]; {
 	case attends && (at == 1 || at == 2):
 		p.Past = nameAt(n.Inputs, attention.past+at-1)
@@ -243,7 +254,8 @@ func (w wiring) onlyCounted(mask string) bool {
 func (w wiring) headSize(n *pb.Node) int {
 	heads := intOf(n, "num_heads", 0)
 	for _, reader := range w.readers[nameAt(n.Outputs, 0)] {
-		if in, _ := w.projection(reader); in > 0 {
+		in, _ := w.projection(reader)
+		if in > 0 {
 			return in / max(heads, 1)
 		}
 	}
@@ -253,7 +265,8 @@ func (w wiring) headSize(n *pb.Node) int {
 	name, producer := w.source(nameAt(n.Inputs, 0), "Identity", "Cast", "Add", "Mul", "RotaryEmbedding", "Reshape",
 		"SimplifiedLayerNormalization", "RMSNormalization")
 	width := 0
-	if dims := w.inputs[name].Dims; len(dims) > 0 {
+	dims := w.inputs[name].Dims
+	if len(dims) > 0 {
 		width = max(dims[len(dims)-1].Size, 0)
 	} else if producer != nil {
 		_, width = w.projection(producer)
@@ -294,7 +307,8 @@ func (w wiring) positions(n *pb.Node) int {
 		}
 	}
 	name, _ := w.source(nameAt(n.Inputs, table), "Identity", "Cast", "DequantizeLinear")
-	if dims := w.constants[name]; name != "" && len(dims) == 2 {
+	dims := w.constants[name]
+	if name != "" && len(dims) == 2 {
 		return dims[0]
 	}
 	return 0

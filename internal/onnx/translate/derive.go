@@ -84,7 +84,8 @@ func (s *graphStage) formFor(f *frame) (*form, error) {
 		key = append(key, byte(extent))
 	}
 	for _, slot := range s.inputs {
-		if c := f.slots[slot].Cache; c != nil {
+		c := f.slots[slot].Cache
+		if c != nil {
 			key = append(strconv.AppendInt(append(key, byte(c.Axis), byte(c.Narrow)), int64(c.Output), 36), 0)
 		} else {
 			key = append(key, tensor.MaxRank) // which is no axis
@@ -92,7 +93,8 @@ func (s *graphStage) formFor(f *frame) (*form, error) {
 	}
 	s.forms.Lock()
 	defer s.forms.Unlock()
-	if known := s.forms.byKey[string(key)]; known != nil {
+	known := s.forms.byKey[string(key)]
+	if known != nil {
 		return known, nil
 	}
 	var (
@@ -137,7 +139,8 @@ func (s *graphStage) derive(f *frame, way storage) (_ *form, err error) {
 		options = append(options, graph.WithRunTimeSizes(symbols...))
 	}
 	for i, slot := range s.inputs {
-		if c := f.slots[slot].Cache; way.narrow && c != nil && c.Narrow != 0 {
+		c := f.slots[slot].Cache
+		if way.narrow && c != nil && c.Narrow != 0 {
 			options = append(options, graph.WithCacheType(i, c.Output, c.Narrow))
 		}
 	}
