@@ -21,6 +21,7 @@ type constantStore struct {
 	digests map[*ir.Node]digest
 	stored  map[constantKey]*ir.Value
 	packed  map[string]map[op.Arg]tensor.Desc
+	tied    map[digest]*ir.Node
 	samples []*ir.Symbols
 	pending []pendingConstant
 }
@@ -39,6 +40,7 @@ func (p *Program) storeConstants(ctx context.Context, g *ir.Graph) (*ir.Graph, e
 	s.cache.prune()
 	nodes := g.Nodes()
 	s.digests = s.cache.digests(nodes)
+	s.tied = s.findTiedWeights(nodes)
 	g = g.Transform(nodes, s.replaceInputs)
 	for i, out := range g.Outputs {
 		if out.Value.IsConstant() {
@@ -63,8 +65,11 @@ func (s *constantStore) replaceInputs(_, n *ir.Node) []*ir.Value {
 	}
 	p, _ := n.Op.(ir.Primitive)
 	in, layouts := slices.Clone(n.In), s.weightLayouts(n, p)
+	table := s.tiedTable(n)
 	for i, v := range in {
-		if v.IsConstant() && i < len(p.Args) {
+		if i == 0 && table != nil {
+			in[i] = table
+		} else if v.IsConstant() && i < len(p.Args) {
 			in[i] = s.store(v, layouts[p.Args[i]])
 		} else if v.IsConstant() {
 			in[i] = s.store(v, tensor.Desc{})
@@ -93,11 +98,15 @@ func (s *constantStore) store(v *ir.Value, layout tensor.Desc) *ir.Value {
 		node := ir.New(ir.Stored{Index: len(s.constants)}, nil, v.Type)
 		node.Name, s.stored[key] = v.Node.Name, node.Out[0]
 		s.constants, s.constantBytes = append(s.constants, c), min(s.constantBytes+layout.Size(), math.MaxInt/2)
-		if s.layoutKeys[layout] == "" {
-			s.layoutKeys[layout] = strconv.Itoa(len(s.layoutKeys)) + ":"
-		}
+		s.nameLayout(layout)
 	}
 	return s.stored[key]
+}
+
+func (s *constantStore) nameLayout(layout tensor.Desc) {
+	if s.layoutKeys[layout] == "" {
+		s.layoutKeys[layout] = strconv.Itoa(len(s.layoutKeys)) + ":"
+	}
 }
 
 // weightLayouts returns the layouts that a primitive picks for its constant weights. They do not depend on a batch,

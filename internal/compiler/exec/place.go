@@ -148,6 +148,9 @@ func (p place) order() []int {
 
 func (p place) transpose(axes []int) place {
 	p.dims, p.strides = ints.Pick(p.dims, axes), ints.Pick(p.strides, axes)
+	if !p.blocked.IsZero() {
+		p.blocked = p.blocked.Permute(axes...)
+	}
 	return p
 }
 

@@ -16,6 +16,9 @@ func bare(v *ir.Value) (ir.Primitive, bool) {
 	return p, ok && len(p.Results) == 1 && p.Epilogue.Program.IsZero() && len(opfield.Post(p.Op)) == 0
 }
 
+// ofWeights has the weights, and the operands that say what they stand for.
+var ofWeights = []op.Arg{op.Weights, op.Weights.Scales(), op.Weights.ZeroPoints()}
+
 func isQuantization(arg op.Arg) bool { return arg == arg.Scales() || arg == arg.ZeroPoints() }
 
 // plain returns the operation that gives v, if it is a T that is bare and not quantized.

@@ -88,6 +88,13 @@ func (s *sketch) dequantize(v *ir.Value, scales ...int) *ir.Value {
 	return s.op(op.Reorder{}, args{op.Src: v, op.Src.Scales(): s.c(scales...), op.Src.ZeroPoints(): zeroPoints})
 }
 
+// nibbles multiplies by 4-bit weights in two groups of 16 rows, after rounding x in blocks of some size.
+func (s *sketch) nibbles(x *ir.Value, columns, block int) *ir.Value {
+	constant := func(rows int) *ir.Value { return ir.NewConstant(s.random(tensor.U4, rows, columns)).Out[0] }
+	return s.op(op.MatMul{SrcBlock: block},
+		args{op.Src: x, op.Weights: constant(32), op.Weights.Scales(): s.c(2, columns), op.Weights.ZeroPoints(): constant(2)})
+}
+
 func (s *sketch) bytes(dims ...int) *ir.Value {
 	return ir.NewConstant(s.random(tensor.S8, dims...)).Out[0]
 }
@@ -257,6 +264,17 @@ var cases = []struct {
 		biased := s.op(op.MatMul{}, args{op.Src: x, op.Weights: s.c(4, 5), op.Bias: s.c(5)})
 		return s.matMul(s.matMul(s.matMul(x, s.c(4, 5)), s.swapLast(biased)), s.matMul(x, s.c(4, 2)))
 	}, "matmul slice slice transpose matmul slice matmul"},
+	{"projections in 4 bits", optimize, func(s *sketch) *ir.Value {
+		x := s.x(n, 32)
+		return s.matMul(s.swapLast(s.nibbles(x, 5, 16)), s.nibbles(x, 7, 16))
+	}, "matmul slice transpose slice matmul"},
+	{"projections in other blocks", optimize, func(s *sketch) *ir.Value {
+		x := s.x(n, 32)
+		return s.matMul(s.swapLast(s.nibbles(x, 5, 16)), s.nibbles(x, 7, 8))
+	}, "matmul transpose matmul matmul"},
+	{"an epilogue in 4 bits", optimize, func(s *sketch) *ir.Value {
+		return s.f("mul", s.turn(s.nibbles(s.x(2, n, 32), 5, 16), 1, 0, 2), s.k(3))
+	}, "transpose matmul+mul"},
 	{"a convolution of integers", only(computeOnIntegers), func(s *sketch) *ir.Value {
 		weights := s.shape(s.dequantize(s.bytes(6, 2, 3, 3), 6, 1, 1, 1), 2, 3, 2, 3, 3)
 		return s.conv(s.dequantize(s.typed(tensor.U8, n, 4, 5, 5)), weights)

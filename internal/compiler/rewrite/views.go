@@ -155,9 +155,12 @@ func viewRowsFirst(r *rewriter, n *ir.Node) *ir.Value {
 	return r.primitive(product.Node.Op.(ir.Primitive), in, out.Type)
 }
 
-// isProjection reports whether v is rows times one matrix, plus at most one row.
+// isProjection reports whether v is rows times one matrix, plus at most one row. Only the matrix may be quantized.
 func isProjection(v *ir.Value) bool {
-	if _, ok := plain[op.MatMul](v); !ok {
+	p, isBare := bare(v)
+	if _, ok := p.Op.(op.MatMul); !ok || !isBare || slices.ContainsFunc(p.Args, func(arg op.Arg) bool {
+		return isQuantization(arg) && !slices.Contains(ofWeights, arg)
+	}) {
 		return false
 	}
 	bias := v.Node.Arg(op.Bias)

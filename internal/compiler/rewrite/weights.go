@@ -39,10 +39,11 @@ func foldPad(r *rewriter, n *ir.Node) *ir.Value {
 func channelAxis(v *ir.Value) (axis int, ok bool) {
 	_, isConv := plain[op.Conv](v)
 	_, isDeconv := plain[op.Deconv](v)
+	_, isMatMul := plain[op.MatMul](v)
 	switch {
 	case isConv || isDeconv:
 		axis = 1
-	case isProjection(v):
+	case isMatMul && isProjection(v):
 		axis = v.Rank() - 1
 	default:
 		return 0, false

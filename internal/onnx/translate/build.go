@@ -132,6 +132,9 @@ func (t *translator) reshape(v value, dims ...dim.Dim) value {
 	if c, ok := t.counters[v]; ok {
 		t.counters[result] = c
 	}
+	if t.data[v] != nil {
+		t.reshaped[result] = v
+	}
 	return result
 }
 

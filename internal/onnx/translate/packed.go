@@ -1,6 +1,7 @@
 package translate
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -18,7 +19,7 @@ func (n *node) unpacked(i int, rows []dim.Dim, count dim.Dim) value {
 	bits := n.intAttr("bits", 4)
 	dtype, ok := map[int]tensor.DType{2: tensor.U2, 4: tensor.U4, 8: tensor.U8}[bits]
 	require(ok, "bits cannot be %d", bits)
-	packed := n.constant(n.input(i))
+	packed := n.constant(cmp.Or(n.reshaped[n.input(i)], n.input(i))) // so that tied embeddings are one value
 	dims := append(n.statics(rows), len(packed.Bytes())*8/bits/max(n.static(dim.Product(rows...)), 1))
 	v := n.derived(packed, fmt.Sprint(dtype, dims), func() value {
 		v := n.tensor(must(tensor.FromBytes(dtype, packed.Bytes(), dims...)))

@@ -43,6 +43,7 @@ type translator struct {
 	// What is known of some values beyond their types.
 	data      map[value]*tensor.Tensor
 	evaluated map[value]value // a leaf to use instead, so that a chain of constants is computed only once
+	reshaped  map[value]value // the known constant that has the same bytes
 	elements  map[value][]dim.Dim
 	sequences map[value][]value // by a placeholder
 	slots     map[value]int
@@ -61,7 +62,7 @@ func (p *Program) translate(ctx context.Context, from *cursor, observed *ir.Symb
 		todo: slices.Clone(from.todo), graph: new(graph.Graph),
 		env: map[string]value{}, data: map[value]*tensor.Tensor{}, elements: map[value][]dim.Dim{},
 		sequences: map[value][]value{}, slots: map[value]int{}, sizes: map[dim.Dim]bool{}, evaluated: map[value]value{},
-		counters: map[value]counter{}, grids: map[value]bool{},
+		counters: map[value]counter{}, grids: map[value]bool{}, reshaped: map[value]value{},
 	}
 	var refusals []string
 	for n := t.peek(); n != nil; n = t.peek() {

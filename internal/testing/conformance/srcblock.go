@@ -65,6 +65,12 @@ func blockProducts() []Case {
 	add("quantized result", product(u4, 4, 2, 32, 40), func(m *op.MatMul) {
 		m.Dst, m.Quant[op.Dst.Scales()] = dense(s8, 4, 40), dense(f32, 2, 4)
 	})
+	for _, t := range []tensor.DType{u4, u8, f32} {
+		panels := tensor.Blocked(t, ints(70, 20), ints(0, 1), tensor.Block{Axis: 0, Size: 16}, tensor.Block{Axis: 1, Size: 8})
+		c.add(fmt.Sprint("src blocks/from panels of ", t), op.Gather{Src: panels, Indices: dense(s64, 3, 11)})
+	}
+	c.add("src blocks/from packed weights", op.Gather{Indices: dense(s32, 5),
+		Src: tensor.Blocked(s4, ints(24, 40), ints(1, 0), tensor.Block{Axis: 1, Size: 16}, tensor.Block{Axis: 0, Size: 8}), Axis: 1})
 	// 127 and 127/2 are the scales. The ties 0.5, 1.5 and 2.5 go to 0, 2 and 2.
 	c.addCase(Case{Name: "src blocks/ties", Op: product(s8, 1, 2, 4, 2), Want: []float64{131 + 131.0/2}, Inputs: map[op.Arg][]float64{
 		op.Src: {127, 0.5, 1.5, 2.5, 63.5, 0.25, 0.75, 1.25}, op.Weights: {1}, scale: {1},
