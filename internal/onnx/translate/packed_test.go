@@ -67,14 +67,7 @@ func TestTiedEmbeddingsAreHeldOnce(t *testing.T) {
 	const words = 1001
 	for _, bits := range []int{4, 8} {
 		t.Run(fmt.Sprint(bits), func(t *testing.T) {
-			data, inputs := tiedModel(bits, words), tensors{onnxtest.Ints(0, 31, 32, 500, words-1, -2)}
-			p := compile(t, data)
-			want := must(nodeCase{must(pb.Decode(data)), inputs}.run(t.Context(), Config{Reference: true}))
-			for i, got := range must(p.Run(t.Context(), Call{Inputs: AppendTensors(nil, inputs)})) {
-				if err := compare.Tensors(got.Tensor, want[i].Tensor, compare.Network(1e-5)); err != nil {
-					t.Error(err)
-				}
-			}
+			p := matchReference(t, tiedModel(bits, words), onnxtest.Ints(0, 31, 32, 500, words-1, -2))
 			if _, err := p.Run(t.Context(), Call{Inputs: AppendTensors(nil, tensors{onnxtest.Ints(words)})}); err == nil {
 				t.Error("an index in the padding of the last panel was taken")
 			}
@@ -82,5 +75,37 @@ func TestTiedEmbeddingsAreHeldOnce(t *testing.T) {
 				t.Errorf("the constants take %d bytes, for a table of %d", held, table)
 			}
 		})
+	}
+}
+
+func matchReference(t *testing.T, data []byte, inputs ...*tensor.Tensor) *Program {
+	t.Helper()
+	p := compile(t, data)
+	want := must(nodeCase{must(pb.Decode(data)), inputs}.run(t.Context(), Config{Reference: true}))
+	for i, got := range must(p.Run(t.Context(), Call{Inputs: AppendTensors(nil, inputs)})) {
+		if err := compare.Tensors(got.Tensor, want[i].Tensor, compare.Network(1e-5)); err != nil {
+			t.Error(err)
+		}
+	}
+	return p
+}
+
+// Three blocks and an odd number of columns make the zero points of one product end within a byte.
+func TestMergedProjectionsIn4Bits(t *testing.T) {
+	for _, level := range []int{0, 4} {
+		for _, zeroPoints := range []bool{false, true} {
+			model := new(builder).Input("x", tensor.F32, "n", 90)
+			for i, columns := range []int{37, 5, 64} {
+				name, seed, operands := fmt.Sprint(i), uint64(3*i), "x w%[1]d s%[1]d"
+				model.Const("w"+name, randomBytes(seed, columns, 3, 16)).Const("s"+name, onnxtest.Random(seed+1, 1, columns, 3))
+				if zeroPoints {
+					model.Const("z"+name, randomBytes(seed+2, columns, 2))
+					operands += " z%[1]d"
+				}
+				model.Node("y"+name, "com.microsoft.MatMulNBits", fmt.Sprintf(operands, i),
+					attrs{"K": 90, "N": columns, "block_size": 32, "accuracy_level": level}).Output("y" + name)
+			}
+			matchReference(t, model.Model(21), onnxtest.Random(9, 1, 3, 90))
+		}
 	}
 }
