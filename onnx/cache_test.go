@@ -103,7 +103,7 @@ func TestDecodingInPlace(t *testing.T) {
 					}
 					out := map[string]*godnn.Memory{"y": godnn.Wrap(got), "keys": in["pk"], "values": in["pv"]}
 					testenv.Check(t, model.RunMemory(t.Context(), in, out))
-					testenv.Check(t, compare.Lists([]*tensor.Tensor{got}, []*tensor.Tensor{want}, compare.Tolerance{Rel: tolerance, Typical: tolerance}))
+					testenv.Check(t, compare.Tensors(got, want, compare.Tolerance{Rel: tolerance, Typical: tolerance}))
 					// A device works on a copy of host memory.
 					if from == 0 && strings.HasSuffix(t.Name(), "CPU") && !math.IsNaN(keys.At(keys.Len()-1)) {
 						t.Error("the end of the cache was written")

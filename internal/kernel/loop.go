@@ -58,7 +58,8 @@ func (l *Loop) Programs() []expr.Value {
 
 // ScattersAlong reports whether the steps of Scatter may change along an axis.
 func (l *Loop) ScattersAlong(axis int) bool {
-	return !l.Scatter.IsZero() && slices.ContainsFunc(expr.Inputs(l.Scatter), func(view int) bool { return l.Views[view].Moves(axis) })
+	moves := func(view int) bool { return l.Views[view].Moves(axis) }
+	return !l.Scatter.IsZero() && slices.ContainsFunc(expr.Inputs(l.Scatter), moves)
 }
 
 // IndexError returns the failure of a run in which BadIndex held for an index.

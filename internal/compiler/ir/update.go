@@ -14,7 +14,7 @@ func NewUpdate(axis int, in ...*Value) (*Node, error) {
 		return nil, err
 	}
 	converts := func(t tensor.DType) bool { return t.IsFloat() && funcs.Computable(t) }
-	if value.Rank() != target.Rank() || value.DType != target.DType && !(converts(value.DType) && converts(target.DType)) {
+	if value.Rank() != target.Rank() || value.DType != target.DType && (!converts(value.DType) || !converts(target.DType)) {
 		return nil, errs.Invalid("cannot write %v into %v", value.Type, target.Type)
 	}
 	if target.DType.Bits() < 8 {

@@ -33,6 +33,6 @@ func narrowSum(r *rewriter, n *ir.Node) *ir.Value {
 	}
 	terms := r.named(ir.NewCast(v.Node.In[0], tensor.S32))
 	total := r.named(ir.New(v.Node.Op, []*ir.Value{terms}, ir.Type{DType: tensor.S32, Dims: v.Dims}))
-	total = r.compute("add", tensor.S32, func(x ...expr.Value) expr.Value { return x[0].Add(expr.IntConst(expr.Int, offset)) }, total)
-	return r.reshape(total, n.Out[0].Dims...)
+	shift := func(x ...expr.Value) expr.Value { return x[0].Add(expr.IntConst(expr.Int, offset)) }
+	return r.reshape(r.compute("add", tensor.S32, shift, total), n.Out[0].Dims...)
 }

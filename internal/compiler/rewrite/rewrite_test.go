@@ -76,7 +76,8 @@ func (s *sketch) reduce(algorithm op.ReduceAlgorithm, v *ir.Value, axes ...int) 
 }
 
 func (s *sketch) longSum(v *ir.Value) *ir.Value {
-	return s.primitive(ir.Primitive{Op: op.Reduction{Algorithm: op.ReduceSum, Axes: []int{1}}}, args{op.Src: v}, ir.Type{DType: tensor.S64})
+	sum := op.Reduction{Algorithm: op.ReduceSum, Axes: []int{1}}
+	return s.primitive(ir.Primitive{Op: sum}, args{op.Src: v}, ir.Type{DType: tensor.S64})
 }
 
 func (s *sketch) softmax(v *ir.Value) *ir.Value            { return s.op(op.Softmax{Axis: -1}, args{op.Src: v}) }

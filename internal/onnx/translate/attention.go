@@ -9,7 +9,9 @@ import (
 	"github.com/godnn/godnn/tensor"
 )
 
-var attentionRules = map[string]rule{"Attention": attentionRule, "RotaryEmbedding": rotaryEmbedding, "TensorScatter": tensorScatter}
+var attentionRules = map[string]rule{
+	"Attention": attentionRule, "RotaryEmbedding": rotaryEmbedding, "TensorScatter": tensorScatter,
+}
 
 // attention is what every attention operator comes down to.
 type attention struct {
