@@ -106,7 +106,7 @@ func (n *nest) bounded(i index, size int) index {
 // view returns the view of an array's element at some indices, to whose end its dims broadcast.
 func (n *nest) view(a array, at ...index) kernel.View {
 	at = at[len(at)-len(a.dims):]
-	if len(a.Blocks) > 0 && !n.b.packed[a.Buffer] && !n.keepsBlocks(a, at) {
+	if len(a.Blocks) > 0 && !n.keepsBlocks(a, at) {
 		a = n.b.plain(a)
 	}
 	v := kernel.View{Buffer: a.Buffer, Type: a.Type, Offset: a.Offset, Strides: make([]int, len(n.Axes))}
@@ -129,10 +129,19 @@ func (n *nest) view(a array, at ...index) kernel.View {
 
 // keepsBlocks reports whether a view of an array's blocks can be cut out of the loop or copied, whichever it comes to.
 func (n *nest) keepsBlocks(a array, at []index) bool {
+	if n.b.packed[a.Buffer] {
+		return !slices.ContainsFunc(at, n.isBounded) // a copy of the view would ignore the bound
+	}
 	if b := n.b; n.channelwise && (a.Buffer == b.buffers[op.Src] || a.Buffer == b.buffers[op.Dst] || a.Buffer >= b.firstTemp()) {
 		return true
 	}
 	return !slices.ContainsFunc(at, func(i index) bool { return !i.isAxis() })
+}
+
+// isBounded reports whether only a bound keeps an index inside its array.
+func (n *nest) isBounded(i index) bool {
+	moves := func(axis int) bool { return slices.ContainsFunc(i.terms, func(t term) bool { return t.axis == axis }) }
+	return slices.ContainsFunc(n.Bounds, func(b kernel.Bound) bool { return moves(b.Kept) && moves(b.Folded) })
 }
 
 func (n *nest) load(a array, at ...index) expr.Value { return n.Load(n.view(a, at...)) }

@@ -16,6 +16,7 @@ import (
 	"github.com/godnn/godnn/internal/kernel/funcs"
 	"github.com/godnn/godnn/internal/lower"
 	"github.com/godnn/godnn/internal/testing/conformance"
+	"github.com/godnn/godnn/internal/testing/testenv"
 	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )
@@ -185,7 +186,7 @@ func spoil(t *rapid.T, v reflect.Value) {
 
 func TestSpoiledOperationsLowerSafely(t *testing.T) {
 	cases := conformance.Cases()
-	rapid.Check(t, func(t *rapid.T) {
+	testenv.Property(t, func(t *rapid.T) {
 		for range 20 {
 			o := cases[rapid.Uint32().Draw(t, "case")*2654435761%uint32(len(cases))].Op
 			spoil(t, reflect.ValueOf(&o).Elem())
@@ -206,6 +207,7 @@ func TestExtremesLowerSafely(t *testing.T) {
 		op.Deconv{Src: anyF32(1, 2, 0), Weights: anyF32(2, 2, 5)},
 		op.Conv{Src: anyF32(1, 2, 0), Weights: anyF32(2, 2, 3), Pad: []int{4}},
 		op.Conv{Src: anyF32(1, 2, 3), Weights: anyF32(2, 2, 3), Pad: []int{1 << 30}, Stride: []int{1 << 30}},
+		op.Deconv{Src: anyF32(2, 9, 5, 4), Weights: anyF32(18, 9, 3, 4), Stride: []int{70001, 2}, Pad: []int{1, 1}},
 		op.Gather{Src: anyF32(0, 3), Indices: tensor.Dense(tensor.S32, 2)},
 		op.Gather{Src: tensor.Strided(tensor.F32, []int{1, 3}, []int{math.MaxInt, 1}), Indices: tensor.Dense(tensor.S32, 2)},
 		op.Resampling{Src: anyF32(1, 1, 3), Size: []int{5}, Factor: []float32{1e-9}, Interpolation: op.Multilinear},
