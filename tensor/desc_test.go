@@ -9,6 +9,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/godnn/godnn/internal/base/errs"
+	"github.com/godnn/godnn/internal/testing/testenv"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -100,7 +101,7 @@ func offsets(d tensor.Desc) []int {
 }
 
 func TestReshapeMovesNoElement(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	testenv.Property(t, func(t *rapid.T) {
 		dims := rapid.SliceOfN(rapid.IntRange(1, 4), 4, 4).Draw(t, "dims")
 		tag := rapid.SampledFrom([]string{"abcd", "acdb", "bacd", "aBcd2b", "abdC2c"}).Draw(t, "tag")
 		d := tensor.Tagged(tensor.F32, tag, dims...)

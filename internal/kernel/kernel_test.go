@@ -9,6 +9,7 @@ import (
 
 	"github.com/godnn/godnn/internal/kernel"
 	"github.com/godnn/godnn/internal/kernel/expr"
+	"github.com/godnn/godnn/internal/testing/testenv"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -33,7 +34,7 @@ func terms(l *kernel.Loop) map[int][]int {
 }
 
 func TestSimplifyVisitsTheSameElements(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	testenv.Property(t, func(t *rapid.T) {
 		l := &kernel.Loop{}
 		for axis := range 5 {
 			l.Axes = append(l.Axes, kernel.Axis{Size: rapid.IntRange(1, 3).Draw(t, "size"), Folded: axis >= 3})

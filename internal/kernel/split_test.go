@@ -9,6 +9,7 @@ import (
 	"github.com/godnn/godnn/internal/base/ints"
 	"github.com/godnn/godnn/internal/kernel"
 	"github.com/godnn/godnn/internal/kernel/expr"
+	"github.com/godnn/godnn/internal/testing/testenv"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -96,7 +97,7 @@ func drawReduction(t *rapid.T, m *memory) *kernel.Loop {
 }
 
 func TestSplitStoresWhatTheWholeLoopDoes(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	testenv.Property(t, func(t *rapid.T) {
 		var got, want memory
 		l := drawReduction(t, &got)
 		for _, buffer := range got {

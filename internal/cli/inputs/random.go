@@ -9,9 +9,6 @@ import (
 // Random returns seeded values for a Desc with no dynamic dims. Floats are normally distributed, and integers of
 // up to 8 bits cover their range. Wider integers are 0 or 1, so that they are valid as indices and as masks.
 func Random(desc tensor.Desc, seed uint64) (*tensor.Tensor, error) {
-	if err := desc.Err(); err != nil {
-		return nil, err
-	}
 	t, err := tensor.New(desc.DType(), desc.Dims()...)
 	if err == nil {
 		Fill(t, seed)

@@ -52,7 +52,7 @@ func layOut(source string) (offsets map[string]int, size int) {
 }
 
 func TestArgumentsMatchTheParameters(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	testenv.Property(t, func(t *rapid.T) {
 		size := rapid.SampledFrom([]int{5, 1 << 40}).Draw(t, "size")
 		b := builder(&kernel.Loop{Axes: []kernel.Axis{{Size: size}}})
 		numbers, regions := map[string]any{}, map[string]int{}
@@ -157,7 +157,7 @@ func TestSourceDoesNotDependOnSizes(t *testing.T) {
 		b.Emit(nil, expr.Input(0, expr.Float).Times(rapid.Float64Range(2, 99).Draw(t, "scale")))
 		return testenv.Must(b.Launch(locate, "locate", b, 1, 1)).Program.Source
 	}
-	rapid.Check(t, func(t *rapid.T) {
+	testenv.Property(t, func(t *rapid.T) {
 		one, other := source(t), source(t)
 		if one != other {
 			t.Fatal("two shapes need two builds")
@@ -167,7 +167,7 @@ func TestSourceDoesNotDependOnSizes(t *testing.T) {
 
 func TestUnblockedViewsHaveTheSamePositions(t *testing.T) {
 	accepted := 0
-	rapid.Check(t, func(t *rapid.T) {
+	testenv.Property(t, func(t *rapid.T) {
 		small := rapid.IntRange(1, 4)
 		sizes := []int{2 * small.Draw(t, "size"), small.Draw(t, "size")}
 		v := kernel.View{Offset: 7, Strides: []int{2 * small.Draw(t, "stride"), 100}}

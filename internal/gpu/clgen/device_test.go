@@ -81,7 +81,7 @@ kernel void divide(PARAMETERS) {
 
 func TestDivisionEqualsGos(t *testing.T) {
 	d := open(t)
-	rapid.Check(t, func(t *rapid.T) {
+	testenv.Property(t, func(t *rapid.T) {
 		greatest := rapid.SampledFrom([]int{math.MaxInt32, math.MaxInt64}).Draw(t, "greatest")
 		divisor := rapid.IntRange(1, greatest/4*3).Draw(t, "divisor")
 		b := builder(&kernel.Loop{Axes: []kernel.Axis{{Size: divisor}}, Views: []kernel.View{
@@ -101,7 +101,7 @@ func TestDivisionEqualsGos(t *testing.T) {
 
 func TestPositionsAndBoundsEqualGos(t *testing.T) {
 	d, widths := open(t), map[bool]bool{}
-	rapid.Check(t, func(t *rapid.T) {
+	testenv.Property(t, func(t *rapid.T) {
 		l := drawWindow(t, rapid.SampledFrom([]int{9, 1 << 11, 1 << 20}).Draw(t, "limit"))
 		l.Views[0].Offset <<= rapid.SampledFrom([]int{0, 20, 33}).Draw(t, "shift")
 		b, bound, last := builder(l), l.Bounds[0], l.Volume(l.Kept())-1

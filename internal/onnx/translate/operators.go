@@ -1,8 +1,6 @@
 package translate
 
-import (
-	"maps"
-)
+import "maps"
 
 // The versions of the default domain that the rules follow.
 const (

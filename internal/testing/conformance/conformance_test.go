@@ -3,8 +3,6 @@ package conformance
 import (
 	"bytes"
 	"errors"
-	"flag"
-	"log"
 	"slices"
 	"strings"
 	"testing"
@@ -27,14 +25,6 @@ func newCPU(t testing.TB) backend.Engine {
 		t.Fatal(err)
 	}
 	return engine
-}
-
-// TestMain seeds the property tests, unless -rapid.seed does.
-func TestMain(m *testing.M) {
-	if err := flag.Set("rapid.seed", "1"); err != nil {
-		log.Fatal(err)
-	}
-	m.Run()
 }
 
 func TestCPU(t *testing.T) { Run(t, newCPU(t), Cases()) }
@@ -121,7 +111,7 @@ func TestSizesBeyond32Bits(t *testing.T) {
 
 func TestRandom(t *testing.T) {
 	engine := newCPU(t)
-	rapid.Check(t, func(r *rapid.T) {
+	testenv.Property(t, func(r *rapid.T) {
 		c := Random(r)
 		t := &scoped{TB: t}
 		defer t.end()

@@ -5,10 +5,13 @@ package testenv
 
 import (
 	"cmp"
+	"flag"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"testing"
+
+	"pgregory.net/rapid"
 )
 
 // Missing ends the test because what is unavailable. It skips, or fails when the variable CI is set.
@@ -76,4 +79,13 @@ func Long(t testing.TB) {
 // OpenCLEngine returns the name of the engine that OpenCL tests open: GODNN_TEST_ENGINE, or else "ocl:0".
 func OpenCLEngine() string {
 	return cmp.Or(os.Getenv("GODNN_TEST_ENGINE"), "ocl:0")
+}
+
+// Property checks a property on the same draws in every run, unless -rapid.seed asks for others.
+func Property(t *testing.T, property func(*rapid.T)) {
+	t.Helper()
+	if seed := flag.Lookup("rapid.seed").Value; seed.String() == "0" {
+		Check(t, seed.Set("1"))
+	}
+	rapid.Check(t, property)
 }
