@@ -123,15 +123,16 @@ func TestStateAgreesWithOneRunOnOpenCL(t *testing.T) {
 	t.Run("f16", func(t *testing.T) { testStateAgrees(t, 2e-2, onnx.WithEngine(openCL(t)), onnx.WithFPMath(op.F16)) })
 }
 
-// Each shape costs OpenCL its kernels, so this has two: one token, at two capacities.
+// The sum of the whole cache shows that growing keeps the old rows, and clears the new ones.
 func TestCacheGrowsOnOpenCL(t *testing.T) {
-	const form = onnxtest.GroupQueryCache
-	file, ids := onnxtest.Decoder(form, 1, 8), tokens(1, 4)
-	want := wholeLogits(t, open(t, file), form, ids)
-	state := newState(t, lastLogits(open(t, file, onnx.WithEngine(openCL(t)))), onnx.WithCapacity(2))
-	for _, i := range []int{0, 1, 2, 3, 1, 2} {
-		testenv.Check(t, state.Truncate(i))
-		expectLogits(t, step(t, state, prompt(form, ids[i:i+1])), 2e-5, i, i+1, want)
+	model := open(t, new(builder).Input("inputs_embeds", tensor.F32, 2, "tokens", 1).Input("past", tensor.F32, 2, "rows", 1).
+		Input("write_indices", tensor.S64, 2).Const("axis", onnxtest.Ints(1)).
+		Node("present", "TensorScatter", "past inputs_embeds write_indices").Node("logits", "ReduceSum", "present axis").
+		Output("logits present").Model(24), onnx.WithEngine(openCL(t)))
+	state := newState(t, model, onnx.WithCapacity(2))
+	for _, sum := range []float32{1, 2, 3, 4} {
+		got := step(t, state, onnx.Tensors{"inputs_embeds": onnxtest.Of([]float32{1, 10}, 2, 1, 1)})
+		testenv.Check(t, compare.Tensors(got, onnxtest.Of([]float32{sum, 10 * sum}, 2, 1, 1), compare.Exact))
 	}
 }
 
