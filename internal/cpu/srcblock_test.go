@@ -139,7 +139,7 @@ func BenchmarkBlockProducts(b *testing.B) {
 				p := testenv.Must(primitive.New(engine, m, lower.Epilogue{}))
 				var regions []backend.Region
 				for _, operand := range p.Operands {
-					regions = append(regions, backend.Region{Buffer: backend.HostBuffer(slices.Clone(memory[:operand.Desc.Size()]))})
+					regions = append(regions, backend.Region{Buffer: slices.Clone(memory[:operand.Desc.Size()])})
 				}
 				buffers, scratch := p.Bind(regions, backend.Region{Buffer: testenv.Must(engine.Alloc(p.Scratch))})
 				read := 0

@@ -90,4 +90,8 @@ type Packing struct {
 
 // The greatest magnitude in a block of A is rounded to MostInBlock. Below TinyBlock, the block is first multiplied by
 // TinyBlockLift, which changes no digit and keeps its inverse finite.
-const MostInBlock, TinyBlock, TinyBlockLift = 127, 0x1p-100, 0x1p64
+const (
+	MostInBlock   = 127
+	TinyBlock     = 0x1p-100
+	TinyBlockLift = 0x1p64
+)

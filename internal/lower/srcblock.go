@@ -52,7 +52,8 @@ func (b *builder) suitsVectors(a array) bool {
 	if a.Type == tensor.S4 || a.Type == tensor.U4 {
 		return b.packed[a.Buffer] || len(a.dims) == 0
 	}
-	return a.absent() || slices.Contains([]tensor.DType{tensor.F32, tensor.F16, tensor.BF16, tensor.S32, tensor.S8, tensor.U8}, a.Type)
+	usual := []tensor.DType{tensor.F32, tensor.F16, tensor.BF16, tensor.S32, tensor.S8, tensor.U8}
+	return a.absent() || slices.Contains(usual, a.Type)
 }
 
 // withAdjacentRows returns an array whose last dim has a stride of 1, copied to a temp if need be.

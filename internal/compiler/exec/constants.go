@@ -67,11 +67,12 @@ func (s *constantStore) replaceInputs(_, n *ir.Node) []*ir.Value {
 	in, layouts := slices.Clone(n.In), s.weightLayouts(n, p)
 	table := s.tiedTable(n)
 	for i, v := range in {
-		if i == 0 && table != nil {
+		switch {
+		case i == 0 && table != nil:
 			in[i] = table
-		} else if v.IsConstant() && i < len(p.Args) {
+		case v.IsConstant() && i < len(p.Args):
 			in[i] = s.store(v, layouts[p.Args[i]])
-		} else if v.IsConstant() {
+		case v.IsConstant():
 			in[i] = s.store(v, tensor.Desc{})
 		}
 	}

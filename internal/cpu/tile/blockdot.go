@@ -37,8 +37,10 @@ const (
 )
 
 const (
-	// BlockHeader and BlockExtra are the bytes before the elements of a packed block, and all those besides them.
-	BlockHeader, BlockExtra = 4, 16
+	// BlockHeader is the bytes before the elements of a packed block.
+	BlockHeader = 4
+	// BlockExtra is all the bytes of a packed block besides its elements.
+	BlockExtra = 16
 	// BlockDotDistance is how many bytes ahead a lone tile should prefetch B. It reads one stream, and has more
 	// instructions between its loads than the processor looks ahead.
 	BlockDotDistance = 8192

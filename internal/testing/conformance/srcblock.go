@@ -71,10 +71,9 @@ func blockProducts() []Case {
 	}
 	c.add("src blocks/from packed weights", op.Gather{Indices: dense(s32, 5),
 		Src: tensor.Blocked(s4, ints(24, 40), ints(1, 0), tensor.Block{Axis: 1, Size: 16}, tensor.Block{Axis: 0, Size: 8}), Axis: 1})
-	// 127 and 127/2 are the scales. The ties 0.5, 1.5 and 2.5 go to 0, 2 and 2.
-	c.addCase(Case{Name: "src blocks/ties", Op: product(s8, 1, 2, 4, 2), Want: []float64{131 + 131.0/2}, Inputs: map[op.Arg][]float64{
-		op.Src: {127, 0.5, 1.5, 2.5, 63.5, 0.25, 0.75, 1.25}, op.Weights: {1}, scale: {1},
-	}})
+	// The scales are 1 and 1/2. The ties 0.5, 1.5 and 2.5 go to 0, 2 and 2.
+	ties := map[op.Arg][]float64{op.Src: {127, 0.5, 1.5, 2.5, 63.5, 0.25, 0.75, 1.25}, op.Weights: {1}, scale: {1}}
+	c.addCase(Case{Name: "src blocks/ties", Op: product(s8, 1, 2, 4, 2), Inputs: ties, Want: []float64{131 + 131.0/2}})
 	return c
 }
 
