@@ -1,9 +1,3 @@
-{{define "of_head"}}
-uint raw[{{.Words}}];
-{{.Fetch "raw"}}
-{{.Compute "raw"}}
-{{end}}
-
 {{define "attend"}}
 #define QUARTER(v, i) ((i) == 0 ? (v).s0 : (i) == 1 ? (v).s1 : (i) == 2 ? (v).s2 : (v).s3)
 {{.Guards}}
@@ -30,13 +24,13 @@ kernel GROUP_OF({{$t.Group}}) void attend(PARAMETERS) {
 	idx length = {{.Size .Key}}{{if .Causal}}, diagonal = {{.Int "diagonal" .Diagonal}}{{end}};
 	{{with .Start}}
 	{
-		{{template "of_head" .}}
+		{{.Evaluate}}
 		diagonal += clamp(y0, 0L, (long)length);
 	}
 	{{end}}
 	{{with .Length}}
 	{
-		{{template "of_head" .}}
+		{{.Evaluate}}
 		length = clamp(y0, 0L, (long)length);
 	}
 	{{end}}
@@ -66,7 +60,7 @@ kernel GROUP_OF({{$t.Group}}) void attend(PARAMETERS) {
 	}
 	{{with .Sink}}
 	{
-		{{template "of_head" .}}
+		{{.Evaluate}}
 		// The items of a row add up their totals at the end, so only one counts the sink.
 		UNROLL for (int i = 0; i < RESULTS; i++) row_max[i] = y0, total[i] = across > 0 || y0 == -INFINITY ? 0 : y0 - y0 + 1;
 	}

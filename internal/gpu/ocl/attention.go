@@ -18,8 +18,8 @@ type attentionKernel struct {
 	QueryTiles, ValueTiles        int
 	Scores, Mix                   product // Q·Kᵀ, and the weights times V
 	Scoring, Result               *clgen.Body
-	Length, Start, Sink           *clgen.Body // each may be nil
-	Maxima, Totals                []fold
+	clgen.PerHead
+	Maxima, Totals []fold
 }
 
 // attention plans one launch. A group takes a tile of queries through all keys, with an online softmax, as in
@@ -67,15 +67,7 @@ func (p *planner) attention() error {
 	k.Scoring = b.Body(clgen.Scalar, clgen.Given{sum: "QUARTER(scores[i][0], j)"}, a.Score)
 	k.Result = b.Storing(lanesFor(b, k.ValueDepth, quad, []int{kernel.Result}),
 		clgen.Given{sum: "QUARTER(sums[i][j / 4], j % 4 + e) * scale"}, []kernel.Store{{View: kernel.Result, Value: sum}})
-	if a.Lengths != 0 {
-		k.Length = b.Body(clgen.Scalar, nil, positionIn(a, a.Lengths))
-	}
-	if a.Starts != 0 {
-		k.Start = b.Body(clgen.Scalar, nil, positionIn(a, a.Starts))
-	}
-	if a.Sinks != 0 {
-		k.Sink = b.Body(clgen.Scalar, nil, expr.Input(a.Sinks, expr.Float))
-	}
+	k.PerHead = b.PerHead()
 	k.Maxima = []fold{{b, "new_max", kernel.Fold{Op: expr.OpMax, Value: sum}}}
 	k.Totals = []fold{{b, "total", kernel.Fold{Op: expr.OpAdd, Value: sum}}}
 	return p.launch(b, "attend", k, groups, scores.Group())

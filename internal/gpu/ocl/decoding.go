@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/godnn/godnn/internal/base/ints"
+	"github.com/godnn/godnn/internal/gpu/clgen"
 	"github.com/godnn/godnn/internal/kernel"
 	"github.com/godnn/godnn/internal/kernel/expr"
 	"github.com/godnn/godnn/tensor"
@@ -94,7 +95,7 @@ func isVisible(a *kernel.Attention, l *kernel.Loop) expr.Value {
 	if a.Causal {
 		ahead := counter(-a.Diagonal, -1, 1)
 		if a.Starts != 0 { // a counter keeps the number of keys out of the source
-			ahead = ahead.Sub(positionIn(a, a.Starts).Max(zero).Min(counter(a.Sizes[key], 0, 0)))
+			ahead = ahead.Sub(clgen.Position(a, a.Starts).Max(zero).Min(counter(a.Sizes[key], 0, 0)))
 		}
 		visible = ahead.LessEqual(zero)
 		if a.Window > 0 {
@@ -102,14 +103,9 @@ func isVisible(a *kernel.Attention, l *kernel.Loop) expr.Value {
 		}
 	}
 	if a.Lengths != 0 {
-		visible = visible.And(counter(0, 0, 1).Less(positionIn(a, a.Lengths)))
+		visible = visible.And(counter(0, 0, 1).Less(clgen.Position(a, a.Lengths)))
 	}
 	return visible
-}
-
-// positionIn returns the element of a view of lengths or starts, which is not yet clamped.
-func positionIn(a *kernel.Attention, view int) expr.Value {
-	return expr.Input(view, expr.TypeOf(a.Views[view].Type)).Convert(expr.Long)
 }
 
 // attentionLoop returns a loop with the views and axes of an attention, of which one is folded and some are unused.

@@ -150,7 +150,7 @@ func TestAttentionOfValuesThatAreNotFinite(t *testing.T) {
 
 func TestAttentionOnACache(t *testing.T) {
 	e := open(t)
-	for _, c := range conformance.CachedAttentions() {
+	for _, c := range conformance.CachedAttentions(tensor.F32) {
 		t.Run(c.Name, func(t *testing.T) {
 			if !strings.HasSuffix(c.Name, "everything_in_f32") {
 				testenv.Long(t)

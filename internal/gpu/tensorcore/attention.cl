@@ -60,16 +60,30 @@ kernel GROUP_OF(ITEMS) void attention(PARAMETERS) {
 	local uchar memory[QUERY_BYTES + 2 * STAGE_BYTES + TILE_ALIGNMENT];
 	const uint query_tile = first_tile(memory), stages = query_tile + QUERY_BYTES;
 	const int warpgroup_m = warpgroup_index() * 64 * FRAGMENTS;
-	const idx queries = {{.Size .Query}}, keys = {{.Size .Key}}, group = get_group_id(0);
+	const idx queries = {{.Size .Query}}, group = get_group_id(0);
+	idx keys = {{.Size .Key}};
 	{{- if .Causal}}
 	// The last queries see the most keys, so they start first.
 	const idx block = {{.Divide "group" "matrices" .Matrices}}, matrix = group - block * {{.Int "matrices" .Matrices}};
-	const idx first_query = ({{.Int "blocks" .Blocks}} - 1 - block) * QUERIES, diagonal = {{.Int "diagonal" .Diagonal}};
+	const idx first_query = ({{.Int "blocks" .Blocks}} - 1 - block) * QUERIES;
+	idx diagonal = {{.Int "diagonal" .Diagonal}};
 	{{- else}}
 	const idx matrix = {{.Divide "group" "blocks" .Blocks}}, diagonal = keys;
 	const idx first_query = (group - matrix * {{.Int "blocks" .Blocks}}) * QUERIES;
 	{{- end}}
 	{{.Split "matrix" .Batch}}
+	{{- with .Start}}
+	{
+		{{.Evaluate}}
+		diagonal += clamp(y0, 0L, (long)keys);
+	}
+	{{- end}}
+	{{- with .Length}}
+	{
+		{{.Evaluate}}
+		keys = clamp(y0, 0L, (long)keys);
+	}
+	{{- end}}
 
 	{{- if .Causal}}
 	// A hidden value that is not finite turns its weight of zero into NaN. Where that may have happened, each query
@@ -79,20 +93,32 @@ kernel GROUP_OF(ITEMS) void attention(PARAMETERS) {
 	const int pass = 0;
 	{{- end}}
 	const idx end_key = min(keys, first_query + (pass == 0 ? QUERIES : pass) + diagonal);
+	{{- if .Window}}
+	const idx window = {{.Int "window" .Window}}, begin_key = max(first_query + max(pass, 1) + diagonal, window) - window;
+	{{- else}}
+	const idx begin_key = 0;
+	{{- end}}
 	#define COPY_KEYS(stage, key) \
 		copy_block(stages + (stage), KEYS, DEPTH, {{.Rows 1 .Key "(key)"}}, end_key - (key)); \
 		copy_block(stages + (stage) + KEY_BYTES, KEYS, VALUE_DEPTH, {{.Rows 2 .Key "(key)"}}, end_key - (key))
-	if (end_key > 0) {
+	if (end_key > begin_key) {
 		copy_block(query_tile, QUERIES, DEPTH, {{.Rows 0 .Query "first_query"}}, queries - first_query);
-		COPY_KEYS(0, 0);
+		COPY_KEYS(0, begin_key);
 	}
 	commit_copies();
 
 	float result[FRAGMENTS][COLUMNS / 2], row_max[FRAGMENTS][2], total[FRAGMENTS][2];
 	EACH_SUM(COLUMNS) result[f][i] = 0;
 	EACH_ROW row_max[f][lower] = -INFINITY, total[f][lower] = 0;
+	{{- with .Sink}}
+	{
+		{{.Evaluate}}
+		// The four lanes of a row add up their totals at the end, so only one counts the sink.
+		EACH_ROW row_max[f][lower] = y0, total[f][lower] = QUAD_LANE > 0 || y0 == -INFINITY ? 0 : y0 - y0 + 1;
+	}
+	{{- end}}
 	uint stage = 0;
-	ROLLED for (idx first_key = 0; first_key < end_key; first_key += KEYS, stage = STAGE_BYTES - stage) {
+	ROLLED for (idx first_key = begin_key; first_key < end_key; first_key += KEYS, stage = STAGE_BYTES - stage) {
 		float scores[FRAGMENTS][KEYS / 2];
 		EACH_SUM(KEYS) { scores[f][i] = 0; FENCE_OPERAND(scores[f][i]); }
 		WAIT_COPIES(0);
@@ -168,6 +194,11 @@ if (first_key + KEYS > min(keys, first_query + warpgroup_m + diagonal + 1)) {
 		if (KEY_OF(j) >= min(keys, ROW + diagonal + 1)) scores[f][i] = -INFINITY;
 	}
 }
+{{- if .Window}}
+EACH_ROW EACH_OF_ROW(KEYS) {
+	if (ROW + diagonal - KEY_OF(j) >= window) scores[f][i] = -INFINITY;
+}
+{{- end}}
 EACH_ROW {
 	float high = row_max[f][lower];
 	EACH_OF_ROW(KEYS) high = fmax(high, scores[f][i]);

@@ -34,11 +34,12 @@ type attention struct {
 	*clgen.Builder
 	attentionTile
 	elements
+	clgen.PerHead
 	Batch              []int
 	Query, Key, Column int // axes
 	Depth, ValueDepth  int
 	Causal             bool
-	Diagonal           int
+	Diagonal, Window   int
 	Scoring, Mixing    product
 	Output             *clgen.Body
 	Pairs              *clgen.Body // the scores of two neighbouring keys, if they load a mask
@@ -47,15 +48,12 @@ type attention struct {
 
 func (t *tier) attention(r clgen.Request) (clgen.Dispatch, error) {
 	k := r.Kernel.(*kernel.Attention)
-	if !k.IsPlain() {
-		return clgen.Dispatch{}, errors.New("there are lengths, starts, sinks or a window")
-	}
 	query, key, depth, column := k.Axes()
 	element := k.Views[kernel.Queries].Type
 	a := &attention{
 		Builder: clgen.NewBuilder(r), elements: elements{element, element}, score: k.Score,
 		Query: query, Key: key, Column: column, Depth: k.Sizes[depth], ValueDepth: k.Sizes[column],
-		Batch: ints.Range(0, query), Causal: k.Causal, Diagonal: k.Diagonal,
+		Batch: ints.Range(0, query), Causal: k.Causal, Diagonal: k.Diagonal, Window: k.Window,
 	}
 	for view, axis := range []int{kernel.Queries: depth, kernel.Keys: depth, kernel.Values: column} {
 		switch v := k.Views[view]; {
@@ -78,7 +76,8 @@ func (t *tier) attention(r clgen.Request) (clgen.Dispatch, error) {
 	result := expr.Fold(0, expr.Float)
 	a.Output = a.Storing(clgen.Lanes{Axis: column, Width: 8}, clgen.Given{result: "picked[e] * scale"},
 		[]kernel.Store{{View: kernel.Result, Value: result}})
-	if len(expr.Inputs(k.Score)) > 0 {
+	a.PerHead = a.Builder.PerHead()
+	if len(expr.Inputs(k.Score)) > 0 && k.Window == 0 { // a window begins at any key, odd ones too
 		a.Pairs = a.Body(clgen.Lanes{Axis: key, Width: 2}, clgen.Given{result: "scores[f][i]"}, k.Score)
 	}
 	launch, err := t.launch(a.Builder, "attention", a, a.Blocks()*a.Matrices(), a.Items(), a.occupancy)

@@ -85,6 +85,10 @@ var everyTile = []problem{
 		a.Mask = tensor.Dense(tensor.Bool, 150, 270)
 		a.Bias = tensor.Dense(tensor.F16, 2, 1, 1, 271).Sub([]int{0, 0, 0, 1}, []int{2, 1, 1, 270})
 	})},
+	{"attention on a cache", with(attention(tensor.F16, 5, 2, 150, 600, 64), func(a *op.Attention) {
+		a.Lengths, a.Causal, a.Window = tensor.Dense(tensor.S32, 5), op.CausalBottomRight, 201
+		a.Mask, a.Sinks = tensor.Dense(tensor.F16, 150, 600), tensor.Dense(tensor.F32, 2)
+	})},
 }
 
 // preferredTile has problems that run on the first variant of each tier.

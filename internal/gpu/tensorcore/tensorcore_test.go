@@ -82,16 +82,20 @@ func TestAttentionOfValuesThatAreNotFinite(t *testing.T) {
 	engine := openTensorCores(t)
 	for _, c := range slices.Concat(
 		conformance.NonFiniteAttentions(tensor.F16, 140, 270, 40), conformance.NonFiniteAttentions(tensor.BF16, 9, 70, 72),
+		slices.DeleteFunc(conformance.CachedAttentions(tensor.F16), func(c conformance.Case) bool {
+			return strings.Contains(c.Name, "transposed") || strings.Contains(c.Name, "f64")
+		}),
 	) {
 		lowered := testenv.Must(lower.Lower(engine, c.Op, lower.Epilogue{}))
-		choices := slices.DeleteFunc(engine.Choices(lowered.Kernels[0]), func(c gpu.Choice) bool { return !isTier(c.Generator) })
+		last := lowered.Kernels[len(lowered.Kernels)-1]
+		choices := slices.DeleteFunc(engine.Choices(last), func(c gpu.Choice) bool { return !isTier(c.Generator) })
 		if len(choices) == 0 {
 			t.Errorf("no tier takes %s", c.Name)
 		}
 		for _, choice := range choices {
 			t.Run(fmt.Sprint(c.Name, "/", choice.Generator, "/", choice.Variant), func(t *testing.T) {
 				t.Parallel()
-				if kernels, err := c.Check(t, forced{engine, choice}); err != nil || !strings.HasPrefix(kernels, choice.Generator+":") {
+				if kernels, err := c.Check(t, forced{engine, choice}); err != nil || !strings.Contains("+"+kernels, "+"+choice.Generator+":") {
 					t.Errorf("on %s: %v", kernels, err)
 				}
 			})

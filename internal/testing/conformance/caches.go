@@ -10,8 +10,8 @@ import (
 	"github.com/godnn/godnn/tensor"
 )
 
-// CachedAttentions returns attentions with lengths, starts, windows and sinks.
-func CachedAttentions() []Case {
+// CachedAttentions returns attentions with lengths, starts, windows and sinks, most of them in a usual type.
+func CachedAttentions(usual tensor.DType) []Case {
 	var c collection
 	const batch, heads, capacity, depth = 4, 4, 152, 8
 	lengths, starts := dense(tensor.S32, batch), dense(tensor.S64, batch)
@@ -24,13 +24,13 @@ func CachedAttentions() []Case {
 			}
 			c.addCase(Case{Name: fmt.Sprintf("cache/%d queries/%s", queries, name), Op: a, Edit: useCaches})
 		}
-		add("lengths", f32, op.Attention{Lengths: lengths, Mask: dense(f32, queries, capacity), Guard: op.GuardNone})
+		add("lengths", usual, op.Attention{Lengths: lengths, Mask: dense(f32, queries, capacity), Guard: op.GuardNone})
 		add("last queries", f16, op.Attention{Lengths: lengths, Causal: op.CausalBottomRight, Sinks: dense(f16, heads)})
-		add("window", f32, op.Attention{Causal: op.CausalBottomRight, Window: 70, Lookahead: 2})
-		add("transposed", f32, op.Attention{Lengths: lengths, Causal: op.CausalBottomRight})
-		add("transposed and full", f32, op.Attention{Causal: op.CausalBottomRight})
-		add("transposed window", f32, op.Attention{Lengths: lengths, Causal: op.CausalBottomRight, Window: 6})
-		for _, t := range []tensor.DType{f32, f64} {
+		add("window", usual, op.Attention{Causal: op.CausalBottomRight, Window: 70, Lookahead: 2})
+		add("transposed", usual, op.Attention{Lengths: lengths, Causal: op.CausalBottomRight})
+		add("transposed and full", usual, op.Attention{Causal: op.CausalBottomRight})
+		add("transposed window", usual, op.Attention{Lengths: lengths, Causal: op.CausalBottomRight, Window: 6})
+		for _, t := range []tensor.DType{usual, f64} {
 			add("everything in "+t.String(), t, op.Attention{
 				Lengths: lengths, Starts: starts, Causal: op.CausalTopLeft, Window: 9, Sinks: dense(t, batch, heads),
 			})
