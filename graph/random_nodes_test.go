@@ -89,7 +89,7 @@ func (g *grower) noisy(v graph.Value, signsZeros bool) graph.Value {
 
 func (g *grower) call(f op.Func, args ...graph.Value) graph.Value {
 	g.story = append(g.story, fmt.Sprint(f.Name, args))
-	return g.note(g.rounded(g.Apply(f, args...)))
+	return g.note(g.noisy(g.Apply(f, args...), slices.Contains([]string{"min", "max", "relu", "clip"}, f.Name)))
 }
 
 func (g *grower) f(name string, args ...graph.Value) graph.Value {
