@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"slices"
 
 	"github.com/godnn/godnn"
 	"github.com/godnn/godnn/onnx"
@@ -28,6 +29,34 @@ func Example() {
 	hidden, err := tensor.Slice[float32](outputs["last_hidden_state"])
 	check(err)
 	fmt.Println(hidden)
+}
+
+// A decoder takes a prompt, and then one token at a time.
+func ExampleState() {
+	ctx, prompt := context.Background(), []int64{504, 4118, 314}
+	sample := func(logits *tensor.Tensor) int64 { // greedily
+		scores, err := tensor.Slice[float32](logits)
+		check(err)
+		return int64(slices.Index(scores, slices.Max(scores)))
+	}
+	model, err := onnx.Open("decoder.onnx")
+	check(err)
+	defer model.Close()
+	last, err := model.LastPosition("logits") // a view, which shares the model's weights
+	check(err)
+	state, err := last.NewState()
+	check(err)
+	defer state.Close()
+	outputs := onnx.Tensors{}
+	for next := prompt; state.Len() < 100; {
+		ids, err := tensor.FromSlice(next, 1, len(next))
+		check(err)
+		err = state.RunInto(ctx, onnx.Tensors{"input_ids": ids}, outputs)
+		check(err)
+		next = []int64{sample(outputs["logits"])}
+	}
+	err = state.Truncate(len(prompt)) // to sample another reply
+	check(err)
 }
 
 // The model's output becomes its next input, as a KV cache does, without leaving the engine.

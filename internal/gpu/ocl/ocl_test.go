@@ -156,7 +156,7 @@ func TestAttentionOnACache(t *testing.T) {
 				testenv.Long(t)
 			}
 			a, impl := c.Op.(op.Attention), "ocl:attention"
-			if a.Queries.DType() == tensor.F64 {
+			if a.Queries.DType() != tensor.F32 { // f64 is lowered to loops, and f16 may take tensor cores
 				impl = ""
 			} else if a.Queries.Dim(-2) == 1 || strings.HasSuffix(c.Name, "transposed_window") {
 				impl += ":decoding"
