@@ -228,7 +228,7 @@ func (g *grower) convert(v graph.Value) graph.Value {
 	if t.IsInt() && g.oneIn(2) {
 		v = g.f(pick(g, "add", "mul", "max", "div_trunc", "mod", "xor"), v, g.table(t, false, g.thinned(v)...))
 	}
-	return g.note(g.Cast(v, g.float))
+	return g.note(g.rounded(g.Cast(v, g.float)))
 }
 
 func (g *grower) rearrange(v graph.Value) graph.Value {

@@ -159,10 +159,8 @@ func mish(x value) value {
 	return x.Mul(n.Div(n.Plus(2)))
 }
 
-func geluErf(x value) value {
-	half := x.Times(0.5)
-	return half.FMA(x.Times(1/math.Sqrt2).Erf(), half)
-}
+// geluErf does not fuse its product and sum, which would lose the sign of a zero.
+func geluErf(x value) value { return x.Times(0.5).Mul(x.Times(1 / math.Sqrt2).Erf().Plus(1)) }
 
 func geluTanh(x value) value {
 	k := -2 * math.Sqrt(2/math.Pi)
