@@ -12,7 +12,7 @@ from typing import NamedTuple
 import onnx
 from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
 
-TRANSLATE = Path(__file__).parent.parent / "internal" / "translate"
+TRANSLATE = Path(__file__).parent.parent / "internal" / "onnx" / "translate"
 
 REFUSED = {
     "SimplifiedLayerNormalization output 1",
