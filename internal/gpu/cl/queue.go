@@ -1,6 +1,7 @@
 package cl
 
 import (
+	"cmp"
 	"unsafe"
 
 	"github.com/godnn/godnn/internal/base/errs"
@@ -48,7 +49,8 @@ func (q Queue) Release() { q.release(clReleaseCommandQueue) }
 func (q Queue) Flush() error { return q.driver().call(clFlush, q.handle) }
 
 // Finish waits for all queued commands, by the event of a marker: the clFinish of Mesa's rusticl may overlook commands
-// that were flushed. After an error, commands may still be running.
+// that were flushed. It then calls that too: Intel's CPU runtime has crashed in a command that directly followed such a
+// marker. After an error, commands may still be running.
 func (q Queue) Finish() error {
 	var marker Event
 	err := q.Marker(Sync{Done: &marker})
@@ -56,10 +58,7 @@ func (q Queue) Finish() error {
 		err = marker.Wait()
 		marker.Release()
 	}
-	if err != nil {
-		_ = q.driver().call(clFinish, q.handle) // all that is left to try
-	}
-	return err
+	return cmp.Or(err, q.driver().call(clFinish, q.handle))
 }
 
 // Sync orders a command. The zero Sync leaves that to the queue.
