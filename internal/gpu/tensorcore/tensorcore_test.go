@@ -95,7 +95,8 @@ func TestAttentionOfValuesThatAreNotFinite(t *testing.T) {
 		for _, choice := range choices {
 			t.Run(fmt.Sprint(c.Name, "/", choice.Generator, "/", choice.Variant), func(t *testing.T) {
 				t.Parallel()
-				if kernels, err := c.Check(t, forced{engine, choice}); err != nil || !strings.Contains("+"+kernels, "+"+choice.Generator+":") {
+				kernels, err := c.Check(t, forced{engine, choice})
+				if err != nil || !strings.Contains("+"+kernels, "+"+choice.Generator+":") {
 					t.Errorf("on %s: %v", kernels, err)
 				}
 			})
