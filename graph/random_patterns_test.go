@@ -253,7 +253,8 @@ func (g *grower) attend(v graph.Value) graph.Value {
 	}
 	scores := g.scaled(g.matMul(g.scaled(queries), g.scaled(g.swapLast(keys))))
 	modest := len(g.floats)
-	for range g.IntN(3) {
+	masks := g.IntN(3)
+	for range masks {
 		scores = g.masked(scores)
 	}
 	scores, axis := g.scaled(scores), v.Rank()-mostly(g, 1, 2)
@@ -261,7 +262,8 @@ func (g *grower) attend(v graph.Value) graph.Value {
 	if g.oneIn(5) {
 		weights = g.softmax(scores, axis)
 	} else {
-		weights = g.of(op.Softmax{Axis: axis, Log: mostly(g, false, true), InfAsZero: g.oneIn(6)}, scores)
+		logarithms := mostly(g, false, true) && masks == 0 // that of a masked score is the lowest float again
+		weights = g.of(op.Softmax{Axis: axis, Log: logarithms, InfAsZero: g.oneIn(6)}, scores)
 	}
 	g.floats, g.others = g.floats[:modest], append(g.others, g.floats[modest:]...) // sums of the lowest float overflow
 	if g.oneIn(3) {

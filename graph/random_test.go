@@ -117,7 +117,7 @@ func (n *noise) add(in, out *tensor.Tensor, signsZeros bool) {
 		case x == 0 || x == lowest || x-x != 0:
 		case x*x > max(highest, math.MaxFloat32) && narrows: // a kernel's own sums may overflow
 			x *= inf
-		case math.Abs(x) < max(size, 1e-4) && narrows: // it may cancel exactly
+		case math.Abs(x) < max(size, 1e-4) && (narrows || n.IntN(8) == 0): // it may cancel exactly
 			x = 0
 		case math.IsNaN(neighbour):
 			x += size * x * n.NormFloat64()
@@ -159,14 +159,14 @@ func (j *judge) check(ctx context.Context, output int, got, want *tensor.Tensor)
 		if near.Accepts(want.DType(), x, y) {
 			continue
 		}
-		if j.total.excused++; !j.noiseExplains(ctx, output, i, x, y) {
+		if j.total.excused++; !j.noiseExplains(ctx, output, i, want.DType(), x, y) {
 			return fmt.Errorf("element %d of %v is %v, want %v", i, want, x, y)
 		}
 	}
 	return nil
 }
 
-func (j *judge) noiseExplains(ctx context.Context, output, i int, got, want float64) bool {
+func (j *judge) noiseExplains(ctx context.Context, output, i int, t tensor.DType, got, want float64) bool {
 	const mostTrials, margin = 100, 3
 	for trial := range mostTrials {
 		if trial == len(j.noisy) {
@@ -175,7 +175,7 @@ func (j *judge) noiseExplains(ctx context.Context, output, i int, got, want floa
 		}
 		// An element that noise takes from one of NaN, the infinities and the finite numbers to another can be anything.
 		moved := j.noisy[trial][output].At(i)
-		if _, highest := j.precision.Range(); math.Abs(moved) > highest {
+		if _, highest := t.Range(); t.IsFloat() && math.Abs(moved) > highest {
 			moved *= inf
 		}
 		if !compare.Floats(moved, want, compare.Tolerance{Abs: inf}) ||
