@@ -124,6 +124,9 @@ func (n *noise) add(in, out *tensor.Tensor, signsZeros bool) {
 		default:
 			x += size * (math.Abs(x) + neighbour) * n.NormFloat64()
 		}
+		if n.stored == 0 && x != 0 { // a tiny value that is never stored, such as a softmax's weight, keeps its sign
+			x = math.Copysign(x, in.At(i))
+		}
 		if cell.Set(0, x); narrows {
 			x = cell.At(0)
 		}
