@@ -44,7 +44,7 @@ ODD_CONVS = [
     "ic80ih28oc200kh1",
     "ic336ih14oc336kh1",
 ]
-ROW_LENGTHS = [32, 33, 49, 77, 128, 197, 1000, 4096, 30522, 50257, 128256, 262144]
+ROW_LENGTHS = [32, 33, 52, 77, 128, 145, 197, 1000, 4096, 12001, 30522, 50257, 128256, 262144]
 NETWORK_TOLERANCE = 2e-2  # Relative L2 error of f16 against PyTorch in f32.
 PEER_SECONDS = 0.03  # For each problem and round. godnn gets as long.
 
@@ -219,7 +219,8 @@ def race(godnn: Path, row: Row, rounds: int, each: bool) -> None:
 
     results = run_all()
     peers = [capture(row.peer(result), result["median_ms"]) for result in results]
-    times = [[(peer(), ours["median_ms"]) for peer, ours in zip(peers, run_all(), strict=True)] for _ in range(rounds)]
+    passes = (run_all() if number else results for number in range(rounds))
+    times = [[(peer(), ours["median_ms"]) for peer, ours in zip(peers, one, strict=True)] for one in passes]
     ratios = []
     for result, pairs in zip(results, zip(*times, strict=True), strict=True):
         ratios.append(median(theirs / ours for theirs, ours in pairs))

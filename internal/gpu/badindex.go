@@ -1,6 +1,7 @@
 package gpu
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 
@@ -17,7 +18,11 @@ type indexReport struct {
 	origin backend.Origin
 	// tags numbers, from 1, the checks that were launched since the last report.
 	tags map[indexCheck]int
+	// launched says that OpenCL has run a kernel since then. Replays use their lane's record instead.
+	launched bool
 }
+
+type indexRecord [clgen.BadIndexBytes]byte
 
 type indexCheck struct {
 	origin backend.Origin
@@ -47,13 +52,16 @@ func (r *indexReport) arm(e *Engine, l kernel.Kernel) (place, error) {
 }
 
 // report returns the error that the record holds, if any, and clears it.
-func (r *indexReport) report(q cl.Queue) error {
+func (r *indexReport) report(q cl.Queue, side lane) error {
 	if len(r.tags) == 0 {
 		return nil
 	}
-	var record [clgen.BadIndexBytes]byte
-	if err := r.buffer.read(q, record[:], 0, cl.Sync{Block: true}); err != nil {
+	record, err := r.read(q)
+	if err != nil {
 		return err
+	}
+	if side != nil {
+		record = cmp.Or(record, side.takeBadIndex())
 	}
 	defer clear(r.tags)
 	failed, index := int(binary.LittleEndian.Uint32(record[:])), int64(binary.LittleEndian.Uint64(record[8:]))
@@ -71,6 +79,16 @@ func (r *indexReport) report(q cl.Queue) error {
 		}
 	}
 	return nil
+}
+
+func (r *indexReport) read(q cl.Queue) (indexRecord, error) {
+	if !r.launched {
+		return indexRecord{}, nil
+	}
+	var record indexRecord
+	err := r.buffer.read(q, record[:], 0, cl.Sync{Block: true})
+	r.launched = err != nil
+	return record, err
 }
 
 func (r *indexReport) release() {

@@ -29,6 +29,9 @@ type cudaDriver struct {
 
 	mu      sync.Mutex
 	modules map[*progcache.Program]*module
+	// Lanes keep a bad index on the host, where it takes no transfer to read.
+	pages   []cuda.HostMemory
+	records []*indexRecord // that no lane has
 }
 
 // A module is a program in CUDA, for as long as recordings use it.
@@ -67,12 +70,38 @@ func (d *cudaDriver) newLane() (lane, error) {
 	if d.started.Do(func() { d.primary, d.startErr = d.device.Retain() }); d.startErr != nil {
 		return nil, d.startErr
 	}
+	record, err := d.takeRecord()
+	if err != nil {
+		return nil, err
+	}
 	stream, err := d.primary.NewStream()
-	return cudaLane{stream, d}, err
+	return cudaLane{stream, d, record}, err
+}
+
+func (d *cudaDriver) takeRecord() (*indexRecord, error) {
+	const pageBytes = 4096
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if len(d.records) == 0 {
+		page, err := d.primary.AllocHost(pageBytes)
+		if err != nil {
+			return nil, err
+		}
+		d.pages = append(d.pages, page)
+		for bytes := range slices.Chunk(page.Bytes, len(indexRecord{})) {
+			d.records = append(d.records, (*indexRecord)(bytes))
+		}
+	}
+	record := d.records[len(d.records)-1]
+	d.records, *record = d.records[:len(d.records)-1], indexRecord{}
+	return record, nil
 }
 
 func (d *cudaDriver) close() {
 	if d.started.Do(func() { d.startErr = errEngineClosed }); d.startErr == nil {
+		for _, page := range d.pages {
+			page.Free()
+		}
 		d.primary.Release()
 	}
 }
@@ -124,7 +153,23 @@ func (d *cudaDriver) dropModule(m *module) {
 
 type cudaLane struct {
 	*cuda.Stream
-	driver *cudaDriver
+	driver   *cudaDriver
+	badIndex *indexRecord
+}
+
+func (l cudaLane) badIndexAddress() uintptr { return uintptr(unsafe.Pointer(l.badIndex)) }
+
+func (l cudaLane) takeBadIndex() (record indexRecord) {
+	record, *l.badIndex = *l.badIndex, record
+	return record
+}
+
+// Close implements lane.
+func (l cudaLane) Close() {
+	l.Stream.Close()
+	l.driver.mu.Lock()
+	defer l.driver.mu.Unlock()
+	l.driver.records = append(l.driver.records, l.badIndex)
 }
 
 // cudaGraph implements recording.
@@ -136,8 +181,8 @@ type cudaGraph struct {
 	ends    []int     // of each launch's arguments
 }
 
-func (l cudaLane) record(steps []*step, args []uint64) (recording, error) {
-	if slices.ContainsFunc(steps, func(s *step) bool { return s.launch.Global[1]*s.launch.Global[2] != 1 }) {
+func (l cudaLane) record(steps []heldStep, args []uint64) (recording, error) {
+	if slices.ContainsFunc(steps, func(s heldStep) bool { return s.launch.Global[1]*s.launch.Global[2] != 1 }) {
 		return nil, errors.New("a range has more than one dimension")
 	}
 	g := &cudaGraph{cudaLane: l, args: slices.Clone(args)}
@@ -146,8 +191,8 @@ func (l cudaLane) record(steps []*step, args []uint64) (recording, error) {
 	loads.SetLimit(runtime.GOMAXPROCS(0))
 	end := 0
 	for i, s := range steps {
-		m, launch := l.driver.useModule(s), &launches[i]
-		launch.Groups, launch.GroupSize = s.launch.Global[0]/s.launch.Local[0], s.launch.Local[0]
+		m, launch := l.driver.useModule(s.step), &launches[i]
+		launch.Groups, launch.GroupSize, launch.Waits = s.launch.Global[0]/s.launch.Local[0], s.launch.Local[0], s.waits
 		for _, arg := range s.launch.Args {
 			if arg.Value != nil {
 				launch.Args = append(launch.Args, unsafe.Pointer(&arg.Value[0]))

@@ -103,7 +103,9 @@ func (s *Stream) queuePostponed(block bool) (err error) {
 func (s *Stream) queueDownload(d postponedDownload, block bool) error {
 	if block && s.takesLane(d.from) {
 		defer d.to.release()
-		return s.side.Download(d.to.bytes, d.from.onSide())
+		err := s.side.Download(d.to.bytes, d.from.onSide())
+		s.side.pending = err != nil // it has waited for all earlier work
+		return err
 	}
 	return s.direct("download", heldMemory{hostMemory: d.to, written: true}, func(sync cl.Sync) error {
 		sync.Block = block

@@ -113,6 +113,7 @@ func (s *Stream) appendPlaces(
 
 func (s *Stream) launchStep(k *Kernel, step *step, places []place) error {
 	defer runtime.KeepAlive(k)
+	s.badIndex.launched = true
 	extent := cl.Range{Dims: 3, Global: step.launch.Global, Local: step.launch.Local}
 	bind := func(function *cl.Kernel) error { return step.bind(function, places) }
 	if err := s.launchNow(k.dispatch.Name, step.function, extent, bind); err != nil {

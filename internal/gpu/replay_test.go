@@ -61,7 +61,13 @@ func (d *lazySide) find(address uintptr) (cl.Buffer, int64) {
 
 func (d *lazySide) newLane() (lane, error) {
 	queue, err := d.context.NewQueue(0)
-	return &lazyLane{side: d, queue: queue}, err
+	if err != nil {
+		return nil, err
+	}
+	l := &lazyLane{side: d, queue: queue}
+	_, l.badIndex, _, err = d.share(clgen.BadIndexBytes)
+	l.takeBadIndex()
+	return l, err
 }
 
 type lazyLane struct {
@@ -70,6 +76,8 @@ type lazyLane struct {
 	mu    sync.Mutex
 	work  []func() error
 	done  int
+
+	badIndex uintptr
 }
 
 func (l *lazyLane) later(work func() error) error {
@@ -94,8 +102,21 @@ func (l *lazyLane) Mark() (func() error, error) {
 	}, nil
 }
 
-func (l *lazyLane) Wait() error { return testenv.Must(l.Mark())() }
-func (l *lazyLane) Close()      { l.queue.Release() }
+func (l *lazyLane) Wait() error              { return testenv.Must(l.Mark())() }
+func (l *lazyLane) badIndexAddress() uintptr { return l.badIndex }
+
+func (l *lazyLane) Close() {
+	mem, _ := l.side.find(l.badIndex)
+	mem.Release()
+	l.queue.Release()
+}
+
+func (l *lazyLane) takeBadIndex() (record indexRecord) {
+	if err := errors.Join(l.Download(record[:], l.badIndex), l.Fill(l.badIndex, 0, len(record)), l.Wait()); err != nil {
+		panic(err)
+	}
+	return record
+}
 
 func (l *lazyLane) Upload(to uintptr, src []byte) error {
 	src = bytes.Clone(src)
@@ -127,11 +148,11 @@ func (l *lazyLane) Fill(to uintptr, value byte, n int) error {
 
 type lazyRecording struct {
 	*lazyLane
-	steps  []*step
+	steps  []heldStep
 	closed bool
 }
 
-func (l *lazyLane) record(steps []*step, _ []uint64) (recording, error) {
+func (l *lazyLane) record(steps []heldStep, _ []uint64) (recording, error) {
 	if l.side.refuses {
 		return nil, errors.New("not today")
 	}
@@ -271,6 +292,7 @@ func TestWhatIsReplayed(t *testing.T) {
 	}{
 		{"a sequence", 4, func(r *replayRig, _ int) { r.sequence(10, 0) }},
 		{"on other memory", 4, func(r *replayRig, round int) { r.sequence(10, round) }},
+		{"with a head and a tail", 4, func(r *replayRig, round int) { r.sequence(headLength+5, round) }},
 		{"after an upload", 4, func(r *replayRig, round int) { r.upload(0, byte(round)); r.sequence(10, 0) }},
 		{"a short one", 0, func(r *replayRig, _ int) { r.sequence(leastToEnter-1, 0) }},
 		{"a short one after a longer", 8, func(r *replayRig, _ int) { r.sequence(10, 0); r.sequence(2, 1) }},
@@ -330,13 +352,55 @@ func TestReplaysKeepTheirPlace(t *testing.T) {
 		case 10, 11, 12:
 			r.verify()
 		default:
-			r.sequence(leastToEnter+random.IntN(2), a)
+			r.sequence([]int{leastToEnter, headLength, headLength + 3, headLength + 6}[random.IntN(4)], a)
 		}
 	}
 	if r.verify(); r.engine.Replays() < 50 {
 		t.Errorf("only %d replays: %q", r.engine.Replays(), r.notes)
 	}
 	testenv.Check(t, other.Wait(t.Context()))
+}
+
+// Sequences whose lengths differ by the number of kernels start alike.
+func TestAHeadRunsOnceWhateverFollows(t *testing.T) {
+	r := newReplayRig(t)
+	q := &r.queue.(*Stream).sequence
+	r.replays(2, func(int) { r.sequence(headLength+3, 0) })
+	r.queue.BeginSequence()
+	r.sequence(headLength+3, 1)
+	r.queue.BeginSequence()
+	for i := range headLength + 3 {
+		r.mix(i*(headLength+3)%len(r.kernels), 1, 2)
+	}
+	if q.queued != headLength {
+		t.Errorf("%d steps were queued before the end", q.queued)
+	}
+	testenv.Check(t, r.queue.EndSequence(), r.queue.EndSequence())
+	if got := r.replays(6, func(round int) { r.sequence(headLength+round%3*3, round) }); got != 4 {
+		t.Errorf("%d replays: %q", got, r.notes)
+	}
+}
+
+func TestAStepDoesNotOverlapTheWriterOfWhatItLoadsEarly(t *testing.T) {
+	r := newReplayRig(t)
+	for _, k := range r.kernels {
+		k.(*Kernel).written, k.(*Kernel).steps[0].launch.Early = []int{0}, []int{1}
+	}
+	var got []bool
+	for _, first := range []int{1, 1, 2, 2} {
+		r.queue.BeginSequence()
+		r.mix(0, first, 0)
+		for range leastToEnter {
+			r.mix(0, 3, 1)
+		}
+		steps := r.queue.(*Stream).sequence.steps
+		got = append(got, steps[1].waits, steps[2].waits)
+		testenv.Check(t, r.queue.EndSequence())
+		r.verify()
+	}
+	if want := []bool{true, false, true, false, false, false, false, false}; !slices.Equal(got, want) || len(r.notes) != 2 {
+		t.Errorf("the steps wait as %v, with the notes %q", got, r.notes)
+	}
 }
 
 // A recording that is forgotten lasts until its runs have ended.

@@ -1,13 +1,11 @@
 package gpu
 
 import (
-	"cmp"
-	"fmt"
-	"maps"
 	"slices"
-	"time"
 
+	"github.com/godnn/godnn/internal/base/ints"
 	"github.com/godnn/godnn/internal/engine/backend"
+	"github.com/godnn/godnn/internal/gpu/clgen"
 )
 
 // A sequence holds a stream's launches back, until a command of another kind or its end. If the same kernels have come
@@ -16,17 +14,30 @@ import (
 type sequence struct {
 	depth int // of BeginSequence
 
-	steps    []*step
+	steps    []heldStep
 	owners   []owner   // by step
 	places   []place   // by region of each step
 	args     []uint64  // the same, for a recording
+	checks   []int     // the args that are the address of a record for a bad index
+	written  []*Buffer // by the last step
 	buffers  []*Buffer // those of the places, each held once
-	key      uint64    // a hash of the steps' serials
+	key      uint64    // a hash of the steps' identities
 	unshared bool      // the side driver does not reach all of the buffers
+	queued   int       // the steps that a recording has run already
 
 	segments map[uint64]*segment
 	clock    int
 }
+
+// A heldStep is a step in its place.
+type heldStep struct {
+	*step
+	// waits says that the step before writes a buffer that this one loads early, so that they must not overlap.
+	waits bool
+}
+
+// identity is the same for steps that one recording can stand for.
+func (s heldStep) identity() uint64 { return 2*s.serial + uint64(ints.Bit(s.waits)) }
 
 // An owner is a kernel, and on whose behalf it was launched.
 type owner struct {
@@ -34,29 +45,7 @@ type owner struct {
 	origin backend.Origin
 }
 
-// A segment is steps that have been held together.
-type segment struct {
-	serials   []uint64
-	recording recording
-	failed    bool // there will be no recording
-	// When it last came: the stream's clock, and the side's count of other launches.
-	lastSeen int
-	others   int64
-}
-
-// drop implements user.
-func (g *segment) drop() {
-	if g.recording != nil {
-		g.recording.close()
-	}
-}
-
-const (
-	mostSegments = 32   // that a stream remembers
-	mostHeld     = 1024 // launches, after which the device is given work
-	leastToEnter = 8    // launches, for which to start on the side driver at all
-	worthSwitch  = 128  // launches, which take longer than a change of driver and back
-)
+const mostHeld = 1024 // launches, after which the device is given work
 
 // BeginSequence implements [backend.Queue].
 func (s *Stream) BeginSequence() { s.sequence.depth++ }
@@ -88,10 +77,33 @@ func (s *Stream) hold(k *Kernel, buffers []backend.Region, scratch backend.Regio
 			q.places, q.args = q.places[:first], q.args[:2*first]
 			return err
 		}
-		const prime = 1099511628211
-		q.steps, q.owners, q.key = append(q.steps, step), append(q.owners, owner{k, s.badIndex.origin}), (q.key^step.serial)*prime
+		q.add(owner{k, s.badIndex.origin}, step, first)
+		if len(q.steps) == headLength {
+			s.startEarly()
+		}
 	}
 	return nil
+}
+
+// add appends a step, which has the places from first on.
+func (q *sequence) add(o owner, s *step, first int) {
+	const prime = 1099511628211
+	held := heldStep{step: s}
+	for i, param := range s.regions {
+		if slices.Contains(s.launch.Early, param.buffer) && slices.Contains(q.written, q.places[first+i].Buffer) {
+			held.waits = true
+		}
+	}
+	clear(q.written)
+	q.written = q.written[:0]
+	for i, param := range s.regions {
+		if param.buffer == clgen.BadIndex {
+			q.checks = append(q.checks, 2*(first+i))
+		} else if param.buffer == clgen.Scratch || slices.Contains(o.written, param.buffer) {
+			q.written = append(q.written, q.places[first+i].Buffer)
+		}
+	}
+	q.steps, q.owners, q.key = append(q.steps, held), append(q.owners, o), (q.key^held.identity())*prime
 }
 
 func (s *Stream) holdPlaces(places []place) error {
@@ -128,15 +140,24 @@ func (s *Stream) flush() (err error) {
 	clear(q.places)
 	clear(q.buffers)
 	q.steps, q.owners, q.places, q.args, q.buffers = q.steps[:0], q.owners[:0], q.places[:0], q.args[:0], q.buffers[:0]
-	q.key, q.unshared = 0, false
+	clear(q.written)
+	q.checks, q.written, q.key, q.unshared, q.queued = q.checks[:0], q.written[:0], 0, false, 0
 	return err
 }
 
+func (q *sequence) placesBefore(step int) (count int) {
+	for _, s := range q.steps[:step] {
+		count += len(s.regions)
+	}
+	return count
+}
+
 func (s *Stream) launchHeld() error {
-	places := s.sequence.places
-	for i, step := range s.sequence.steps {
-		owner := s.sequence.owners[i]
-		if err := s.launchStep(owner.Kernel, step, places[:len(step.regions)]); err != nil {
+	q := &s.sequence
+	places := q.places[q.placesBefore(q.queued):]
+	for i, step := range q.steps[q.queued:] {
+		owner := q.owners[q.queued+i]
+		if err := s.launchStep(owner.Kernel, step.step, places[:len(step.regions)]); err != nil {
 			if owner.origin != nil {
 				return owner.origin.Failed(err)
 			}
@@ -145,98 +166,4 @@ func (s *Stream) launchHeld() error {
 		places = places[len(step.regions):]
 	}
 	return nil
-}
-
-// replay runs the held launches as a recording, if there is one or should be. If it fails, launches do as well.
-func (s *Stream) replay() bool {
-	q, side := &s.sequence, s.engine.side
-	g, isNew := s.segment()
-	if q.unshared || g.failed {
-		side.noteOther()
-		return false
-	}
-	others, n := side.others.Load(), len(q.steps)
-	isAlone := g.others == others && (n >= leastToEnter || side.current.Load())
-	g.others = others
-	if isNew || !isAlone && n < worthSwitch || s.exposed.Load() {
-		return false
-	}
-	err := s.recordHeld(g)
-	if err == nil {
-		if side.current.Store(true); !s.mayUseLane() {
-			return false
-		}
-		if err = s.enterLane(); err == nil {
-			s.side.long = true
-			err = g.recording.run(q.args)
-		}
-	}
-	if err != nil {
-		g.failed = true
-		s.engine.note(fmt.Sprintf("%d launches are not replayed: %v", n, err))
-		return false
-	}
-	for _, b := range q.buffers {
-		b.users.hold()
-		s.side.inUse = append(s.side.inUse, b)
-	}
-	side.replays.Add(1)
-	return true
-}
-
-func (s *Stream) recordHeld(g *segment) error {
-	if g.recording != nil {
-		return nil
-	}
-	if err := s.openLane(); err != nil {
-		return err
-	}
-	start := time.Now()
-	recorded, err := s.side.record(s.sequence.steps, s.sequence.args)
-	if err == nil {
-		g.recording = recorded
-		s.engine.note(fmt.Sprintf("%d launches were recorded in %v", len(g.serials), time.Since(start).Round(time.Microsecond)))
-	}
-	return err
-}
-
-// segment finds or makes the entry for the held steps. It forgets the one that came longest ago to make room.
-func (s *Stream) segment() (g *segment, isNew bool) {
-	q := &s.sequence
-	q.clock++
-	g = q.segments[q.key]
-	if g != nil && slices.EqualFunc(g.serials, q.steps, func(serial uint64, s *step) bool { return serial == s.serial }) {
-		g.lastSeen = q.clock
-		return g, false
-	}
-	if q.segments == nil {
-		q.segments = map[uint64]*segment{}
-	}
-	old := q.key
-	if g == nil && len(q.segments) >= mostSegments {
-		old = slices.MinFunc(slices.Collect(maps.Keys(q.segments)), func(a, b uint64) int {
-			return cmp.Compare(q.segments[a].lastSeen, q.segments[b].lastSeen)
-		})
-	}
-	if g = q.segments[old]; g != nil && g.recording != nil {
-		s.side.inUse = append(s.side.inUse, g)
-	}
-	delete(q.segments, old)
-	g = &segment{lastSeen: q.clock}
-	for _, step := range q.steps {
-		g.serials = append(g.serials, step.serial)
-	}
-	q.segments[q.key] = g
-	return g, true
-}
-
-// closeLane frees the recordings and the lane of a stream that is idle.
-func (s *Stream) closeLane() {
-	dropUsers(s.side.inUse)
-	for _, g := range s.sequence.segments {
-		g.drop()
-	}
-	if s.side.lane != nil {
-		s.side.Close()
-	}
 }

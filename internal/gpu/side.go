@@ -28,7 +28,10 @@ type lane interface {
 	Mark() (wait func() error, err error)
 	Close()
 	// record takes two arguments for each region of each step: the address of a buffer, and an offset.
-	record(steps []*step, args []uint64) (recording, error)
+	record(steps []heldStep, args []uint64) (recording, error)
+	// badIndexAddress returns where recordings leave a bad index, which takeBadIndex reads and clears after a wait.
+	badIndexAddress() uintptr
+	takeBadIndex() indexRecord
 }
 
 // A recording is launches that a lane runs as one command.

@@ -166,7 +166,7 @@ func (s *Stream) drain() error {
 	s.reportEnded()
 	if err == nil {
 		s.busy.Store(false)
-		err = s.badIndex.report(s.queue)
+		err = s.badIndex.report(s.queue, s.side.lane)
 	}
 	return err
 }

@@ -125,9 +125,10 @@ func HostMemory[T tensor.Element](dims ...int) ([]T, *godnn.Memory) {
 	return values, godnn.Wrap(t)
 }
 
-// fetch offers the shortlist, and returns all of the logits unless that suffices.
+// fetch offers the best few blocks, which are quick to search, and then the whole shortlist. If neither suffices, it returns
+// all of the logits.
 func (r *residentLogits) fetch(ctx context.Context, s *shortlister, suffices func(Shortlist) bool) (_ []float32, err error) {
-	const rowLength = BlockLength + 2
+	const rowLength, fewBlocks = BlockLength + 2, 4
 	plan, err := s.planFor(ctx, r.memory.Desc())
 	if err != nil {
 		return nil, err
@@ -143,15 +144,17 @@ func (r *residentLogits) fetch(ctx context.Context, s *shortlister, suffices fun
 	if err := plan.Run(ctx, []*godnn.Memory{r.memory}, r.ports[1:]); err != nil {
 		return nil, err
 	}
-	r.list.Starts = r.list.Starts[:0]
-	for row := range slices.Chunk(r.rows, rowLength) {
-		start := int(row[BlockLength]) * BlockLength
-		copy(r.list.Logits[start:], row[:BlockLength])
-		r.list.Starts, r.list.Bound = append(r.list.Starts, start), row[BlockLength+1]
-	}
-	slices.Sort(r.list.Starts)
-	if suffices(r.list) {
-		return nil, nil
+	for _, blocks := range []int{fewBlocks, ShortlistBlocks} {
+		r.list.Starts = r.list.Starts[:0]
+		for row := range slices.Chunk(r.rows[:blocks*rowLength], rowLength) {
+			start := int(row[BlockLength]) * BlockLength
+			copy(r.list.Logits[start:], row[:BlockLength])
+			r.list.Starts, r.list.Bound = append(r.list.Starts, start), row[BlockLength+1]
+		}
+		slices.Sort(r.list.Starts)
+		if suffices(r.list) {
+			return nil, nil
+		}
 	}
 	return r.list.Logits, cmp.Or(r.stream.Reorder(r.ports[0], r.memory), r.stream.Wait(ctx))
 }

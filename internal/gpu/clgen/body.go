@@ -8,6 +8,7 @@ import (
 
 	"github.com/godnn/godnn/internal/kernel"
 	"github.com/godnn/godnn/internal/kernel/expr"
+	"github.com/godnn/godnn/tensor"
 )
 
 // Lanes are Width neighbouring points along an axis, which one work-item takes together. Width is a power of two
@@ -245,7 +246,12 @@ func (body *Body) Store(words string) string {
 	for i, s := range body.stores {
 		r := run{body.b, body.Lanes, s.View, size, s.Value}
 		size += r.words()
-		fmt.Fprintf(&packs, "pack(%s, %s);\n", r.lane("out"), Encode(r.Views[s.View].Type, fmt.Sprint("y", i), s.Value.Type()))
+		t := r.Views[s.View].Type
+		if (t == tensor.F16 || t == tensor.BF16) && r.count() > 1 {
+			fmt.Fprintf(&packs, "PACK_HALF(%v, out + %d, e, y%d);\n", t, r.first, i)
+		} else {
+			fmt.Fprintf(&packs, "pack(%s, %s);\n", r.lane("out"), Encode(t, fmt.Sprint("y", i), s.Value.Type()))
+		}
 		flushes.WriteString(r.flush("out"))
 	}
 	if check := len(body.stores); check < len(body.outputs) {

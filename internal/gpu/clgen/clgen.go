@@ -82,6 +82,8 @@ type Launch struct {
 	Args          []Arg
 	// Sharing is how many of the first regions may be passed as a null pointer and a [SharedOffset].
 	Sharing int
+	// Early has the buffers that the kernel loads from before AWAIT_INPUTS. A replay does not let it overlap their writer.
+	Early []int
 }
 
 // MostSharing bounds Launch.Sharing, and so the choices that a kernel makes among its pointers.

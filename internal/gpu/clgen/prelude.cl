@@ -82,7 +82,7 @@ INLINE void prefetch_l2(global const uchar *buffer, idx position, int bits) {
 }
 
 // In a replay a kernel may start before the one ahead has ended, and waits at its first access to memory. With this it
-// waits here instead, which every work-item must reach, having at most prefetched.
+// waits here instead, which every work-item must reach, having at most prefetched, or loaded what its launch lists as early.
 #if SM
 #define AWAIT_INPUTS asm volatile("// await inputs" ::: "memory")
 #else
@@ -141,6 +141,21 @@ INLINE float from_f16(ushort bits) {
 // then borrows through the whole exponent.
 INLINE float from_e4m3(uint bits) { return 256 * from_f16((((bits << 7) + 0x4080) & 0xbf80) - 0x80); }
 
+#if SM >= 80
+// Converting two floats takes a quarter of the time of the instruction for one.
+#define CONVERSIONS(type)                                                                                  \
+	INLINE uint to_##type##_pair(float low, float high) {                                                  \
+		uint bits;                                                                                         \
+		asm("cvt.rn." #type "x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(high), "f"(low));                      \
+		return bits;                                                                                       \
+	}                                                                                                      \
+	INLINE ushort to_##type(float x) { return to_##type##_pair(x, 0); }
+CONVERSIONS(f16)
+CONVERSIONS(bf16)
+// PACK_HALF is pack for an even number of lanes of f16 or bf16. The first of a pair waits in its word as a float.
+#define PACK_HALF(type, words, lane, x) \
+	((words)[(lane) / 2] = (lane) % 2 ? to_##type##_pair(as_float((words)[(lane) / 2]), x) : as_uint((float)(x)))
+#else
 INLINE ushort to_f16(float x) {
 	ushort bits;
 #if SM
@@ -151,15 +166,10 @@ INLINE ushort to_f16(float x) {
 	return bits;
 }
 
-INLINE ushort to_bf16(float x) {
-#if SM >= 80
-	ushort bits;
-	asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(x));
-	return bits;
-#else
-	return x != x ? 0x7fc0 : (as_uint(x) + 0x7fff + (as_uint(x) >> 16 & 1)) >> 16;
+INLINE ushort to_bf16(float x) { return x != x ? 0x7fc0 : (as_uint(x) + 0x7fff + (as_uint(x) >> 16 & 1)) >> 16; }
+
+#define PACK_HALF(type, words, lane, x) pack(words, lane, 16, to_##type(x))
 #endif
-}
 
 // The built-in fmin and fmax drop a NaN.
 #define MIN_NAN(a, b) ((a) < (b) || (a) != (a) ? (a) : (b))
@@ -183,15 +193,6 @@ INLINE float max_nan(float a, float b) {
 #endif
 }
 
-// On a GPU the relative error is about |x| / 2^24, which stays under 5e-6.
-INLINE float exponential(float x) {
-#if IS_CPU
-	return exp(x);
-#else
-	return native_exp2(x * M_LOG2E_F);
-#endif
-}
-
 // A subnormal result may be zero, which leaves one instruction on NVIDIA.
 INLINE float fast_exp2(float x) {
 #if SM
@@ -199,6 +200,18 @@ INLINE float fast_exp2(float x) {
 	return x;
 #else
 	return exp2(x);
+#endif
+}
+
+// On a GPU the relative error is about |x| / 2^24, which stays under 5e-6.
+INLINE float exponential(float x) {
+#if IS_CPU
+	return exp(x);
+#elif SM
+	const float root = fast_exp2(x * (M_LOG2E_F / 2)); // squaring is the quickest way to a subnormal result
+	return root * root;
+#else
+	return native_exp2(x * M_LOG2E_F);
 #endif
 }
 

@@ -45,6 +45,8 @@ var (
 	cuMemMap                       = declare("cuMemMap")
 	cuMemUnmap                     = declare("cuMemUnmap")
 	cuMemSetAccess                 = declare("cuMemSetAccess")
+	cuMemHostAlloc                 = declare("cuMemHostAlloc")
+	cuMemFreeHost                  = declare("cuMemFreeHost")
 	cuModuleLoadDataEx             = declare("cuModuleLoadDataEx")
 	cuModuleUnload                 = declare("cuModuleUnload")
 	cuModuleGetFunction            = declare("cuModuleGetFunction")

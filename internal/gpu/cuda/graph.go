@@ -11,6 +11,8 @@ type Launch struct {
 	Groups, GroupSize int
 	// Args has the address of each argument's value. They stay valid as long as the graph, for [Graph.Update].
 	Args []unsafe.Pointer
+	// Waits keeps it from starting before the launch ahead of it has ended.
+	Waits bool
 }
 
 // Graph is launches that run one after another, at the cost of one call. It has one user at a time.
@@ -73,7 +75,7 @@ func (g *Graph) add(launches []Launch, i int) (err error) {
 		return err
 	}
 	var order edge
-	if l.Kernel.overlaps && launches[i-1].Kernel.overlaps {
+	if !l.Waits && l.Kernel.overlaps && launches[i-1].Kernel.overlaps {
 		order = programmatic
 	}
 	return cuGraphAddDependencies.call(g.graph,

@@ -17,13 +17,13 @@ type Kernel struct {
 // Load assembles what NVIDIA's OpenCL compiler made of a program with one kernel, whose ranges have one dimension.
 // The driver keeps the result in its cache on disk. A limit of zero leaves the number of registers to it.
 func (c Context) Load(ptx []byte, name string, registerLimit int) (*Kernel, error) {
-	t, err := translate(ptx)
+	t, err := translate(ptx, registerLimit)
 	if err != nil {
 		return nil, err
 	}
 	k := &Kernel{context: c, sharedBytes: t.sharedBytes, overlaps: t.overlaps}
 	err = c.do(func() (err error) {
-		if k.module, err = loadModule(t.ptx, registerLimit); err != nil {
+		if k.module, err = loadModule(t.ptx); err != nil {
 			return err
 		}
 		if k.function, err = cuModuleGetFunction.create(k.module, uintptr(unsafe.Pointer(cString([]byte(name))))); err != nil {
@@ -41,20 +41,16 @@ func (c Context) Load(ptx []byte, name string, registerLimit int) (*Kernel, erro
 
 func cString(text []byte) *byte { return &append(text, 0)[0] }
 
-func loadModule(ptx []byte, registerLimit int) (uintptr, error) {
-	const maxRegisters, errorLog, errorLogBytes = 0, 5, 6
+func loadModule(ptx []byte) (uintptr, error) {
+	const errorLog, errorLogBytes = 5, 6
 	log := make([]byte, 1024)
-	names := [...]int32{errorLog, errorLogBytes, maxRegisters}
+	names := [...]int32{errorLog, errorLogBytes}
 	values := struct {
-		log                     *byte
-		logBytes, registerLimit int
-	}{&log[0], len(log), registerLimit}
-	count := len(names)
-	if registerLimit == 0 {
-		count--
-	}
+		log      *byte
+		logBytes int
+	}{&log[0], len(log)}
 	module, err := cuModuleLoadDataEx.create(uintptr(unsafe.Pointer(cString(ptx))),
-		uintptr(count), uintptr(unsafe.Pointer(&names)), uintptr(unsafe.Pointer(&values)))
+		uintptr(len(names)), uintptr(unsafe.Pointer(&names)), uintptr(unsafe.Pointer(&values)))
 	if err != nil {
 		message, _, _ := bytes.Cut(log, []byte{0})
 		return 0, fmt.Errorf("%w: %s", err, message)

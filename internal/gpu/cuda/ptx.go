@@ -33,8 +33,8 @@ var envregs = map[string]string{"%envreg0": "0", "%envreg3": "0", "%envreg6": "%
 // awaitMark is what AWAIT_INPUTS, of the generators' prelude, leaves in PTX.
 const awaitMark = "// await inputs"
 
-// translate takes a program of one kernel, whose range has one dimension.
-func translate(ptx []byte) (t translation, err error) {
+// translate takes a program of one kernel, whose range has one dimension. A limit of zero is none.
+func translate(ptx []byte, registerLimit int) (t translation, err error) {
 	ptx = bytes.TrimRight(ptx, "\x00")
 	sm := target.FindSubmatch(ptx)
 	if sm == nil || len(entry.FindAllIndex(ptx, 2)) != 1 {
@@ -48,10 +48,20 @@ func translate(ptx []byte) (t translation, err error) {
 		return []byte(meaning)
 	})
 	t.makeSharedDynamic()
+	// The assembler's own option for this has no effect on a kernel that states the size of its groups.
+	if registerLimit > 0 && !bytes.Contains(t.ptx, []byte(".maxnreg")) {
+		t.ptx = slices.Insert(t.ptx, t.body(), fmt.Appendf(nil, ".maxnreg %d\n", registerLimit)...)
+	}
 	if version, _ := strconv.Atoi(string(sm[1])); version >= 90 {
 		t.overlap()
 	}
 	return t, err
+}
+
+// body returns the place of the kernel's opening brace.
+func (t *translation) body() int {
+	start := entry.FindIndex(t.ptx)[0]
+	return start + bytes.IndexByte(t.ptx[start:], '{')
 }
 
 // makeSharedDynamic moves the largest array in shared memory to a launch's own, if CUDA would refuse their total.
@@ -80,8 +90,7 @@ func (t *translation) overlap() {
 	const await = "griddepcontrol.wait; griddepcontrol.launch_dependents;"
 	// The assembler may move a load that it takes for read-only ahead of the wait.
 	t.ptx = bytes.ReplaceAll(t.ptx, []byte("ld.global.nc"), []byte("ld.global"))
-	body := entry.FindIndex(t.ptx)[0]
-	body += bytes.IndexByte(t.ptx[body:], '{') + 1
+	body := t.body() + 1
 	if bytes.Contains(t.ptx[body:], []byte(awaitMark)) {
 		t.ptx, t.overlaps = bytes.ReplaceAll(t.ptx, []byte(awaitMark), []byte(await)), true
 	} else if first := access.FindIndex(t.ptx[body:]); first != nil {

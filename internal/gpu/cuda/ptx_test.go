@@ -30,6 +30,7 @@ func TestTranslate(t *testing.T) {
 .entry k(
 	.param .u64 .ptr .global .align 1 k_param_0
 )
+.maxnreg 64
 {
 	.shared .align 4 .b8 k_$_small[512];
 	ld.param.u64 %rd1, [k_param_0];
@@ -40,7 +41,7 @@ func TestTranslate(t *testing.T) {
 	ld.global.u32 %r3, [%rd1];
 	ret;
 }`
-	got, err := translate([]byte(example + "\x00"))
+	got, err := translate([]byte(example+"\x00"), 64)
 	if err != nil || words(string(got.ptx)) != words(want) || got.sharedBytes != 49152 || !got.overlaps {
 		t.Errorf("got %v, %d shared bytes, overlapping %t:\n%s", err, got.sharedBytes, got.overlaps, got.ptx)
 	}
@@ -54,7 +55,7 @@ func TestTheWaitPrecedesWhatMayTouchMemory(t *testing.T) {
 		"atom.global.cas.b32 %r1, [%rd1], 0, 1;", "ret;",
 		"{ .reg .pred p; setp.ne.b32 p, %r1, 0; @p cp.async.cg.shared.global [%r1], [%rd1], 16; }",
 	} {
-		got, err := translate([]byte(strings.Replace(example, "prefetch.global.L2 [%rd1];", line, 1)))
+		got, err := translate([]byte(strings.Replace(example, "prefetch.global.L2 [%rd1];", line, 1)), 0)
 		want := "%nctaid.x; griddepcontrol.wait; griddepcontrol.launch_dependents; " + line
 		if err != nil || !strings.Contains(words(string(got.ptx)), want) {
 			t.Errorf("%s gave %v:\n%s", line, err, got.ptx)
@@ -63,7 +64,7 @@ func TestTheWaitPrecedesWhatMayTouchMemory(t *testing.T) {
 }
 
 func TestAKernelMayPlaceItsWait(t *testing.T) {
-	got, err := translate([]byte(strings.Replace(example, "ret;", awaitMark+"\nret;", 1)))
+	got, err := translate([]byte(strings.Replace(example, "ret;", awaitMark+"\nret;", 1)), 0)
 	text := words(string(got.ptx))
 	if err != nil || strings.Count(text, ".wait;") != 1 || !strings.Contains(text, "dependents; ret;") {
 		t.Errorf("got %v:\n%s", err, got.ptx)
@@ -71,7 +72,7 @@ func TestAKernelMayPlaceItsWait(t *testing.T) {
 }
 
 func TestOlderDevicesDoNotOverlap(t *testing.T) {
-	got, err := translate([]byte(strings.Replace(example, "sm_90", "sm_86", 1)))
+	got, err := translate([]byte(strings.Replace(example, "sm_90", "sm_86", 1)), 0)
 	if err != nil || got.overlaps || strings.Contains(string(got.ptx), "griddepcontrol") {
 		t.Errorf("got %v:\n%s", err, got.ptx)
 	}
@@ -79,7 +80,7 @@ func TestOlderDevicesDoNotOverlap(t *testing.T) {
 
 func TestWhatCannotBeTranslated(t *testing.T) {
 	for _, ptx := range []string{"\x7fELF", example + example, strings.Replace(example, "%envreg6", "%envreg7", 1)} {
-		if _, err := translate([]byte(ptx)); err == nil {
+		if _, err := translate([]byte(ptx), 0); err == nil {
 			t.Errorf("this was accepted:\n%s", ptx)
 		}
 	}

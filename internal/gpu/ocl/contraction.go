@@ -77,8 +77,8 @@ func (p *planner) contraction(l *kernel.Loop) error {
 	if err := p.launch(b, "contract", k, l.Volume(k.Batch)*k.RowTiles*k.ColumnTiles, t.Group()); err != nil {
 		return err
 	}
-	if p.Device.SM > 0 && t.registers() < mostRegisters {
-		p.dispatch.Launches[len(p.dispatch.Launches)-1].Program.Options += fmt.Sprint(" -cl-nv-maxrregcount=", t.registers())
+	if t.registers() < mostRegisters {
+		p.limitRegisters(t.registers())
 	}
 	return p.loops(rest)
 }

@@ -57,12 +57,16 @@ kernel GROUP_OF({{.Group}}) void matvec(PARAMETERS) {
 	const idx first_row = (idx)get_group_id(0) * {{.Int "share" .Share}};
 	const idx end_row = min(first_row + p.share, {{.Int "rows" .Rows}}), chunks = {{.Int "chunks" .Chunks}};
 	uint weights[STEPS][{{.Matrix.Words}}], scalars[{{.Scalars.Words}}];
+	{
+		const idx next_row = first_row + slot, next_base = 0;
+		{{template "fetch weights" .}}
+	}
 	{{range .Stages}}
 	{{template "stage" .}}
 	barrier(CLK_LOCAL_MEM_FENCE);
 	{{else}}
 	AWAIT_INPUTS;
-	{{template "fetch first weights" .}}
+	{{.Scalars.Fetch "scalars"}}
 	{{end}}
 
 	ROLLED for (idx turn = first_row; turn < end_row; turn += SUBGROUPS) {
@@ -102,14 +106,6 @@ kernel GROUP_OF({{.Group}}) void matvec(PARAMETERS) {
 		{{template "combine" .Folds}}
 		if (row < end_row && own_rank == 0) {{.Epilogue.Store "operands"}}
 	}
-}
-{{end}}
-
-{{define "fetch first weights"}}
-{
-	const idx next_row = first_row + slot, next_base = 0;
-	{{.Scalars.Fetch "scalars"}}
-	{{template "fetch weights" .}}
 }
 {{end}}
 

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/godnn/godnn/internal/base/ints"
+	"github.com/godnn/godnn/internal/base/lists"
 	"github.com/godnn/godnn/internal/gpu/clgen"
 	"github.com/godnn/godnn/internal/kernel"
 	"github.com/godnn/godnn/internal/kernel/expr"
@@ -17,7 +18,8 @@ import (
 //
 // There are as many work-groups as the device runs at once, and each has a share of the rows. That makes it cheap for
 // each to compute the vectors for itself, into local memory, by the loops that come before the product in a bundle:
-// a normalization, say, and a rounding to bytes. The first weights are on their way meanwhile. A bundle may end in
+// a normalization, say, and a rounding to bytes. The first weights are on their way meanwhile, and in a replay
+// even during the kernel before. A bundle may end in
 // several products of one shape, such as the two of a gated layer.
 //
 //	group 0   | stages | subgroup 0: row 0, row 2 ...    A subgroup takes a row Steps chunks at a time. Each work-item
@@ -35,6 +37,7 @@ type matVecKernel struct {
 	Terms           []term
 	Folds           []fold
 	Epilogue        *clgen.Body
+	early           []int // the buffers of the matrix
 }
 
 // term is what a chunk adds to a fold: the sum over its lanes, times the factors that they share, such as scales.
@@ -73,7 +76,12 @@ func (p *planner) matVec() error {
 		return err
 	}
 	p.name("matvec")
-	return p.launch(k.Builder, "matvec", k, ints.CeilDiv(k.Rows, k.Share), k.Group)
+	err = p.launch(k.Builder, "matvec", k, ints.CeilDiv(k.Rows, k.Share), k.Group)
+	p.dispatch.Launches[0].Early = k.early
+	if len(k.Folds) <= 2 {
+		p.limitRegisters(64) // so that the group of the next product can start beside this one
+	}
+	return err
 }
 
 var errNoMatVec = errors.New("not a product of a matrix in aligned rows and a few vectors")
@@ -204,6 +212,7 @@ func (p *planner) layOutRows(k *matVecKernel, l *kernel.Loop, locals []int) erro
 		return errNoMatVec
 	}
 	k.Stream(views...)
+	k.early = lists.Map(views, func(view int) int { return l.Views[view].Buffer })
 	k.Matrix, k.Vectors = k.Body(lanes, nil, matrix...), k.Body(lanes, nil, vectors...)
 	k.Scalars = k.Body(clgen.Scalar, nil, scalars...)
 	k.Chunks = l.Volume(k.Folded) / lanes.Width

@@ -156,6 +156,13 @@ func (p *planner) launch(b *clgen.Builder, entry string, data any, groups, group
 	return err
 }
 
+// limitRegisters bounds those of a work-item of the last launch, on NVIDIA.
+func (p *planner) limitRegisters(most int) {
+	if p.Device.SM > 0 {
+		p.dispatch.Launches[len(p.dispatch.Launches)-1].Program.Options += fmt.Sprint(" -cl-nv-maxrregcount=", most)
+	}
+}
+
 // groupSize returns a power of two that the device allows, as near to the wanted one as it can be.
 func (p *planner) groupSize(wanted int) int { return min(wanted, floorPower(p.Device.MaxGroupSize)) }
 

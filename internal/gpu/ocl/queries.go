@@ -63,7 +63,7 @@ func (p *planner) layOutQueries(a *kernel.Attention) (k *queriesKernel, ok bool)
 	k.Queries, k.Keys = k.load(kernel.Queries, k.lanes(k.Depth, widestChunk)), k.load(kernel.Keys, k.lanes(k.Depth, widestChunk))
 	k.Values = k.load(kernel.Values, k.lanes(k.ValueDepth, widestChunk))
 
-	// A short cache takes one launch, with a group for each row, and the device's own cache spares its memory the repeats.
+	// A short cache has groups for each row, and the device's own cache spares its memory the repeats.
 	words := k.Keys.Words + k.Values.Words
 	isShort := rows <= p.Device.ComputeUnits && 4*words*chunks*a.Sizes[k.Key] <= p.unsplitBytes
 	for count := 2; count <= mostRows && !isShort; count++ {
@@ -78,9 +78,12 @@ func (p *planner) layOutQueries(a *kernel.Attention) (k *queriesKernel, ok bool)
 	for k.localBytes() > p.Device.LocalBytes*7/8 && k.Group > warp {
 		k.Group /= 2
 	}
-	if !isShort {
-		rounds := ints.CeilDiv(a.Sizes[k.Key], k.Steps*k.Group/k.Subgroup)
+	rounds := ints.CeilDiv(a.Sizes[k.Key], k.Steps*k.Group/k.Subgroup)
+	switch {
+	case !isShort:
 		k.Parts = floorPower(min(max(2*p.Device.ComputeUnits*k.Rows/rows, 1), ceilPower(rounds), mostParts))
+	case p.Device.Replays && rounds > 2: // a replayed launch takes less time than a round
+		k.Parts = floorPower(min(p.Device.ComputeUnits/rows, ceilPower(rounds)))
 	}
 	return k, k.localBytes() <= p.Device.LocalBytes*7/8
 }

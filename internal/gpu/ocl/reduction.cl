@@ -3,7 +3,9 @@
 kernel GROUP_OF({{.Group}}) void reduce(PARAMETERS) {
 	enum { GROUP = {{.Group}}, STEPS = {{.Steps}}, RESULTS = {{.KeptLanes}}, LANES = RESULTS * {{.FoldedLanes}} };
 	const int item = get_local_id(0);
-	{{if eq .Subgroup 1}}
+	{{if .Parts}}
+	const int subgroup = GROUP, rank = item, spacing = 1;
+	{{else if eq .Subgroup 1}}
 	const int shift = 0, subgroup = 1, rank = 0, group_rows = GROUP;
 	const int group_row = {{if and .Source (.Source.Interleaves .Steps)}}item % 32 * 2 + item / 32{{else}}item{{end}};
 	{{else}}
@@ -14,9 +16,14 @@ kernel GROUP_OF({{.Group}}) void reduce(PARAMETERS) {
 	const int rank = item & (subgroup - 1), group_row = item >> shift, spacing = 1;
 	{{end}}
 	{{end}}
-	const idx row = (idx)get_group_id(0) * group_rows + group_row;
-	const bool live = row < {{.Int "rows" .Rows}};
-	{{.Split "min(row, p.rows - 1) * RESULTS" .Kept}}
+	{{if .Parts}}
+	const idx row = {{.Divide "get_group_id(0)" "parts" .Parts}}, part = get_group_id(0) - row * {{.Int "parts" .Parts}};
+	{{else}}
+	const idx row = (idx)get_group_id(0) * group_rows + group_row, part = 0;
+	{{end}}
+	const idx rows = {{.Int "rows" .Rows}};
+	const bool live = {{if .Parts}}true{{else}}row < rows{{end}};
+	{{.Split "min(row, rows - 1) * RESULTS" .Kept}}
 	{{with .RowStart}}
 	// The chunks start where memory is aligned. The few points on either side of them are peeled, and taken singly.
 	const idx points = {{$.Size (index $.Folded 0)}}, peeled = -({{.}}) & (LANES - 1), chunks = (uidx)(points - peeled) / LANES;
@@ -35,6 +42,12 @@ kernel GROUP_OF({{.Group}}) void reduce(PARAMETERS) {
 	barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
 	{{end}}
 
+	{{with .PeeledCache}}
+	uint ends[{{$.PeeledSteps}}][{{.Words}}];
+	{{template "each peeled point" $}}
+		{{.Fetch "ends[s]"}}
+	}
+	{{end}}
 	{{with .Cache}}
 	uint cached[STEPS][{{.Words}}] = { 0 };
 	{{if $.LocalChunks}}local uint local_cache[{{$.LocalChunks}}][{{.Words}}][GROUP];{{end}}
@@ -51,7 +64,7 @@ kernel GROUP_OF({{.Group}}) void reduce(PARAMETERS) {
 		{{end}}
 	}
 	{{if $.PrefetchRows}}
-	// This group has its compute unit to itself, so memory would idle during the passes. It fetches for a later one.
+	// Memory would idle while the group computes or waits, so it fetches for a later one.
 	if (row + {{$.Int "prefetch_rows" $.PrefetchRows}} < p.rows) {
 		{{$.Split "row + p.prefetch_rows" $.Kept}}
 		{{template "each round" $}}
@@ -91,17 +104,30 @@ kernel GROUP_OF({{.Group}}) void reduce(PARAMETERS) {
 		}
 		{{template "each step" $}}
 			{{/* Without a branch, the compiler can reuse in later passes what this one computes. */}}
-			{{if not $.Cache}}if (inside){{end}}
+			{{if $.Cache}}
+			{{range .Folds}}{{.Type}} before_{{.Name}}[RESULTS];{{end}}
+			UNROLL for (int e = 0; e < RESULTS; e++) { {{range .Folds}}before_{{.Name}}[e] = {{.Name}}[e]; {{end}}}
+			{{else}}
+			if (inside)
+			{{end}}
 			UNROLL for (int e = 0; e < LANES; e++) {
 				{{.Body.Compute "raw[s]"}}
 				{{range $i, $fold := .Folds}}
-				if (inside) {{.Name}}[{{$.Lane}}] = y{{$i}};
+				{{.Name}}[{{$.Lane}}] = y{{$i}};
 				{{end}}
 			}
+			{{if $.Cache}}
+			UNROLL for (int e = 0; e < RESULTS; e++) if (!inside) { {{range .Folds}}{{.Name}}[e] = before_{{.Name}}[e]; {{end}}}
+			{{end}}
 		}
 	}
 	{{if $.AcrossWarps}}{{template "combine warps" .Folds}}{{else if gt $.Subgroup 1}}{{template "combine" .Folds}}{{end}}
+	{{if $.Parts}}
+	// This keeps the compiler from holding on to floats, which take more registers than the words that they came from.
+	UNROLL for (int s = 0; s < STEPS; s++) UNROLL for (int w = 0; w < {{$.Cache.Words}}; w++) asm volatile("" : "+r"(cached[s][w]));
 	{{end}}
+	{{end}}
+	{{with .Shared}}{{template "combine parts" .}}{{end}}
 
 	{{with .Sweep}}
 	{{if $.RowStart}}
@@ -167,7 +193,7 @@ if (at < group_points)
 
 {{define "store once"}}
 {{with .Once}}
-if (live && rank == 0) {
+if (live && rank == 0 && part == 0) {
 	uint raw[{{.Words}}];
 	{{.Fetch "raw"}}
 	{{.Store "raw"}}
@@ -200,7 +226,9 @@ UNROLL for (int s = 0; s < STEPS; s++) {
 {{end}}
 
 {{define "each peeled point"}}
-ROLLED for (idx point = rank; live && first == 0 && point < points - chunks * LANES; point += subgroup) {
+{{if .PeeledCache}}UNROLL{{else}}ROLLED{{end}} for (int s = 0; s < {{.PeeledSteps}}; s++) {
+	const idx point = rank + s * subgroup;
+	if (!live || first != 0 || point >= points - chunks * LANES) continue;
 	{{.Split "point < peeled ? point : point + chunks * LANES" .Folded}}
 {{end}}
 

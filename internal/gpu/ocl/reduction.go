@@ -29,6 +29,9 @@ func (p *planner) reduction(l *kernel.Loop) error {
 	if !s.staged.IsZero() {
 		family, parts = family+":staged", 1 // a group moves whole rows
 	}
+	if s.Parts > 0 {
+		family, parts = family+":shared", 1
+	}
 	if steps < p.splitSteps || parts < 2 {
 		p.name(family)
 		return p.launchReduction(l, s, -1)
@@ -67,7 +70,9 @@ type reductionKernel struct {
 	First, End     string      // the subgroup's chunks
 	OneRound       bool        // a work-item loads all of its own at once
 	Cache          *clgen.Body // loads what later passes use again
-	PrefetchRows   int         // if not zero, the distance to the row that a group brings into the cache
+	PeeledCache    *clgen.Body // does so at the ends of a shifted row
+	Shared         *sharedRows
+	PrefetchRows   int // if not zero, the distance to the row that a group brings into the cache
 	Passes         []pass
 	Sweep, Once    *clgen.Body
 	SweepHitsCache bool        // all rows share what Sweep loads
@@ -129,6 +134,9 @@ func (k reductionKernel) AcrossWarps() bool {
 	return k.Device.SM >= 30 && !k.Columns && k.Subgroup > warp
 }
 
+// PeeledSteps returns the most peeled points that a work-item has.
+func (k reductionKernel) PeeledSteps() int { return ints.CeilDiv(2*(k.lanes.Width-1), k.Subgroup) }
+
 // Lane returns the index of lane e's result.
 func (k reductionKernel) Lane() string {
 	if k.Columns {
@@ -146,11 +154,20 @@ func (k reductionKernel) RowStart() string {
 }
 
 // launchReduction adds the launch. If part is an axis, its coordinate picks an equal share of the folded points.
-func (p *planner) launchReduction(l *kernel.Loop, s reductionLayout, part int) error {
+func (p *planner) launchReduction(l *kernel.Loop, s reductionLayout, part int) (err error) {
+	var rescale expr.Value
+	if s.Parts > 0 {
+		l, rescale = withPartialTotals(l)
+	}
 	b := p.builder(l)
 	k := reductionKernel{Builder: b, reductionLayout: s, Bounds: l.Bounds, Rows: s.rows(l), OneRound: s.inRegisters}
 	k.setRange(l, part)
-	given, results := clgen.Given{}, clgen.Given{}
+	if s.Parts > 0 {
+		if k.Shared, err = p.clearPosts(b, k.Rows, rescale); err != nil {
+			return err
+		}
+	}
+	given, peeled, results := clgen.Given{}, clgen.Given{}, clgen.Given{}
 	if s.inRegisters || s.LocalChunks > 0 {
 		if !s.staged.IsZero() {
 			k.Source = &stagedView{b, "staged_source", s.staged.Index()}
@@ -158,7 +175,14 @@ func (p *planner) launchReduction(l *kernel.Loop, s reductionLayout, part int) e
 		}
 		k.Cache = b.Body(s.lanes, given, revisited(l)...)
 		given = k.Cache.Fetched("cached[s]")
-		if s.Subgroup == p.largestGroup {
+		if s.lanes.Shifted {
+			k.PeeledCache = b.Body(clgen.Scalar, nil, revisited(l)...)
+			peeled = k.PeeledCache.Fetched("ends[s]")
+		}
+		switch {
+		case s.Parts > 0:
+			k.PrefetchRows = ints.CeilDiv(p.Device.ComputeUnits*p.largestGroup/s.Group/4, s.Parts)
+		case s.Subgroup == p.largestGroup:
 			k.PrefetchRows = p.Device.ComputeUnits / 2 // a whole wave ahead was slower
 		}
 	}
@@ -167,12 +191,13 @@ func (p *planner) launchReduction(l *kernel.Loop, s reductionLayout, part int) e
 		var updates []expr.Value
 		pass.Folds, updates = declareFolds(b, l, folds, results, k.Lane())
 		maps.Copy(given, results)
-		pass.Body, pass.Peeled = b.Body(s.lanes, given, updates...), b.Body(clgen.Scalar, results, updates...)
+		maps.Copy(peeled, results)
+		pass.Body, pass.Peeled = b.Body(s.lanes, given, updates...), b.Body(clgen.Scalar, peeled, updates...)
 		k.Passes = append(k.Passes, pass)
 	}
 	sweeping, once := l.StoresBySweep()
 	if len(sweeping) > 0 {
-		k.Sweep, k.Peeled = b.Storing(s.lanes, given, sweeping), b.Storing(clgen.Scalar, results, sweeping)
+		k.Sweep, k.Peeled = b.Storing(s.lanes, given, sweeping), b.Storing(clgen.Scalar, peeled, sweeping)
 		k.SweepHitsCache = !slices.ContainsFunc(inMemory(b, clgen.Values(sweeping)...), func(view int) bool {
 			input := expr.Input(view, expr.TypeOf(l.Views[view].Type))
 			return given[input] == "" && slices.ContainsFunc(s.Kept, l.Views[view].Moves)
@@ -203,6 +228,8 @@ func (k *reductionKernel) setRange(l *kernel.Loop, part int) {
 		k.First, k.End = k.RunRange(part)
 	case !k.staged.IsZero():
 		k.End = "STEPS"
+	case k.Parts > 0:
+		k.First, k.End = "part * GROUP * STEPS", chunks()
 	case part >= 0:
 		share := k.Int("share", ints.CeilDiv(length, k.Sizes[part]))
 		k.First = fmt.Sprintf("i%d * %s", part, share)

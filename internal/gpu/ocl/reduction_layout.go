@@ -37,6 +37,7 @@ type reductionLayout struct {
 	Steps           int        // chunks that a work-item loads at once
 	inRegisters     bool       // those are all its chunks, so later passes need not load them again
 	LocalChunks     int        // or else how many it has in local memory, if all fit there
+	Parts           int        // if not zero, the work-groups that share a row: see sharedRows
 	staged          expr.Value // if set, the input that is a stagedView, as the sweeping store then is
 }
 
@@ -57,7 +58,7 @@ func (s reductionLayout) rows(l *kernel.Loop) int { return l.Volume(s.Kept) / s.
 func (s reductionLayout) length(l *kernel.Loop) int { return l.FoldedPoints() / s.FoldedLanes() }
 
 func (s reductionLayout) groups(l *kernel.Loop) int {
-	return ints.CeilDiv(s.rows(l), s.Group/s.Subgroup)
+	return ints.CeilDiv(s.rows(l), s.Group/s.Subgroup) * max(s.Parts, 1)
 }
 
 // layOut puts the lanes along the axis on which the largest view is contiguous, and then sizes the subgroups.
@@ -152,18 +153,28 @@ func (p *planner) largestSubgroup(s reductionLayout, l *kernel.Loop) int {
 // cacheRows grows the subgroups so that later passes find their row in registers, or else in local memory. A group can
 // exchange room results, and a chunk takes chunkWords words.
 func (p *planner) cacheRows(s *reductionLayout, l *kernel.Loop, room, chunkWords int) {
+	if p.shareRows(s, l, chunkWords) {
+		return
+	}
 	largest := p.largestSubgroup(*s, l)
 	if !s.Columns && s.rows(l) >= p.Device.ComputeUnits && p.Device.SM > 0 {
 		largest = min(p.groupSize(p.largestGroup), room)
 	}
 	length := s.length(l)
 	mostSteps := min(max(p.cachedPoints/s.lanes.Width, 1), 8*p.steps) // that fit in registers
-	preferredSteps := min(max(p.steps, 4*p.steps/s.lanes.Width), mostSteps)
+	preferredSteps := min(max(p.steps, 4*p.steps/min(chunkWords, s.lanes.Width)), mostSteps)
 	needed := ceilPower(ints.CeilDiv(length, mostSteps))
 	preferred := min(ceilPower(ints.CeilDiv(length, preferredSteps)), s.Group)
+	if !s.Columns && chunkWords < clgen.VectorBytes/4 && length > p.steps*lineItems/2 {
+		preferred = max(preferred, lineItems) // fewer would load too little of a cache line
+	}
 	s.Subgroup = max(s.Subgroup, min(max(needed, preferred), largest))
 	if !s.Columns {
-		s.Group = max(s.Subgroup, min(s.Group, p.rowGroup))
+		group := p.rowGroup
+		if length <= s.Subgroup { // or groups would end faster than the device can start them
+			group *= 2
+		}
+		s.Group = max(s.Subgroup, min(s.Group, group))
 	}
 	if s.Subgroup >= needed {
 		s.inRegisters, s.Steps = true, ints.CeilDiv(length, s.Subgroup)

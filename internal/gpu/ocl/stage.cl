@@ -30,7 +30,7 @@ local {{.Type}} (*shared_{{.Name}})[GROUP] = (local {{.Type}} (*)[GROUP])exchang
 {{/* All of the work-group runs a whole loop. */}}
 {{define "stage"}}
 {
-	const int subgroup = {{.Subgroup}}, rank = item & (subgroup - 1);
+	const int subgroup = {{.Subgroup}}, rank = item & (subgroup - 1), part = 0;
 	{{if .Kept}}
 	const bool live = (uint)item / subgroup < {{.Int "rows" .Rows}};
 	{{.Split "live ? (uint)item / subgroup : 0" .Kept}}
@@ -41,13 +41,13 @@ local {{.Type}} (*shared_{{.Name}})[GROUP] = (local {{.Type}} (*)[GROUP])exchang
 	{{template "each chunk of a stage" $}}
 		{{$.Loads.Prefetch}}
 	}
-	AWAIT_INPUTS; // to prefetch the weights too was slower
+	AWAIT_INPUTS;
 	{{end}}
 	uint loaded[{{.Steps}}][{{.Loads.Words}}];
 	{{template "each chunk of a stage" .}}
 		{{.Loads.Fetch "loaded[s]"}}
 	}
-	{{with .Meanwhile}}{{template "fetch first weights" .}}{{end}}
+	{{with .Meanwhile}}{{.Scalars.Fetch "scalars"}}{{end}}
 	{{range .Passes}}
 	{{template "start folds" .Folds}}
 	{{template "each chunk of a stage" $}}

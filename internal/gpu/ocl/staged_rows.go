@@ -44,7 +44,12 @@ func (v stagedView) Interleaves(length int) bool { return v.Bits() == 16 && leng
 func (p *planner) stageRows(b *clgen.Builder, l *kernel.Loop, s *reductionLayout) bool {
 	const group, fewLanes = 2 * warp, 2
 	sweeping, _ := l.StoresBySweep()
-	if s.lanes.Width > fewLanes && !s.lanes.Shifted || s.Columns || len(s.Folded) != 1 || len(sweeping) != 1 || !p.Aligned ||
+	again, length := revisited(l), l.Volume(s.Folded)
+	if len(again) != 1 {
+		return false
+	}
+	isWide := s.lanes.Width > fewLanes && b.Views[again[0].Index()].Type.Bytes(s.lanes.Width) >= clgen.VectorBytes
+	if isWide && !s.lanes.Shifted || s.Columns || len(s.Folded) != 1 || len(sweeping) != 1 || !p.Aligned ||
 		s.Group < group || l.Ragged != nil || expr.Contains(expr.OpGather, l.Programs()...) {
 		return false
 	}
@@ -54,8 +59,7 @@ func (p *planner) stageRows(b *clgen.Builder, l *kernel.Loop, s *reductionLayout
 		return v.Buffer != kernel.Counter && slices.Equal(v.Strides, dense) && 8 <= v.Type.Bits() && v.Type.Bits() <= 32 &&
 			v.Type.Bytes(v.Offset)%clgen.VectorBytes == 0
 	}
-	again, length := revisited(l), l.Volume(s.Folded)
-	if len(again) != 1 || !isDense(again[0].Index()) || !isDense(sweeping[0].View) {
+	if !isDense(again[0].Index()) || !isDense(sweeping[0].View) {
 		return false
 	}
 	bits := b.Views[again[0].Index()].Type.Bits() + b.Views[sweeping[0].View].Type.Bits()

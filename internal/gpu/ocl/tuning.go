@@ -23,6 +23,7 @@ type tuning struct {
 	transposeArea int
 	steps         int // chunks that a work-item of a reduction loads at once
 	cachedPoints  int // of a row, that a work-item keeps in registers
+	unsharedRow   int // the most points of a softmax that one group takes
 	splitSteps    int // chunks for each work-item from which more launches pay
 	stagedRow     int // the most points of a row that passes through local memory with its neighbours
 	narrowSide    int // the longest side of a product that is bound by memory
@@ -41,7 +42,7 @@ var usual = tuning{
 	group: 256, rowGroup: 128, largestGroup: 1024, itemsPerUnit: 1024,
 	mapPoints: 8, longMap: 1 << 22, transposeArea: 2048, slidePoints: 4,
 	steps: 4, cachedPoints: 32, splitSteps: 32, narrowSide: 8, narrowRows: 4, narrowFolds: 16,
-	stagedRow:  127,
+	stagedRow: 127, unsharedRow: 1 << 14,
 	stageGroup: 512, matVecRows: 4, matVecGroups: 1, matVecSteps: 8, queryGroup: 512, queryKeys: 4, unsplitBytes: 256 << 10,
 }
 

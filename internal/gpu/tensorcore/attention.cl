@@ -37,15 +37,9 @@ INLINE void copy_block(uint to, int rows, int depth, global const uchar *from, i
 			if (rows % ROWS_AT_ONCE != 0 && row + r >= rows) continue;
 			copy_chunk(to + (panel * rows + r) * ROW_BYTES + swizzled_offset(row, ITEM % 8),
 				from + 2 * (long)(position + (row + r) * stride + column) + panel * ROW_BYTES,
-				row + r < existing && (depth % 64 == 0 || 64 * panel + column < depth));
+				row + r < existing && (depth % 64 == 0 || 64 * panel + column < depth) ? 16 : 0);
 		}
 	}
-}
-
-INLINE uint pack_pair(float first, float second) {
-	uint bits;
-	asm("cvt.rn.{{.PairType}} %0, %1, %2;" : "=r"(bits) : "f"(second), "f"(first));
-	return bits;
 }
 
 // in_any_item is a barrier that tells whether a condition holds anywhere in the work-group.
@@ -137,7 +131,7 @@ kernel GROUP_OF(ITEMS) void attention(PARAMETERS) {
 		{{template "softmax" .}}
 
 		uint weights[KEYS / 16][FRAGMENTS][4];
-		EACH_SUM(KEYS / 2) weights[i / 4][f][i % 4] = pack_pair(GUARDED(scores[f][2 * i]), GUARDED(scores[f][2 * i + 1]));
+		EACH_SUM(KEYS / 2) weights[i / 4][f][i % 4] = to_{{.Element}}_pair(GUARDED(scores[f][2 * i]), GUARDED(scores[f][2 * i + 1]));
 		EACH_SUM(KEYS / 2) asm volatile("" : "+r"(weights[i / 4][f][i % 4]));
 		EACH_SUM(COLUMNS) FENCE_OPERAND(result[f][i]);
 		mma_fence();

@@ -29,6 +29,9 @@ var (
 // Items returns the size of the work-group.
 func (t attentionTile) Items() int { return warpgroupItems * t.Queries / (fragmentRows * t.Fragments) }
 
+// Copiers returns the work-items that copy, which are all.
+func (t attentionTile) Copiers() int { return t.Items() }
+
 // attention is the data of attention.cl.
 type attention struct {
 	*clgen.Builder
@@ -113,8 +116,8 @@ func (a *attention) Blocks() int { return ints.CeilDiv(a.Sizes[a.Query], a.Queri
 // Matrices returns the volume of the batch.
 func (a *attention) Matrices() int { return a.Volume(a.Batch) }
 
-// PairType returns the types of the instruction that rounds two weights.
-func (a *attention) PairType() string { return a.a.String() + "x2.f32" }
+// Element returns the type that the weights are rounded to.
+func (a *attention) Element() tensor.DType { return a.a }
 
 // Rows returns copy_block's buffer, position and stride, for a view's rows along an axis from some index on.
 func (a *attention) Rows(view, axis int, first string) string {

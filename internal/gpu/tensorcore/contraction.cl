@@ -25,6 +25,9 @@
 // neighbouring work-items copy the chunks of one row. For a convolution they gather A from the image, with zeros for the
 // padding, and no matrix of windows is ever stored.
 //
+// A warpgroup that multiplies has little time for addresses. So with one large tile on a multiprocessor, a further
+// warpgroup is the producer: it only copies, and meets the others at the barrier of each slice.
+//
 // Tiles are numbered down bands, so that those in progress share their operands in L2 (threadblock swizzling). With bands
 // of 2:
 //
@@ -93,7 +96,7 @@ kernel GROUP_OF(ITEMS) void contraction(PARAMETERS) {
 	local uchar memory[STAGES * STAGE_BYTES + TILE_ALIGNMENT];
 	const uint stages = first_tile(memory);
 	const idx tiles = {{.Int "tiles" .Tiles}}, groups = get_num_groups(0);
-	const int subgroup = warpgroup_index();
+	const int subgroup = warpgroup_index() - {{.Producers}};
 	const int warpgroup_m = subgroup / (TILE_N / WARPGROUP_N) * 64 * FRAGMENTS,
 		warpgroup_n = subgroup % (TILE_N / WARPGROUP_N) * WARPGROUP_N;
 
@@ -111,9 +114,22 @@ kernel GROUP_OF(ITEMS) void contraction(PARAMETERS) {
 	{{- end}}
 	{{- end}}
 	{{if .Prefetches}}{{template "prefetch" (index .Operands 1)}}{{end}}
+	{{if .Producers}}
+	AWAIT_INPUTS;
+	if (subgroup < 0) {
+		ROLLED for (int multiplied = -COPIES_IN_FLIGHT, copied = 0; multiplied < copied; multiplied++) {
+			if (multiplied >= 0) {
+				WAIT_COPIES(COPIES_IN_FLIGHT - 1);
+			}
+			{{template "copy next slice" .}}
+		}
+		return;
+	}
+	{{else}}
 	ROLLED for (int i = 0; i < COPIES_IN_FLIGHT; i++) {
 		{{template "copy next slice" .}}
 	}
+	{{end}}
 
 	// The main loop. Each step multiplies 32 bytes of K.
 	uint stage = 0;
@@ -156,14 +172,14 @@ kernel GROUP_OF(ITEMS) void contraction(PARAMETERS) {
 EACH_SUM(SUM = 0);
 EACH_SUM(FENCE_OPERAND(SUM));
 ROLLED for (idx slice = first; slice < end; slice++) {
-	WAIT_COPIES(COPIES_IN_FLIGHT - 1);
+	{{if .Producers}}barrier(CLK_LOCAL_MEM_FENCE);{{else}}WAIT_COPIES(COPIES_IN_FLIGHT - 1);{{end}}
 	mma_fence();
 	UNROLL for (int step = 0; step < 4; step++) {
 		multiply(sums, stages + stage + warpgroup_m * ROW_BYTES, stages + stage + (TILE_M + warpgroup_n) * ROW_BYTES, step);
 	}
 	commit_mma();
 	stage = stage == (STAGES - 1) * STAGE_BYTES ? 0 : stage + STAGE_BYTES;
-	{{template "copy next slice" .}}
+	{{if not .Producers}}{{template "copy next slice" .}}{{end}}
 	WAIT_MMA(MMA_IN_FLIGHT);
 }
 WAIT_MMA(0);
@@ -227,7 +243,7 @@ if (copy_slice == copy_end && (copy_tile += groups) < tiles) {
 if (copy_slice != copy_end) {
 	uint to = stages + copy_stage + swizzled_offset(ITEM / 8, ITEM % 8);
 	{{- range .Operands}}{{if .Decoder}}{{template "load codes" .}}{{else}}{{template "copy operand" .}}{{end}}{{end}}
-	copy_slice++;
+	copy_slice++{{if .Producers}}, copied++{{end}};
 }
 commit_copies();
 {{- if $b.Decoder}}{{template "decode" $b}}{{end}}
@@ -256,6 +272,7 @@ UNROLL for (int depth = 0; depth < {{.Depths}}; depth++) {
 	const idx k = copy_slice * TILE_K + {{if .Transposed}}ROWS_AT_ONCE * depth + ITEM / 8{{else}}ITEM % 8 * CHUNK{{end}};
 	{{.Split "k" .K}}
 	global const uchar *from = {{.Base}} + (long)({{.Along .View .K}}) * ELEMENT_BYTES;
+	const int bytes = {{if and .Tail (eq .Name "a")}}i{{.Tail.Axis}} == {{.Size .Tail.Axis}} - 1 ? {{.Tail.Bytes}} : {{end}}16;
 	const idx remaining = k < {{.Int "depth" (.Volume .K)}} ? {{.Name}}_remaining : 0;
 	UNROLL for (int line = 0; line < {{.Lines}}; line++) {
 		bool inside = {{template "line" .}} < remaining;
@@ -263,7 +280,7 @@ UNROLL for (int depth = 0; depth < {{.Depths}}; depth++) {
 		inside &= {{$.Within $bound (printf "%s_window[line][%d]" $.Name $i)}};
 		{{- end}}
 		{{.Copy}}(to + ({{.Depths}} * line + depth) * ROWS_AT_ONCE * ROW_BYTES,
-			from + (long){{.Name}}_position[line] * ELEMENT_BYTES, inside);
+			from + (long){{.Name}}_position[line] * ELEMENT_BYTES, inside ? bytes : 0);
 	}
 }
 to += {{.Lines}} * {{.Depths}} * ROWS_AT_ONCE * ROW_BYTES;
@@ -301,7 +318,7 @@ if (b_ready.to) {
 		uint words[4];
 		UNROLL for (int e = 0; e < CHUNK; e++) {
 			{{.Decoder.Compute "b_ready.words[line]"}}
-			pack(words, e, 16, {{.Encoded}});
+			PACK_HALF({{.Type}}, words, e, y0);
 		}
 		store_chunk(b_ready.to + line * ROWS_AT_ONCE * ROW_BYTES, words, b_ready.inside);
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/godnn/godnn/internal/gpu/ocl"
 	"github.com/godnn/godnn/internal/kernel"
 	"github.com/godnn/godnn/internal/kernel/expr"
+	"github.com/godnn/godnn/tensor"
 )
 
 func (t *tier) contraction(r clgen.Request) (clgen.Dispatch, error) {
@@ -21,6 +22,7 @@ func (t *tier) contraction(r clgen.Request) (clgen.Dispatch, error) {
 	w := work{
 		matrices, rows, p.Volume(p.N),
 		ints.CeilDiv(p.Volume(p.K)*p.ElementBytes(), rowBytes), r.Device.ComputeUnits, p.decodesB, r.Device.Replays,
+		slices.ContainsFunc(ints.Pick(p.Views, expr.Inputs(clgen.Values(p.Stores)...)), p.isOfEachTile),
 	}
 	tiles := t.tiles
 	if p.Promotes() {
@@ -35,6 +37,8 @@ func (t *tier) contraction(r clgen.Request) (clgen.Dispatch, error) {
 	switch {
 	case p.group != nil:
 		dispatch.Name += ":merged"
+	case p.tail != nil:
+		dispatch.Name += ":taps"
 	case p.decodesB:
 		dispatch.Name += ":decoding"
 	}
@@ -73,6 +77,8 @@ type contraction struct {
 	Product        product
 	Epilogue       *clgen.Body
 	Group          *group
+	Tail           *tail
+	isOfEachTile   func(kernel.View) bool
 
 	Slices, SlicesPerPart int
 	Span                  int // see span_column in tile.cl
@@ -95,7 +101,8 @@ type operand struct {
 
 func newContraction(b *clgen.Builder, p *problem, v variant, slices int) *contraction {
 	c := &contraction{
-		Builder: b, tile: v.tile, elements: p.elements, Batch: p.Batch, M: p.M, N: p.N, K: p.K, Group: p.group,
+		Builder: b, tile: v.tile, elements: p.elements, Batch: p.Batch, M: p.M, N: p.N, K: p.K,
+		Group: p.group, Tail: p.tail, isOfEachTile: p.isOfEachTile,
 		Slices: slices, SlicesPerPart: ints.CeilDiv(slices, v.parts), SplitK: v.parts > 1,
 		Product: product{
 			elements: p.elements, Name: "multiply", Columns: v.WarpgroupColumns,
@@ -114,7 +121,7 @@ func newContraction(b *clgen.Builder, p *problem, v variant, slices int) *contra
 	} else {
 		c.Operands[1].View = p.B.Index()
 	}
-	rowsAtOnce := v.Items() * chunkBytes / rowBytes
+	rowsAtOnce := v.Copiers() * chunkBytes / rowBytes
 	for i := range c.Operands {
 		o := &c.Operands[i]
 		o.contraction, o.Transposed, o.Depths = c, p.transposed[i], 1
@@ -140,14 +147,10 @@ func (c *contraction) Prefetches() bool {
 }
 
 // EpiloguePrefetch returns statements that start to fetch those of the epilogue's operands that each tile has its own of.
-func (c *contraction) EpiloguePrefetch() string {
-	return c.Epilogue.PrefetchIf(func(v kernel.View) bool {
-		return slices.ContainsFunc(c.M, v.Moves) && slices.ContainsFunc(c.N, v.Moves)
-	})
-}
+func (c *contraction) EpiloguePrefetch() string { return c.Epilogue.PrefetchIf(c.isOfEachTile) }
 
-// Encoded returns the bits of what Decoder computes.
-func (o operand) Encoded() string { return clgen.Encode(o.b, "y0", expr.Float) }
+// Type returns what Decoder's results are stored as.
+func (o operand) Type() tensor.DType { return o.b }
 
 // Element returns the value of a plain operand at the current point.
 func (o operand) Element() string { return o.Load(o.View, o.Position(o.View)) }
@@ -190,8 +193,8 @@ func (c *contraction) PartAxis() int { return c.Batch[len(c.Batch)-1] }
 
 // RunsAtOnce returns how many runs of the epilogue load together, within the registers that the sums leave.
 func (c *contraction) RunsAtOnce() int {
-	const spareRegisters = 48
-	runs := c.Fragments * c.WarpgroupColumns / 16
+	const mostRegisters = 48
+	runs, spareRegisters := c.Fragments*c.WarpgroupColumns/16, min(c.spareRegisters(), mostRegisters)
 	atOnce := max(min(spareRegisters/(c.Epilogue.Words*8/c.Epilogue.Width), runs), 1)
 	for runs%atOnce != 0 {
 		atOnce--

@@ -23,6 +23,7 @@ type problem struct {
 	scratch    int
 	decodesB   bool
 	group      *group // if groups of floats were merged
+	tail       *tail  // if taps were
 }
 
 // fewRows are bound by memory, so they gain nothing from tensor cores.
@@ -50,6 +51,7 @@ func newProblem(l *kernel.Loop, hasFP8 bool) (*problem, error) {
 	if p.mergeGroups(); c.Volume(c.M) <= fewRows || c.Volume(c.N) < 8 || c.Volume(c.K) < 16 {
 		return nil, errors.New("the product is too small for a tile")
 	}
+	p.mergeTaps()
 	if err := p.arrange(); err != nil {
 		return nil, err
 	}
@@ -60,6 +62,11 @@ func newProblem(l *kernel.Loop, hasFP8 bool) (*problem, error) {
 		return nil, fmt.Errorf("rewriting the operands takes %d bytes", p.scratch)
 	}
 	return p, nil
+}
+
+// isOfEachTile reports whether every element of the result has its own of a view, as of a residual.
+func (p *problem) isOfEachTile(v kernel.View) bool {
+	return slices.ContainsFunc(p.M, v.Moves) && slices.ContainsFunc(p.N, v.Moves)
 }
 
 func isFP8(t tensor.DType) bool { return t == tensor.F8E4M3 || t == tensor.F8E5M2 }

@@ -92,6 +92,7 @@ var everyTile = []problem{
 		c.Bias = tensor.Dense(tensor.F32, 72)
 		c.Post = op.Post{op.Add().With(tensor.Tagged(tensor.F16, "nhwc", 3, 72, 13, 13)), op.ReLU()}
 	})},
+	{"conv", conv(tensor.F16, 3, 40, 13, 136, 3, 1)},
 	{"both transposed", with(matmul(tensor.BF16, 264, 203, 136), func(m *op.MatMul) {
 		m.Src, m.Weights = tensor.Tagged(tensor.BF16, "ba", 264, 203), tensor.Dense(tensor.BF16, 203, 136)
 	})},
@@ -164,6 +165,13 @@ var preferredTile = []problem{
 	{"strided groups of 8", groupedConv(tensor.BF16, 2, 12, 8, 11, 2)},
 	{"int8 groups", groupedConv(tensor.S8, 2, 8, 4, 9, 1)},
 	{"three channels", conv(tensor.F16, 2, 3, 37, 64, 7, 2)},
+	{"merged taps", conv(tensor.F16, 3, 3, 211, 8, 7, 2)},
+	{"merged taps of planes", with(conv(tensor.BF16, 2, 2, 131, 16, 5, 1), func(c *op.Conv) {
+		c.Src, c.Weights = tensor.Dense(tensor.BF16, 2, 2, 131, 131), tensor.Dense(tensor.BF16, 16, 2, 5, 5)
+		c.Dilation, c.Pad = []int{1, 3}, []int{2, 5}
+	})},
+	{"merged taps in int8", conv(tensor.S8, 4, 3, 283, 8, 3, 3)},
+	{"merged taps in tf32", conv(tensor.F32, 2, 2, 257, 8, 4, 2)},
 	{"strided pointwise", conv(tensor.BF16, 2, 64, 15, 96, 1, 2)},
 	{"tf32 conv", conv(tensor.F32, 2, 20, 9, 24, 3, 2)},
 	{"int8 conv", conv(tensor.S8, 2, 24, 9, 40, 3, 1)},

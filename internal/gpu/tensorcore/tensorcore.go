@@ -66,13 +66,11 @@ func (t *tier) generate(r clgen.Request) (clgen.Dispatch, error) {
 
 // launch runs a template. The registers are capped so that a multiprocessor holds the wanted work-groups.
 func (t *tier) launch(b *clgen.Builder, entry string, data any, groups, items, occupancy int) (clgen.Launch, error) {
-	const registerFile, mostRegisters, granule = 65536, 255, 8
 	launch, err := b.Launch(t.templates, entry, data, groups, items)
 	if err == nil && b.Wide() {
 		err = errors.New("the tensors need 64-bit indices")
 	}
-	registers := min(registerFile/(items*occupancy)/granule*granule, mostRegisters)
-	launch.Program.Options += fmt.Sprint(" -cl-nv-maxrregcount=", registers)
+	launch.Program.Options += fmt.Sprint(" -cl-nv-maxrregcount=", registers(items, occupancy))
 	launch.Program.Patch = t.patch
 	return launch, err
 }

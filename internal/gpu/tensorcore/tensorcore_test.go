@@ -128,6 +128,19 @@ func TestMergedGroupsKeepTheirNaNs(t *testing.T) {
 	}
 }
 
+// The taps that fill up the last chunk lie outside the window, and must not bring its neighbours in.
+func TestMergedTapsSeeOnlyTheirWindow(t *testing.T) {
+	engine := openTensorCores(t)
+	c := conformance.Case{Op: conv(tensor.F16, 2, 3, 130, 8, 3, 1), Edit: func(inputs map[op.Arg]oracle.Array) {
+		for i, x := range []float64{math.NaN(), math.Inf(1), math.Inf(-1)} {
+			inputs[op.Src].Data[19001*i+777] = x
+		}
+	}}
+	if kernels, err := c.Check(t, engine); err != nil || !strings.Contains(kernels, ":taps") {
+		t.Errorf("on %s: %v", kernels, err)
+	}
+}
+
 func isTier(generator string) bool {
 	for _, g := range tensorcore.Generators {
 		if g.Name == generator {

@@ -42,8 +42,9 @@
 #define WARPGROUP_WARP (ITEM / 32 % 4)
 #define ROW_BYTES 128
 #define TILE_ALIGNMENT 1024
-// The rows of a tile that all items copy in one go.
-#define ROWS_AT_ONCE (ITEMS / 8)
+// The first items, or all, do the copies, and take so many rows of a tile in one go.
+#define COPIERS {{.Copiers}}
+#define ROWS_AT_ONCE (COPIERS / 8)
 
 typedef {{.SumType}} sum_t;
 
@@ -60,14 +61,14 @@ INLINE uint first_tile(local uchar *memory) {
 
 INLINE uint swizzled_offset(int row, int chunk) { return row * ROW_BYTES + (chunk ^ row % 8) * 16; }
 
-// copy_chunk starts to copy 16 bytes, or to write zeros without reading any.
-INLINE void copy_chunk(uint to, global const void *from, bool inside) {
-	asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" :: "r"(to), "l"(from), "r"(inside ? 16 : 0));
+// copy_chunk starts to copy some bytes, and to fill the rest of 16 with zeros.
+INLINE void copy_chunk(uint to, global const void *from, int bytes) {
+	asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" :: "r"(to), "l"(from), "r"(bytes));
 }
 
 // copy_chunk_via_l1 goes through L1, for chunks that the same work-group is about to copy again.
-INLINE void copy_chunk_via_l1(uint to, global const void *from, bool inside) {
-	asm volatile("cp.async.ca.shared.global [%0], [%1], 16, %2;" :: "r"(to), "l"(from), "r"(inside ? 16 : 0));
+INLINE void copy_chunk_via_l1(uint to, global const void *from, int bytes) {
+	asm volatile("cp.async.ca.shared.global [%0], [%1], 16, %2;" :: "r"(to), "l"(from), "r"(bytes));
 }
 
 // store_chunk writes a chunk that was computed, or zeros.
