@@ -21,6 +21,15 @@ func (l *Loop) Load(v View) expr.Value {
 	return expr.Input(len(l.Views)-1, expr.TypeOf(v.Type))
 }
 
+// Count adds a view of the [Counter], which moves along some axes by their strides, and returns its position.
+func (l *Loop) Count(t tensor.DType, offset int, strides map[int]int) expr.Value {
+	v := View{Buffer: Counter, Type: t, Offset: offset, Strides: make([]int, len(l.Axes))}
+	for axis, stride := range strides {
+		v.Strides[axis] = stride
+	}
+	return l.Load(v)
+}
+
 // Gather adds a view to the loop, and returns the element that lies a number of its steps further on.
 func (l *Loop) Gather(v View, steps expr.Value) expr.Value {
 	element := l.Load(v)

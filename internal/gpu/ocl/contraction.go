@@ -77,7 +77,7 @@ func (p *planner) contraction(l *kernel.Loop) error {
 	if err := p.launch(b, "contract", k, l.Volume(k.Batch)*k.RowTiles*k.ColumnTiles, t.Group()); err != nil {
 		return err
 	}
-	if t.registers() < mostRegisters {
+	if t.registers() < clgen.MostRegisters {
 		p.limitRegisters(t.registers())
 	}
 	return p.loops(rest)

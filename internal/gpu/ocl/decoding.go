@@ -86,9 +86,7 @@ func partialContraction(l *kernel.Loop) (kernel.Contraction, bool) {
 func isVisible(a *kernel.Attention, l *kernel.Loop) expr.Value {
 	query, key, _, _ := a.Axes()
 	counter := func(offset, perQuery, perKey int) expr.Value {
-		v := kernel.View{Buffer: kernel.Counter, Type: tensor.S64, Offset: offset, Strides: make([]int, len(a.Sizes))}
-		v.Strides[query], v.Strides[key] = perQuery, perKey
-		return l.Load(v)
+		return l.Count(tensor.S64, offset, map[int]int{query: perQuery, key: perKey})
 	}
 	visible, zero := expr.IntConst(expr.Bool, 1), expr.IntConst(expr.Long, 0)
 	if a.Causal {

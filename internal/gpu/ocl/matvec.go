@@ -18,9 +18,8 @@ import (
 //
 // There are as many work-groups as the device runs at once, and each has a share of the rows. That makes it cheap for
 // each to compute the vectors for itself, into local memory, by the loops that come before the product in a bundle:
-// a normalization, say, and a rounding to bytes. The first weights are on their way meanwhile, and in a replay
-// even during the kernel before. A bundle may end in
-// several products of one shape, such as the two of a gated layer.
+// a normalization, say, and a rounding to bytes. The first weights are on their way meanwhile, and in a replay even
+// during the kernel before. A bundle may end in several products of one shape, such as the two of a gated layer.
 //
 //	group 0   | stages | subgroup 0: row 0, row 2 ...    A subgroup takes a row Steps chunks at a time. Each work-item
 //	          |        | subgroup 1: row 1, row 3 ...    asks for the next ones before the sums are combined.

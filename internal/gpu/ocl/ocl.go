@@ -159,7 +159,7 @@ func (p *planner) launch(b *clgen.Builder, entry string, data any, groups, group
 // limitRegisters bounds those of a work-item of the last launch, on NVIDIA.
 func (p *planner) limitRegisters(most int) {
 	if p.Device.SM > 0 {
-		p.dispatch.Launches[len(p.dispatch.Launches)-1].Program.Options += fmt.Sprint(" -cl-nv-maxrregcount=", most)
+		p.dispatch.Launches[len(p.dispatch.Launches)-1].Program.LimitRegisters(most)
 	}
 }
 

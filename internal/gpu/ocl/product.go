@@ -13,9 +13,6 @@ import (
 // quad is the number of elements in one access to local memory. A work-item's sums are blocks of quad by quad.
 const quad = 4
 
-// mostRegisters is what NVIDIA allows a work-item.
-const mostRegisters = 255
-
 // tile is the part of a product that a work-group computes, Depth folded points at a time. This is the usual
 // GEMM of a GPU: a slice of each operand in local memory, and outer products into a block of registers.
 //
@@ -51,7 +48,7 @@ func (t tile) Across() int { return t.Columns / t.ItemColumns }
 func (t tile) Group() int { return t.Down() * t.Across() }
 
 // registers returns the most that a work-item may use on NVIDIA, if the resident groups are to fit.
-func (t tile) registers() int { return 64 << 10 / (t.resident * t.Group()) &^ 7 }
+func (t tile) registers() int { return clgen.Registers(t.resident * t.Group()) }
 
 // Buffered returns the elements of local memory that hold two slices of both operands.
 func (t tile) Buffered() int { return 2 * (t.SliceSize(t.Rows) + t.SliceSize(t.Columns)) }

@@ -46,7 +46,7 @@ type stage struct {
 	Rows, Chunks       int
 	Loads, Sweep, Once *clgen.Body
 	Passes             []pass
-	// Meanwhile, if set, is a product that begins with this stage. Its first loads start behind those of the stage.
+	// Meanwhile, if set, is a product that begins with this stage. The stage waits for the kernel before on its behalf.
 	Meanwhile *matVecKernel
 }
 

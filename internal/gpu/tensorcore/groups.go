@@ -59,9 +59,7 @@ func (p *problem) mergeGroups() {
 		}
 	}
 	spread.Views, spread.Bounds, spread.Folds, spread.Stores = nil, nil, nil, nil
-	distance := kernel.View{Buffer: kernel.Counter, Type: tensor.S32, Strides: make([]int, len(spread.Axes))}
-	distance.Strides[own], distance.Strides[other] = 1, -1
-	w, apart := spread.Load(b), spread.Load(distance)
+	w, apart := spread.Load(b), spread.Count(tensor.S32, 0, map[int]int{own: 1, other: -1})
 	axes := slices.Concat([]int{batch, own, column}, ints.Without(p.K, channel), []int{other, channel})
 	merged := p.reserve(spread, p.b, axes)
 	spread.Store(merged, apart.Equal(apart.Const(0)).Select(w, w.Const(0)))

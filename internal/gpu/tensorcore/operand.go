@@ -239,9 +239,7 @@ func (p *problem) reserve(l *kernel.Loop, t tensor.DType, axes []int) kernel.Vie
 
 // zeroPast returns a view's element, or zero from some index of an axis on.
 func zeroPast(l *kernel.Loop, view, axis, size int) expr.Value {
-	index := kernel.View{Buffer: kernel.Counter, Type: tensor.S32, Strides: make([]int, len(l.Axes))}
-	index.Strides[axis] = 1
 	v := l.Views[view]
 	v.Step, v.Limit, v.Strides[axis] = v.Strides[axis], size, 0
-	return l.Gather(v, l.Load(index))
+	return l.Gather(v, l.Count(tensor.S32, 0, map[int]int{axis: 1}))
 }

@@ -45,15 +45,8 @@ func (p *problem) mergeTaps() {
 	}
 	p.Axes[channel].Size, p.Axes[d.Folded].Size = p.chunk(), ints.CeilDiv(taps, together)
 
-	counter := func(offset int, strides map[int]int) expr.Value {
-		v := kernel.View{Buffer: kernel.Counter, Type: tensor.S32, Offset: offset, Strides: make([]int, len(p.Axes))}
-		for axis, stride := range strides {
-			v.Strides[axis] = stride
-		}
-		return p.Load(v)
-	}
 	number := func(n int) expr.Value { return expr.IntConst(expr.Int, int64(n)) }
-	lane := counter(0, map[int]int{channel: 1})
+	lane := p.Count(tensor.S32, 0, map[int]int{channel: 1})
 	tap, own := lane.ShiftRight(number(shift)), lane.And(number(1<<shift-1))
 	// pick loads the lane's channel at an index along the window's axis, or gives zero.
 	pick := func(v kernel.View, index expr.Value, size, stride int) expr.Value {
@@ -63,9 +56,9 @@ func (p *problem) mergeTaps() {
 		v.Strides[d.Kept], v.Strides[d.Folded], v.Strides[channel] = 0, 0, 0
 		return p.Gather(v, inside.Select(steps, number(-1)))
 	}
-	weight := pick(b, counter(0, map[int]int{d.Folded: together}).Add(tap), taps, b.Strides[d.Folded])
+	weight := pick(b, p.Count(tensor.S32, 0, map[int]int{d.Folded: together}).Add(tap), taps, b.Strides[d.Folded])
 	chunkStep, stride := together*d.FoldedStep, a.Strides[d.Kept]/d.KeptStep
-	start := counter(d.Offset, map[int]int{d.Kept: d.KeptStep, d.Folded: chunkStep})
+	start := p.Count(tensor.S32, d.Offset, map[int]int{d.Kept: d.KeptStep, d.Folded: chunkStep})
 	a.Offset -= d.Offset * stride
 	pixel := pick(a, start.Add(tap.Mul(number(d.FoldedStep))), d.Size, stride)
 

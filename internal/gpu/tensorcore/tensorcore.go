@@ -70,7 +70,7 @@ func (t *tier) launch(b *clgen.Builder, entry string, data any, groups, items, o
 	if err == nil && b.Wide() {
 		err = errors.New("the tensors need 64-bit indices")
 	}
-	launch.Program.Options += fmt.Sprint(" -cl-nv-maxrregcount=", registers(items, occupancy))
+	launch.Program.LimitRegisters(clgen.Registers(items * occupancy))
 	launch.Program.Patch = t.patch
 	return launch, err
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/godnn/godnn/internal/base/ints"
+	"github.com/godnn/godnn/internal/gpu/clgen"
 )
 
 // tile is how a work-group takes its share of a contraction. contraction.cl draws it.
@@ -60,16 +61,10 @@ func (t tile) Items() int {
 	return warpgroupItems * (t.Producers + t.Rows/(fragmentRows*t.Fragments)*t.Columns/t.WarpgroupColumns)
 }
 
-// registers returns the most that a work-item may use, if a multiprocessor is to hold some work-groups.
-func registers(items, occupancy int) int {
-	const registerFile, most, granule = 65536, 255, 8
-	return min(registerFile/(items*occupancy)/granule*granule, most)
-}
-
 // spareRegisters returns those that the epilogue can load into, beside the sums.
 func (t tile) spareRegisters() int {
 	const forAddresses = 24
-	return registers(t.Items(), t.Occupancy) - t.Fragments*t.WarpgroupColumns/2 - forAddresses
+	return clgen.Registers(t.Items()*t.Occupancy) - t.Fragments*t.WarpgroupColumns/2 - forAddresses
 }
 
 // isTight reports whether the epilogue has to wait for its loads almost one by one.
