@@ -1,6 +1,8 @@
 package ocl_test
 
 import (
+	"cmp"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -10,6 +12,7 @@ import (
 	"github.com/godnn/godnn/internal/gpu/clgen"
 	"github.com/godnn/godnn/internal/gpu/ocl"
 	"github.com/godnn/godnn/internal/kernel"
+	"github.com/godnn/godnn/internal/testing/cltest"
 	"github.com/godnn/godnn/internal/testing/conformance"
 	"github.com/godnn/godnn/internal/testing/testenv"
 	"github.com/godnn/godnn/op"
@@ -39,9 +42,9 @@ var cases = []struct {
 	{"softmax short", false, "reduction(:staged)?$", softmax(f16, 301, 5, 1)},
 	{"softmax long", false, "reduction$", softmax(f32, 140, 9004, 1)},
 	{"softmax odd", true, "reduction:shifted$", softmax(f16, 19, 197, 1)},
-	{"softmax odd and held", false, "reduction:shifted(:shared)?$", softmax(bf16, 140, 30001, 1)},
-	{"softmax odd and long", false, "reduction:shifted(:shared)?$", softmax(f32, 140, 40003, 1)},
-	{"softmax odd and alone", false, "reduction:shifted:(split|shared)", softmax(bf16, 3, 150001, 1)},
+	{"softmax odd and held", false, "reduction:shifted$", softmax(bf16, 140, 30001, 1)},
+	{"softmax odd and long", false, "reduction:shifted$", softmax(f32, 140, 40003, 1)},
+	{"softmax odd and alone", false, "reduction:shifted:split", softmax(bf16, 3, 150001, 1)},
 	{"softmax of many short rows", true, "reduction:staged$", softmax(f16, 40001, 7, 1)},
 	{"softmax of many odd rows", false, "reduction:staged$", softmax(f32, 17003, 47, 1)},
 	{"layer norm of many short rows", false, "reduction:staged$", normalize(bf16, 17001, 42, 1)},
@@ -49,6 +52,7 @@ var cases = []struct {
 	{"softmax of just enough rows to stage", true, "reduction(:staged|:shifted)$", softmax(f16, 259, 42, 1)},
 	{"softmax columns", false, "reduction$", softmax(f32, 3, 50, 36)},
 	{"softmax even but not aligned", false, "reduction:shifted$", softmax(f32, 140, 16002, 1)},
+	{"layer norm in all local memory", false, "reduction$", normalize(bf16, 140, 40000, 1)},
 	{"layer norm", false, "reduction$", normalize(f16, 11, 768, 1)},
 	{"batch norm", false, "reduction:split", normalize(f32, 1, 5000, 24)},
 	{"sum", true, "reduction:split", sum(f32, 1, 80000, 1)},
@@ -87,9 +91,23 @@ var cases = []struct {
 	{"attention decoding", false, "attention:decoding", transposedKeys(attend(f32, 2, 3, 77, 7, true))},
 	{"attention decoding masked", false, "attention:decoding", transposedKeys(attend(f16, 2, 8, 40, 16, false))},
 	{"attention of few", false, "attention:queries", attend(f32, 2, 3, 77, 7, true)},
-	{"attention of one", false, "attention:queries", attend(f16, 1, 1, 700, 80, true)},
+	{"attention of one", false, "attention:queries$", attend(f16, 1, 1, 700, 80, true)},
 	{"attention of few, split", false, "attention:queries:split", attend(f32, 1, 4, 3001, 64, false)},
 	{"attention short", true, "attention$", attend(f32, 2, 13, 9, 7, true)},
+}
+
+// otherPaths returns the patterns of the cases that a device runs in another way than the rest do.
+func otherPaths(t *testing.T) map[string]string {
+	paths, sm := map[string]string{}, cltest.Device(t).ComputeCapability
+	if sm >= 70 {
+		for _, name := range []string{"softmax odd and held", "softmax odd and long", "softmax odd and alone"} {
+			paths[name] = "reduction:shifted:shared$"
+		}
+	}
+	if sm > 0 && os.Getenv("GODNN_REPLAY") != "off" {
+		paths["attention of one"] = "attention:queries:split$"
+	}
+	return paths
 }
 
 // ownChoices returns the ways in which the first generator of this package that accepts a kernel can run it.
@@ -110,8 +128,9 @@ func ownChoices(e *gpu.Engine, k kernel.Kernel) []gpu.Choice {
 }
 
 func TestKernelsAgreeWithPlainGo(t *testing.T) {
-	e := open(t)
+	e, others := open(t), otherPaths(t)
 	for _, c := range cases {
+		c.impl = cmp.Or(others[c.name], c.impl)
 		t.Run(c.name, func(t *testing.T) {
 			if !c.quick {
 				testenv.Long(t)
