@@ -68,7 +68,9 @@ func New(model Model, o Options) *Decoder {
 	if m, ok := model.(interface{ ChunkLength() int }); ok {
 		d.chunkLength = m.ChunkLength()
 	}
-	d.shortlister = newShortlister(o.Engine, model.Vocabulary())
+	if UsesShortlist(o.Engine, model.Vocabulary()) {
+		d.shortlister = &shortlister{engine: o.Engine}
+	}
 	d.budget = budget{limit: o.CacheBudget, yields: o.CacheBudget == 0, holders: map[*holder]bool{}}
 	if o.CacheBudget == 0 {
 		d.budget.limit = memoryOf(o.Engine) / 4

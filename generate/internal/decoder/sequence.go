@@ -176,6 +176,9 @@ func (s *Sequence) run(ctx context.Context, tokens []int, mayStay bool) (logits 
 	err = s.decoder.inTurn(ctx, len(tokens), func() (err error) {
 		if cache, ok := s.holder.cache.(ResidentCache); ok && mayStay {
 			s.resident.memory, err = cache.AppendTo(ctx, tokens, s.resident.memory)
+			if listing, ok := cache.(ListingCache); ok {
+				s.resident.listed = listing.ShortlistRows()
+			}
 		} else {
 			logits, err = s.holder.cache.Append(ctx, tokens)
 		}

@@ -19,6 +19,7 @@ import (
 const (
 	ShortlistBlocks = 64
 	BlockLength     = 128
+	rowLength       = BlockLength + 2 // see AddShortlist
 )
 
 // Shortlist is the part of some logits that a device hands to the host in place of them all.
@@ -38,7 +39,23 @@ type ResidentCache interface {
 	AppendTo(ctx context.Context, tokens []int, logits *godnn.Memory) (*godnn.Memory, error)
 }
 
-// shortlister makes the shortlists of a model's logits.
+// ListingCache is a [ResidentCache] whose graph ends in [AddShortlist], which spares a second run for each token.
+type ListingCache interface {
+	// ShortlistRows returns the result of the latest append, on the same terms as logits.
+	ShortlistRows() []float32
+}
+
+// UsesShortlist reports whether a model's logits are many, and lie on a device.
+func UsesShortlist(engine *godnn.Engine, vocabulary int) bool {
+	return engine != nil && engine.String() != "cpu" && vocabulary >= 2*ShortlistBlocks*BlockLength
+}
+
+// ShortlistMemory returns room on the host for the result of [AddShortlist].
+func ShortlistMemory() ([]float32, *godnn.Memory) {
+	return HostMemory[float32](ShortlistBlocks, rowLength)
+}
+
+// shortlister makes the shortlists of a model that does not make its own.
 type shortlister struct {
 	engine   *godnn.Engine
 	mu       sync.Mutex
@@ -46,21 +63,13 @@ type shortlister struct {
 	plan     *graph.Plan
 }
 
-// newShortlister returns nil unless the logits are many, and lie on a device.
-func newShortlister(engine *godnn.Engine, vocabulary int) *shortlister {
-	if engine == nil || engine.String() == "cpu" || vocabulary < 2*ShortlistBlocks*BlockLength {
-		return nil
-	}
-	return &shortlister{engine: engine}
-}
-
-// shortlistGraph returns a row for each block, the best first: its logits, its number and its greatest logit.
-func shortlistGraph(d tensor.Desc) *graph.Graph {
-	g, apply := new(graph.Graph), func(name string) op.Func { return op.Func{Name: name} }
-	count := (d.Len() + BlockLength - 1) / BlockLength
+// AddShortlist adds an output with a row for each block, the best first: its logits, its number and its greatest logit.
+func AddShortlist(g *graph.Graph, logits graph.Value, vocabulary int) {
+	apply := func(name string) op.Func { return op.Func{Name: name} }
+	count := (vocabulary + BlockLength - 1) / BlockLength
 	blocks, one := dim.Of(count), dim.Of(1)
-	logits := g.Cast(g.Reshape(g.Input("logits", d.DType(), dim.List(d.Dims()...)...), dim.Of(d.Len())), tensor.F32)
-	if missing := count*BlockLength - d.Len(); missing > 0 {
+	logits = g.Cast(g.Reshape(logits, dim.Of(vocabulary)), tensor.F32)
+	if missing := count*BlockLength - vocabulary; missing > 0 {
 		logits = g.Pad(logits, g.Scalar(tensor.F32, math.Inf(-1)), dim.List(0), dim.List(missing))
 	}
 	logits = g.Reshape(logits, blocks, dim.Of(BlockLength))
@@ -79,7 +88,6 @@ func shortlistGraph(d tensor.Desc) *graph.Graph {
 	indices := g.Reshape(g.Cast(chosen, tensor.S32), dim.Of(ShortlistBlocks))
 	pick := func(v graph.Value) graph.Value { return g.Op(op.Gather{}, graph.Args{op.Src: v, op.Indices: indices}) }
 	g.Output("shortlist", g.Concat(1, pick(logits), chosen, pick(peaks)))
-	return g
 }
 
 // planFor compiles the graph when it is first needed, since only a run tells the type of a model's logits.
@@ -87,7 +95,9 @@ func (s *shortlister) planFor(ctx context.Context, d tensor.Desc) (_ *graph.Plan
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.compiled == nil {
-		if s.compiled, err = shortlistGraph(d).Compile(ctx, s.engine); err != nil {
+		g := new(graph.Graph)
+		AddShortlist(g, g.Input("logits", d.DType(), dim.List(d.Dims()...)...), d.Len())
+		if s.compiled, err = g.Compile(ctx, s.engine); err != nil {
 			return nil, err
 		}
 	}
@@ -113,6 +123,7 @@ func (s *shortlister) close() error {
 type residentLogits struct {
 	memory *godnn.Memory
 	list   Shortlist
+	listed []float32 // the rows of a ListingCache, or nil
 	rows   []float32
 	ports  [2]*godnn.Memory // over all of the logits, and over the rows
 	stream *godnn.Stream
@@ -128,25 +139,21 @@ func HostMemory[T tensor.Element](dims ...int) ([]T, *godnn.Memory) {
 // fetch offers the best few blocks, which are quick to search, and then the whole shortlist. If neither suffices, it returns
 // all of the logits.
 func (r *residentLogits) fetch(ctx context.Context, s *shortlister, suffices func(Shortlist) bool) (_ []float32, err error) {
-	const rowLength, fewBlocks = BlockLength + 2, 4
-	plan, err := s.planFor(ctx, r.memory.Desc())
-	if err != nil {
-		return nil, err
-	}
+	const fewBlocks = 4
 	if r.stream == nil {
 		if r.stream, err = s.engine.NewStream(); err != nil {
 			return nil, err
 		}
 		r.list.Logits, r.ports[0] = HostMemory[float32](r.memory.Desc().Dims()...)
-		r.rows, r.ports[1] = HostMemory[float32](ShortlistBlocks, rowLength)
+		r.rows, r.ports[1] = ShortlistMemory()
 	}
-	ctx = context.WithoutCancel(ctx) // the work is short, and must not go on writing to the host
-	if err := plan.Run(ctx, []*godnn.Memory{r.memory}, r.ports[1:]); err != nil {
+	rows, err := r.shortlistRows(ctx, s)
+	if err != nil {
 		return nil, err
 	}
 	for _, blocks := range []int{fewBlocks, ShortlistBlocks} {
 		r.list.Starts = r.list.Starts[:0]
-		for row := range slices.Chunk(r.rows[:blocks*rowLength], rowLength) {
+		for row := range slices.Chunk(rows[:blocks*rowLength], rowLength) {
 			start := int(row[BlockLength]) * BlockLength
 			copy(r.list.Logits[start:], row[:BlockLength])
 			r.list.Starts, r.list.Bound = append(r.list.Starts, start), row[BlockLength+1]
@@ -156,7 +163,19 @@ func (r *residentLogits) fetch(ctx context.Context, s *shortlister, suffices fun
 			return nil, nil
 		}
 	}
-	return r.list.Logits, cmp.Or(r.stream.Reorder(r.ports[0], r.memory), r.stream.Wait(ctx))
+	// The work is short, and must not go on writing to the host.
+	return r.list.Logits, cmp.Or(r.stream.Reorder(r.ports[0], r.memory), r.stream.Wait(context.WithoutCancel(ctx)))
+}
+
+func (r *residentLogits) shortlistRows(ctx context.Context, s *shortlister) ([]float32, error) {
+	if r.listed != nil {
+		return r.listed, nil
+	}
+	plan, err := s.planFor(ctx, r.memory.Desc())
+	if err != nil {
+		return nil, err
+	}
+	return r.rows, plan.Run(context.WithoutCancel(ctx), []*godnn.Memory{r.memory}, r.ports[1:])
 }
 
 func (r *residentLogits) close() error {

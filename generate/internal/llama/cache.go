@@ -27,10 +27,10 @@ type cache struct {
 	capacity        int
 	plan            *graph.Plan // or nil if the inputs have changed
 
-	// These are the first inputs and the first output.
-	ids, start    []int32
-	turns, logits []float32
-	onHost        *godnn.Memory // over the logits
+	// These are the first inputs and outputs.
+	ids, start          []int32
+	turns, logits, rows []float32
+	onHost              *godnn.Memory // over the logits
 }
 
 // NewCache returns an empty cache.
@@ -41,8 +41,14 @@ func (m *Model) NewCache(_ context.Context, source []int) (decoder.Cache, error)
 	c := &cache{Model: m, inputs: make([]*godnn.Memory, firstCache), outputs: make([]*godnn.Memory, 1)}
 	c.start, c.inputs[startInput] = decoder.HostMemory[int32](1)
 	c.logits, c.onHost = decoder.HostMemory[float32](1, m.Vocabulary())
+	if m.shortlists() {
+		c.outputs = append(c.outputs, nil)
+		c.rows, c.outputs[1] = decoder.ShortlistMemory()
+	}
 	return c, nil
 }
+
+func (c *cache) ShortlistRows() []float32 { return c.rows }
 
 func (c *cache) Append(ctx context.Context, tokens []int) ([]float32, error) {
 	_, err := c.AppendTo(ctx, tokens, c.onHost)
@@ -135,7 +141,7 @@ func (c *cache) reserve(ctx context.Context, tokens int) error {
 		return errors.Join(err, closeAll(grown))
 	}
 	err = closeAll(old)
-	c.inputs, c.outputs = append(c.inputs[:firstCache], grown...), append(c.outputs[:1], grown...)
+	c.inputs, c.outputs = append(c.inputs[:firstCache], grown...), append(c.outputs[:len(c.outputs)-len(old)], grown...)
 	c.capacity, c.plan = capacity, nil
 	return err
 }

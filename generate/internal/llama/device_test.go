@@ -6,11 +6,13 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/godnn/godnn/generate/internal/decoder"
 	"github.com/godnn/godnn/graph"
 	"github.com/godnn/godnn/internal/reference/compare"
 	"github.com/godnn/godnn/internal/safetensors"
 	"github.com/godnn/godnn/internal/testing/llamatest"
 	"github.com/godnn/godnn/internal/testing/testenv"
+	"github.com/godnn/godnn/op"
 	"github.com/godnn/godnn/tensor"
 )
 
@@ -60,5 +62,50 @@ func TestTokensOnADevice(t *testing.T) {
 				t.Errorf("a token takes more than %d steps: %v", most, launched)
 			}
 		})
+	}
+}
+
+func TestShortlistOnADevice(t *testing.T) {
+	testenv.Long(t)
+	const vocabulary = 40001 // more blocks than bf16 can number
+	engine, weights := openEngine(t, testenv.OpenCLEngine()), llamatest.Weights()
+	for _, name := range []string{"model.embed_tokens.weight", "lm_head.weight"} {
+		weights[name] = seeded(name, tensor.F32, []int{vocabulary, llamatest.Width})
+	}
+	for _, o := range []Options{{}, {FPMath: op.BF16}, {FPMath: op.F16, Weights: tensor.S4}} {
+		t.Run(o.FPMath.String(), func(t *testing.T) {
+			o.Engine, o.Capacity = engine, 4
+			checkShortlists(t, testenv.Must(open(t, weights, o, fmt.Sprintf(`"vocab_size": %d`, vocabulary))))
+		})
+	}
+}
+
+func checkShortlists(t *testing.T, m *Model) {
+	d := decoder.New(m, decoder.Options{Engine: m.engine})
+	whole, listed := d.NewSequence(nil), d.NewSequence(nil)
+	defer whole.Close()
+	defer listed.Close()
+	for _, token := range someTokens(7) { // the cache grows meanwhile
+		want, blocks := testenv.Must(whole.Append(t.Context(), []int{token})), 0
+		got := testenv.Must(listed.AppendFor(t.Context(), []int{token}, func(list decoder.Shortlist) bool {
+			others := slices.Clone(want)
+			for _, start := range list.Starts {
+				end := min(start+decoder.BlockLength, len(want))
+				if !slices.Equal(list.Logits[start:end], want[start:end]) {
+					t.Errorf("the block at %d has other logits", start)
+				}
+				copy(others[start:end], slices.Repeat([]float32{list.Bound}, end-start))
+			}
+			if blocks = len(list.Starts); slices.Max(others) > list.Bound {
+				t.Errorf("a logit of %v is left out of %d blocks, whose bound is %v", slices.Max(others), blocks, list.Bound)
+			}
+			return false
+		}))
+		if blocks != decoder.ShortlistBlocks || !slices.Equal(got, want) {
+			t.Errorf("after a shortlist of %d blocks, the logits are equal: %t", blocks, slices.Equal(got, want))
+		}
+	}
+	if outputs := testenv.Must(m.NewCache(t.Context(), nil)).(*cache).outputs; len(outputs) != 2 {
+		t.Error("the model does not make its own shortlist")
 	}
 }

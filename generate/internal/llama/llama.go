@@ -56,7 +56,7 @@ func Open(ctx context.Context, config *Config, paths []string, o Options) (*Mode
 	cacheTypes := map[op.FPMath]tensor.DType{op.F16: tensor.F16, op.BF16: tensor.BF16}
 	m := &Model{config: config, engine: o.Engine, cacheType: cmp.Or(cacheTypes[o.FPMath], tensor.F32)}
 	m.leastCapacity = cmp.Or(o.Capacity, decoder.ChunkLength)
-	n := network{Config: config, cacheType: m.cacheType, quantized: o.Weights}
+	n := network{Config: config, cacheType: m.cacheType, quantized: o.Weights, shortlists: m.shortlists()}
 	n.weights = weights{Graph: new(graph.Graph), unused: tensors}
 	err := n.build()
 	if err == nil {
@@ -81,6 +81,10 @@ func addTensors(all map[string]safetensors.Tensor, file *os.File) error {
 	}
 	maps.Copy(all, tensors)
 	return err
+}
+
+func (m *Model) shortlists() bool {
+	return decoder.UsesShortlist(m.engine, m.Vocabulary())
 }
 
 // Vocabulary returns the number of logits.

@@ -3,6 +3,7 @@ package llama
 import (
 	"fmt"
 
+	"github.com/godnn/godnn/generate/internal/decoder"
 	"github.com/godnn/godnn/graph"
 	"github.com/godnn/godnn/graph/dim"
 	"github.com/godnn/godnn/op"
@@ -10,7 +11,7 @@ import (
 )
 
 // The inputs of the graph. The caches follow: the keys and then the values of each layer, each 1 × heads × capacity × size.
-// The outputs are the logits after the last token, and the caches in the same order.
+// The outputs are the logits after the last token, a shortlist of them if that is used, and the caches in the same order.
 const (
 	tokensInput = iota // s32, one for each new token
 	turnsInput         // f32, tokens × 2 × size, as rope.fillTurns sets it
@@ -24,6 +25,7 @@ type network struct {
 	*Config
 	cacheType                tensor.DType
 	quantized                tensor.DType // the type of the matrices, or 0 to keep them as they are stored
+	shortlists               bool
 	cos, sin, start, lengths graph.Value
 }
 
@@ -59,7 +61,12 @@ func (n *network) build() error {
 	if !tied {
 		table = n.matrix(n.Width, tableType, part{"lm_head", n.Vocabulary})
 	}
-	n.Output("logits", n.multiply(x, table, graph.Value{}))
+	logits := n.multiply(x, table, graph.Value{})
+	n.Output("logits", logits)
+	if n.shortlists {
+		n.Label("shortlist")
+		decoder.AddShortlist(n.Graph, logits, n.Vocabulary)
+	}
 	for i, cache := range caches {
 		n.Output(fmt.Sprint("cache ", i), cache)
 	}

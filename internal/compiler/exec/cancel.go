@@ -24,8 +24,8 @@ func (r *run) finish(ctx context.Context) error {
 			return err
 		}
 		if r.program.cancelled.add(r.Stream.(backend.Queue)) == nil {
-			// Closing does not wait, and keeps the work's errors from the next run.
-			r.stream = nil
+			// Closing does not wait, and keeps the work's errors from the next run. The work may have yet to read its inputs.
+			r.stream, r.packed = nil, nil
 			return errors.Join(err, r.Stream.Close())
 		}
 	}

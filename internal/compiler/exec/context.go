@@ -44,6 +44,8 @@ type runContext struct {
 	stagedSizes []int            // the bytes in staging, or 0
 	placed      []backend.Placed // the addresses, followed by those of any arenas of the caller's
 
+	packed backend.Buffer // on the host: small inputs on their way to a device, as they are to lie in staging
+
 	// These are the operands of the step that runs on the host.
 	operands []backend.HostBuffer
 	tensors  []*tensor.Tensor

@@ -2,6 +2,7 @@ package exec
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/godnn/godnn/internal/base/errs"
 	"github.com/godnn/godnn/internal/engine/backend"
@@ -119,6 +120,35 @@ func (r *run) checkArenas() error {
 			}
 		}
 		r.placed = append(r.placed, arena)
+	}
+	return nil
+}
+
+// stageInputs copies the staged inputs. Small ones go to a device together, since each copy takes it microseconds.
+// On a stream of the caller's they cannot, because earlier work may have yet to write them.
+func (r *run) stageInputs() error {
+	const mostPacked = 16 << 10 // bytes
+	first, end, bytes := slices.Index(r.staged, true), 0, 0
+	for i := range r.Inputs {
+		if r.staged[i] {
+			end, bytes = i+1, r.kernelPorts[i].Offset+r.portSizes[i]
+		}
+	}
+	if r.program.onHost || r.Stream != r.stream || end-first < 2 || bytes > mostPacked ||
+		r.kernelPorts[first].Buffer != r.kernelPorts[end-1].Buffer {
+		return r.transfer(0, len(r.Inputs), r.kernelPorts, r.ports)
+	}
+	if r.packed == nil || r.packed.Size() < bytes {
+		r.packed = make(backend.HostBuffer, bytes)
+	}
+	packed := r.packed.(backend.HostBuffer)
+	for i, port := range r.ports[:end] {
+		if r.staged[i] {
+			copy(packed[r.kernelPorts[i].Offset:], port.Buffer.(backend.HostBuffer)[port.Offset:][:r.portSizes[i]])
+		}
+	}
+	if err := r.Stream.Copy(r.kernelPorts[first], backend.Region{Buffer: r.packed}, bytes); err != nil {
+		return fmt.Errorf("the inputs: %w", err)
 	}
 	return nil
 }

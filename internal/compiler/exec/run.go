@@ -143,7 +143,7 @@ func (r *run) queue(ctx context.Context, hoistedToo bool) error {
 	for _, relocation := range r.relocations {
 		*relocation.argument = r.kernelPorts[relocation.port].At(relocation.offset)
 	}
-	if err := r.transfer(0, len(r.Inputs), r.kernelPorts, r.ports); err != nil {
+	if err := r.stageInputs(); err != nil {
 		return err
 	}
 	if r.after != nil {

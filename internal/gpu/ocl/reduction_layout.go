@@ -160,8 +160,11 @@ func (p *planner) cacheRows(s *reductionLayout, l *kernel.Loop, room, chunkWords
 	if !s.Columns && s.rows(l) >= p.Device.ComputeUnits && p.Device.SM > 0 {
 		largest = min(p.groupSize(p.largestGroup), room)
 	}
-	length := s.length(l)
-	mostSteps := min(max(p.cachedPoints/s.lanes.Width, 1), 8*p.steps) // that fit in registers
+	length, points := s.length(l), p.cachedPoints
+	if _, ok := softmaxLevel(l); ok && p.Device.SM > 0 && !s.Columns && chunkWords < s.lanes.Width {
+		points *= 2 // it needs few other registers, and large groups of such light rows leave memory idle at their barriers
+	}
+	mostSteps := min(max(points/s.lanes.Width, 1), 8*p.steps) // that fit in registers
 	preferredSteps := min(max(p.steps, 4*p.steps/min(chunkWords, s.lanes.Width)), mostSteps)
 	needed := ceilPower(ints.CeilDiv(length, mostSteps))
 	preferred := min(ceilPower(ints.CeilDiv(length, preferredSteps)), s.Group)

@@ -64,7 +64,7 @@ func (p *planner) stageRows(b *clgen.Builder, l *kernel.Loop, s *reductionLayout
 	}
 	bits := b.Views[again[0].Index()].Type.Bits() + b.Views[sweeping[0].View].Type.Bits()
 	if length*max(bits, 32) > p.stagedRow*32 || l.Volume(s.Kept) < 2*group*p.Device.ComputeUnits ||
-		group*length*bits/8 > p.Device.LocalBytes/2 {
+		group*length*bits/8 > p.Device.LocalBytes*2/3 {
 		return false
 	}
 	s.Group, s.Subgroup, s.Steps = group, 1, length
