@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"runtime"
 	"strings"
 	"sync"
@@ -87,6 +88,40 @@ func TestAStateCanBeUpdatedInPlace(t *testing.T) {
 			must(compile(t, &g, engine).Plan([]tensor.Desc{x.Desc()}, nil)).Enqueue(t.Context(), stream, state, state),
 			stream.Reorder(godnn.Wrap(x), state[0]), stream.Wait(t.Context()), stream.Close(), state[0].Close()))
 		requireClose(t, []*tensor.Tensor{x}, want, 0)
+	})
+}
+
+func TestSmallInputsFromAnywhere(t *testing.T) {
+	onEngines(t, func(t *testing.T, engine *godnn.Engine) {
+		var g graph.Graph
+		var parts []graph.Value
+		var inputs []*tensor.Tensor
+		for i, length := range []int{5, 1, 70, 0, 3} {
+			parts = append(parts, g.Input(fmt.Sprint("x", i), tensor.F32, dim.Of(length)))
+			inputs = append(inputs, random(uint64(i), length))
+		}
+		g.Output("all", g.Concat(0, parts...))
+		want := must(g.Reference(t.Context(), inputs, nil))
+		in, descs := wrap(inputs...)
+		p, stream := must(compile(t, &g, engine).Plan(descs, nil)), must(engine.NewStream())
+		defer stream.Close()
+		for _, i := range []int{0, 2} {
+			resident := must(engine.Alloc(descs[i]))
+			defer resident.Close()
+			must(0, errors.Join(stream.Reorder(resident, in[i]), stream.Wait(t.Context())))
+			in[i] = resident
+		}
+		got := poisoned(t, p)
+		out, _ := wrap(got...)
+		must(0, p.Run(t.Context(), in, out))
+		requireClose(t, got, want, 0)
+
+		// An input that the stream has yet to write.
+		resident := in[2]
+		in[2], got = godnn.Wrap(random(9, 70)), poisoned(t, p)
+		out, _ = wrap(got...)
+		must(0, errors.Join(stream.Reorder(in[2], resident), p.Enqueue(t.Context(), stream, in, out), stream.Wait(t.Context())))
+		requireClose(t, got, want, 0)
 	})
 }
 
