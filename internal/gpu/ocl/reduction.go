@@ -211,7 +211,10 @@ func (p *planner) launchReduction(l *kernel.Loop, s reductionLayout, part int) (
 	if len(once) > 0 {
 		k.Once = b.Storing(clgen.Lanes{Axis: s.lanes.Axis, Width: s.KeptLanes()}, given, once)
 	}
-	return p.launch(b, "reduce", k, s.groups(l), s.Group)
+	if err = p.launch(b, "reduce", k, s.groups(l), s.Group); err == nil && s.Parts > 0 && s.Group > p.rowGroup {
+		p.limitRegisters(64) // a few more would cost a multiprocessor one of its two or four groups
+	}
+	return err
 }
 
 func (k *reductionKernel) setRange(l *kernel.Loop, part int) {

@@ -168,7 +168,8 @@ func (p *planner) cacheRows(s *reductionLayout, l *kernel.Loop, room, chunkWords
 	preferredSteps := min(max(p.steps, 4*p.steps/min(chunkWords, s.lanes.Width)), mostSteps)
 	needed := ceilPower(ints.CeilDiv(length, mostSteps))
 	preferred := min(ceilPower(ints.CeilDiv(length, preferredSteps)), s.Group)
-	if !s.Columns && chunkWords < clgen.VectorBytes/4 && length > p.steps*lineItems/2 {
+	if few := p.steps * lineItems / 2; s.lanes.Shifted && length >= few ||
+		!s.Columns && chunkWords < clgen.VectorBytes/4 && length > few {
 		preferred = max(preferred, lineItems) // fewer would load too little of a cache line
 	}
 	s.Subgroup = max(s.Subgroup, min(max(needed, preferred), largest))

@@ -42,6 +42,7 @@ func TestLongRowsOfASoftmax(t *testing.T) {
 		{Name: "odd and in place", Op: op.Softmax{Src: rows(f16, 11, 16385), Axis: 1}, InPlace: true},
 		{Name: "more groups than run at once", Op: op.Softmax{Src: rows(bf16, 400, 20002), Axis: 1}},
 		{Name: "large groups", Op: op.Softmax{Src: rows(f32, 8, 500001), Axis: 1}},
+		{Name: "large groups of narrow points", Op: op.Softmax{Src: rows(bf16, 8, 900001), Axis: 1}},
 		{Name: "logarithms", Op: op.Softmax{Src: rows(f32, 9, 30001), Axis: 1, Log: true}},
 		{Name: "empty rows", Op: op.Softmax{Src: rows(bf16, 9, 50257), Axis: 1, InfAsZero: true}},
 		{Name: "only the total", Op: op.Reduction{Src: rows(f32, 9, 70000), Algorithm: op.ReduceLogSumExp, Axes: []int{1}}},
