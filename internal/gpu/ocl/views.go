@@ -81,15 +81,16 @@ func lanesFor(b *clgen.Builder, axis, limit int, views []int) clgen.Lanes {
 // are not. The kernel peels the points before and after. Every view that moves along them has to be misaligned by the
 // same amount.
 func shifted(b *clgen.Builder, lanes clgen.Lanes, axis int, views []int) clgen.Lanes {
-	const fewestChunks, longRow = 4, 16 // chunks, for which it pays to peel the ends
+	const fewestChunks = 4 // for which it pays to peel the ends
 	views = slices.DeleteFunc(slices.Clone(views), func(view int) bool { return !b.Views[view].Moves(axis) })
 	leader := heaviest(b, views)
 	if leader < 0 {
 		return lanes
 	}
 	wide := clgen.Lanes{Axis: axis, Width: widest(b, leader, mostLanes), Shifted: true, Leader: leader}
-	// Only long rows gain from lanes that are merely twice as wide.
-	if lanes.Width == wide.Width || 2*lanes.Width == wide.Width && b.Sizes[axis] < longRow*wide.Width ||
+	// Only long rows gain from lanes that are merely twice as wide. Those of floats gain from 64 points on.
+	longRow := min(max(16*wide.Width, 64), 128)
+	if lanes.Width == wide.Width || 2*lanes.Width == wide.Width && b.Sizes[axis] < longRow ||
 		b.Sizes[axis] < fewestChunks*wide.Width ||
 		slices.ContainsFunc(views, func(view int) bool { return !b.Contiguous(view, wide) }) {
 		return lanes
