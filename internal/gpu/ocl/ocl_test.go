@@ -52,7 +52,7 @@ var cases = []struct {
 	{"softmax of just enough rows to stage", true, "reduction(:staged|:shifted)$", softmax(f16, 259, 42, 1)},
 	{"softmax of the longest staged rows", false, "reduction:staged$", softmax(f16, 17005, 127, 1)},
 	{"softmax of the shortest even rows to shift", false, "reduction:shifted$", softmax(f32, 17005, 66, 1)},
-	{"softmax of many narrow points", false, "reduction:shifted$", softmax(f16, 600, 16383, 1)},
+	{"softmax of many narrow points", false, "reduction:shifted$", softmax(bf16, 600, 16383, 1)},
 	{"softmax columns", false, "reduction$", softmax(f32, 3, 50, 36)},
 	{"softmax even but not aligned", false, "reduction:shifted$", softmax(f32, 140, 16002, 1)},
 	{"layer norm in all local memory", false, "reduction$", normalize(bf16, 140, 40000, 1)},
