@@ -177,7 +177,7 @@ func (s *Sequence) run(ctx context.Context, tokens []int, mayStay bool) (logits 
 		if cache, ok := s.holder.cache.(ResidentCache); ok && mayStay {
 			s.resident.memory, err = cache.AppendTo(ctx, tokens, s.resident.memory)
 			if listing, ok := cache.(ListingCache); ok {
-				s.resident.listed = listing.ShortlistRows()
+				s.resident.rows = listing.ShortlistRows()
 			}
 		} else {
 			logits, err = s.holder.cache.Append(ctx, tokens)

@@ -123,9 +123,8 @@ func (s *shortlister) close() error {
 type residentLogits struct {
 	memory *godnn.Memory
 	list   Shortlist
-	listed []float32 // the rows of a ListingCache, or nil
 	rows   []float32
-	ports  [2]*godnn.Memory // over all of the logits, and over the rows
+	ports  [2]*godnn.Memory // over all of the logits, and over the rows unless those are a ListingCache's
 	stream *godnn.Stream
 }
 
@@ -145,15 +144,13 @@ func (r *residentLogits) fetch(ctx context.Context, s *shortlister, suffices fun
 			return nil, err
 		}
 		r.list.Logits, r.ports[0] = HostMemory[float32](r.memory.Desc().Dims()...)
-		r.rows, r.ports[1] = ShortlistMemory()
 	}
-	rows, err := r.shortlistRows(ctx, s)
-	if err != nil {
+	if err := r.fillRows(ctx, s); err != nil {
 		return nil, err
 	}
 	for _, blocks := range []int{fewBlocks, ShortlistBlocks} {
 		r.list.Starts = r.list.Starts[:0]
-		for row := range slices.Chunk(rows[:blocks*rowLength], rowLength) {
+		for row := range slices.Chunk(r.rows[:blocks*rowLength], rowLength) {
 			start := int(row[BlockLength]) * BlockLength
 			copy(r.list.Logits[start:], row[:BlockLength])
 			r.list.Starts, r.list.Bound = append(r.list.Starts, start), row[BlockLength+1]
@@ -167,15 +164,19 @@ func (r *residentLogits) fetch(ctx context.Context, s *shortlister, suffices fun
 	return r.list.Logits, cmp.Or(r.stream.Reorder(r.ports[0], r.memory), r.stream.Wait(context.WithoutCancel(ctx)))
 }
 
-func (r *residentLogits) shortlistRows(ctx context.Context, s *shortlister) ([]float32, error) {
-	if r.listed != nil {
-		return r.listed, nil
+// fillRows runs the shortlister, unless the rows are those of a ListingCache.
+func (r *residentLogits) fillRows(ctx context.Context, s *shortlister) error {
+	if r.rows == nil {
+		r.rows, r.ports[1] = ShortlistMemory()
+	}
+	if r.ports[1] == nil {
+		return nil
 	}
 	plan, err := s.planFor(ctx, r.memory.Desc())
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return r.rows, plan.Run(context.WithoutCancel(ctx), []*godnn.Memory{r.memory}, r.ports[1:])
+	return plan.Run(context.WithoutCancel(ctx), []*godnn.Memory{r.memory}, r.ports[1:])
 }
 
 func (r *residentLogits) close() error {

@@ -128,14 +128,16 @@ func (r *run) checkArenas() error {
 // On a stream of the caller's they cannot, because earlier work may have yet to write them.
 func (r *run) stageInputs() error {
 	const mostPacked = 16 << 10 // bytes
+	if r.program.onHost || r.Stream != r.stream {
+		return r.transfer(0, len(r.Inputs), r.kernelPorts, r.ports)
+	}
 	first, end, bytes := slices.Index(r.staged, true), 0, 0
 	for i := range r.Inputs {
 		if r.staged[i] {
 			end, bytes = i+1, r.kernelPorts[i].Offset+r.portSizes[i]
 		}
 	}
-	if r.program.onHost || r.Stream != r.stream || end-first < 2 || bytes > mostPacked ||
-		r.kernelPorts[first].Buffer != r.kernelPorts[end-1].Buffer {
+	if end-first < 2 || bytes > mostPacked || r.kernelPorts[first].Buffer != r.kernelPorts[end-1].Buffer {
 		return r.transfer(0, len(r.Inputs), r.kernelPorts, r.ports)
 	}
 	if r.packed == nil || r.packed.Size() < bytes {
