@@ -150,7 +150,9 @@ func TestARetiringKernelOutlastsItsLaunches(t *testing.T) {
 	if e.device.Platform.Name == "Oclgrind" {
 		t.Skip("Oclgrind cannot leave work pending")
 	}
-	e.retirement.grace = time.Millisecond
+	if e.device.VendorID != cl.VendorNVIDIA && !strings.Contains(e.device.Platform.Library, "intelocl") {
+		e.retirement.grace = time.Millisecond
+	}
 	x, user := alloc(t, e, 4, backend.BufferMemory), testenv.Must(e.context.NewUserEvent())
 	defer user.Release()
 	gate := testenv.Must(e.AdoptEvent(user.Handle()))

@@ -8,8 +8,9 @@ import (
 )
 
 // A retirement releases kernels. OpenCL promises to keep one for its queued launches, but a thread of NVIDIA's driver
-// reads the arguments of a launched kernel that has been released. There, a release waits for the queued work, and
-// then for a time in which that thread can tidy up.
+// reads the arguments of a launched kernel that has been released, and one of Intel's runtime for CPUs frees its
+// program, which must not happen during a build. There, a release waits for the queued work, and then for a time in
+// which that thread can tidy up.
 type retirement struct {
 	context cl.Context
 	grace   time.Duration // zero to release at once
@@ -20,7 +21,7 @@ type retirement struct {
 
 func newRetirement(context cl.Context) *retirement {
 	r := &retirement{context: context}
-	if context.Device().VendorID == cl.VendorNVIDIA {
+	if d := context.Device(); d.VendorID == cl.VendorNVIDIA || d.IsIntelCPU() {
 		r.grace = 250 * time.Millisecond
 	}
 	return r

@@ -5,7 +5,6 @@
 package cl
 
 import (
-	"sync"
 	"sync/atomic"
 	"unsafe"
 
@@ -36,8 +35,8 @@ func Observe(o Observer) (stop func()) {
 
 // A driver is the functions of one platform.
 type driver struct {
-	address []uintptr   // by function; zero where the platform lacks the function
-	serial  *sync.Mutex // set if the driver is not safe for concurrent use
+	address []uintptr // by function; zero where the platform lacks the function
+	turns   *turns    // set if the driver is not safe for concurrent use
 }
 
 // invoke is the only way into a driver. Pointers among args must be to memory that stays alive and in place. It
@@ -47,9 +46,9 @@ func (d *driver) invoke(f function, args []uintptr) (uintptr, error) {
 	if d.address[f] == 0 {
 		return 0, errs.Unsupported("the OpenCL driver has no %s", info.name)
 	}
-	if d.serial != nil {
-		d.serial.Lock()
-		defer d.serial.Unlock()
+	if d.turns.include(info) {
+		d.turns.Lock()
+		defer d.turns.Unlock()
 	}
 	o := observer.Load()
 	if o != nil {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"unsafe"
 
 	"github.com/godnn/godnn/internal/base/errs"
@@ -23,9 +22,6 @@ type Platform struct {
 	resolve     func(platform uintptr, f *functionInfo) uintptr
 }
 
-// oclgrind guards the simulator, which runs a queue on whichever thread flushes it, and one kernel at a time.
-var oclgrind sync.Mutex
-
 // Handle returns the cl_platform_id.
 func (p *Platform) Handle() uintptr { return p.handle }
 
@@ -40,7 +36,7 @@ func (p *Platform) load() ([]*Device, error) {
 		return nil, q.err
 	}
 	if p.Name == "Oclgrind" {
-		p.driver.serial = &oclgrind
+		p.driver.turns = &oclgrindTurns
 	}
 	version := parseVersion(p.Version)
 	for f := range functions {
@@ -59,6 +55,9 @@ func (p *Platform) load() ([]*Device, error) {
 		} else {
 			devices = append(devices, device)
 		}
+	}
+	if slices.ContainsFunc(devices, (*Device).IsIntelCPU) {
+		p.driver.turns = &intelCPUTurns
 	}
 	if slices.ContainsFunc(devices, func(d *Device) bool { return d.Has(intelUSM) }) {
 		p.resolveExtensions()
@@ -145,6 +144,11 @@ func (d *Device) Has(extension string) bool { return slices.Contains(d.Extension
 
 // IsGPU reports whether the device is a GPU and nothing else: simulators claim every type.
 func (d *Device) IsGPU() bool { return d.Type&(CPU|GPU) == GPU }
+
+// IsIntelCPU reports whether the device is a CPU, of any make, under Intel's runtime.
+func (d *Device) IsIntelCPU() bool {
+	return d.Type&CPU != 0 && strings.HasPrefix(d.Platform.Vendor, "Intel")
+}
 
 // Identity is equal for two devices only if a program binary of one is valid on the other.
 func (d *Device) Identity() string {

@@ -10,11 +10,12 @@ const (
 	returnsValue   traits = 1 << iota // the status comes through the last argument
 	returnsAddress                    // null is the only sign of failure
 	returnsNothing
-	creates      // the result is a new reference
-	retains      // the last argument gains a reference
-	releases     // the last argument loses a reference
-	enqueues     // the last argument, unless null, receives a new event
-	takesSignals // may start the driver or its compiler, which replace signal handlers
+	creates       // the result is a new reference
+	retains       // the last argument gains a reference
+	releases      // the last argument loses a reference
+	enqueues      // the last argument, unless null, receives a new event
+	takesSignals  // may start the driver or its compiler, which replace signal handlers
+	freesPrograms // may drop the last reference to a program, which its kernels and their launches hold
 
 	constructs = returnsValue | creates
 )
@@ -49,7 +50,7 @@ var (
 	clGetDeviceInfo                          = declare("clGetDeviceInfo", 3, 0)
 	clCreateContext                          = declare("clCreateContext", 4, constructs|takesSignals)
 	clRetainContext                          = declare("clRetainContext", 6, retains)
-	clReleaseContext                         = declare("clReleaseContext", 7, releases|takesSignals)
+	clReleaseContext                         = declare("clReleaseContext", 7, releases|takesSignals|freesPrograms)
 	clGetContextInfo                         = declare("clGetContextInfo", 8, 0)
 	clCreateCommandQueue                     = declare("clCreateCommandQueue", 9, constructs|takesSignals)
 	clRetainCommandQueue                     = declare("clRetainCommandQueue", 10, retains)
@@ -61,19 +62,19 @@ var (
 	clGetMemObjectInfo                       = declare("clGetMemObjectInfo", 20, 0)
 	clCreateProgramWithSource                = declare("clCreateProgramWithSource", 26, constructs)
 	clCreateProgramWithBinary                = declare("clCreateProgramWithBinary", 27, constructs|takesSignals)
-	clReleaseProgram                         = declare("clReleaseProgram", 29, releases)
+	clReleaseProgram                         = declare("clReleaseProgram", 29, releases|freesPrograms)
 	clBuildProgram                           = declare("clBuildProgram", 30, takesSignals)
 	clGetProgramInfo                         = declare("clGetProgramInfo", 32, takesSignals)
 	clGetProgramBuildInfo                    = declare("clGetProgramBuildInfo", 33, 0)
 	clCreateKernel                           = declare("clCreateKernel", 34, constructs|takesSignals)
-	clReleaseKernel                          = declare("clReleaseKernel", 37, releases)
+	clReleaseKernel                          = declare("clReleaseKernel", 37, releases|freesPrograms)
 	clSetKernelArg                           = declare("clSetKernelArg", 38, 0)
 	clGetKernelInfo                          = declare("clGetKernelInfo", 39, 0)
 	clGetKernelWorkGroupInfo                 = declare("clGetKernelWorkGroupInfo", 40, 0)
 	clWaitForEvents                          = declare("clWaitForEvents", 41, 0)
 	clGetEventInfo                           = declare("clGetEventInfo", 42, 0)
 	clRetainEvent                            = declare("clRetainEvent", 43, retains)
-	clReleaseEvent                           = declare("clReleaseEvent", 44, releases)
+	clReleaseEvent                           = declare("clReleaseEvent", 44, releases|freesPrograms)
 	clGetEventProfilingInfo                  = declare("clGetEventProfilingInfo", 45, 0)
 	clFlush                                  = declare("clFlush", 46, 0)
 	clFinish                                 = declare("clFinish", 47, 0)
