@@ -41,7 +41,7 @@ func newService(t testing.TB) service {
 // serve shares calls of varying length between goroutines, and requires the serial results, bit for bit.
 func (s service) serve(ctx context.Context, goroutines, calls int) error {
 	var next atomic.Int64
-	group, ctx := errgroup.WithContext(ctx)
+	var group errgroup.Group
 	for range goroutines {
 		group.Go(func() error {
 			for call := int(next.Add(1)); call <= calls; call = int(next.Add(1)) {
@@ -85,9 +85,19 @@ func liveHeap() uint64 {
 	return stats.HeapAlloc + uint64(hostmem.Mapped())
 }
 
+// yielding lets other goroutines in between the steps of a run, so that all their runs overlap on any number of cores.
+type yielding struct{ context.Context }
+
+func (c yielding) Err() error {
+	runtime.Gosched()
+	return c.Context.Err()
+}
+
 func TestSharedModelKeepsMemoryLevel(t *testing.T) {
 	testenv.Long(t)
 	s := newService(t)
+	// The model keeps an arena for each concurrent run, and has them all after this.
+	testenv.Check(t, s.serve(yielding{t.Context()}, 64, 10_000))
 	var heaps []uint64
 	for range 10 {
 		if err := s.serve(t.Context(), 64, 10_000); err != nil {
@@ -96,7 +106,7 @@ func TestSharedModelKeepsMemoryLevel(t *testing.T) {
 		heaps = append(heaps, liveHeap())
 	}
 	t.Log("the heap after each 10,000 calls:", heaps)
-	// Up to 64 arenas may still be added, but a leak of 100 bytes a call would exceed this.
+	// A leak of 100 bytes a call would exceed this.
 	if heaps[9] > heaps[1]+6<<20 {
 		t.Errorf("the heap grew: %v", heaps)
 	}

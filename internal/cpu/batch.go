@@ -89,9 +89,9 @@ func (b *Batch) run(phase *sched.Phase, private int, s *stream) {
 	}
 	b.tasks = phase.Tasks
 	width := s.width(b.tasks * len(b.active))
-	for _, l := range b.active {
+	for i, l := range b.active {
 		l.private, l.rows = private, b.rows
-		l.beginPhase(phase, width)
+		l.beginPhase(phase, width, loan{&b.parallel, i, len(b.active)})
 	}
 	b.parallel.Ahead = b.history.afterPhase(phase, b.active[0].buffers, width)
 	b.parallel.Run(b, b.tasks*len(b.active), width)

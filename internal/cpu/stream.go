@@ -43,7 +43,9 @@ type launch struct {
 	buffers  []unsafe.Pointer // by number; nil unless the running kernel uses it
 	rows     [][]unsafe.Pointer
 	shared   unsafe.Pointer
-	private  int
+	private  int    // the bytes that each thread needs to itself
+	own      []byte // those of the caller's thread
+	loan     loan   // where the other threads find theirs
 	run      func(*sched.Worker, int)
 	phases   uint64 // how many have begun
 	badIndex atomic.Bool
@@ -57,11 +59,16 @@ type launch struct {
 	ended    func() bool     // hasEnded, which would be allocated each time
 }
 
+// A loan is one of the equal parts of the memory that the threads of a job borrow from the pool.
+type loan struct {
+	from        *pool.ParallelFor
+	part, parts int
+}
+
 type worker struct {
 	sched.Worker
-	private []byte
-	phase   uint64 // the last that it was set up for
-	_       cpu.CacheLinePad
+	phase uint64 // the last that it was set up for
+	_     cpu.CacheLinePad
 }
 
 var launches = sync.Pool{New: func() any {
@@ -86,16 +93,24 @@ func (l *launch) Do(thread, task int) {
 	}
 	w := &l.workers[thread]
 	if w.phase != l.phases {
-		if len(w.private) < l.private {
-			w.private = hostmem.Aligned(l.private, backend.Alignment)
-		}
 		w.phase = l.phases
 		w.Worker = sched.Worker{
-			Buffers: l.buffers, Shared: l.shared, Private: unsafe.Pointer(unsafe.SliceData(w.private)), BadIndex: &l.badIndex,
-			Rows: l.rows, Ended: l.ended,
+			Buffers: l.buffers, Shared: l.shared, Private: unsafe.Pointer(unsafe.SliceData(l.privateOf(thread))),
+			BadIndex: &l.badIndex, Rows: l.rows, Ended: l.ended,
 		}
 	}
 	l.run(&w.Worker, task)
+}
+
+func (l *launch) privateOf(thread int) []byte {
+	if thread > 0 {
+		size := ints.RoundUp(l.private, cacheLine)
+		return l.loan.from.Borrow(thread, l.loan.parts*size)[l.loan.part*size:]
+	}
+	if len(l.own) < l.private {
+		l.own = hostmem.Aligned(l.private, backend.Alignment)
+	}
+	return l.own
 }
 
 func bytesOf(r backend.Region) []byte {
@@ -129,11 +144,11 @@ func (s *stream) width(tasks int) int {
 	return min(cmp.Or(s.threads, math.MaxInt), runtime.GOMAXPROCS(0))
 }
 
-func (l *launch) beginPhase(phase *sched.Phase, width int) {
+func (l *launch) beginPhase(phase *sched.Phase, width int, memory loan) {
 	if len(l.workers) < width {
 		l.workers = append(l.workers, make([]worker, width-len(l.workers))...)
 	}
-	l.run = phase.Run
+	l.run, l.loan = phase.Run, memory
 	l.phases++
 }
 
@@ -144,7 +159,7 @@ func (s *stream) run(phases []sched.Phase) {
 		phase := &phases[i]
 		if phase.When == nil || phase.When(l.buffers) {
 			width := s.width(phase.Tasks)
-			l.beginPhase(phase, width)
+			l.beginPhase(phase, width, loan{&l.parallel, 0, 1})
 			l.parallel.Ahead = l.history.afterPhase(phase, l.buffers, width)
 			l.parallel.Run(l, phase.Tasks, width)
 		}

@@ -42,6 +42,7 @@ type deque struct {
 	tasks  atomic.Uint64 // the first in the high half, the end in the low
 	loop   *ParallelFor
 	thread int
+	memory *memory // of the worker that took the deque
 	_      cpu.CacheLinePad
 }
 
@@ -134,6 +135,7 @@ type worker struct {
 	wake    chan struct{}
 	_       cpu.CacheLinePad
 	ahead   Span
+	memory  memory
 	_       cpu.CacheLinePad
 }
 
@@ -178,6 +180,7 @@ func (w *worker) offer(d *deque) bool {
 func (w *worker) serve() {
 	for {
 		for d := w.spin(); d != nil; d = w.spin() {
+			d.memory = &w.memory
 			d.work()
 			if d.loop.Ahead.Bytes > 0 {
 				w.ahead = d.loop.Ahead.share(d.thread, len(d.loop.deques))

@@ -124,3 +124,35 @@ func BenchmarkRun(b *testing.B) {
 		loop.Run(job, 8, runtime.GOMAXPROCS(0))
 	}
 }
+
+func TestCallersBorrowTheSameMemoryInTurn(t *testing.T) {
+	const threads = 4
+	withProcs(t, threads)
+	var mu sync.Mutex
+	lent := map[*byte]bool{}
+	for range 20 {
+		var loop ParallelFor
+		var arrived sync.WaitGroup
+		arrived.Add(threads)
+		loop.Run(jobFunc(func(thread, _ int) {
+			if thread == 0 {
+				arrived.Done()
+				arrived.Wait()
+				return
+			}
+			memory := loop.Borrow(thread, 1000)
+			memory[999] = byte(thread)
+			arrived.Done()
+			arrived.Wait()
+			if memory[999] != byte(thread) || &loop.Borrow(thread, 10)[0] != &memory[0] {
+				t.Errorf("thread %d does not have its memory to itself", thread)
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			lent[&memory[0]] = true
+		}), threads, threads)
+	}
+	if len(lent) != threads-1 {
+		t.Errorf("%d workers lent %d pieces of memory", threads-1, len(lent))
+	}
+}

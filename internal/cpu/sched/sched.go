@@ -107,7 +107,7 @@ type Span struct{ Buffer, Offset, Bytes int }
 type Worker struct {
 	Buffers []unsafe.Pointer // indexed by View.Buffer
 	Shared  unsafe.Pointer   // the launch's scratch memory
-	Private unsafe.Pointer   // this thread's own, kept from task to task within the launch
+	Private unsafe.Pointer   // this thread's own, kept from task to task within a phase
 	// Memo is zero when a phase begins. Tasks note in it what they have left in Private.
 	Memo     [2]int
 	BadIndex *atomic.Bool // set to fail the launch
