@@ -44,7 +44,8 @@ ODD_CONVS = [
     "ic80ih28oc200kh1",
     "ic336ih14oc336kh1",
 ]
-ROW_LENGTHS = [32, 33, 49, 52, 77, 90, 125, 145, 197, 1000, 4096, 12001, 30522, 50257, 128256, 262144, 2**19, 2**21]
+ROW_LENGTHS = [32, 33, 49, 52, 77, 90, 125, 145, 197, 1000, 4096, 12001, 30522, 50257, 128256]
+ROW_LENGTHS += [151936, 2**18, 2**19, 1000003, 2**21, 2**22, 2**24]
 NETWORK_TOLERANCE = 2e-2  # Relative L2 error of f16 against PyTorch in f32.
 PEER_SECONDS = 0.03  # For each problem and round. godnn gets as long.
 

@@ -65,6 +65,7 @@ type run struct {
 	Lanes
 	view, first int
 	value       expr.Value // an input, or a gather whose lanes all take the same steps
+	streams     bool
 }
 
 // scattered reports whether each lane takes an access, and whole words, of its own.
@@ -103,6 +104,9 @@ func (r run) lane(words string) string {
 // move calls the prelude's fetch or flush for all lanes.
 func (r run) move(function, words, further string) string {
 	function, buffer := r.access(function, r.view)
+	if _, isLocal := r.locals[r.Views[r.view].Buffer]; r.streams && !isLocal {
+		function += "_once"
+	}
 	if r.scattered() {
 		return fmt.Sprintf("UNROLL for (int e = 0; e < %d; e++) %s(%s + %d + e * %d, %s, %s, %d, 1);\n", r.Width,
 			function, words, r.first, r.wordsPerAccess(), buffer, r.lanePosition(r.view, r.Lanes)+further, r.bits())
@@ -144,6 +148,7 @@ type Body struct {
 	outputs []expr.Value
 	stores  []kernel.Store
 	inputs  []run
+	streams bool
 }
 
 // Body returns the body that computes some outputs.
@@ -151,7 +156,7 @@ func (b *Builder) Body(lanes Lanes, given Given, outputs ...expr.Value) *Body {
 	body := &Body{Lanes: lanes, b: b, given: maps.Clone(given), outputs: outputs}
 	for _, v := range expr.Schedule(outputs...) {
 		if body.fetches(v) {
-			r := run{b, lanes, v.Index(), body.Words, v}
+			r := run{b, lanes, v.Index(), body.Words, v, false}
 			body.inputs = append(body.inputs, r)
 			body.Words += r.words()
 		}
@@ -181,10 +186,18 @@ func (b *Builder) Storing(lanes Lanes, given Given, stores []kernel.Store) *Body
 	return body
 }
 
+// Streaming returns the body for data that is not needed again. It calls fetch_once and flush_once, which the kernel defines.
+func (body *Body) Streaming() *Body {
+	streaming := *body
+	streaming.streams = true
+	return &streaming
+}
+
 // Fetch returns statements that load the inputs into words.
 func (body *Body) Fetch(words string) string {
 	var text strings.Builder
 	for _, r := range body.inputs {
+		r.streams = body.streams
 		text.WriteString(r.fetch(words))
 	}
 	return text.String()
@@ -244,7 +257,7 @@ func (body *Body) Store(words string) string {
 	var packs, flushes strings.Builder
 	size := 0
 	for i, s := range body.stores {
-		r := run{body.b, body.Lanes, s.View, size, s.Value}
+		r := run{body.b, body.Lanes, s.View, size, s.Value, body.streams}
 		size += r.words()
 		t := r.Views[s.View].Type
 		if (t == tensor.F16 || t == tensor.BF16) && r.count() > 1 {

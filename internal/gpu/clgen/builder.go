@@ -32,7 +32,6 @@ type Builder struct {
 	*launchState
 	prefix    string // of its fields
 	exact     bool   // the last bits of a float can matter, here or in a later kernel
-	streamed  []int
 	fixed     map[int]bool
 	constants map[expr.Value]string
 }

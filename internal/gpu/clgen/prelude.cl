@@ -83,10 +83,14 @@ INLINE void prefetch_l2(global const uchar *buffer, idx position, int bits) {
 
 // In a replay a kernel may start before the one ahead has ended, and waits at its first access to memory. With this it
 // waits here instead, which every work-item must reach, having at most prefetched, or loaded what its launch lists as early.
+// The next kernel may start from that wait on, or sooner from LET_NEXT_START. Its early loads are checked only against what
+// this launch may write, so that has to include all that the launch ahead does, as in the second launch of a dispatch.
 #if SM
 #define AWAIT_INPUTS asm volatile("// await inputs" ::: "memory")
+#define LET_NEXT_START asm volatile("// let the next start")
 #else
 #define AWAIT_INPUTS
+#define LET_NEXT_START (void)0
 #endif
 
 INLINE ulong unpack(const uint *words, int lane, int bits) {

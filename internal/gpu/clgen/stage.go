@@ -52,17 +52,11 @@ func (b *Builder) Locals() string {
 	return text.String()
 }
 
-// Stream has some views loaded by fetch_once, which the kernel defines.
-func (b *Builder) Stream(views ...int) { b.streamed = views }
-
 // access returns the form of a function of the prelude that reaches a view, and the pointer to pass.
 func (b *Builder) access(function string, view int) (name, pointer string) {
 	buffer := b.Views[view].Buffer
 	if _, ok := b.locals[buffer]; ok {
 		return function + "_local", fmt.Sprint("(local uchar *)local", buffer)
-	}
-	if function == "fetch" && slices.Contains(b.streamed, view) {
-		function = "fetch_once"
 	}
 	return function, b.Buffer(buffer)
 }

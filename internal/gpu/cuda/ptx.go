@@ -30,8 +30,8 @@ var (
 // groups and in work items, and its number of groups.
 var envregs = map[string]string{"%envreg0": "0", "%envreg3": "0", "%envreg6": "%nctaid.x"}
 
-// awaitMark is what AWAIT_INPUTS, of the generators' prelude, leaves in PTX.
-const awaitMark = "// await inputs"
+// These are what AWAIT_INPUTS and LET_NEXT_START, of the generators' prelude, leave in PTX.
+const awaitMark, startMark = "// await inputs", "// let the next start"
 
 // translate takes a program of one kernel, whose range has one dimension. A limit of zero is none.
 func translate(ptx []byte, registerLimit int) (t translation, err error) {
@@ -84,10 +84,15 @@ func (t *translation) makeSharedDynamic() {
 }
 
 // overlap prepares the kernel for programmatic dependent launch. It works out its addresses, and only then waits for the
-// kernel before. That one has waited in the same way, so all earlier work has ended too. Then it lets the next one start:
-// to do so sooner fills the device with groups that wait.
+// kernel before. That one has waited in the same way, so all earlier work has ended too. Then it lets the next one start,
+// unless it has its own place for that: to do so sooner fills the device with groups that wait.
 func (t *translation) overlap() {
-	const await = "griddepcontrol.wait; griddepcontrol.launch_dependents;"
+	const start = "griddepcontrol.launch_dependents;"
+	await := "griddepcontrol.wait;"
+	if !bytes.Contains(t.ptx, []byte(startMark)) {
+		await += " " + start
+	}
+	t.ptx = bytes.ReplaceAll(t.ptx, []byte(startMark), []byte(start))
 	// The assembler may move a load that it takes for read-only ahead of the wait.
 	t.ptx = bytes.ReplaceAll(t.ptx, []byte("ld.global.nc"), []byte("ld.global"))
 	body := t.body() + 1

@@ -71,6 +71,14 @@ func TestAKernelMayPlaceItsWait(t *testing.T) {
 	}
 }
 
+func TestAKernelMayPlaceTheStartOfTheNext(t *testing.T) {
+	got, err := translate([]byte(strings.Replace(example, "ret;", startMark+"\nret;", 1)), 0)
+	const want = "griddepcontrol.wait; ld.global.u32 %r3, [%rd1]; griddepcontrol.launch_dependents; ret;"
+	if err != nil || !strings.Contains(words(string(got.ptx)), want) {
+		t.Errorf("got %v:\n%s", err, got.ptx)
+	}
+}
+
 func TestOlderDevicesDoNotOverlap(t *testing.T) {
 	got, err := translate([]byte(strings.Replace(example, "sm_90", "sm_86", 1)), 0)
 	if err != nil || got.overlaps || strings.Contains(string(got.ptx), "griddepcontrol") {

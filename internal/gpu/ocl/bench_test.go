@@ -31,6 +31,7 @@ var boundByMemory = []sized{
 	{"softmax-bf16-30522", softmax(bf16, 2048, 30522, 1)},
 	{"softmax-bf16-50257", softmax(bf16, 1536, 50257, 1)},
 	{"softmax-f32-128256", softmax(f32, 512, 128256, 1)},
+	{"softmax-f16-1000003", softmax(f16, 64, 1000003, 1)},
 	{"softmax-f32-32000", softmax(f32, 1024, 32000, 1)},
 	{"softmax-f32-50257", softmax(f32, 768, 50257, 1)},
 	{"layernorm-f32-4096", normalize(f32, 8192, 4096, 1)},

@@ -1,16 +1,5 @@
 {{define "matvec"}}
-// Loads what the cache is to evict first, so that weights do not push out code, norms and keys, which every token needs.
-INLINE void fetch_once(uint *words, global const uchar *buffer, idx position, int bits, int count) {
-#if SM
-	if (bits * count == 128) {
-		asm volatile("ld.global.cs.v4.u32 {%0, %1, %2, %3}, [%4];"
-			: "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3]) : "l"(buffer + byte_of(position, bits)));
-		return;
-	}
-#endif
-	fetch(words, buffer, position, bits, count);
-}
-
+{{template "streaming"}}
 // Adds the products of four signed bytes and four others to a sum.
 INLINE int dot4(uint x, uint w, bool is_signed, int sum) {
 #if SM >= 61
@@ -57,7 +46,7 @@ kernel GROUP_OF({{.Group}}) void matvec(PARAMETERS) {
 	const idx first_row = (idx)get_group_id(0) * {{.Int "share" .Share}};
 	const idx end_row = min(first_row + p.share, {{.Int "rows" .Rows}}), chunks = {{.Int "chunks" .Chunks}};
 	uint weights[STEPS][{{.Matrix.Words}}], scalars[{{.Scalars.Words}}];
-	{
+	UNROLL for (int s = 0; s < STEPS; s++) {
 		const idx next_row = first_row + slot, next_base = 0;
 		{{template "fetch weights" .}}
 	}
@@ -78,30 +67,14 @@ kernel GROUP_OF({{.Group}}) void matvec(PARAMETERS) {
 		}
 		{{template "start folds" .Folds}}
 		ROLLED for (idx base = 0; base < chunks; base += STEPS * SUBGROUP) {
-			UNROLL for (int s = 0; s < STEPS; s++) if (row < end_row && base + own_rank + s * SUBGROUP < chunks) {
-				{{.Split "(base + own_rank + s * SUBGROUP) * LANES" .Folded}}
-				uint vectors[{{.Vectors.Words}}];
-				{{.Vectors.Fetch "vectors"}}
-				{{range .Terms}}
-				{
-					{{if .Dot}}
-					const int2 dot = dot_bytes({{.Dot}});
-					{{else}}
-					{{.Type}} sum = 0;
-					UNROLL for (int e = 0; e < LANES; e++) {
-						{{.Lane.Compute "none"}}
-						sum = y0;
-					}
-					{{end}}
-					const int e = 0;
-					{{.Update.Compute "none"}}
-					{{.Fold}}[0] = y0;
-				}
-				{{end}}
-			}
 			idx next_row = row, next_base = base + STEPS * SUBGROUP;
 			if (next_base >= chunks) next_row += SUBGROUPS, next_base = 0;
-			{{template "fetch weights" .}}
+			UNROLL for (int s = 0; s < STEPS; s++) {
+				if (row < end_row && base + own_rank + s * SUBGROUP < chunks) {
+					{{template "add chunk" .}}
+				}
+				{{template "fetch weights" .}}
+			}
 		}
 		{{template "combine" .Folds}}
 		if (row < end_row && own_rank == 0) {{.Epilogue.Store "operands"}}
@@ -109,8 +82,30 @@ kernel GROUP_OF({{.Group}}) void matvec(PARAMETERS) {
 }
 {{end}}
 
+{{define "add chunk"}}
+{{.Split "(base + own_rank + s * SUBGROUP) * LANES" .Folded}}
+uint vectors[{{.Vectors.Words}}];
+{{.Vectors.Fetch "vectors"}}
+{{range .Terms}}
+{
+	{{if .Dot}}
+	const int2 dot = dot_bytes({{.Dot}});
+	{{else}}
+	{{.Type}} sum = 0;
+	UNROLL for (int e = 0; e < LANES; e++) {
+		{{.Lane.Compute "none"}}
+		sum = y0;
+	}
+	{{end}}
+	const int e = 0;
+	{{.Update.Compute "none"}}
+	{{.Fold}}[0] = y0;
+}
+{{end}}
+{{end}}
+
 {{define "fetch weights"}}
-UNROLL for (int s = 0; s < STEPS; s++) if (next_row < end_row && next_base + own_rank + s * SUBGROUP < chunks) {
+if (next_row < end_row && next_base + own_rank + s * SUBGROUP < chunks) {
 	{{.Split "next_row" .Kept}}
 	{{.Split "(next_base + own_rank + s * SUBGROUP) * LANES" .Folded}}
 	{{.Matrix.Fetch "weights[s]"}}

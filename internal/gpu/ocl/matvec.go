@@ -16,13 +16,13 @@ import (
 
 // matVecKernel multiplies a matrix whose rows lie along K by a few vectors, at the speed of reading the matrix.
 //
-// There are as many work-groups as the device runs at once, and each has a share of the rows. That makes it cheap for
+// There are usually as many work-groups as the device runs at once, and each has a share of the rows. That makes it cheap for
 // each to compute the vectors for itself, into local memory, by the loops that come before the product in a bundle:
 // a normalization, say, and a rounding to bytes. The first weights are on their way meanwhile, and in a replay even
 // during the kernel before. A bundle may end in several products of one shape, such as the two of a gated layer.
 //
 //	group 0   | stages | subgroup 0: row 0, row 2 ...    A subgroup takes a row Steps chunks at a time. Each work-item
-//	          |        | subgroup 1: row 1, row 3 ...    asks for the next ones before the sums are combined.
+//	          |        | subgroup 1: row 1, row 3 ...    asks for its next chunk as soon as it has used one.
 //	group 1   | stages | ...
 type matVecKernel struct {
 	stagedGroup
@@ -36,7 +36,8 @@ type matVecKernel struct {
 	Terms           []term
 	Folds           []fold
 	Epilogue        *clgen.Body
-	early           []int // the buffers of the matrix
+	early           []int  // the buffers of the matrix
+	family          string // ends the name
 }
 
 // term is what a chunk adds to a fold: the sum over its lanes, times the factors that they share, such as scales.
@@ -74,14 +75,17 @@ func (p *planner) matVec() error {
 	if err != nil {
 		return err
 	}
-	p.name("matvec")
+	p.name("matvec" + k.family)
 	err = p.launch(k.Builder, "matvec", k, ints.CeilDiv(k.Rows, k.Share), k.Group)
 	p.dispatch.Launches[0].Early = k.early
-	if len(k.Folds) <= 2 {
+	if len(k.Folds) <= overlappingFolds {
 		p.limitRegisters(64) // so that the group of the next product can start beside this one
 	}
 	return err
 }
+
+// overlappingFolds is the most sums of a work-item that leave registers for a second group.
+const overlappingFolds = 2
 
 var errNoMatVec = errors.New("not a product of a matrix in aligned rows and a few vectors")
 
@@ -210,14 +214,16 @@ func (p *planner) layOutRows(k *matVecKernel, l *kernel.Loop, locals []int) erro
 	if len(views) == 0 || lanes.Width*l.Views[heaviest(k.Builder, views)].Type.Bits() < leastChunkBits {
 		return errNoMatVec
 	}
-	k.Stream(views...)
 	k.early = lists.Map(views, func(view int) int { return l.Views[view].Buffer })
-	k.Matrix, k.Vectors = k.Body(lanes, nil, matrix...), k.Body(lanes, nil, vectors...)
+	// The weights must not push code, norms and keys out of the cache, since every token needs those.
+	k.Matrix, k.Vectors = k.Body(lanes, nil, matrix...).Streaming(), k.Body(lanes, nil, vectors...)
 	k.Scalars = k.Body(clgen.Scalar, nil, scalars...)
 	k.Chunks = l.Volume(k.Folded) / lanes.Width
 
-	groups := p.Device.ComputeUnits * p.matVecGroups * p.stageGroup / k.Group
-	k.Share = ints.CeilDiv(k.Rows, groups)
+	k.Share = ints.CeilDiv(k.Rows, p.Device.ComputeUnits*p.matVecGroups*p.stageGroup/k.Group)
+	if p.Device.Replays && p.Device.SM >= 90 && len(l.Folds) <= overlappingFolds {
+		p.balance(k, l.Views[heaviest(k.Builder, views)].Type)
+	}
 	mostSteps := floorPower(max(p.matVecSteps*(clgen.VectorBytes+4)/4/k.Matrix.Words, 1)) // a chunk may come with a scale
 	if k.Rows < p.Device.ComputeUnits/2 && k.Chunks > k.Group*mostSteps {
 		return errors.New("so few rows need K to be split among groups")
@@ -240,6 +246,18 @@ func (p *planner) layOutRows(k *matVecKernel, l *kernel.Loop, locals []int) erro
 		return errors.New("the sums do not fit in local memory")
 	}
 	return nil
+}
+
+// balance is for launches that overlap. Their groups go wherever the kernel ahead has left room, so that a multiprocessor may
+// get two of them, and end a third later than the rest. A wide group fills one alone, and small shares even out in a queue.
+// Narrow weights gain more from starting early than from a wide group.
+func (p *planner) balance(k *matVecKernel, weights tensor.DType) {
+	switch rowBytes := 4 * k.Matrix.Words * k.Chunks; {
+	case k.Share*rowBytes > 4*p.queuedShare:
+		k.Share, k.family = min(ints.RoundUp(ints.CeilDiv(p.queuedShare, rowBytes), k.Group/warp), k.Share), ":queued"
+	case k.Share*rowBytes >= p.wideShare && weights.Bits() >= 16:
+		k.Group, k.family = p.groupSize(p.largestGroup), ":wide"
+	}
 }
 
 // factors returns the operands of a product, and of those that are products.

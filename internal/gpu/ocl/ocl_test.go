@@ -77,9 +77,12 @@ var cases = []struct {
 	{"matvec", false, "matvec", matmul(f16, f16, f32, "mk nk mn", 1, 3, 64, 72)},
 	{"matvec long rows", false, "matvec", matmul(bf16, bf16, f32, "mk nk mn", 1, 1, 301, 9000)},
 	{"matvec many rows", false, "matvec", matmul(f32, f32, f32, "mk nk mn", 1, 1, 9001, 36)},
+	{"matvec of two large rows", false, "matvec$", matmul(f32, f32, f32, "mk nk mn", 1, 2, 1001, 4100)},
+	{"matvec huge", false, "matvec$", matmul(f32, f32, f32, "mk nk mn", 1, 1, 17001, 2104)},
 	{"matvec int8", false, "matvec", matmul(s8, u8, s32, "mk nk mn", 1, 1, 70, 208)},
 	{"matvec s4", false, "matvec", decompress(2, 40, 128)},
 	{"gated", false, "matvec", gated(f16, 1, 300, 576)},
+	{"gated large", false, "matvec$", gated(f16, 1, 2101, 1056)},
 	{"gated s4", true, "matvec", gated(tensor.S4, 1, 37, 96)},
 	{"gated u4", false, "matvec", gated(tensor.U4, 2, 38, 160)},
 	{"gated s8", false, "matvec", gated(s8, 1, 150, 320)},
@@ -103,12 +106,15 @@ var cases = []struct {
 func otherPaths(t *testing.T) map[string]string {
 	paths, sm := map[string]string{}, cltest.Device(t).ComputeCapability
 	if sm >= 70 {
-		for _, name := range []string{"softmax odd and held", "softmax odd and long", "softmax odd and alone"} {
-			paths[name] = "reduction:shifted:shared$"
-		}
+		paths["softmax odd and held"], paths["softmax odd and long"] = "reduction:shifted:shared$", "reduction:shifted:shared$"
+		paths["softmax odd and alone"] = "reduction:shifted:shared:lagged$"
 	}
 	if sm > 0 && os.Getenv("GODNN_REPLAY") != "off" {
 		paths["attention of one"] = "attention:queries:split$"
+		if sm >= 90 {
+			paths["matvec of two large rows"], paths["gated large"] = "matvec:wide$", "matvec:wide$"
+			paths["matvec huge"] = "matvec:queued$"
+		}
 	}
 	return paths
 }

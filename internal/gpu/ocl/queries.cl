@@ -124,8 +124,10 @@ kernel GROUP_OF({{.Group}}) void attend_queries(PARAMETERS) {
 // A work-group merges the states that the parts of the keys left for a row.
 kernel GROUP_OF({{.Group}}) void merge_parts(PARAMETERS) {
 	enum { STATES = {{.Parts}}, STATE = {{.StateSize}} };
+	LET_NEXT_START; // this kernel is too short to hide the first loads of the next
 	const idx row = get_group_id(0);
 	global const float *merged = {{.States}} + (long)row * STATES * STATE;
+	AWAIT_INPUTS;
 	ROLLED for (idx column = get_local_id(0); column < STATE - 2; column += {{.Group}}) {
 		{{template "store row" .}}
 	}

@@ -1,4 +1,5 @@
 {{define "reduce"}}
+{{if .Shared}}{{template "posts"}}{{end}}
 // A subgroup of work-items shares the folded points of a row, and rank numbers them: see reductionLayout.
 kernel GROUP_OF({{.Group}}) void reduce(PARAMETERS) {
 	enum { GROUP = {{.Group}}, STEPS = {{.Steps}}, RESULTS = {{.KeptLanes}}, LANES = RESULTS * {{.FoldedLanes}} };
@@ -24,11 +25,7 @@ kernel GROUP_OF({{.Group}}) void reduce(PARAMETERS) {
 	const idx rows = {{.Int "rows" .Rows}};
 	const bool live = {{if .Parts}}true{{else}}row < rows{{end}};
 	{{.Split "min(row, rows - 1) * RESULTS" .Kept}}
-	{{with .RowStart}}
-	// The chunks start where memory is aligned. The few points on either side of them are peeled, and taken singly.
-	const idx points = {{$.Size (index $.Folded 0)}}, peeled = -({{.}}) & (LANES - 1), chunks = (uidx)(points - peeled) / LANES;
-	{{end}}
-	const idx first = {{.First}}, end = {{.End}};
+	{{template "find chunks" .}}
 
 	{{with .Source}}
 	const idx group_start = (row - group_row) * STEPS, group_points = min(p.rows - (row - group_row), (idx)GROUP) * STEPS;
@@ -42,124 +39,11 @@ kernel GROUP_OF({{.Group}}) void reduce(PARAMETERS) {
 	barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
 	{{end}}
 
-	{{with .PeeledCache}}
-	uint ends[{{$.PeeledSteps}}][{{.Words}}];
-	{{template "each peeled point" $}}
-		{{.Fetch "ends[s]"}}
-	}
-	{{end}}
-	{{with .Cache}}
-	uint cached[STEPS][{{.Words}}] = { 0 };
-	{{if $.LocalChunks}}local uint local_cache[{{$.LocalChunks}}][{{.Words}}][GROUP];{{end}}
-	{{template "each round" $}}
-		{{template "each step" $}}
-			if (inside) {
-				{{.Fetch "cached[s]"}}
-			}
-		}
-		{{if $.LocalChunks}}
-		{{template "each step" $}}
-			UNROLL for (int w = 0; w < {{.Words}}; w++) if (inside) local_cache[chunk >> shift][w][item] = cached[s][w];
-		}
-		{{end}}
-	}
-	{{if $.PrefetchRows}}
-	// Memory would idle while the group computes or waits, so it fetches for a later one.
-	if (row + {{$.Int "prefetch_rows" $.PrefetchRows}} < p.rows) {
-		{{$.Split "row + p.prefetch_rows" $.Kept}}
-		{{template "each round" $}}
-			{{template "each step" $}}
-				if (inside) {
-					{{.Prefetch}}
-				}
-			}
-		}
-	}
-	{{end}}
-	{{end}}
-
-	{{range $pass := .Passes}}
-	{{range .Folds}}
-	{{.Type}} {{.Name}}[RESULTS];
-	UNROLL for (int e = 0; e < RESULTS; e++) {{.Name}}[e] = {{.Start}};
-	{{if gt $.Subgroup 1}}local {{.Type}} shared_{{.Name}}[RESULTS][GROUP];{{end}}
-	{{end}}
-	{{if $.RowStart}}
-	{{template "each peeled point" $}}
-		uint raw[{{.Peeled.Words}}];
-		{{.Peeled.Fetch "raw"}}
-		{{.Peeled.Compute "raw"}}
-		{{range $i, $fold := .Folds}}
-		{{.Name}}[0] = y{{$i}};
-		{{end}}
-	}
-	{{end}}
-	{{template "each round" $}}
-		uint raw[STEPS][{{.Body.Words}}]{{if $.Cache}} = { 0 }{{end}};
-		{{template "each step" $}}
-			if (inside) {
-				{{template "load from local cache" $}}
-				{{.Body.Fetch "raw[s]"}}
-			}
-		}
-		{{template "each step" $}}
-			{{/* Without a branch, the compiler can reuse in later passes what this one computes. */}}
-			{{if $.Cache}}
-			{{range .Folds}}{{.Type}} before_{{.Name}}[RESULTS];{{end}}
-			UNROLL for (int e = 0; e < RESULTS; e++) { {{range .Folds}}before_{{.Name}}[e] = {{.Name}}[e]; {{end}}}
-			{{else}}
-			if (inside)
-			{{end}}
-			UNROLL for (int e = 0; e < LANES; e++) {
-				{{.Body.Compute "raw[s]"}}
-				{{range $i, $fold := .Folds}}
-				{{.Name}}[{{$.Lane}}] = y{{$i}};
-				{{end}}
-			}
-			{{if $.Cache}}
-			UNROLL for (int e = 0; e < RESULTS; e++) if (!inside) { {{range .Folds}}{{.Name}}[e] = before_{{.Name}}[e]; {{end}}}
-			{{end}}
-		}
-	}
-	{{if $.AcrossWarps}}{{template "combine warps" .Folds}}{{else if gt $.Subgroup 1}}{{template "combine" .Folds}}{{end}}
-	{{if $.Parts}}
-	// This keeps the compiler from holding on to floats, which take more registers than the words that they came from.
-	UNROLL for (int s = 0; s < STEPS; s++) UNROLL for (int w = 0; w < {{$.Cache.Words}}; w++) asm volatile("" : "+r"(cached[s][w]));
-	{{end}}
-	{{end}}
+	{{template "fill caches" .}}
+	{{template "passes" .}}
 	{{with .Shared}}{{template "combine parts" .}}{{end}}
 
-	{{with .Sweep}}
-	{{if $.RowStart}}
-	{{template "each peeled point" $}}
-		uint raw[{{$.Peeled.Words}}];
-		{{$.Peeled.Fetch "raw"}}
-		{{$.Peeled.Store "raw"}}
-	}
-	{{end}}
-	{{template "each round" $}}
-		uint raw[STEPS][{{.Words}}];
-		{{template "each step" $}}
-			if (inside) {
-				{{template "load from local cache" $}}
-				{{.Fetch "raw[s]"}}
-			}
-		{{/* Loads that hit the cache are not worth the registers that it takes to start them all early. */}}
-		{{if not $.SweepHitsCache}}
-		}
-		{{template "each step" $}}
-		{{end}}
-			{{if $.Result}}
-			if (inside) {
-				{{.Compute "raw[s]"}}
-				{{$.Result.Element}} = {{$.Encoded}};
-			}
-			{{else}}
-			if (inside) {{.Store "raw[s]"}}
-			{{end}}
-		}
-	}
-	{{end}}
+	{{template "sweep" .}}
 
 	{{with .Result}}
 	barrier(CLK_LOCAL_MEM_FENCE);
@@ -172,6 +56,138 @@ kernel GROUP_OF({{.Group}}) void reduce(PARAMETERS) {
 
 	{{template "store once" .}}
 }
+{{end}}
+
+{{define "find chunks"}}
+{{with .RowStart}}
+// The chunks start where memory is aligned. The few points on either side of them are peeled, and taken singly.
+const idx points = {{$.Size (index $.Folded 0)}}, peeled = -({{.}}) & (LANES - 1), chunks = (uidx)(points - peeled) / LANES;
+{{end}}
+const idx first = {{.First}}, end = {{.End}};
+{{end}}
+
+{{define "fill caches"}}
+{{with .PeeledCache}}
+uint ends[{{$.PeeledSteps}}][{{.Words}}];
+{{template "each peeled point" $}}
+	{{.Fetch "ends[s]"}}
+}
+{{end}}
+{{with .Cache}}
+uint cached[STEPS][{{.Words}}] = { 0 };
+{{if $.LocalChunks}}local uint local_cache[{{$.LocalChunks}}][{{.Words}}][GROUP];{{end}}
+{{template "each round" $}}
+	{{template "each step" $}}
+		if (inside) {
+			{{.Fetch "cached[s]"}}
+		}
+	}
+	{{if $.LocalChunks}}
+	{{template "each step" $}}
+		UNROLL for (int w = 0; w < {{.Words}}; w++) if (inside) local_cache[chunk >> shift][w][item] = cached[s][w];
+	}
+	{{end}}
+}
+{{if $.PrefetchRows}}
+// Memory would idle while the group computes or waits, so it fetches for a later one.
+if (row + {{$.Int "prefetch_rows" $.PrefetchRows}} < p.rows) {
+	{{$.Split "row + p.prefetch_rows" $.Kept}}
+	{{template "each round" $}}
+		{{template "each step" $}}
+			if (inside) {
+				{{.Prefetch}}
+			}
+		}
+	}
+}
+{{end}}
+{{end}}
+{{end}}
+
+{{define "passes"}}
+{{range $pass := .Passes}}
+{{range .Folds}}
+{{.Type}} {{.Name}}[RESULTS];
+UNROLL for (int e = 0; e < RESULTS; e++) {{.Name}}[e] = {{.Start}};
+{{if gt $.Subgroup 1}}local {{.Type}} shared_{{.Name}}[RESULTS][GROUP];{{end}}
+{{end}}
+{{if $.RowStart}}
+{{template "each peeled point" $}}
+	uint raw[{{.Peeled.Words}}];
+	{{.Peeled.Fetch "raw"}}
+	{{.Peeled.Compute "raw"}}
+	{{range $i, $fold := .Folds}}
+	{{.Name}}[0] = y{{$i}};
+	{{end}}
+}
+{{end}}
+{{template "each round" $}}
+	uint raw[STEPS][{{.Body.Words}}]{{if $.Cache}} = { 0 }{{end}};
+	{{template "each step" $}}
+		if (inside) {
+			{{template "load from local cache" $}}
+			{{.Body.Fetch "raw[s]"}}
+		}
+	}
+	{{template "each step" $}}
+		{{/* Without a branch, the compiler can reuse in later passes what this one computes. */}}
+		{{if $.Cache}}
+		{{range .Folds}}{{.Type}} before_{{.Name}}[RESULTS];{{end}}
+		UNROLL for (int e = 0; e < RESULTS; e++) { {{range .Folds}}before_{{.Name}}[e] = {{.Name}}[e]; {{end}}}
+		{{else}}
+		if (inside)
+		{{end}}
+		UNROLL for (int e = 0; e < LANES; e++) {
+			{{.Body.Compute "raw[s]"}}
+			{{range $i, $fold := .Folds}}
+			{{.Name}}[{{$.Lane}}] = y{{$i}};
+			{{end}}
+		}
+		{{if $.Cache}}
+		UNROLL for (int e = 0; e < RESULTS; e++) if (!inside) { {{range .Folds}}{{.Name}}[e] = before_{{.Name}}[e]; {{end}}}
+		{{end}}
+	}
+}
+{{if $.AcrossWarps}}{{template "combine warps" .Folds}}{{else if gt $.Subgroup 1}}{{template "combine" .Folds}}{{end}}
+{{if $.Parts}}
+// This keeps the compiler from holding on to floats, which take more registers than the words that they came from.
+UNROLL for (int s = 0; s < STEPS; s++) UNROLL for (int w = 0; w < {{$.Cache.Words}}; w++) asm volatile("" : "+r"(cached[s][w]));
+{{end}}
+{{end}}
+{{end}}
+
+{{define "sweep"}}
+{{with .Sweep}}
+{{if $.RowStart}}
+{{template "each peeled point" $}}
+	uint raw[{{$.Peeled.Words}}];
+	{{$.Peeled.Fetch "raw"}}
+	{{$.Peeled.Store "raw"}}
+}
+{{end}}
+{{template "each round" $}}
+	uint raw[STEPS][{{.Words}}];
+	{{template "each step" $}}
+		if (inside) {
+			{{template "load from local cache" $}}
+			{{.Fetch "raw[s]"}}
+		}
+	{{/* Loads that hit the cache are not worth the registers that it takes to start them all early. */}}
+	{{if not $.SweepHitsCache}}
+	}
+	{{template "each step" $}}
+	{{end}}
+		{{if $.Result}}
+		if (inside) {
+			{{.Compute "raw[s]"}}
+			{{$.Result.Element}} = {{$.Encoded}};
+		}
+		{{else}}
+		if (inside) {{.Store "raw[s]"}}
+		{{end}}
+	}
+}
+{{end}}
 {{end}}
 
 {{define "declare stage"}}local uint4 {{.Name}}[(GROUP * STEPS * {{.Bits}} + 127) / 128];{{end}}

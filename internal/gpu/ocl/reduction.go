@@ -32,6 +32,9 @@ func (p *planner) reduction(l *kernel.Loop) error {
 	if s.Parts > 0 {
 		family, parts = family+":shared", 1
 	}
+	if s.Lag > 0 {
+		family += ":lagged"
+	}
 	if steps < p.splitSteps || parts < 2 {
 		p.name(family)
 		return p.launchReduction(l, s, -1)
@@ -163,7 +166,7 @@ func (p *planner) launchReduction(l *kernel.Loop, s reductionLayout, part int) (
 	k := reductionKernel{Builder: b, reductionLayout: s, Bounds: l.Bounds, Rows: s.rows(l), OneRound: s.inRegisters}
 	k.setRange(l, part)
 	if s.Parts > 0 {
-		if k.Shared, err = p.clearPosts(b, k.Rows, rescale); err != nil {
+		if k.Shared, err = p.clearPosts(b, k.Rows, s.Parts, rescale); err != nil {
 			return err
 		}
 	}
@@ -180,6 +183,7 @@ func (p *planner) launchReduction(l *kernel.Loop, s reductionLayout, part int) (
 			peeled = k.PeeledCache.Fetched("ends[s]")
 		}
 		switch {
+		case s.Lag > 0: // few of its groups wait
 		case s.Parts > 0:
 			k.PrefetchRows = ints.CeilDiv(p.Device.ComputeUnits*p.largestGroup/s.Group/4, s.Parts)
 		case s.Subgroup == p.largestGroup:
@@ -211,10 +215,10 @@ func (p *planner) launchReduction(l *kernel.Loop, s reductionLayout, part int) (
 	if len(once) > 0 {
 		k.Once = b.Storing(clgen.Lanes{Axis: s.lanes.Axis, Width: s.KeptLanes()}, given, once)
 	}
-	if err = p.launch(b, "reduce", k, s.groups(l), s.Group); err == nil && s.Parts > 0 && s.Group > p.rowGroup {
-		p.limitRegisters(64) // a few more would cost a multiprocessor one of its two or four groups
+	if s.Lag > 0 {
+		return p.launchLagged(k, s.groups(l))
 	}
-	return err
+	return p.launch(b, "reduce", k, s.groups(l), s.Group)
 }
 
 func (k *reductionKernel) setRange(l *kernel.Loop, part int) {

@@ -38,6 +38,7 @@ type reductionLayout struct {
 	inRegisters     bool       // those are all its chunks, so later passes need not load them again
 	LocalChunks     int        // or else how many it has in local memory, if all fit there
 	Parts           int        // if not zero, the work-groups that share a row: see sharedRows
+	Lag             int        // if not zero, the parts that are summed before the first is swept
 	staged          expr.Value // if set, the input that is a stagedView, as the sweeping store then is
 }
 

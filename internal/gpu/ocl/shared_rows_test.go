@@ -37,22 +37,35 @@ func TestLongRowsOfASoftmax(t *testing.T) {
 	testenv.Long(t)
 	e, isShared := open(t), cltest.Device(t).ComputeCapability >= 70
 	rows := func(t tensor.DType, count, length int) tensor.Desc { return tensor.Dense(t, count, length) }
-	for _, c := range []conformance.Case{
-		{Name: "f32", Op: op.Softmax{Src: rows(f32, 9, 40000), Axis: 1}},
-		{Name: "odd and in place", Op: op.Softmax{Src: rows(f16, 11, 16385), Axis: 1}, InPlace: true},
-		{Name: "more groups than run at once", Op: op.Softmax{Src: rows(bf16, 400, 20002), Axis: 1}},
-		{Name: "large groups", Op: op.Softmax{Src: rows(f32, 8, 500001), Axis: 1}},
-		{Name: "large groups of narrow points", Op: op.Softmax{Src: rows(bf16, 8, 900001), Axis: 1}},
-		{Name: "logarithms", Op: op.Softmax{Src: rows(f32, 9, 30001), Axis: 1, Log: true}},
-		{Name: "empty rows", Op: op.Softmax{Src: rows(bf16, 9, 50257), Axis: 1, InfAsZero: true}},
-		{Name: "only the total", Op: op.Reduction{Src: rows(f32, 9, 70000), Algorithm: op.ReduceLogSumExp, Axes: []int{1}}},
+	total := func(src tensor.Desc) op.Op {
+		return op.Reduction{Src: src, Algorithm: op.ReduceLogSumExp, Axes: []int{1}}
+	}
+	for path, cases := range map[string][]conformance.Case{
+		":shared": {
+			{Name: "f32", Op: op.Softmax{Src: rows(f32, 9, 40000), Axis: 1}},
+			{Name: "odd and in place", Op: op.Softmax{Src: rows(f16, 11, 16385), Axis: 1}, InPlace: true},
+			{Name: "more groups than run at once", Op: op.Softmax{Src: rows(bf16, 400, 20002), Axis: 1}},
+			{Name: "logarithms", Op: op.Softmax{Src: rows(f32, 9, 30001), Axis: 1, Log: true}},
+			{Name: "empty rows", Op: op.Softmax{Src: rows(bf16, 9, 50257), Axis: 1, InfAsZero: true}},
+			{Name: "only the total", Op: total(rows(f32, 9, 70000))},
+		},
+		":shared:lagged": {
+			{Name: "taking turns in place", Op: op.Softmax{Src: rows(f32, 40, 150001), Axis: 1}, InPlace: true},
+			{Name: "narrow points", Op: op.Softmax{Src: rows(bf16, 9, 900001), Axis: 1}},
+			{Name: "more parts than work-items", Op: op.Softmax{Src: rows(f32, 9, 2200000), Axis: 1}},
+			{Name: "lagged logarithms", Op: op.Softmax{Src: rows(f16, 9, 131073), Axis: 1, Log: true}},
+			{Name: "lagged empty rows", Op: op.Softmax{Src: rows(bf16, 9, 200000), Axis: 1, InfAsZero: true}},
+			{Name: "no sweep", Op: total(rows(f32, 40, 150001))},
+		},
 	} {
-		t.Run(c.Name, func(t *testing.T) {
-			c.Edit = unevenRows
-			if kernels, err := c.Check(t, e); err != nil || strings.HasSuffix(kernels, ":shared") != isShared {
-				t.Errorf("on %s: %v", kernels, err)
-			}
-		})
+		for _, c := range cases {
+			t.Run(c.Name, func(t *testing.T) {
+				c.Edit = unevenRows
+				if kernels, err := c.Check(t, e); err != nil || strings.HasSuffix(kernels, path) != isShared {
+					t.Errorf("on %s: %v", kernels, err)
+				}
+			})
+		}
 	}
 }
 
@@ -66,7 +79,7 @@ func TestSharedRowsInManyStreams(t *testing.T) {
 	var runs []func()
 	for _, p := range []*problem{softmax(f32, 20, 500000, 1), softmax(f32, 80, 130000, 1)} {
 		k, contents := must(e.Compile(p.kernel())), p.contents()
-		if !strings.HasSuffix(k.Name(), ":shared") {
+		if !strings.Contains(k.Name(), ":shared") {
 			t.Fatalf("the kernel is %s", k.Name())
 		}
 		for range streams / 2 {

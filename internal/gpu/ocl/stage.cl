@@ -58,7 +58,12 @@ local {{.Type}} (*shared_{{.Name}})[GROUP] = (local {{.Type}} (*)[GROUP])exchang
 			{{end}}
 		}
 	}
+	{{if $.AcrossWarps}}
+	{{template "combine warps" .Folds}}
+	barrier(CLK_LOCAL_MEM_FENCE); // the next pass has the same exchange
+	{{else}}
 	{{template "combine" .Folds}}
+	{{end}}
 	{{end}}
 	{{with .Sweep}}
 	{{template "each chunk of a stage" $}}

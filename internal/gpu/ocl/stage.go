@@ -91,6 +91,9 @@ func newStage(b *clgen.Builder, group int) (*stage, error) {
 	return s, nil
 }
 
+// AcrossWarps reports whether a subgroup is several of NVIDIA's warps.
+func (s *stage) AcrossWarps() bool { return s.Device.SM >= 30 && s.Subgroup > warp }
+
 // stagedGroup is what the kernels that run stages have in common.
 type stagedGroup struct {
 	*clgen.Builder

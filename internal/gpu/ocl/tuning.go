@@ -24,6 +24,8 @@ type tuning struct {
 	steps         int // chunks that a work-item of a reduction loads at once
 	cachedPoints  int // of a row, that a work-item keeps in registers
 	unsharedRow   int // the most points of a softmax that one group takes
+	heldRow       int // and that several keep in their registers together
+	lagBytes      int // that the groups on a compute unit have read, but not yet summed
 	splitSteps    int // chunks for each work-item from which more launches pay
 	stagedRow     int // the most points of a row that passes through local memory with its neighbours
 	narrowSide    int // the longest side of a product that is bound by memory
@@ -33,6 +35,8 @@ type tuning struct {
 	matVecRows    int // the longest short side of a product that such groups take
 	matVecGroups  int // of those on a compute unit
 	matVecSteps   int // chunks of the matrix that a work-item has in flight
+	wideShare     int // bytes of the matrix from which a group takes a whole compute unit
+	queuedShare   int // those of each group, if a compute unit has many times as much
 	queryGroup    int // work-items in a group of attention with few queries
 	queryKeys     int // the keys that a subgroup of it loads at once, for one query
 	unsplitBytes  int // of keys and values, that one group reads in less time than a second launch takes
@@ -42,8 +46,9 @@ var usual = tuning{
 	group: 256, rowGroup: 128, largestGroup: 1024, itemsPerUnit: 1024,
 	mapPoints: 8, longMap: 1 << 22, transposeArea: 2048, slidePoints: 4,
 	steps: 4, cachedPoints: 32, splitSteps: 32, narrowSide: 8, narrowRows: 4, narrowFolds: 16,
-	stagedRow: 127, unsharedRow: 1 << 14,
-	stageGroup: 512, matVecRows: 4, matVecGroups: 1, matVecSteps: 8, queryGroup: 512, queryKeys: 4, unsplitBytes: 256 << 10,
+	stagedRow: 127, unsharedRow: 1 << 14, heldRow: 1 << 17, lagBytes: 80 << 10,
+	stageGroup: 512, matVecRows: 4, matVecGroups: 1, matVecSteps: 8, wideShare: 48 << 10, queuedShare: 256 << 10,
+	queryGroup: 512, queryKeys: 4, unsplitBytes: 256 << 10,
 }
 
 // matrixTiles serve products whose folded points lie along one axis. Speeds were measured on an H100.
