@@ -77,9 +77,12 @@ func TestSharedRowsInManyStreams(t *testing.T) {
 	const streams, launches = 16, 500
 	e := open(t)
 	var runs []func()
-	for _, p := range []*problem{softmax(f32, 20, 500000, 1), softmax(f32, 80, 130000, 1)} {
+	for path, p := range map[string]*problem{
+		":shared":        softmax(f32, 80, 130000, 1),
+		":shared:lagged": softmax(f32, 20, 500000, 1),
+	} {
 		k, contents := must(e.Compile(p.kernel())), p.contents()
-		if !strings.Contains(k.Name(), ":shared") {
+		if !strings.HasSuffix(k.Name(), path) {
 			t.Fatalf("the kernel is %s", k.Name())
 		}
 		for range streams / 2 {
